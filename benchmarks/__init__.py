@@ -1,0 +1,1 @@
+"""Pleura timed beside public libraries. Run `make benchmark`."""

@@ -1,0 +1,1 @@
+"""Front ends: thin, and all on the Python API."""

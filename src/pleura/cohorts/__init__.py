@@ -1,0 +1,1 @@
+"""A manifest or folder to a `Cohort`: labels, patients and clinical values."""

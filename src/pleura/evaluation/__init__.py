@@ -1,0 +1,1 @@
+"""Running extraction, splits and metrics."""

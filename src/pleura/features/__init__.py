@@ -1,0 +1,1 @@
+"""Array in, named numbers out."""

@@ -1,0 +1,1 @@
+"""Array in, array out: frame choice, overlay removal, resizing and wavelets."""

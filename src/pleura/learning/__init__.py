@@ -1,0 +1,1 @@
+"""Estimators, and the plain predictors that they leave behind."""

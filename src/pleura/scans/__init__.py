@@ -1,0 +1,1 @@
+"""One file or series to a `Scan`, and the simulator."""
