@@ -1,0 +1,38 @@
+"""Seeded synthetic lung ultrasound of newborns, with known truth.
+
+Synthetic scans are for demonstrations and tests. They never back an accuracy claim.
+"""
+
+from pleura.scans.simulator.clips import SyntheticClip, Truth, simulate_clip
+from pleura.scans.simulator.files import write_clip, write_cohort, write_manifest
+from pleura.scans.simulator.findings import Findings
+from pleura.scans.simulator.geometry import Geometry
+from pleura.scans.simulator.plans import (
+    BALANCED,
+    WHOLE,
+    ClipPlan,
+    CohortShape,
+    Group,
+    plan_cohort,
+)
+from pleura.scans.simulator.vocabulary import Condition, Probe, Zone
+
+__all__ = [
+    "BALANCED",
+    "WHOLE",
+    "ClipPlan",
+    "CohortShape",
+    "Condition",
+    "Findings",
+    "Geometry",
+    "Group",
+    "Probe",
+    "SyntheticClip",
+    "Truth",
+    "Zone",
+    "plan_cohort",
+    "simulate_clip",
+    "write_clip",
+    "write_cohort",
+    "write_manifest",
+]

@@ -1,0 +1,153 @@
+"""Which signs each condition shows in each zone, after table 1 of the neonatal paper."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypedDict
+
+from numpy.random import Generator
+
+from pleura.errors import UsageError
+from pleura.scans.simulator.patients import Patient
+from pleura.scans.simulator.vocabulary import Condition, Zone
+
+_LIMITS = {
+    "pleural_depth_mm": (3, 20),
+    "pleural_thickness_mm": (0.2, 3),
+    "irregularity": (0, 1),
+    "a_lines": (0, 10),
+    "b_lines": (0, 12),
+    "coalescence": (0, 1),
+    "consolidation_mm": (0, 20),
+    "probe_motion_mm": (0, 3),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What a clip shows."""
+
+    pleural_depth_mm: float
+    """From the skin to the middle of the pleural line, along the central beam."""
+    pleural_thickness_mm: float
+    """The line's width at half its peak amplitude, before the beam blurs it."""
+    irregularity: float = 0.0
+    """From 0, a smooth pleural line, to 1, a coarse and broken one."""
+    a_lines: int = 0
+    b_lines: int = 0
+    """In the whole picture, all between rib shadows."""
+    coalescence: float = 0.0
+    """From 0, separate B-lines, to 1, white lung."""
+    consolidation_mm: float = 0.0
+    """How far airless lung reaches below the pleural line."""
+    double_lung_point: bool = False
+    """B-lines keep to the picture's right, towards the feet, and leave A-lines on its left."""
+    sliding: bool = True
+    probe_motion_mm: float = 0.0
+    """The furthest that the probe strays sideways from where it began."""
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _LIMITS.items():
+            if not least <= (value := getattr(self, name)) <= most:
+                raise UsageError(f"{name} must be from {least} to {most}, not {value}")
+
+    @property
+    def consolidation(self) -> bool:
+        return self.consolidation_mm > 0
+
+
+class Overrides(TypedDict, total=False):
+    """Fields of `Findings` that a caller fixes, whatever the condition."""
+
+    pleural_depth_mm: float
+    pleural_thickness_mm: float
+    irregularity: float
+    a_lines: int
+    b_lines: int
+    coalescence: float
+    consolidation_mm: float
+    double_lung_point: bool
+    sliding: bool
+    probe_motion_mm: float
+
+
+def draw_findings(patient: Patient, zone: Zone, random: Generator) -> Findings:
+    aerated = Findings(
+        pleural_depth_mm=patient.wall_mm * random.uniform(0.9, 1.1),
+        pleural_thickness_mm=random.uniform(0.35, 0.6),
+        irregularity=random.uniform(0, 0.15),
+        a_lines=int(random.integers(2, 5)),
+        b_lines=int(random.choice(3, p=[0.6, 0.25, 0.15])),
+        probe_motion_mm=random.uniform(0, 0.6),
+    )
+    severity = 0.65 * patient.severity + 0.35 * random.random()
+    return _RULES[patient.condition](aerated, zone, severity, random)
+
+
+def _normal(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
+    return aerated
+
+
+def _pneumothorax(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
+    return replace(aerated, b_lines=0, sliding=False)
+
+
+def _ttn(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
+    if zone.is_upper:
+        return replace(aerated, b_lines=round(3 * severity))
+    if random.random() < 0.4:
+        lower_half = _wet(aerated, 0.4 * severity)
+        return replace(lower_half, a_lines=aerated.a_lines, coalescence=0.7, double_lung_point=True)
+    return _wet(aerated, 0.8 * severity)
+
+
+def _rds(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
+    collapsed = random.random() < 0.15 + 0.5 * severity
+    return replace(
+        _thickened(_wet(aerated, 0.2 + 0.8 * severity), severity, random),
+        consolidation_mm=random.uniform(1.5, 4.5) if collapsed else 0.0,
+    )
+
+
+def _cld(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
+    thickened = _thickened(aerated, severity, random)
+    if random.random() < 0.3 * (1 - severity):
+        return thickened
+    return replace(
+        _wet(thickened, 0.1 + 0.8 * severity),
+        consolidation_mm=random.uniform(1.5, 3.5) if random.random() < 0.2 else 0.0,
+    )
+
+
+def _consolidation(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
+    wet = _wet(aerated, 0.6 * severity)
+    if zone.is_upper and random.random() < 0.3:
+        return wet
+    return replace(_thickened(wet, 0.5 * severity, random), consolidation_mm=4 + 12 * severity)
+
+
+def _wet(findings: Findings, fluid: float) -> Findings:
+    """With more fluid, B-lines multiply, merge and wipe out the A-lines."""
+    return replace(
+        findings,
+        a_lines=findings.a_lines // 2 if fluid < 0.35 else 0,
+        b_lines=3 + round(7 * fluid),
+        coalescence=max(0.0, (fluid - 0.25) / 0.75),
+    )
+
+
+def _thickened(findings: Findings, severity: float, random: Generator) -> Findings:
+    return replace(
+        findings,
+        pleural_thickness_mm=0.65 + severity * random.uniform(0.5, 1.5),
+        irregularity=0.25 + severity * random.uniform(0.4, 0.75),
+    )
+
+
+_RULES: dict[Condition, Callable[[Findings, Zone, float, Generator], Findings]] = {
+    Condition.NORMAL: _normal,
+    Condition.TTN: _ttn,
+    Condition.RDS: _rds,
+    Condition.CLD: _cld,
+    Condition.CONSOLIDATION: _consolidation,
+    Condition.PNEUMOTHORAX: _pneumothorax,
+}

@@ -1,0 +1,58 @@
+"""The machines of three synthetic sites, and how an operator sets one for a patient."""
+
+from dataclasses import dataclass
+
+from numpy.random import Generator
+
+from pleura.scans.simulator.vocabulary import Probe
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    convex_share: float
+    dynamic_range_db: float
+    smoothing_mm: float
+
+
+SITES = (
+    Site("synthetic-site-a", convex_share=0.2, dynamic_range_db=48, smoothing_mm=0.07),
+    Site("synthetic-site-b", convex_share=0.3, dynamic_range_db=52, smoothing_mm=0.10),
+    Site("synthetic-site-c", convex_share=0.5, dynamic_range_db=50, smoothing_mm=0.13),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scanner:
+    """Settings that stay the same through one patient's examination."""
+
+    site: Site
+    probe: Probe
+    depth_mm: float
+    footprint_mm: float
+    """The width of a linear probe."""
+    radius_mm: float
+    """The radius of a convex probe's face."""
+    gain_db: float
+    fade_db: float
+    """What is lost between the top and the bottom, after time-gain compensation."""
+    pulse_mm: float
+    """The standard deviation of the point-spread function along the beam."""
+    beam_mm: float
+    """The same across the beam."""
+
+
+def draw_scanner(site: Site, random: Generator) -> Scanner:
+    """Takes no condition, so that no setting can give a label away."""
+    pulse_mm = random.uniform(0.075, 0.11)
+    return Scanner(
+        site=site,
+        probe=Probe.CONVEX if random.random() < site.convex_share else Probe.LINEAR,
+        depth_mm=float(random.choice([35, 40, 45])),
+        footprint_mm=random.uniform(34, 42),
+        radius_mm=random.uniform(20, 26),
+        gain_db=random.uniform(-3, 3),
+        fade_db=random.uniform(5, 12),
+        pulse_mm=pulse_mm,
+        beam_mm=pulse_mm * random.uniform(2.1, 2.8),
+    )
