@@ -1,0 +1,48 @@
+"""How large a scan may be. Each limit is checked before the work that it bounds."""
+
+from pleura.errors import ScanError
+
+MAX_FILE_BYTES = 8_000_000_000
+MAX_FRAMES = 50_000
+"""About half an hour of video."""
+MAX_FRAME_PIXELS = 80_000_000
+"""A chest film has about 10 million, and a phone's photograph up to 50 million."""
+MAX_PIXELS_AT_ONCE = 1_000_000_000
+"""For one call of `Scan.frames`, whose result takes 4 bytes a pixel."""
+MAX_FOLDER_DEPTH = 16
+
+
+def check_file_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ScanError(
+            name,
+            f"the file is over the limit of {MAX_FILE_BYTES / 1e9:g} GB; export a shorter clip",
+        )
+
+
+def check_frame_count(name: str, count: int) -> None:
+    if count > MAX_FRAMES:
+        raise ScanError(
+            name, f"the clip is over the limit of {MAX_FRAMES:,} frames; export a shorter one"
+        )
+
+
+def check_frame_shape(name: str, shape: tuple[int, int]) -> None:
+    if shape[0] * shape[1] > MAX_FRAME_PIXELS:
+        raise frame_too_large(name)
+
+
+def frame_too_large(name: str) -> ScanError:
+    return ScanError(
+        name, f"a frame is over the limit of {MAX_FRAME_PIXELS:,} pixels; export a smaller size"
+    )
+
+
+def check_pixels_at_once(name: str, count: int, shape: tuple[int, int]) -> None:
+    most = MAX_PIXELS_AT_ONCE // (shape[0] * shape[1])
+    if count > most:
+        raise ScanError(
+            name,
+            f"{count:,} frames are over the limit of {MAX_PIXELS_AT_ONCE:,} pixels at once; "
+            f"ask for at most {most:,} frames at a time",
+        )

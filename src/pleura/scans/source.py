@@ -1,0 +1,76 @@
+"""Where a scan's bytes come from, and how a failure to get or decode them is told."""
+
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from pleura.errors import ScanError
+from pleura.scans.limits import check_file_size
+
+DAMAGED = "the file is damaged, cut short or of an unusual kind; copy or export it again"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Bytes that can be opened many times, so that a scan need hold nothing open."""
+
+    name: str
+    open_stream: Callable[[], BinaryIO]
+    """Gives a new seekable stream at its start."""
+
+    @contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        """The stream, with any failure inside the block turned into a `ScanError`."""
+        try:
+            with self.open_stream() as stream:
+                yield stream
+        except ScanError:
+            raise
+        except MemoryError as error:
+            reason = (
+                "there is not enough memory to read it; close other programs, or use fewer jobs"
+            )
+            raise ScanError(self.name, reason) from error
+        except Exception as error:  # Decoders meet bad bytes with almost every kind of error.
+            raise ScanError(self.name, DAMAGED) from error
+
+    @classmethod
+    def from_file(cls, name: str) -> Self:
+        with _access_reported(name):
+            path = Path(name).absolute()
+            version = _check_file(name, path)
+
+        def open_stream() -> BinaryIO:
+            with _access_reported(name):
+                if _check_file(name, path) != version:
+                    raise ScanError(name, "the file changed while in use; read it again")
+                return path.open("rb")
+
+        return cls(name, open_stream)
+
+
+def _check_file(name: str, path: Path) -> tuple[int, int]:
+    """The size and time of a usable file. Opening comes later, as opening a pipe would hang."""
+    status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise ScanError(name, "this is a folder; name a scan inside it")
+    if not stat.S_ISREG(status.st_mode):
+        raise ScanError(name, "this is a pipe or a device; save the scan as a file first")
+    if status.st_size == 0:
+        raise ScanError(name, "the file is empty; copy or export it again")
+    check_file_size(name, status.st_size)
+    return status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def _access_reported(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
+        raise ScanError(name, "there is no such file; check the path") from error
+    except OSError as error:
+        reason = f"the file cannot be opened ({error.strerror}); check its path and permissions"
+        raise ScanError(name, reason) from error
