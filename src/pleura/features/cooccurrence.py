@@ -1,0 +1,184 @@
+"""Grey-level co-occurrence: which levels lie at a given offset from each other."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pleura.features.checks import as_counts, as_quantised
+from pleura.features.compilation import kernel
+from pleura.features.tally import BANKS, new_counters, tallied, tally
+
+COOCCURRENCE_FEATURES = (
+    "contrast",
+    "correlation",
+    "energy",
+    "homogeneity",
+    "entropy",
+    "variance",
+    "dissimilarity",
+)
+FOUR_DIRECTIONS = ((0, 1), (-1, 1), (-1, 0), (-1, -1))
+"""The (row, column) offsets at 0, 45, 90 and 135 degrees anticlockwise from horizontal."""
+
+_FEATURE_COUNT = len(COOCCURRENCE_FEATURES)
+_MOST_LEVELS_FOR_TRIPLES = 12
+_CHUNK = 2048
+
+
+def cooccurrence_matrices(
+    quantised: ArrayLike,
+    grey_levels: int = 8,
+    *,
+    offsets: ArrayLike = FOUR_DIRECTIONS,
+    mask: ArrayLike | None = None,
+) -> NDArray[np.int64]:
+    """Symmetric counts of pixel pairs, shape (offsets, grey_levels, grey_levels).
+
+    `quantised` is as `quantise` returns it. Offsets are whole (row, column) steps of either
+    sign. A pair counts, once each way, when both of its pixels are in the region.
+
+    >>> cooccurrence_matrices([[1, 1, 2]], 2, offsets=[(0, 1)])
+    array([[[2, 1],
+            [1, 0]]])
+    """
+    pixels = as_quantised(quantised, grey_levels, mask)
+    steps = np.asarray(offsets)
+    if steps.ndim != 2 or steps.shape[1] != 2 or steps.dtype.kind not in "iu":
+        raise ValueError(f"offsets must be (row, column) pairs of whole numbers, not {offsets!r}.")
+    # An offset longer than the image has no pairs, however long it is.
+    steps = np.clip(steps.astype(np.int64, order="C"), np.negative(pixels.shape), pixels.shape)
+    return count_pairs(pixels, int(grey_levels), steps)
+
+
+def cooccurrence_features(matrices: ArrayLike) -> NDArray[np.float32]:
+    """The `COOCCURRENCE_FEATURES` of each symmetric matrix of counts, shape (matrices, 7).
+
+    Matrices are normalised here. Energy is the sum of squared shares and entropy is in bits.
+    A flat region, or a matrix without pairs, has correlation, energy and homogeneity 1 and the
+    rest 0.
+
+    >>> cooccurrence_features([[[0, 1], [1, 0]]])
+    array([[ 1.  , -1.  ,  0.5 ,  0.5 ,  1.  ,  0.25,  1.  ]], dtype=float32)
+    """
+    counts = as_counts(matrices)
+    if not np.array_equal(counts, counts.transpose(0, 2, 1)):
+        raise ValueError("Co-occurrence matrices must be symmetric. Add each to its transpose.")
+    return describe_pairs(counts)
+
+
+@kernel
+def count_pairs(
+    quantised: NDArray[np.uint16], grey_levels: int, offsets: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """The kernel of `cooccurrence_matrices`."""
+    matrices = np.empty((len(offsets), grey_levels, grey_levels), np.int64)
+    row_margin = column_margin = 0
+    for index in range(len(offsets)):
+        row_margin = max(row_margin, abs(offsets[index, 0]))
+        column_margin = max(column_margin, abs(offsets[index, 1]))
+    # With zeros between the rows, each offset is one shift along a flat array.
+    stride = quantised.shape[1] + column_margin
+    start, length = row_margin * stride + column_margin, quantised.shape[0] * stride
+    padded = _pad(quantised, start, stride)
+    pixels = padded[start : start + length]
+    # With few levels, a pixel and two neighbours fit one code: half as many increments.
+    together = 2 if grey_levels <= _MOST_LEVELS_FOR_TRIPLES else 1
+    for first in range(0, len(offsets), together):
+        second = min(first + together, len(offsets)) - 1
+        near = padded[start + offsets[first, 0] * stride + offsets[first, 1] :]
+        far = padded[start + offsets[second, 0] * stride + offsets[second, 1] :]
+        far_symbols = grey_levels + 1 if second > first else 1
+        counters = _count_triples(pixels, near, far, grey_levels + 1, far_symbols)
+        _sum_out(counters, far_symbols, 1, far_symbols, matrices[first])
+        if second > first:
+            _sum_out(counters, 1, far_symbols, far_symbols, matrices[second])
+    return matrices
+
+
+@kernel
+def _pad(quantised: NDArray[np.uint16], margin: int, stride: int) -> NDArray[np.uint16]:
+    padded = np.empty(quantised.shape[0] * stride + 2 * margin, np.uint16)
+    for index in range(padded.size):
+        padded[index] = 0
+    for row in range(quantised.shape[0]):
+        line = padded[margin + row * stride :]
+        for column in range(quantised.shape[1]):
+            line[column] = quantised[row, column]
+    return padded
+
+
+@kernel
+def _count_triples(
+    pixels: NDArray[np.uint16],
+    near: NDArray[np.uint16],
+    far: NDArray[np.uint16],
+    symbols: int,
+    far_symbols: int,
+) -> NDArray[np.uint32]:
+    """Counters by (pixel, near, far). One far symbol leaves the far neighbour out."""
+    counters = new_counters(symbols * symbols * far_symbols * BANKS)
+    codes = np.empty(_CHUNK, np.uint32)
+    far_weight = far_symbols > 1
+    for start in range(0, pixels.size, _CHUNK):
+        own, nearer, further = pixels[start : start + _CHUNK], near[start:], far[start:]
+        for index in range(own.size):
+            pair = own[index] * symbols + nearer[index]
+            codes[index] = pair * far_symbols + further[index] * far_weight
+        tally(codes[: own.size], counters)
+    return counters
+
+
+@kernel
+def _sum_out(
+    counters: NDArray[np.uint32],
+    kept_step: int,
+    summed_step: int,
+    summed_symbols: int,
+    matrix: NDArray[np.int64],
+) -> None:
+    """The symmetric matrix of one neighbour, summed over the other and without symbol 0."""
+    pixel_step = (len(matrix) + 1) * summed_symbols
+    for level in range(1, len(matrix) + 1):
+        for other in range(1, level + 1):
+            total = 0
+            for summed in range(0, summed_symbols * summed_step, summed_step):
+                total += tallied(counters, level * pixel_step + other * kept_step + summed)
+                total += tallied(counters, other * pixel_step + level * kept_step + summed)
+            matrix[level - 1, other - 1] = matrix[other - 1, level - 1] = total
+
+
+@kernel
+def describe_pairs(matrices: NDArray[np.int64]) -> NDArray[np.float32]:
+    """The kernel of `cooccurrence_features`."""
+    features = np.empty((len(matrices), _FEATURE_COUNT), np.float32)
+    for index in range(len(matrices)):
+        matrix = matrices[index]
+        pairs = level_sum = 0
+        for level in range(len(matrix)):
+            for other in range(len(matrix)):
+                pairs += matrix[level, other]
+                level_sum += level * matrix[level, other]
+        mean = level_sum / max(pairs, 1)
+        contrast = entropy = variance = dissimilarity = 0.0
+        energy = homogeneity = 0.0 if pairs else 1.0
+        for level in range(len(matrix)):
+            for other in range(level + 1):
+                if matrix[level, other] == 0:
+                    continue
+                share = matrix[level, other] / pairs
+                both_ways = share if other == level else 2 * share
+                gap = level - other
+                contrast += both_ways * gap * gap
+                energy += both_ways * share
+                homogeneity += both_ways / (1 + gap * gap)
+                entropy -= both_ways * math.log2(share)
+                spread = (level - mean) * (level - mean) + (other - mean) * (other - mean)
+                variance += both_ways * spread / 2
+                dissimilarity += both_ways * gap
+        # For a symmetric matrix, contrast = 2 * (variance - covariance).
+        correlation = 1 - contrast / (2 * variance) if variance > 0 else 1.0
+        values = (contrast, correlation, energy, homogeneity, entropy, variance, dissimilarity)
+        for column in range(_FEATURE_COUNT):
+            features[index, column] = values[column]
+    return features

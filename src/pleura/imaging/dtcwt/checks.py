@@ -1,0 +1,33 @@
+"""What the transform, and the texture kernels after it, accept."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+LARGEST_VALUE = 1e12
+"""Squared coefficients of anything much larger would overflow float32."""
+
+MOST_LEVELS = 16
+
+
+def as_image(image: ArrayLike) -> NDArray[np.float32]:
+    """A finite 2-D image in the one memory layout that the kernels are compiled for."""
+    pixels = np.asarray(image)
+    if pixels.dtype.kind not in "biuf":
+        raise ValueError(f"An image must hold real numbers, not {pixels.dtype}.")
+    if pixels.ndim != 2 or pixels.size == 0:
+        raise ValueError(
+            f"An image must have shape (rows, columns) and at least one pixel, not {pixels.shape}. "
+            "Pass one grey frame at a time."
+        )
+    lowest, highest = float(pixels.min()), float(pixels.max())
+    if not -np.inf < lowest <= highest < np.inf:
+        raise ValueError("The image holds NaN or infinite values. Replace them first.")
+    if max(-lowest, highest) > LARGEST_VALUE:
+        raise ValueError(f"The image holds values beyond {LARGEST_VALUE:g}. Scale it down first.")
+    return np.require(pixels, np.float32, "CAW")
+
+
+def check_levels(levels: int) -> None:
+    """Refuse a depth of transform that is not a sensible whole number."""
+    if not isinstance(levels, int | np.integer) or not 1 <= levels <= MOST_LEVELS:
+        raise ValueError(f"levels must be a whole number from 1 to {MOST_LEVELS}, not {levels!r}.")
