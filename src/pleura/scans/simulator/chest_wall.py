@@ -46,8 +46,8 @@ def draw_chest_wall(medium: Medium, patient: Patient, findings: Findings) -> Che
     rib_radius = min(0.2 * wall_mm, 1.8)
     rib_middle = pleura - rib_radius - 0.7
     rib = np.hypot(from_rib / half_rib, (depths - rib_middle) / rib_radius)
-    shadow_db = -patient.rib_shadow_db * (1 + 0.2 * medium.ripple(spacing)) * step(-clearance, 0.6)
-    contact_db = 1.2 * medium.ripple(6) - 9 * (2 * beams / geometry.width_mm) ** 4
+    shadow_db = -patient.rib_shadow_db * (1 + 0.2 * medium.ripple(spacing)) * step(-clearance, 0.7)
+    contact_db = 1.1 * medium.ripple(6) - 10 * (2 * beams / geometry.width_mm) ** 6
 
     diffuse, mirror = _soft_tissue(medium, pleura)
     shaded = amplitude(shadow_db * step(depths - rib_middle, 0.6)) * (
@@ -69,26 +69,33 @@ def draw_chest_wall(medium: Medium, patient: Patient, findings: Findings) -> Che
 def _soft_tissue(medium: Medium, pleura: Floats) -> tuple[Floats, Floats]:
     """Diffuse and mirror amplitudes of skin, fat and striated muscle, parted by fasciae."""
     depths, random = medium.geometry.depths, medium.random
-    diffuse_db = -28 + 4 * medium.mottle(0.35, 3) + 2.5 * medium.mottle(1.5, 7)
+    diffuse_db = -26 + 4 * medium.mottle(0.4, 2) + 3 * medium.mottle(1.5, 5)
     diffuse_db += 11 * step(0.8 - depths, 0.2) - 4 * band(depths - 0.24 * pleura, 1.2)
     mirror = amplitude(-13 + 2 * medium.ripple(3)) * band(depths - 0.3, 0.3)
     for share in (0.2, 0.36, 0.5, 0.68):
         fascia = pleura * (share + random.uniform(-0.05, 0.05)) + 0.25 * medium.ripple(8)
-        strength = amplitude(random.uniform(-21, -13) + 3.5 * medium.ripple(3.5))
+        strength = amplitude(random.uniform(-21, -12) + 4.5 * medium.ripple(3.5))
         mirror += strength * band(depths - fascia, random.uniform(0.18, 0.32))
     return amplitude(diffuse_db), mirror
 
 
 def _reverberation(medium: Medium, pleura: Floats, a_lines: int) -> Floats:
     """Each round trip repeats the pleural line at a multiple of its depth, fainter and wider."""
-    depths, random = medium.geometry.depths, medium.random
-    haze_db = -31 - 0.2 * (depths - pleura) + 2.2 * medium.mottle(0.6, 6) + medium.mottle(4, 5)
+    geometry, depths, random = medium.geometry, medium.geometry.depths, medium.random
+    haze_db = -29 - 0.25 * (depths - pleura) + 2.8 * medium.mottle(0.6, 5)
+    haze_db += 1.5 * medium.mottle(5, 5)
     haze = amplitude(haze_db) * step(depths - pleura, 0.2)
     # Only a beam that meets the pleura squarely comes back for another trip.
-    facing_db = -3 * np.square(np.minimum(np.abs(pleura - pleura.mean()), 2))
-    first_db = random.uniform(-15, -10)
+    squarest = random.uniform(-0.12, 0.12) * geometry.width_mm
+    window_mm = random.uniform(0.4, 0.7) * geometry.width_mm
+    facing_db = 14 * (band(geometry.beams - squarest, 1.6 * window_mm) - 1)
+    # A wide beam averages small bumps away, so only part of the relief builds up.
+    middle = float(pleura[0, pleura.size // 2])
+    first_db = random.uniform(-14, -8)
     lines = np.zeros_like(haze)
     for trip in range(a_lines):
-        strength = amplitude(first_db - 3 * trip + facing_db + 1.8 * medium.ripple(3))
-        lines += strength * band(depths - (trip + 2) * pleura, 0.55 + 0.15 * trip)
-    return medium.echo(haze + 0.45 * lines, lines)
+        line_db = first_db - 2.5 * trip + (1 + 0.2 * trip) * facing_db + 2.2 * medium.ripple(2.5)
+        below = depths - pleura - (trip + 1) * (middle + 0.25 * (pleura - middle))
+        lines += amplitude(line_db) * band(below, 0.55 + 0.2 * trip)
+        haze += amplitude(line_db - 15) * band(below - 0.8, 2.5)
+    return medium.echo(haze * amplitude(0.4 * facing_db) + 0.5 * lines, lines)

@@ -25,8 +25,15 @@ def display(medium: Medium, wall: ChestWall, lung: Lung, motion: Motion) -> NDAr
     smoothing = scanner.site.smoothing_mm / geometry.spacing_mm
     columns, rows = geometry.scan_conversion()
 
+    # Away from the focus a beam is wider, and detail smears sideways.
+    defocus = np.clip(1.3 * geometry.depths / geometry.depth_mm - 0.3, 0, 1)
+    defocused = np.broadcast_to(defocus, wall.power.shape).copy()
+    focused = 1 - defocused
+    smear = (2 * round(0.6 / geometry.spacing_mm / geometry.spread(geometry.depth_mm)) + 1, 1)
+
     frames = []
     for power in _echo_power(medium, wall, lung, motion):
+        power = focused * power + defocused * cv2.blur(power, smear)
         # Rolling one field of noise is as good as a new one for each frame, and far cheaper.
         power = power * gain + np.roll(noise, medium.random.integers(noise.size))
         levels = np.log(cv2.GaussianBlur(power, (0, 0), smoothing)) * float(levels_per_log) + 255

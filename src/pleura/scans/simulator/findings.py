@@ -33,6 +33,7 @@ class Findings:
     irregularity: float = 0.0
     """From 0, a smooth pleural line, to 1, a coarse and broken one."""
     a_lines: int = 0
+    """Seen wherever B-lines and consolidation do not hide them."""
     b_lines: int = 0
     """In the whole picture, all between rib shadows."""
     coalescence: float = 0.0

@@ -27,9 +27,10 @@ class Motion:
 def draw_motion(patient: Patient, findings: Findings, frames: int, random: Generator) -> Motion:
     seconds = np.arange(frames) / FRAME_RATE
     phase = 2 * np.pi * (random.random() + seconds * patient.breaths_per_minute / 60)
-    # A quick breath in and a slower one out. Still lung rests at mid-breath, where the two
-    # speckle patterns are mixed as they are on average in sliding lung.
-    breath = np.sin(phase + 0.3 * np.sin(phase)) * findings.sliding
+    breath = np.sin(phase + 0.3 * np.sin(phase))
+    if not findings.sliding:
+        # Frozen at some point of a breath, so that no single frame gives the stillness away.
+        breath[:] = breath[0]
     return Motion(
         inflation=0.5 + 0.5 * breath,
         slide_mm=random.uniform(0.5, 0.9) * breath,
