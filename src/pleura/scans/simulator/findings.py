@@ -80,7 +80,7 @@ def draw_findings(patient: Patient, zone: Zone, random: Generator) -> Findings:
         b_lines=int(random.choice(3, p=[0.6, 0.25, 0.15])),
         probe_motion_mm=random.uniform(0, 0.6),
     )
-    severity = 0.65 * patient.severity + 0.35 * random.random()
+    severity = 0.6 * patient.severity + 0.4 * random.random()
     return _RULES[patient.condition](aerated, zone, severity, random)
 
 
@@ -94,7 +94,7 @@ def _pneumothorax(aerated: Findings, zone: Zone, severity: float, random: Genera
 
 def _ttn(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
     if zone.is_upper:
-        return replace(aerated, b_lines=round(3 * severity))
+        return replace(aerated, b_lines=1 + round(2.5 * severity))
     if random.random() < 0.4:
         lower_half = _wet(aerated, 0.4 * severity)
         return replace(lower_half, a_lines=aerated.a_lines, coalescence=0.7, double_lung_point=True)
@@ -104,7 +104,7 @@ def _ttn(aerated: Findings, zone: Zone, severity: float, random: Generator) -> F
 def _rds(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
     collapsed = random.random() < 0.15 + 0.5 * severity
     return replace(
-        _thickened(_wet(aerated, 0.2 + 0.8 * severity), severity, random),
+        _thickened(_wet(aerated, 0.4 + 0.6 * severity), severity, random),
         consolidation_mm=random.uniform(1.5, 4.5) if collapsed else 0.0,
     )
 
@@ -120,8 +120,8 @@ def _cld(aerated: Findings, zone: Zone, severity: float, random: Generator) -> F
 
 
 def _consolidation(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
-    wet = _wet(aerated, 0.6 * severity)
-    if zone.is_upper and random.random() < 0.3:
+    wet = _wet(aerated, 0.5 * severity)
+    if zone.is_upper and random.random() < 0.2:
         return wet
     return replace(_thickened(wet, 0.5 * severity, random), consolidation_mm=4 + 12 * severity)
 

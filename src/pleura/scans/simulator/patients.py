@@ -55,14 +55,14 @@ def draw_patient(condition: Condition, site: Site, random: Generator) -> Patient
     growth = ((gestation_days + day_of_life) / 7 - 24) / 18
     return Patient(
         condition=condition,
-        severity=random.random(),
+        severity=random.triangular(0, 0.7, 1),
         gestation_days=gestation_days,
         day_of_life=day_of_life,
-        wall_mm=random.uniform(5, 7.5) + 1.2 * growth,
-        wall_echo_db=random.uniform(-3, 3),
-        lung_echo_db=random.uniform(-3, 3),
+        wall_mm=random.uniform(5.5, 7) + 1.2 * growth,
+        wall_echo_db=random.uniform(-1.5, 1.5),
+        lung_echo_db=random.uniform(-2, 2),
         rib_spacing_mm=random.uniform(11, 15) + 2 * growth,
-        rib_shadow_db=random.uniform(10, 24),
+        rib_shadow_db=random.uniform(13, 21),
         breaths_per_minute=random.uniform(40, 70),
         scanner=draw_scanner(site, random),
     )

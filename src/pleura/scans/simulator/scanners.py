@@ -16,9 +16,9 @@ class Site:
 
 
 SITES = (
-    Site("synthetic-site-a", convex_share=0.2, dynamic_range_db=48, smoothing_mm=0.07),
-    Site("synthetic-site-b", convex_share=0.3, dynamic_range_db=52, smoothing_mm=0.10),
-    Site("synthetic-site-c", convex_share=0.5, dynamic_range_db=50, smoothing_mm=0.13),
+    Site("synthetic-site-a", convex_share=0.1, dynamic_range_db=49, smoothing_mm=0.09),
+    Site("synthetic-site-b", convex_share=0.1, dynamic_range_db=51, smoothing_mm=0.10),
+    Site("synthetic-site-c", convex_share=0.3, dynamic_range_db=50, smoothing_mm=0.11),
 )
 
 
@@ -44,15 +44,15 @@ class Scanner:
 
 def draw_scanner(site: Site, random: Generator) -> Scanner:
     """Takes no condition, so that no setting can give a label away."""
-    pulse_mm = random.uniform(0.075, 0.11)
+    pulse_mm = random.uniform(0.085, 0.095)
     return Scanner(
         site=site,
         probe=Probe.CONVEX if random.random() < site.convex_share else Probe.LINEAR,
-        depth_mm=float(random.choice([35, 40, 45])),
-        footprint_mm=random.uniform(34, 42),
+        depth_mm=float(random.integers(38, 43)),
+        footprint_mm=random.uniform(38, 41),
         radius_mm=random.uniform(20, 26),
-        gain_db=random.uniform(-3, 3),
-        fade_db=random.uniform(5, 12),
+        gain_db=random.uniform(-1.5, 1.5),
+        fade_db=random.uniform(6.5, 9.5),
         pulse_mm=pulse_mm,
-        beam_mm=pulse_mm * random.uniform(2.1, 2.8),
+        beam_mm=pulse_mm * random.uniform(2.3, 2.6),
     )
