@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageSequence
+from PIL import Image, ImageSequence, _imaging
 from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
 
@@ -28,7 +28,7 @@ _THUMBNAIL_OR_MASK = 0b101  # Bits of a TIFF page's NewSubfileType.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 logging.getLogger("PIL").addHandler(logging.NullHandler())
 with suppress(AttributeError, OSError):  # Where libtiff is linked statically it is out of reach.
-    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
+    ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
 
 
 def read_still(source: Source, plugin: str) -> Scan:

@@ -15,7 +15,7 @@ from pleura.scans.source import DAMAGED, Source
 from pleura.scans.video_index import FrameIndex, decode_frames, index_by_decoding, survey
 from pleura.scans.video_track import Track, open_track
 
-_FLAGS_A_CUT_PACKET = {"mov", "avi", "matroska", "gif"}
+_SHOWS_A_CUT_PACKET = {"mov", "avi", "matroska", "gif"}
 
 
 def read_video(source: Source, demuxer: str) -> Scan:
@@ -61,7 +61,7 @@ def read_video(source: Source, demuxer: str) -> Scan:
 
 def _ends_intact(source: Source, demuxer: str, index: FrameIndex) -> bool:
     """In some containers only decoding shows that the last packet was cut short."""
-    if demuxer in _FLAGS_A_CUT_PACKET:
+    if demuxer in _SHOWS_A_CUT_PACKET:
         return True
     with open_track(source, demuxer) as track:
         last = [int(index.packets.argmax())]
@@ -87,7 +87,7 @@ def _grey(frame: av.VideoFrame) -> Grey:
     deep = layout.components[0].bits > 8
     if layout.is_rgb or layout.has_palette or layout.name.startswith(("ya", "mono")):
         colour = frame.to_ndarray(format="rgba64le" if deep else "rgba", threads=1)
-        return to_grey(colour, 0, np.iinfo(colour.dtype).max)
+        return to_grey(colour, 0, 65535 if deep else 255)
 
     limited = frame.color_range == ColorRange.MPEG or (
         frame.color_range == ColorRange.UNSPECIFIED and not layout.name.startswith(("gray", "yuvj"))

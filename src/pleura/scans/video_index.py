@@ -23,7 +23,8 @@ _ONE_FRAME_A_PACKET = {
 # Not HEVC, whose "non-reference" pictures may serve a higher temporal layer.
 _SAFE_TO_SKIP = {"h264", "mpeg1video", "mpeg2video"}
 _STORES_SHOWING_ORDER = {"mov", "matroska", "mpeg", "mpegts"}
-_MPEG4_PLACEHOLDER_BYTES = 8
+_MAX_SHIFT = 32  # Twice the frames that H.264 may hold back.
+_MPEG4_PLACEHOLDER_BYTES = 8  # A "not coded" picture, which may give no frame.
 
 
 @dataclass(frozen=True)
@@ -34,78 +35,75 @@ class FrameIndex:
     """For each frame, the keyframe's packet from which it can be decoded."""
     allows_shortcuts: bool
 
-    def is_intact(self, frame: int, damaged: set[int]) -> bool:
-        """Damage spreads to the frames that follow, until the next keyframe."""
-        start, end = int(self.starts[frame]), int(self.packets[frame])
-        return not any(start <= packet <= end for packet in damaged)
-
 
 def survey(name: str, track: Track, demuxer: str) -> tuple[av.VideoFrame | None, FrameIndex | None]:
     """The first frame to decode, and an index from timestamps if they leave no doubt."""
     first = None
-    times, keyframes, hidden = [], [], []
-    regular = True
-    codec = track.decoder.codec.canonical_name
+    times, hidden = [], []
+    regular = track.codec in _ONE_FRAME_A_PACKET
     for number, packet in enumerate(track.packets()):
         check_frame_count(name, number + 1)
         times.append(packet.pts)
-        if packet.is_keyframe:
-            keyframes.append(number)
         if packet.is_discard:  # Cut by an edit list, yet later frames may need it.
             hidden.append(number)
-        if packet.is_corrupt or (codec == "mpeg4" and packet.size <= _MPEG4_PLACEHOLDER_BYTES):
-            regular = False
+        placeholder = track.codec == "mpeg4" and packet.size <= _MPEG4_PLACEHOLDER_BYTES
+        regular = regular and not packet.is_corrupt and not placeholder
         if first is None:
             frames = track.decode(number, packet)
-            if not frames and number == 0 and packet.is_keyframe:
-                frames = track.drain() if not packet.is_discard else []
+            if number == 0 and packet.is_keyframe and not packet.is_discard:
+                frames = frames or track.drain()
             first = next(iter(frames), None)
     first = first or next(iter(track.drain()), None)
 
-    if first is None or track.damaged or not regular or codec not in _ONE_FRAME_A_PACKET:
+    if first is None or track.damaged or not regular or track.keyframes[:1] != [0]:
         return first, None
-    if keyframes[:1] != [0] or None in times or len(set(times)) < len(times):
+    if track.codec == "h264" and first.interlaced_frame:  # Each field may be a packet.
         return first, None
-    if codec == "h264" and first.interlaced_frame:  # Each field may be a packet.
-        return first, None
-    shown = np.argsort(np.array(times))
-    shifts = np.abs(shown - np.arange(len(shown)))
-    if track.decoder.has_b_frames:
-        # The decoder reorders, so timestamps must too, but by no more than a codec can.
-        believable = demuxer in _STORES_SHOWING_ORDER and shown[0] == 0 and 0 < shifts.max() <= 32
-    else:
-        believable = not shifts.any()
-    if not believable:
+    shown = _showing_order(times, demuxer, reordered=track.decoder.has_b_frames)
+    if shown is None:
         return first, None
     visible = ~np.isin(shown, hidden)
-    return first, FrameIndex(shown[visible], _starts(shown, keyframes)[visible], True)
+    return first, FrameIndex(shown[visible], _starts(shown, track.keyframes)[visible], True)
+
+
+def _showing_order(times: list[int | None], demuxer: str, *, reordered: bool) -> Numbers | None:
+    """The packets in the order of their timestamps, if the decoder could give that order."""
+    if None in times or len(set(times)) < len(times):
+        return None
+    shown = np.argsort(np.array(times))
+    shift = np.abs(shown - np.arange(len(shown))).max()
+    if reordered:
+        believable = demuxer in _STORES_SHOWING_ORDER and shown[0] == 0 and 0 < shift <= _MAX_SHIFT
+    else:
+        believable = shift == 0
+    return shown if believable else None
 
 
 def index_by_decoding(track: Track) -> FrameIndex:
     """Decode the whole clip, and keep the frames that come out intact."""
-    keyframes: list[int] = []
-    numbers: list[int | None] = []
-    for number, packet in enumerate(track.packets()):
-        if packet.is_keyframe:
-            keyframes.append(number)
-        numbers += [frame.pts for frame in track.decode(number, packet)]
-    numbers += [frame.pts for frame in track.drain()]
-    shown = np.array([number for number in dict.fromkeys(numbers) if number is not None], np.intp)
-    starts = _starts(shown, keyframes)
-    damaged = sorted(track.damaged)
-    intact = np.searchsorted(damaged, starts) == np.searchsorted(damaged, shown, "right")
-    return FrameIndex(shown[intact], starts[intact], False)
+    interlaced = {frame.pts: frame.interlaced_frame for frame in _in_full(track)}
+    shown = np.array([number for number in interlaced if number is not None], np.intp)
+    starts = _starts(shown, track.keyframes)
+    intact = _intact(starts, shown, track.damaged)
+    shortcuts = track.codec in _SAFE_TO_SKIP and not any(interlaced.values())
+    return FrameIndex(shown[intact], starts[intact], shortcuts)
+
+
+def _intact(starts: Numbers, packets: Numbers, damaged: set[int]) -> NDArray[np.bool_]:
+    """Damage spreads to the frames that follow, until the next keyframe."""
+    rising = sorted(damaged)
+    return np.searchsorted(rising, starts) == np.searchsorted(rising, packets, "right")
 
 
 def _starts(shown: Numbers, keyframes: Sequence[int]) -> Numbers:
-    """The last keyframe shown by then: a frame stored after one but shown before needs the last."""
+    """The last keyframe shown by each frame, which is not always the last one stored before it."""
     return np.maximum.accumulate(np.where(np.isin(shown, keyframes), shown, 0))
 
 
 def decode_frames(
     track: Track,
     index: FrameIndex,
-    wanted: Sequence[int],
+    wanted: list[int],
     keep: Callable[[int, av.VideoFrame], None],
     *,
     shortcuts: bool,
@@ -122,7 +120,8 @@ def decode_frames(
         if not places and not shortcuts:
             track.drain()  # A damaged frame may be shown after those that depend on it.
             break
-    return not places and all(index.is_intact(frame, track.damaged) for frame in wanted)
+    intact = _intact(index.starts[wanted], index.packets[wanted], track.damaged)
+    return not places and bool(intact.all())
 
 
 def _in_full(track: Track) -> Iterator[av.VideoFrame]:
@@ -131,7 +130,7 @@ def _in_full(track: Track) -> Iterator[av.VideoFrame]:
     yield from track.drain()
 
 
-def _skipping(track: Track, index: FrameIndex, wanted: Sequence[int]) -> Iterator[av.VideoFrame]:
+def _skipping(track: Track, index: FrameIndex, wanted: list[int]) -> Iterator[av.VideoFrame]:
     """Decode from the keyframe before each wanted frame, less the frames that nothing needs."""
     ends = set(index.packets[wanted].tolist())
     needed = np.zeros(max(ends) + 2, bool)
@@ -139,10 +138,9 @@ def _skipping(track: Track, index: FrameIndex, wanted: Sequence[int]) -> Iterato
     needed[0] = True
     for frame in wanted:
         needed[index.starts[frame] : index.packets[frame] + 1] = True
-    can_skip = track.decoder.codec.canonical_name in _SAFE_TO_SKIP
     for number, packet in zip(range(len(needed) - 1), track.packets(), strict=False):
         if needed[number] or packet.has_sidedata("new_extradata"):
-            if can_skip:
+            if track.codec in _SAFE_TO_SKIP:
                 track.decoder.skip_frame = "DEFAULT" if number in ends else "NONREF"
             yield from track.decode(number, packet)
             if not needed[number + 1]:

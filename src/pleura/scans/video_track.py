@@ -1,7 +1,7 @@
 """A file's video track: its packets in order, and a decoder whose frames name their packets."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 import av
@@ -14,6 +14,7 @@ from pleura.scans import limits
 from pleura.scans.source import Source
 
 _COVER_ART = Disposition.attached_pic | Disposition.timed_thumbnails
+_GIF_FRAME_ENDS = b"\x00;"  # The end of a block, or of the file.
 _DECODER_OPTIONS = {"max_pixels": str(limits.MAX_FRAME_PIXELS), "threads": "1"}
 
 
@@ -26,18 +27,25 @@ class Track:
         self.decoder = self.stream.codec_context
         limits.check_frame_shape(name, (self.decoder.height, self.decoder.width))
         self.decoder.options = dict(_DECODER_OPTIONS)
+        self.codec = self.decoder.codec.canonical_name
+        self.keyframes: list[int] = []
+        """The numbers of the keyframes' packets met so far."""
         self.damaged: set[int] = set()
         """The numbers of the packets that have failed to decode in full."""
 
     def packets(self) -> Iterator["av.Packet[VideoStream]"]:
         """The packets that hold data, as far as the file can be followed."""
-        try:
-            yield from (packet for packet in self._container.demux(self.stream) if packet.size)
-        except av.InvalidDataError:
-            return
+        with suppress(av.InvalidDataError):
+            filled = (packet for packet in self._container.demux(self.stream) if packet.size)
+            for number, packet in enumerate(filled):
+                if self.codec == "gif" and memoryview(packet)[-1] not in _GIF_FRAME_ENDS:
+                    return  # Cut short, which its decoder would hide.
+                if packet.is_keyframe:
+                    self.keyframes.append(number)
+                yield packet
 
     def decode(self, number: int, packet: "av.Packet[VideoStream]") -> list[av.VideoFrame]:
-        """Feed in a packet. Frames come out later and reordered, with `pts` their packet's number."""
+        """Feed in a packet. Frames come out later, reordered, with its number as `pts`."""
         packet.pts = number
         if packet.is_corrupt:
             self.damaged.add(number)
@@ -65,8 +73,8 @@ class Track:
 def open_track(source: Source, demuxer: str) -> Iterator[Track]:
     # With the demuxer named and no protocol allowed, FFmpeg can reach nothing but this stream.
     options = {"protocol_whitelist": "none", "format_whitelist": demuxer}
-    if demuxer == "mov":
-        # Its header says enough, so spare the frames that FFmpeg decodes to learn about a file.
+    if demuxer in ("mov", "gif"):
+        # The header says enough, so spare the frames that FFmpeg decodes to learn about a file.
         options["codec_whitelist"] = "none"
     with (
         source.opened() as stream,

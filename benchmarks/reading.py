@@ -1,0 +1,94 @@
+"""Five frames from a clip, against decoding all of it with OpenCV."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import av
+import numpy as np
+
+from benchmarks.timing import Comparison, best_times
+from pleura.scans.reader import read
+
+ROWS, COLUMNS = 360, 480
+
+
+def compare() -> Iterator[Comparison]:
+    with tempfile.TemporaryDirectory() as folder:
+        short, long = (_write_clip(Path(folder), count) for count in (150, 1500))
+        for count, path, target in ((150, short, None), (1500, long, 2.0)):
+            jobs = partial(_five_frames, path), partial(_five_frames_with_opencv, path)
+            ours, theirs = best_times(*jobs, rounds=3)
+            job = f"5 frames of a {count:,}-frame H.264 clip"
+            yield Comparison(job, "OpenCV, whole clip, one thread", ours, theirs, target)
+        yield Comparison(
+            "Peak memory, 5 frames of 1,500",
+            "Pleura, 5 frames of 150",
+            _peak_megabytes(long),
+            _peak_megabytes(short),
+            target=0.9,
+            unit="MB",
+        )
+
+
+def _write_clip(folder: Path, count: int) -> Path:
+    """Speckle that slides to and fro under fresh noise, with x264's default settings."""
+    random = np.random.default_rng(0)
+    speckle = random.rayleigh(40, (ROWS // 4, COLUMNS // 6)).clip(0, 200).astype(np.uint8)
+    speckle = speckle.repeat(4, axis=0).repeat(6, axis=1)
+    path = folder / f"{count}.mp4"
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=25)
+        stream.height, stream.width, stream.pix_fmt = ROWS, COLUMNS, "yuv420p"
+        for number in range(count):
+            picture = np.roll(speckle, round(12 * np.sin(number / 8)), axis=1)
+            picture += random.integers(0, 10, picture.shape, np.uint8)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))
+        container.mux(stream.encode())
+    return path
+
+
+def _evenly_spaced(count: int) -> list[int]:
+    return [int((place + 0.5) * count / 5) for place in range(5)]
+
+
+def _five_frames(path: Path) -> object:
+    scan = read(path)
+    return scan.frames(_evenly_spaced(scan.frame_count))
+
+
+def _five_frames_with_opencv(path: Path) -> object:
+    """OpenCV at its best: it decodes every frame, but converts only the five."""
+    import cv2
+
+    capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+    wanted = _evenly_spaced(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
+    frames, number = [], 0
+    while capture.grab():
+        if number in wanted:
+            frames.append(cv2.cvtColor(capture.retrieve()[1], cv2.COLOR_BGR2GRAY))
+        number += 1
+    capture.release()
+    return np.array(frames, np.float32) / 255
+
+
+def _peak_megabytes(path: Path) -> float:
+    command = [sys.executable, "-m", "benchmarks.reading", str(path)]
+    return float(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
+
+
+def _own_peak_megabytes() -> float:
+    if sys.platform == "linux":  # There, getrusage would count the parent's peak too.
+        status = Path("/proc/self/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Bytes, on macOS.
+
+
+if __name__ == "__main__":
+    _five_frames(Path(sys.argv[1]))
+    print(_own_peak_megabytes())
