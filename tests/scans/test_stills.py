@@ -138,6 +138,11 @@ def test_negative_values_are_stretched(saved, dtype):
     np.testing.assert_array_equal(scan.frames(), [[[0, 0.5, 1]]])
 
 
+def test_extreme_floats_do_not_overflow(saved):
+    scan = saved(tiff(np.float32([[-3e38, 0, 3e38]]), photometric="minisblack"))
+    np.testing.assert_array_equal(scan.frames(), [[[0, 0.5, 1]]])
+
+
 def test_colour_is_bt601_over_black(saved):
     colours = np.uint8([[[255, 0, 0, 255], [0, 255, 0, 255], [0, 0, 255, 255], [255] * 3 + [51]]])
     frame = saved(pillow(colours, "PNG")).frames()[0]

@@ -32,7 +32,8 @@ def to_grey(pixels: Pixels, black: float, white: float) -> Grey:
 
 def _to_unit(values: Pixels, black: float, white: float) -> Grey:
     # One correctly rounded division of exact integers: v / 255 equals 257 v / 65535 to the bit.
-    unit = values.astype(np.result_type(values.dtype, np.float32), order="C")
+    fits_float32 = values.itemsize <= 2
+    unit = values.astype(np.float32 if fits_float32 else np.float64, order="C")
     if black > white:
         np.subtract(black, unit, out=unit)
     elif black:

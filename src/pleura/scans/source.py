@@ -30,9 +30,7 @@ class Source:
         except ScanError:
             raise
         except MemoryError as error:
-            reason = (
-                "there is not enough memory to read it; close other programs, or use fewer jobs"
-            )
+            reason = "it is damaged or needs more memory; export it again, or use fewer jobs"
             raise ScanError(self.name, reason) from error
         except Exception as error:  # Decoders meet bad bytes with almost every kind of error.
             raise ScanError(self.name, DAMAGED) from error
