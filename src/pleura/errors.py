@@ -23,6 +23,10 @@ class ScanError(PleuraError):
         return f"{self.name}: {self.reason}"
 
 
+class Refusal(ScanError):
+    """A scan was read, but a diagnosis from it would mean nothing."""
+
+
 class CohortError(PleuraError):
     """A manifest or folder cannot be used as it is."""
 

@@ -1,0 +1,127 @@
+"""A table's clinical columns to numbers and categories."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from pleura.cohorts import ages, numbers
+from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
+from pleura.cohorts.headers import WEEK_ROLES, role_of
+from pleura.cohorts.spelling import folded, is_unrecorded, trimmed
+from pleura.cohorts.table import Table
+from pleura.errors import CohortError, UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One cell: its value (None if missing), or why it has none."""
+
+    value: ClinicalValue = None
+    problem: str = ""
+
+
+def clinical_kinds(table: Table, names: Sequence[str]) -> dict[str, ClinicalKind]:
+    """What each named column holds. `stage:category` says so outright."""
+    kinds = {}
+    for request in filter(None, map(str.strip, names)):
+        name, _, stated = request.rpartition(":")
+        if stated in tuple(ClinicalKind) and name:
+            kinds[name] = ClinicalKind(stated)
+        else:
+            kinds[request] = _kind_of(table, request)
+    return kinds
+
+
+def read_clinical(
+    table: Table, kinds: Mapping[str, ClinicalKind]
+) -> Iterator[tuple[dict[str, ClinicalValue], list[str]]]:
+    """For each row, its values by column and its problems."""
+    columns = {name: _read_column(table, name, kind) for name, kind in kinds.items()}
+    for index in range(len(table.rows)):
+        readings = {name: column[index] for name, column in columns.items()}
+        problems = dict.fromkeys(reading.problem for reading in readings.values())
+        yield {name: reading.value for name, reading in readings.items()}, [*filter(None, problems)]
+
+
+def read_typed_values(
+    typed: Mapping[str, object], kinds: Mapping[str, ClinicalKind]
+) -> tuple[dict[str, ClinicalValue], list[str]]:
+    """One scan's values, read as a manifest's row would be."""
+    cells = ["" if value is None else trimmed(str(value)) for value in typed.values()]
+    return next(read_clinical(Table("The clinical values", list(typed), {1: cells}), kinds))
+
+
+def check_not_telling(
+    table: Table, names: Sequence[str], reserved: Mapping[str, int | None]
+) -> None:
+    """The label would give the answer away, and ids and paths must stay out of a model."""
+    for name in names:
+        for role, column in reserved.items():
+            if column is not None and table.find(name) == column:
+                raise UsageError(f"{name!r} is the {role} column, so it cannot be in --clinical.")
+
+
+def _kind_of(table: Table, name: str) -> ClinicalKind:
+    if role_of(name) in ages.AGE_RANGES:
+        return ClinicalKind.WEEKS if role_of(name) in WEEK_ROLES else ClinicalKind.NUMBER
+    texts = [text for text in table.cells(table.require(name)) if not is_unrecorded(text)]
+    if not texts:
+        raise CohortError(f"{table.name}: the clinical column {name!r} is empty.")
+    if any(map(ages.looks_like_weeks, texts)):
+        return ClinicalKind.WEEKS
+    mostly_numbers = 2 * sum(map(numbers.looks_like_number, texts)) >= len(texts)
+    return ClinicalKind.NUMBER if mostly_numbers else ClinicalKind.CATEGORY
+
+
+def _read_column(table: Table, name: str, kind: ClinicalKind) -> list[Reading]:
+    role = role_of(name)
+    if role in ages.AGE_RANGES and kind != ClinicalKind.CATEGORY:
+        return _read_age(table, name, str(role))
+    texts = table.cells(table.require(name))
+    parsers: dict[ClinicalKind, Callable[[str], ClinicalValue]] = {
+        ClinicalKind.CATEGORY: folded,
+        ClinicalKind.WEEKS: ages.parse_weeks,
+        ClinicalKind.NUMBER: partial(
+            numbers.parse_number, mark=numbers.decimal_mark(texts, table.separator)
+        ),
+    }
+    return _parsed(name, texts, parsers[kind])
+
+
+def _read_age(table: Table, name: str, role: str) -> list[Reading]:
+    """An age column, with gaps (or all of it) worked out from the other two ages."""
+    others = {other: table.find(other) for other in ages.AGE_RANGES if other != role}
+    advice = " Give that age, or the other two."
+    own = table.require(name, advice) if None in others.values() else table.find(name)
+    readings = _parsed(name, table.cells(own), partial(ages.parse_age, role))
+    known = {
+        other: _parsed(other, table.cells(column), partial(ages.parse_age, other))
+        for other, column in others.items()
+    }
+    return [
+        _derived(name, role, {other: column[index] for other, column in known.items()})
+        if reading == Reading()
+        else reading
+        for index, reading in enumerate(readings)
+    ]
+
+
+def _derived(name: str, role: str, others: Mapping[str, Reading]) -> Reading:
+    values = {other: cell.value for other, cell in others.items() if isinstance(cell.value, float)}
+    if len(values) < len(others):
+        return Reading(problem=max(cell.problem for cell in others.values()))
+    try:
+        return Reading(ages.derive_age(role, values))
+    except ValueError as error:
+        return Reading(problem=f"{name}, worked out from the other two ages, {error}")
+
+
+def _parsed(name: str, texts: list[str], parse: Callable[[str], ClinicalValue]) -> list[Reading]:
+    def reading(text: str) -> Reading:
+        try:
+            return Reading(None if is_unrecorded(text) else parse(text))
+        except ValueError as error:
+            return Reading(problem=f"{name} {text!r} {error}")
+
+    readings = {text: reading(text) for text in set(texts)}
+    return [readings[text] for text in texts]

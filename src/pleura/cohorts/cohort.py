@@ -1,0 +1,60 @@
+"""Scans with what is known about them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+
+ClinicalValue = float | str | None
+
+
+class ClinicalKind(StrEnum):
+    NUMBER = "number"
+    WEEKS = "weeks"
+    CATEGORY = "category"
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Entry:
+    """One scan of a cohort. Text that was not given is empty."""
+
+    name: str
+    """The path as the user wrote it."""
+    path: Path
+    row: int | None = None
+    """Its row in the manifest, as a spreadsheet numbers them."""
+    label: str = ""
+    subject: str = ""
+    group: str = ""
+    source: str = ""
+    zone: str = ""
+    clinical: Mapping[str, ClinicalValue] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> str:
+        """Where the user finds this entry."""
+        return self.name if self.row is None else f"row {self.row} ({self.name})"
+
+
+@dataclass(frozen=True, repr=False)
+class Cohort:
+    name: str
+    entries: tuple[Entry, ...]
+    clinical: Mapping[str, ClinicalKind] = field(default_factory=dict)
+    """The clinical columns that a model may use."""
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self.entries)
+
+    def __repr__(self) -> str:
+        patients = len({entry.subject for entry in self} - {""})
+        return f"Cohort({self.name!r}: {len(self)} scans, {patients} patients, {self.classes})"
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(sorted({entry.label for entry in self} - {""}, key=str.casefold))

@@ -1,0 +1,116 @@
+"""`load_cohort` for labelled data, and `load_inputs` for scans to predict."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pleura.cohorts.clinical import check_not_telling, clinical_kinds
+from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
+from pleura.cohorts.folders import find_manifest, folder_entries
+from pleura.cohorts.manifest import NOT_FOUND, manifest_entries
+from pleura.cohorts.subjects import SubjectRule
+from pleura.cohorts.table import Table, read_table
+from pleura.errors import CohortError, UsageError, listing
+
+StrPath = str | os.PathLike[str]
+
+
+def load_cohort(
+    data: StrPath,
+    *,
+    label: str | None = None,
+    clinical: str | Sequence[str] | Mapping[str, ClinicalKind] = (),
+    subject: str | None = None,
+    subject_pattern: str | None = None,
+    each_file_a_patient: bool = False,
+    allow_missing_files: bool = False,
+) -> Cohort:
+    """Labelled scans from a manifest, a folder that holds one, or a folder of class folders.
+
+    `label` and `subject` name those columns if their names are unusual. `clinical` names the
+    columns that a model may use beside the pictures. Every problem is raised at once, by row.
+    """
+    path = Path(data)
+    rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
+    manifest = find_manifest(path) if path.is_dir() else path
+    if manifest is None:
+        if label or clinical or subject:
+            raise UsageError(f"{path} holds no manifest.csv, so it has no columns to choose from.")
+        cohort = Cohort(str(path), tuple(rule.apply(folder_entries(path))))
+    else:
+        cohort = _labelled_manifest(manifest, label or "label", clinical, rule)
+    problems = list(_problems(cohort, rule, allow_missing_files))
+    if problems:
+        raise CohortError(listing(f"{cohort.name} cannot be used as it is:", problems))
+    return cohort
+
+
+def load_inputs(
+    inputs: StrPath | Iterable[StrPath],
+    *,
+    clinical: Mapping[str, ClinicalKind] | None = None,
+    rule: SubjectRule | None = None,
+    with_labels: bool = False,
+) -> Cohort:
+    """Scans from files, folders and manifests, in order. A bad row keeps its problems."""
+    rule = rule or SubjectRule()
+    entries = []
+    for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
+        path = Path(given)
+        if manifest := find_manifest(path):
+            table = read_table(manifest)
+            columns = _patient_columns(table, rule)
+            if with_labels:
+                columns["label"] = table.find("label")
+            entries += manifest_entries(
+                table, manifest.parent, columns=columns, clinical=clinical or {}
+            )
+        elif path.is_dir():
+            found = folder_entries(path)
+            entries += found if with_labels else [replace(entry, label="") for entry in found]
+        else:
+            entries.append(Entry(name=os.fspath(given), path=path))
+    return Cohort("inputs", tuple(rule.apply(entries)), clinical or {})
+
+
+def _labelled_manifest(
+    manifest: Path,
+    label: str,
+    clinical: str | Sequence[str] | Mapping[str, ClinicalKind],
+    rule: SubjectRule,
+) -> Cohort:
+    table = read_table(manifest)
+    columns = _patient_columns(table, rule)
+    columns["label"] = table.require(label, " Name the column of diagnoses with --label.")
+    if isinstance(clinical, Mapping):
+        kinds = dict(clinical)
+    else:
+        kinds = clinical_kinds(
+            table, clinical.split(",") if isinstance(clinical, str) else clinical
+        )
+    check_not_telling(table, list(kinds), {**columns, "path": table.find("path")})
+    columns |= {role: table.find(role) for role in ("source", "zone")}
+    entries = manifest_entries(table, manifest.parent, columns=columns, clinical=kinds)
+    return Cohort(str(manifest), tuple(rule.apply(entries)), kinds)
+
+
+def _patient_columns(table: Table, rule: SubjectRule) -> dict[str, int | None]:
+    subject = table.require(rule.column) if rule.column else table.find("subject")
+    return {"subject": subject, "group": table.find("group")}
+
+
+def _problems(cohort: Cohort, rule: SubjectRule, allow_missing_files: bool) -> Iterator[str]:
+    has_subjects = rule.pattern or any(entry.subject for entry in cohort)
+    first_listed: dict[Path, Entry] = {}
+    for entry in cohort:
+        problems = [text for text in entry.problems if text != NOT_FOUND or not allow_missing_files]
+        if not entry.label:
+            problems.append("no label" if entry.row else "lies in no class folder")
+        if has_subjects and not entry.subject:
+            problems.append("does not match --subject-pattern" if rule.pattern else "no patient id")
+        first = first_listed.setdefault(entry.path, entry)
+        if first is not entry and entry.name:
+            problems.append(f"the same file as row {first.row}")
+        if problems:
+            yield f"{entry.place}: {'; '.join(problems)}"

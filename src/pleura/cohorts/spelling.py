@@ -1,0 +1,42 @@
+"""When two pieces of typed text mean the same thing."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+# "None" is not here: it is a common class and a common answer.
+_MISSING = frozenset(
+    {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "na", "n/a", "n.a.", "nan", "null"}
+    | {"#n/a", "#ref!", "#value!", "#div/0!", "#name?"}
+)
+_UNRECORDED = frozenset({"unknown", "missing", "nd", "n/d", "not done", "not recorded"})
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\u2060\x1a"))
+
+
+def trimmed(text: str) -> str:
+    """Without the spaces and invisible marks that typing and pasting leave behind."""
+    return (text if text.isascii() and text.isprintable() else text.translate(_INVISIBLE)).strip()
+
+
+def folded(text: str) -> str:
+    """A key that ignores letter case, runs of spaces and Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def is_missing(text: str) -> bool:
+    return folded(text) in _MISSING
+
+
+def is_unrecorded(text: str) -> bool:
+    """Missing, or one of the words that stand for a missing measurement."""
+    return is_missing(text) or folded(text) in _UNRECORDED
+
+
+def unified(texts: Sequence[str]) -> list[str]:
+    """Each text in its commonest spelling, so that `Covid` and `covid` are one class."""
+    commonest: dict[str, str] = {}
+    spelling = {
+        text: commonest.setdefault(folded(text), " ".join(text.split()))
+        for text, _ in Counter(texts).most_common()
+    }
+    return [spelling[text] for text in texts]

@@ -1,0 +1,53 @@
+"""Giving each scan its patient."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pleura.cohorts.cohort import Entry
+from pleura.cohorts.spelling import unified
+from pleura.errors import UsageError
+
+WAYS_TO_NAME_PATIENTS = """\
+Scans of one patient look alike, so a test is fair only if each patient stays on one side of it.
+Say whose scan each is, in one of three ways:
+  a 'subject' column in a manifest (another column: --subject COLUMN)
+  a pattern for the id in the file name: --subject-pattern '(p\\d+)_' finds p12 in p12_L1.mp4
+  --each-file-a-patient, if no patient has more than one file"""
+
+
+@dataclass(frozen=True)
+class SubjectRule:
+    """Where patient ids come from. With nothing set, it is the manifest's subject column."""
+
+    column: str | None = None
+    pattern: str | None = None
+    each_file: bool = False
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.column, self.pattern, self.each_file))) > 1:
+            raise UsageError(
+                "Give only one of --subject, --subject-pattern, --each-file-a-patient."
+            )
+        try:
+            re.compile(self.pattern or "")
+        except re.error as error:
+            raise UsageError(f"--subject-pattern is not a regular expression: {error}.") from error
+
+    def apply(self, entries: Sequence[Entry]) -> list[Entry]:
+        if self.each_file and any(entry.subject for entry in entries):
+            raise UsageError("The data has patient ids, so leave out --each-file-a-patient.")
+        subjects = [self._subject(entry) or entry.group for entry in entries]
+        return [
+            entry if subject == entry.subject else replace(entry, subject=subject)
+            for entry, subject in zip(entries, unified(subjects), strict=True)
+        ]
+
+    def _subject(self, entry: Entry) -> str:
+        if self.each_file:
+            return str(entry.path)
+        if not self.pattern:
+            return entry.subject
+        text = entry.path.as_posix() if "/" in self.pattern else entry.path.name
+        match = re.search(self.pattern, text, re.IGNORECASE)
+        return (match[min(1, match.re.groups)] or "") if match else ""
