@@ -1,0 +1,65 @@
+"""Linear discriminant analysis for the first 1, 2, ... columns, from one factorisation."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+
+from pleura.learning.samples import Codes
+
+Priors = Literal["equal", "empirical"]
+Matrix = NDArray[np.float64]
+
+# Added to the covariance of standardised columns, since the three ages are exactly collinear
+# and some texture features are copies of others.
+RIDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class NestedDiscriminant:
+    """The Cholesky factor of a covariance's leading block is the leading block of its factor.
+
+    So whitened column k depends on columns 0 to k alone, and a running sum over the whitened
+    columns gives the discriminant of every prefix.
+    """
+
+    centre: Matrix
+    whitening: Matrix
+    """(columns, columns), upper triangular."""
+    class_means: Matrix
+    """(columns, classes), whitened."""
+    log_priors: Matrix
+
+    @classmethod
+    def fit(cls, design: Matrix, codes: Codes, priors: Priors) -> Self:
+        """`codes` number the classes from 0, with none absent."""
+        sizes = np.bincount(codes)
+        centre, spread = design.mean(axis=0), design.std(axis=0)
+        # A column that never varied must carry no weight, whatever a new scan holds there.
+        scale = np.divide(1, spread, out=np.zeros_like(spread), where=np.ptp(design, axis=0) > 0)
+        standard = (design - centre) * scale
+        means = np.stack([standard[codes == code].mean(axis=0) for code in range(len(sizes))])
+        within = standard - means[codes]
+        covariance = within.T @ within / max(len(design) - len(sizes), 1)
+        factor = np.linalg.cholesky(covariance + RIDGE * np.eye(len(scale)))
+        inverse = solve_triangular(factor, np.eye(len(scale)), lower=True).T
+        shares = (
+            sizes / sizes.sum() if priors == "empirical" else np.full(len(sizes), 1 / len(sizes))
+        )
+        return cls(centre, scale[:, None] * inverse, (means @ inverse).T, np.log(shares))
+
+    def linear_form(self, columns: int) -> tuple[Matrix, Matrix]:
+        """Weights (columns, classes) and bias for centred values of the first `columns`."""
+        means = self.class_means[:columns]
+        weights = self.whitening[:columns, :columns] @ means
+        return weights, self.log_priors - 0.5 * (means**2).sum(axis=0)
+
+    def predict_by_prefix(self, design: Matrix) -> Codes:
+        """Class codes shaped (columns, rows): row k uses columns 0 to k."""
+        whitened = (design - self.centre) @ self.whitening
+        steps = (whitened.T[:, :, None] - 0.5 * self.class_means[:, None]) * self.class_means[
+            :, None
+        ]
+        return (steps.cumsum(axis=0) + self.log_priors).argmax(axis=2)

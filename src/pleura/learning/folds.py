@@ -1,0 +1,25 @@
+"""Stratified folds that keep each patient whole, for outer and inner splits alike."""
+
+import warnings
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold
+
+from pleura.learning.samples import Codes
+
+
+def patient_folds(labels: Codes, groups: Codes, folds: int, seed: int) -> Codes:
+    """A fold number for each row. There are fewer folds if no class has `folds` patients."""
+    # One row a patient and class, so that folds balance patients rather than frames.
+    pairs, pair_of_row = np.unique(np.column_stack([groups, labels]), axis=0, return_inverse=True)
+    pair_groups, pair_labels = pairs.T
+    folds = min(folds, np.bincount(pair_labels).max())
+    fold_of_pair = np.zeros(len(pairs), np.intp)
+    if folds > 1:
+        splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
+        # A class may miss a fold: predictions are pooled over folds before they are scored.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")
+            for fold, (_, held) in enumerate(splitter.split(pairs, pair_labels, pair_groups)):
+                fold_of_pair[held] = fold
+    return fold_of_pair[pair_of_row.ravel()]

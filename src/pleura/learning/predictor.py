@@ -1,0 +1,57 @@
+"""The two faces of a fitted method: the estimator, and the plain data that it leaves behind."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from pleura.learning.samples import Codes, Probabilities, Samples
+
+if TYPE_CHECKING:
+    Array = NDArray[Any]
+else:
+    Array = np.ndarray  # pydantic checks a bare class, not a generic one
+
+
+class Fitted(BaseModel):
+    """Fitted values that a model file can hold: JSON types, arrays and bytes."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True
+    )
+
+
+class Predictor(Fitted):
+    """Predicts without scikit-learn, so that it starts quickly and outlives library upgrades."""
+
+    @abstractmethod
+    def probabilities(self, samples: Samples) -> Probabilities: ...
+
+    @abstractmethod
+    def filled_in(self, samples: Samples) -> list[str]:
+        """The clinical columns with a value that is missing, or that training never saw."""
+
+
+class Estimator(Protocol):
+    """A scikit-learn classifier of `Samples`. Any inner split keeps `groups` whole."""
+
+    classes_: Codes
+
+    @property
+    def predictor_(self) -> Predictor: ...
+
+    def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self: ...
+
+    def predict_proba(self, samples: Samples) -> Probabilities: ...
+
+
+@runtime_checkable
+class RanksFeatures(Protocol):
+    """An estimator that keeps its best features, and can say what other counts would give."""
+
+    chosen_: Codes
+
+    def predict_by_count(self, samples: Samples) -> Codes:
+        """Predicted labels, shaped (counts, rows), with 1, 2, ... of the best features."""

@@ -1,0 +1,95 @@
+"""Classification of lung pathologies in neonates using the dual-tree complex wavelet transform."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from pleura.features import subband_texture as texture
+from pleura.imaging import overlays
+from pleura.imaging.frame_choice import choose_frames
+from pleura.imaging.resizing import resize_and_crop
+from pleura.learning.linear import LinearPredictor
+from pleura.learning.predictor import Estimator
+from pleura.recipes.recipe import FIT_ONLY, Recipe, Regions, View
+from pleura.scans.scan import Modality, Scan
+
+FeatureCount = Annotated[int, Field(ge=1, le=500)]
+
+
+class DtcwtLda(Recipe):
+    name = "dtcwt-lda"
+    summary = (
+        "Wavelet texture of ultrasound frames, chi-square selection and a linear discriminant."
+    )
+    modality = Modality.ULTRASOUND
+    predictor_type = LinearPredictor
+
+    frames: int = Field(5, ge=1, le=100)
+    """Frames taken from a clip, at equal intervals."""
+    replace_unclear: bool = True
+    """Replace a dark or blurred frame by a clear neighbour."""
+    overlay_regions: Regions = ()
+    """Where to remove burned-in text: left,top,width,height in pixels; several joined by ';'."""
+    find_overlays: bool = True
+    """Also remove marks that stay still while the clip moves."""
+    rows: int = Field(520, le=2048)
+    """Height after resizing."""
+    columns: int = Field(420, le=2048)
+    """Width after resizing."""
+    margin: int = Field(10, ge=0)
+    """Pixels then cut from each side."""
+    levels: int = Field(3, ge=1, le=6)
+    """Levels of the wavelet transform."""
+    grey_levels: int = Field(8, ge=2, le=256)
+    """Grey levels of the co-occurrence and run-length matrices."""
+    features: Annotated[FeatureCount | Literal["auto"], FIT_ONLY] = 15
+    """Image features to keep, or 'auto' to choose the count in inner folds."""
+    max_features: Annotated[FeatureCount, FIT_ONLY] = 50
+    """The largest count that 'auto' tries and the report's curve shows."""
+    bins: Annotated[int, Field(ge=2, le=100), FIT_ONLY] = 10
+    """Equal-count bins a feature in the chi-square test."""
+    priors: Annotated[Literal["equal", "empirical"], FIT_ONLY] = "equal"
+    """'equal', or 'empirical' to favour the classes that are commoner in training."""
+
+    @model_validator(mode="after")
+    def _leaves_room_for_the_levels(self) -> Self:
+        if min(self.rows, self.columns) - 2 * self.margin < 2 ** (self.levels + 2):
+            raise ValueError(f"{self.levels} levels need {2 ** (self.levels + 2)} pixels a side")
+        return self
+
+    def view(self, scan: Scan) -> View:
+        numbers, frames = choose_frames(
+            scan.frames, scan.frame_count, self.frames, replace_unclear=self.replace_unclear
+        )
+        if self.overlay_regions:
+            frames = overlays.remove_in_regions(frames, self.overlay_regions)
+        if self.find_overlays:
+            frames = overlays.remove_overlay(frames, overlays.find_overlay(frames))
+        return View(numbers, resize_and_crop(frames, self.rows, self.columns, self.margin))
+
+    def extract(self, view: View) -> NDArray[np.float32]:
+        return np.stack(
+            [
+                texture.subband_texture(frame, self.levels, grey_levels=self.grey_levels)
+                for frame in view.frames
+            ]
+        )
+
+    def feature_names(self) -> tuple[str, ...]:
+        return texture.subband_feature_names(self.levels)
+
+    def feature_family(self, name: str) -> str:
+        return texture.feature_family(name)
+
+    def estimator(self, seed: int) -> Estimator:
+        from pleura.learning.selected_lda import SelectedLda
+
+        return SelectedLda(
+            self.features,
+            max_features=self.max_features,
+            bins=self.bins,
+            priors=self.priors,
+            random_state=seed,
+        )

@@ -1,0 +1,87 @@
+"""Recipes by name, with settings as the user typed them."""
+
+import importlib
+import pkgutil
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from pleura.errors import UsageError
+from pleura.recipes.recipe import Recipe
+
+DEFAULT_RECIPE = "dtcwt-lda"
+_NOT_RECIPES = {"recipe", "registry"}
+
+
+def recipe_names() -> list[str]:
+    modules = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
+    return sorted(name.replace("_", "-") for name in modules - _NOT_RECIPES)
+
+
+def recipe_type(name: str) -> type[Recipe]:
+    if name not in recipe_names():
+        raise UsageError(f"There is no recipe {name!r}. Choose from: {', '.join(recipe_names())}.")
+    module = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
+    return next(
+        member
+        for member in vars(module).values()
+        if isinstance(member, type) and getattr(member, "name", None) == name
+    )
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, object]:
+    settings: dict[str, object] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"A setting is written key=value, not {assignment!r}.")
+        settings[key.strip().replace("-", "_")] = value.strip()
+    return settings
+
+
+def make_recipes(
+    requests: Sequence[str | Recipe], shared: Mapping[str, object] | None = None
+) -> dict[str, Recipe]:
+    """Recipes by title, from `name` or `name:key=value,key=value`.
+
+    Each takes those of the `shared` settings that it has, and its own win.
+    """
+    shared = shared or {}
+    recipes: dict[str, Recipe] = {}
+    known: set[str] = set()
+    for request in requests:
+        if isinstance(request, Recipe):
+            title, kind, own = request.name, type(request), request.model_dump(exclude_unset=True)
+        else:
+            name, _, text = request.partition(":")
+            title, kind = request, recipe_type(name.strip().lower())
+            own = parse_settings(re.split(r",(?=\s*[\w-]+=)", text) if text else [])
+        known |= set(kind.model_fields)
+        inherited = {key: value for key, value in shared.items() if key in kind.model_fields}
+        title = f"{title} ({len(recipes) + 1})" if title in recipes else title
+        recipes[title] = _validated(kind, inherited | own)
+    if unknown := set(shared) - known:
+        raise UsageError(
+            f"There is no setting {min(unknown)!r}. Choose from: {', '.join(sorted(known))}."
+        )
+    return recipes
+
+
+def make_recipe(request: str | Recipe | None, settings: Mapping[str, object] | None) -> Recipe:
+    (recipe,) = make_recipes([request or DEFAULT_RECIPE], settings).values()
+    return recipe
+
+
+def _validated(kind: type[Recipe], settings: Mapping[str, object]) -> Recipe:
+    try:
+        return kind.model_validate(settings)
+    except ValidationError as error:
+        reasons = "; ".join(
+            ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])
+            for problem in error.errors()
+        )
+        raise UsageError(
+            f"Wrong setting for {kind.name}: {reasons}. `pleura recipes` lists the settings."
+        ) from error
