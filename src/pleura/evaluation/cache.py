@@ -1,0 +1,72 @@
+"""Extracted arrays on disk, by file content, settings and code version."""
+
+import hashlib
+import json
+import os
+import zipfile
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.errors import PleuraError
+from pleura.outputs import written_whole
+from pleura.recipes.recipe import Recipe
+
+_EXTRACTING_FOLDERS = ("scans", "imaging", "features", "recipes")
+_EXTRACTING_LIBRARIES = ("av", "numba", "numpy", "pillow")
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """What a recipe took from one scan."""
+
+    numbers: list[int]
+    values: NDArray[np.float32]
+    """A row for each frame in `numbers`."""
+
+
+def cache_folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("PLEURA_CACHE_DIR") or platformdirs.user_cache_dir("pleura"))
+
+
+class Cache:
+    """One recipe's results. A damaged entry or a full disk costs time, never a run."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        identity = json.dumps([recipe.name, recipe.extraction_settings(), _code_version()])
+        self._folder = cache_folder() / hashlib.sha256(identity.encode()).hexdigest()[:24]
+
+    def load(self, digest: str) -> Extracted | None:
+        damaged = (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile)
+        with suppress(*damaged), self._path(digest).open("rb") as file, np.load(file) as stored:
+            return Extracted(stored["numbers"].tolist(), stored["values"])
+        return None
+
+    def store(self, digest: str, extracted: Extracted) -> None:
+        with suppress(OSError, PleuraError):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with written_whole(self._path(digest), force=True) as draft, draft.open("wb") as file:
+                np.savez(file, numbers=extracted.numbers, values=extracted.values)
+
+    def _path(self, digest: str) -> Path:
+        return self._folder / f"{digest}.npz"
+
+
+@cache
+def _code_version() -> str:
+    """A hash of the source itself, which no one can forget to raise."""
+    import cv2
+
+    versions = [cv2.__version__, *map(metadata.version, _EXTRACTING_LIBRARIES)]
+    code = hashlib.sha256(repr(versions).encode())
+    for folder in _EXTRACTING_FOLDERS:
+        for source in sorted((Path(__file__).parents[1] / folder).rglob("*.py")):
+            code.update(source.read_bytes())
+    return code.hexdigest()

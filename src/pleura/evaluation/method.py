@@ -1,0 +1,35 @@
+"""How a figure was measured, for reports and model cards."""
+
+import platform
+from importlib import metadata
+
+import numpy as np
+
+from pleura.evaluation.protocol import Scheme
+from pleura.evaluation.results import Evaluation
+from pleura.evaluation.splits import NEVER_TESTED
+from pleura.version import __version__
+
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "av", "pillow")
+
+
+def describe_test(evaluation: Evaluation) -> str:
+    roster = evaluation.roster
+    folds = len(np.unique(evaluation.folds[evaluation.folds != NEVER_TESTED]))
+    unit = "patient" if roster.units.max() == roster.patients.max() else "group of patients"
+    one_out = f"leaving out one {unit} at a time"
+    return {
+        Scheme.KFOLD: f"{folds}-fold cross-validation by {unit}",
+        Scheme.PATIENT: one_out,
+        Scheme.IMAGE: one_out,
+        Scheme.SOURCE: f"leaving out each of {folds} sources in turn",
+        Scheme.HOLDOUT: f"one hold-out split by {unit}",
+        Scheme.EXTERNAL: "an external test set",
+    }[evaluation.protocol.scheme]
+
+
+def software_versions() -> dict[str, str]:
+    import cv2
+
+    ours = {"pleura": __version__, "python": platform.python_version(), "opencv": cv2.__version__}
+    return ours | {name: metadata.version(name) for name in _LIBRARIES}

@@ -1,0 +1,54 @@
+"""The choices that define a test, apart from the data and the recipe."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pleura.errors import UsageError
+
+MIN_PATIENTS_A_CLASS = 3
+"""Independent tested patients that a class needs before it gets figures."""
+MAX_CLASSES = 50
+
+
+class Scheme(StrEnum):
+    KFOLD = "kfold"
+    PATIENT = "leave-one-patient-out"
+    SOURCE = "leave-one-source-out"
+    HOLDOUT = "holdout"
+    IMAGE = "leave-one-image-out"
+    EXTERNAL = "external"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    scheme: Scheme = Scheme.KFOLD
+    folds: int = 5
+    holdout: float = 0.25
+    """The share of each class's patients that `Scheme.HOLDOUT` tests."""
+    seed: int = 0
+    positive: str | None = None
+    """Of two classes, the one that sensitivity is about."""
+
+    def __post_init__(self) -> None:
+        if self.folds < 2:
+            raise UsageError(f"--folds must be 2 or more, not {self.folds}.")
+        if not 0 < self.holdout < 1:
+            raise UsageError(f"--holdout is a share between 0 and 1, not {self.holdout}.")
+        check_seed(self.seed)
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**32:
+        raise UsageError(f"--seed must lie between 0 and {2**32 - 1}, not {seed}.")
+
+
+def choose_scheme(name: str | None, *, has_test_set: bool) -> Scheme:
+    if has_test_set:
+        if name not in (None, Scheme.EXTERNAL):
+            raise UsageError("--test replaces cross-validation, so leave out --cv.")
+        return Scheme.EXTERNAL
+    choices = [scheme for scheme in Scheme if scheme != Scheme.EXTERNAL]
+    for scheme in choices:
+        if (name or Scheme.KFOLD).lower().replace("-", "") == scheme.replace("-", ""):
+            return scheme
+    raise UsageError(f"There is no --cv scheme {name!r}. Choose from: {', '.join(choices)}.")

@@ -1,0 +1,62 @@
+"""What an evaluation found."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.evaluation.metrics import Estimate, Metrics
+from pleura.evaluation.protocol import Protocol
+from pleura.evaluation.roster import Roster
+from pleura.evaluation.study import Failure
+from pleura.learning.samples import Codes
+from pleura.recipes.recipe import Recipe
+
+CLINICAL_ONLY = "clinical values only"
+
+
+@dataclass(frozen=True)
+class CountCurve:
+    """Held-out results by frame with 1, 2, ... image features."""
+
+    accuracy: NDArray[np.float64]
+    balanced_accuracy: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class RecipeResult:
+    title: str
+    recipe: Recipe
+    levels: dict[str, Metrics]
+    """By "frame", "scan" and "subject"."""
+    chosen: Counter[str]
+    """In how many folds each image feature was kept."""
+    curve: CountCurve | None
+    image_out: Metrics | None
+    """By frame, with the patient's other frames in training. It flatters."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`first` minus `second`, on the same folds."""
+
+    first: str
+    second: str
+    levels: dict[str, dict[str, Estimate]]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    protocol: Protocol
+    roster: Roster
+    folds: Codes
+    positive: int | None
+    clinical: tuple[str, ...]
+    results: list[RecipeResult]
+    baseline: dict[str, Metrics] | None
+    """The clinical columns alone, by scan and patient."""
+    differences: list[Difference]
+    skipped: list[Failure]
+    cautions: list[str]
+    """What a reader must know before trusting the figures. They name no file or patient."""

@@ -1,0 +1,82 @@
+"""Who is who: each scan's class, its patient, and the scans that must stay on its side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from pleura.cohorts.cohort import Entry
+from pleura.cohorts.spelling import folded
+from pleura.errors import CohortError, listing
+from pleura.learning.samples import Codes
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The arrays have a row for each entry."""
+
+    entries: Sequence[Entry]
+    classes: tuple[str, ...]
+    labels: Codes
+    patients: Codes
+    units: Codes
+    """Scans tied by a patient, a group or identical content share a unit. No split cuts one."""
+    external: NDArray[np.bool_]
+    """True for the scans of an external test set."""
+    copies: int
+    """Files whose content repeats another's."""
+
+    @classmethod
+    def build(
+        cls, entries: Sequence[Entry], digests: Sequence[str], external: Sequence[bool]
+    ) -> Self:
+        outside = np.array(external, bool)
+        training = {entry.label for entry, out in zip(entries, external, strict=True) if not out}
+        classes = tuple(sorted(training, key=folded))
+        codes = {folded(name): code for code, name in enumerate(classes)}
+        if unknown := {entry.label for entry in entries if folded(entry.label) not in codes}:
+            names = ", ".join(sorted(unknown))
+            raise CohortError(f"The test set has classes that the training data lacks: {names}.")
+        patients = text_codes([entry.subject for entry in entries])
+        units = _linked(patients, [[entry.group for entry in entries], digests])
+        shared = np.isin(units, units[~outside]) & outside
+        if shared.any():
+            raise CohortError(
+                listing(
+                    "These test scans share a patient id, a group or their very content with the "
+                    "training data. Remove them, or rename the ids if they are other patients:",
+                    [entries[index].place for index in np.flatnonzero(shared).tolist()],
+                )
+            )
+        labels = np.array([codes[folded(entry.label)] for entry in entries], np.intp)
+        return cls(
+            entries, classes, labels, patients, units, outside, len(digests) - len(set(digests))
+        )
+
+
+def text_codes(texts: Sequence[str]) -> Codes:
+    """A number for each text, whatever its letter case and the order of the rows."""
+    keys = [folded(text) for text in texts]
+    numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
+    return np.array([numbers[key] for key in keys], np.intp)
+
+
+def count_by_class(labels: Codes, owners: Codes, classes: int) -> Codes:
+    """How many distinct owners, such as patients, each class has."""
+    return np.bincount(np.unique(owners * classes + labels) % classes, minlength=classes)
+
+
+def _linked(patients: Codes, ties: Sequence[Sequence[str]]) -> Codes:
+    """Join the patients whose scans share any tie that is not empty."""
+    links = []
+    for tie in ties:
+        first: dict[str, int] = {}
+        pairs = zip(patients.tolist(), map(folded, tie), strict=True)
+        links += [(patient, first.setdefault(key, patient)) for patient, key in pairs if key]
+    size = patients.max() + 1
+    graph = coo_array((np.ones(len(links)), np.reshape(links, (-1, 2)).T), shape=(size, size))
+    return connected_components(graph, directed=False)[1][patients].astype(np.intp)
