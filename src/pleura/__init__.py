@@ -1,1 +1,59 @@
-"""Pleura."""
+"""Train and honestly evaluate lung-disease classifiers. For research; not a medical device."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pleura.errors import PleuraError
+from pleura.version import __version__
+
+if TYPE_CHECKING:
+    from pleura.api import evaluate, extract_features, train
+    from pleura.cohorts.cohort import Cohort
+    from pleura.cohorts.loading import load_cohort
+    from pleura.models.loading import load_model
+    from pleura.models.model import Model
+    from pleura.models.prediction import Prediction
+    from pleura.reports.result import Result
+    from pleura.scans.reader import read
+    from pleura.scans.scan import Scan
+
+__all__ = [
+    "Cohort",
+    "Model",
+    "PleuraError",
+    "Prediction",
+    "Result",
+    "Scan",
+    "__version__",
+    "evaluate",
+    "extract_features",
+    "load_cohort",
+    "load_model",
+    "read",
+    "train",
+]
+
+# Imported on first use, so that `pleura --help` and a prediction do not wait for scikit-learn.
+_HOMES = {
+    "Cohort": "cohorts.cohort",
+    "Model": "models.model",
+    "Prediction": "models.prediction",
+    "Result": "reports.result",
+    "Scan": "scans.scan",
+    "evaluate": "api",
+    "extract_features": "api",
+    "load_cohort": "cohorts.loading",
+    "load_model": "models.loading",
+    "read": "scans.reader",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pleura' has no attribute {name!r}")
+    return getattr(import_module(f"pleura.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from pleura.apps.command import main
+
+main()

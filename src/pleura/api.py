@@ -1,0 +1,98 @@
+"""Evaluating, training and extracting, as the command and Python users call them."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+from pleura.cohorts.cohort import Cohort
+from pleura.cohorts.loading import StrPath, load_cohort, load_inputs
+from pleura.errors import UsageError
+from pleura.evaluation.evaluator import evaluate_study
+from pleura.evaluation.protocol import Protocol, choose_scheme
+from pleura.evaluation.study import Study, prepare_study
+from pleura.models.model import Model
+from pleura.models.training import fit_model
+from pleura.recipes.recipe import Recipe
+from pleura.recipes.registry import DEFAULT_RECIPE, make_recipe, make_recipes
+from pleura.reports.result import Result
+from pleura.runner import Runner, RunOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class StudyOptions(RunOptions, total=False):
+    """The keywords of `evaluate` and `train`. Each is the command's option of the same name."""
+
+    cv: str | None
+    folds: int
+    holdout: float
+    test: Cohort | StrPath | None
+    positive: str | None
+    seed: int
+    skip_bad: bool
+
+
+def evaluate(
+    cohort: Cohort | StrPath,
+    recipe: str | Recipe | Sequence[str | Recipe] | None = None,
+    *,
+    settings: Mapping[str, object] | None = None,
+    **options: Unpack[StudyOptions],
+) -> Result:
+    """Test one recipe, or several on the same folds, on patients that it has not seen."""
+    requests = [recipe] if isinstance(recipe, str | Recipe) else recipe or [DEFAULT_RECIPE]
+    study, runner = _prepare(cohort, make_recipes(requests, settings), options)
+    return Result(evaluate_study(study, runner))
+
+
+def train(
+    cohort: Cohort | StrPath,
+    recipe: str | Recipe | None = None,
+    *,
+    settings: Mapping[str, object] | None = None,
+    **options: Unpack[StudyOptions],
+) -> Model:
+    """Evaluate a recipe, then fit it to the whole cohort. The model's card holds the figures."""
+    study, runner = _prepare(cohort, make_recipes([recipe or DEFAULT_RECIPE], settings), options)
+    return fit_model(study, evaluate_study(study, runner))
+
+
+def extract_features(
+    data: Cohort | StrPath | Sequence[StrPath],
+    recipe: str | Recipe | None = None,
+    *,
+    settings: Mapping[str, object] | None = None,
+    **run: Unpack[RunOptions],
+) -> "pd.DataFrame":
+    """A row a frame and a column a feature. A bad scan gets one row, with the reason."""
+    import pyarrow as pa
+
+    from pleura.reports.feature_table import feature_batches
+
+    cohort = data if isinstance(data, Cohort) else load_inputs(data, with_labels=True)
+    batches = feature_batches(make_recipe(recipe, settings), cohort, Runner(**run))
+    return pa.concat_tables(batches).to_pandas()
+
+
+def _prepare(
+    data: Cohort | StrPath, recipes: Mapping[str, Recipe], options: StudyOptions
+) -> tuple[Study, Runner]:
+    if unknown := options.keys() - StudyOptions.__optional_keys__:
+        raise UsageError(
+            f"There is no option {min(unknown)!r}. Columns are chosen in load_cohort, and a "
+            "recipe's settings in settings={...}."
+        )
+    test, skip_bad = options.get("test"), options.get("skip_bad", False)
+    runner = Runner(**_only(options, "jobs", "cache", "progress"))
+    protocol = Protocol(
+        scheme=choose_scheme(options.get("cv"), has_test_set=test is not None),
+        **_only(options, "folds", "holdout", "seed", "positive"),
+    )
+    cohort = data if isinstance(data, Cohort) else load_cohort(data, allow_missing_files=skip_bad)
+    if test is not None and not isinstance(test, Cohort):
+        test = load_cohort(test, clinical=cohort.clinical, allow_missing_files=skip_bad)
+    return prepare_study(cohort, test, recipes, protocol, runner, skip_bad=skip_bad), runner
+
+
+def _only(options: Mapping[str, object], *names: str) -> dict[str, Any]:
+    return {name: options[name] for name in names if name in options}

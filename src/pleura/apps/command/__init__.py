@@ -1,0 +1,54 @@
+"""The `pleura` command. Each subcommand imports what it needs when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from pleura.apps.command import demo, features, predict, recipes, study
+from pleura.apps.command.terminal import warn
+from pleura.errors import PleuraError, UsageError
+from pleura.version import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(demo.demo)
+app.command()(recipes.recipes)
+app.command()(features.features)
+app.command("evaluate", help="Test recipes on patients that they have not seen.")(study.study)
+app.command("train", help="Evaluate a recipe, then save it as a model with its report.")(
+    study.study
+)
+app.command()(predict.predict)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"pleura {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def pleura(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train a lung-disease classifier on your scans, and learn how it does on new patients.
+
+    For research only; not a medical device.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0 when done, 1 on failure and 2 on wrong usage."""
+    try:
+        app(arguments, prog_name="pleura")
+    except (PleuraError, OSError) as error:
+        warn(f"Error: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,41 @@
+"""`pleura features`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pleura.apps.command import options as shared
+from pleura.apps.command.terminal import warn
+
+
+def features(
+    inputs: shared.Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", help="FILE.csv or FILE.parquet.")],
+    recipe: shared.OneRecipe = None,
+    settings: shared.Settings = None,
+    subject: shared.Subject = None,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+) -> None:
+    """Write a recipe's features, a row a frame."""
+    from pleura.cohorts.loading import load_inputs
+    from pleura.cohorts.subjects import SubjectRule
+    from pleura.recipes.registry import make_recipe, parse_settings
+    from pleura.reports.feature_table import write_features
+    from pleura.runner import Runner
+
+    method = make_recipe(recipe, parse_settings(settings or []))
+    rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
+    cohort = load_inputs(inputs, rule=rule, with_labels=True)
+    failures = write_features(
+        method, cohort, Runner(jobs=jobs, cache=not no_cache), output, force=force
+    )
+    for failure in failures:
+        warn(str(failure))
+    warn(f"Wrote {output}")
+    raise typer.Exit(1 if failures else 0)

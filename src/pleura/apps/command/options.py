@@ -1,0 +1,54 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[
+    Path,
+    Argument(
+        help="A manifest (CSV, TSV, XLSX), a folder with manifest.csv, or one of class folders."
+    ),
+]
+Inputs = Annotated[list[str], Argument(help="Scans, folders or manifests.", metavar="PATH...")]
+OneRecipe = Annotated[
+    str | None, Option("--recipe", metavar="NAME", help="The method; see `pleura recipes`.")
+]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe's setting.")
+]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The column of diagnoses.")]
+Clinical = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Columns that the model uses beside the scans.")
+]
+Subject = Annotated[str | None, Option(metavar="COLUMN", help="The column of patient ids.")]
+SubjectPattern = Annotated[
+    str | None, Option(metavar="REGEX", help=r"Find the patient id in the file name: '(p\d+)_'.")
+]
+EachFile = Annotated[
+    bool, Option("--each-file-a-patient", help="State that no patient has more than one file.")
+]
+Scheme = Annotated[
+    str | None,
+    Option(
+        "--cv",
+        metavar="SCHEME",
+        help="kfold (the default), leave-one-patient-out, leave-one-source-out, holdout, or "
+        "leave-one-image-out (which flatters, and is shown beside the honest figure).",
+    ),
+]
+Folds = Annotated[int, Option(metavar="N", help="Folds, for kfold.")]
+Holdout = Annotated[float, Option(metavar="SHARE", help="Patients tested, for holdout.")]
+Test = Annotated[
+    Path | None, Option(metavar="DATA", help="An external test set, in place of cross-validation.")
+]
+Positive = Annotated[
+    str | None, Option(metavar="CLASS", help="Of two classes, the one that sensitivity is about.")
+]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out scans that cannot be used.")]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes all that is random.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="Threads.  [default: all cores]")]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached features.")]
+Force = Annotated[bool, Option("--force", help="Replace existing output.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]

@@ -1,0 +1,79 @@
+"""`pleura predict`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import pleura
+from pleura.apps.command import options as shared
+from pleura.apps.command.terminal import say, warn
+from pleura.errors import UsageError
+from pleura.outputs import check_free, written_whole
+
+if TYPE_CHECKING:
+    from pleura.models.prediction import Prediction
+
+
+def predict(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A .pleura file.")],
+    inputs: shared.Inputs,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="FILE.csv.")] = None,
+    subject: shared.Subject = None,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+    as_json: shared.Json = False,
+) -> None:
+    """Classify new scans with a model."""
+    from pleura.cohorts.loading import load_inputs
+    from pleura.cohorts.subjects import SubjectRule
+    from pleura.models.prediction import Status
+    from pleura.reports.tables import csv_lines
+
+    if output and output.suffix.lower() != ".csv":
+        raise UsageError(f"{output}: the name must end in .csv.")
+    check_free([output] if output else [], force=force)
+    model = pleura.load_model(model_file)
+    rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
+    cohort = load_inputs(inputs, clinical=model.clinical, rule=rule)
+    # Results that scroll past on the screen are their own progress bar.
+    on_screen = sys.stdout.isatty() and (as_json or not output)
+    answers = model.predict_each(cohort, jobs=jobs, cache=not no_cache, progress=not on_screen)
+    failed = []
+
+    def rows() -> Iterator[dict[str, str | float | None]]:
+        for answer in answers:
+            if answer.status == Status.ERROR:
+                failed.append(answer)
+            row = answer.row(model.classes)
+            if as_json or on_screen:
+                say(json.dumps(row) if as_json else in_words(answer))
+            yield row
+
+    if output:
+        with written_whole(output, force=force) as draft, draft.open("wb") as file:
+            file.writelines(line.encode() for line in csv_lines(rows()))
+        warn(f"Wrote {output}")
+    else:
+        for line in csv_lines(rows()):
+            if not (as_json or on_screen):
+                say(line.removesuffix("\n"))
+    for answer in [] if on_screen else failed:
+        warn(in_words(answer))
+    warn(model.card.notice)
+    raise typer.Exit(1 if failed else 0)
+
+
+def in_words(answer: "Prediction") -> str:
+    if answer.prediction is None:
+        return f"{answer.path}: {answer.status}: {answer.reason}"
+    likeliest_first = sorted(answer.probabilities.items(), key=lambda item: -item[1])
+    chances = ", ".join(f"{name} {chance:.0%}" for name, chance in likeliest_first[:3])
+    return f"{answer.path}: {answer.prediction} ({chances}) {answer.reason}".rstrip()

@@ -1,0 +1,96 @@
+"""`pleura evaluate` and `pleura train`, which differ only in what they write."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pleura
+from pleura.apps.command import options as shared
+from pleura.apps.command.terminal import say, warn
+from pleura.errors import UsageError
+from pleura.outputs import check_free, write_files
+
+MODEL_SUFFIX = ".pleura"
+
+
+def study(
+    context: typer.Context,
+    data: shared.Data,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", help="For evaluate, a folder. For train, the model: NAME.pleura."
+        ),
+    ],
+    recipe: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:KEY=VALUE,...]",
+            help="The method; see `pleura recipes`. Repeat it in evaluate to compare several.",
+        ),
+    ] = None,
+    settings: shared.Settings = None,
+    label: shared.Label = None,
+    clinical: shared.Clinical = None,
+    subject: shared.Subject = None,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    cv: shared.Scheme = None,
+    folds: shared.Folds = 5,
+    holdout: shared.Holdout = 0.25,
+    test: shared.Test = None,
+    positive: shared.Positive = None,
+    skip_bad: shared.SkipBad = False,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+    as_json: shared.Json = False,
+) -> None:
+    from pleura.recipes.registry import parse_settings
+    from pleura.reports.result import FILE_NAMES
+
+    training = context.info_name == "train"
+    if training and output.suffix.lower() != MODEL_SUFFIX:
+        raise UsageError(f"{output}: a model's name ends in {MODEL_SUFFIX}.")
+    if training and recipe and len(recipe) > 1:
+        raise UsageError("A model has one recipe. Compare several with `pleura evaluate`.")
+    written = (
+        [output, output.with_suffix(".html")] if training else [output / n for n in FILE_NAMES]
+    )
+    check_free(written, force=force)
+
+    reading: dict[str, Any] = {
+        "label": label,
+        "subject": subject,
+        "subject_pattern": subject_pattern,
+        "each_file_a_patient": each_file_a_patient,
+        "allow_missing_files": skip_bad,
+    }
+    cohort = pleura.load_cohort(data, clinical=",".join(clinical or []), **reading)
+    options: dict[str, Any] = {
+        "settings": parse_settings(settings or []),
+        "test": test and pleura.load_cohort(test, clinical=cohort.clinical, **reading),
+        "cv": cv,
+        "folds": folds,
+        "holdout": holdout,
+        "positive": positive,
+        "skip_bad": skip_bad,
+        "seed": seed,
+        "jobs": jobs,
+        "cache": not no_cache,
+    }
+    if training:
+        model = pleura.train(cohort, recipe[0] if recipe else None, **options)
+        result = pleura.Result.of(model)
+        contents = [model.to_bytes(), result.html.encode()]
+        write_files(dict(zip(written, contents, strict=True)), force=force)
+    else:
+        result = pleura.evaluate(cohort, recipe, **options)
+        result.save(output, force=force)
+    for entry, error in result.evaluation.skipped:
+        warn(f"Left out {entry.place}: {error.reason}")
+    say(json.dumps(result.metrics) if as_json else repr(result))
+    warn(f"Wrote {', '.join(map(str, written))}")

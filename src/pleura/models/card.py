@@ -1,0 +1,33 @@
+"""What a model says about itself. Totals only: no file, patient or pixel."""
+
+from pydantic import BaseModel, ConfigDict
+
+NOTICE = "For research only. Pleura is not a medical device, and its output is not a diagnosis."
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class ClassCount(_Part):
+    patients: int
+    scans: int
+
+
+class Figure(_Part):
+    value: float
+    low: float
+    high: float
+
+
+class Card(_Part):
+    notice: str = NOTICE
+    created: str
+    """The day of training, as YYYY-MM-DD."""
+    versions: dict[str, str]
+    training: dict[str, ClassCount]
+    testing: str
+    """How the figures were measured."""
+    figures: dict[str, dict[str, Figure]]
+    """By level, then by metric, on patients held out from training."""
+    cautions: tuple[str, ...]

@@ -1,0 +1,70 @@
+"""Opening a model file, trusting nothing in it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from pleura.cohorts.cohort import ClinicalKind
+from pleura.errors import ModelFileError
+from pleura.learning.samples import Samples
+from pleura.models.archive import damaged, unpack
+from pleura.models.card import Card
+from pleura.models.model import Model
+from pleura.recipes.registry import recipe_names, recipe_type
+
+
+class _Document(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    recipe: str
+    settings: dict[str, Any]
+    classes: tuple[str, ...]
+    clinical: dict[str, ClinicalKind]
+    card: Card
+    predictor: dict[str, Any]
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Open a `.pleura` file. This runs no code from it."""
+    path = Path(path)
+    try:
+        document = _Document.model_validate(unpack(path))
+        if document.recipe not in recipe_names():
+            raise _from_a_newer_pleura(path, f"the recipe {document.recipe!r}")
+        kind = recipe_type(document.recipe)
+        recipe = kind.model_validate(document.settings)
+        predictor = kind.predictor_type.model_validate(document.predictor)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            raise _from_a_newer_pleura(path, f"the field {field!r}") from error
+        raise damaged(path, f"{field}: {problem['msg']}") from error
+    model = Model(recipe, document.classes, document.clinical, document.card, predictor)
+    if not _parts_fit_together(model):
+        raise damaged(path, "its parts do not fit together")
+    return model
+
+
+def _parts_fit_together(model: Model) -> bool:
+    """Try it on a blank row, so that a bad file fails now and not on a patient's scan."""
+    blank = np.zeros((1, len(model.recipe.feature_names())), np.float32)
+    try:
+        with np.errstate(all="ignore"):
+            trial = model.predictor.probabilities(Samples.of_scans([blank], [{}], model.clinical))
+    except (ValueError, TypeError, LookupError):
+        return False
+    distinct = len(set(model.classes))
+    return trial.shape == (1, distinct) == (1, len(model.classes)) and bool(
+        np.isfinite(trial).all()
+    )
+
+
+def _from_a_newer_pleura(path: Path, what: str) -> ModelFileError:
+    return ModelFileError(
+        f"{path} uses {what[:100]}, which this Pleura does not know. It is damaged or from a "
+        "newer Pleura: upgrade Pleura to open it."
+    )

@@ -1,0 +1,34 @@
+"""The report: one HTML page that needs no other file."""
+
+from datetime import date
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pleura.evaluation.method import describe_test, software_versions
+from pleura.evaluation.resampling import RESAMPLES
+from pleura.evaluation.results import Evaluation
+from pleura.models.card import NOTICE
+from pleura.reports import plots, sections, wording
+from pleura.reports.tables import encodable
+
+
+def render_report(evaluation: Evaluation) -> str:
+    environment = Environment(
+        loader=PackageLoader("pleura.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"plots": plots, "sections": sections, "wording": wording}
+    page = environment.get_template("report.html").render(
+        evaluation=evaluation,
+        roster=evaluation.roster,
+        classes=evaluation.roster.classes,
+        testing=describe_test(evaluation),
+        resamples=RESAMPLES,
+        versions=software_versions(),
+        today=date.today().isoformat(),
+        notice=NOTICE,
+    )
+    return encodable(page)

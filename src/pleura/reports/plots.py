@@ -1,0 +1,98 @@
+"""The report's pictures, each as an address that holds the picture itself."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from typing import Concatenate, ParamSpec
+
+import cv2
+import matplotlib
+import numpy as np
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+from sklearn.metrics import roc_curve
+
+from pleura.evaluation.metrics import Metrics
+from pleura.evaluation.results import CountCurve
+from pleura.imaging.resizing import resize
+
+Arguments = ParamSpec("Arguments")
+
+# Too small for burned-in text to be read.
+THUMBNAIL_SIDE = 96
+# Okabe and Ito's colours, with dashes too, so that lines differ without colour.
+_LINES = cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333"]) + cycler(
+    linestyle=["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2))]
+)
+
+
+@contextmanager
+def _style() -> Iterator[None]:
+    settings = {
+        "axes.prop_cycle": _LINES,
+        "axes.spines.right": False,
+        "axes.spines.top": False,
+        "legend.frameon": False,
+        "font.size": 9,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "pleura",
+        "text.parse_math": False,  # A class name may hold a $.
+    }
+    with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings(
+            "ignore", "Glyph"
+        )  # The browser draws the text, with its own fonts.
+        yield
+
+
+def plot(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, str]:
+    """Turn a function that draws on axes into one that returns the picture."""
+
+    @wraps(draw)
+    def picture(*args: Arguments.args, **kwargs: Arguments.kwargs) -> str:
+        svg = io.BytesIO()
+        with _style():
+            figure = Figure(figsize=(4.6, 3.6))
+            draw(figure.add_axes((0.13, 0.13, 0.84, 0.83)), *args, **kwargs)
+            figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        return _address("svg+xml", svg.getvalue())
+
+    return picture
+
+
+@plot
+def roc_plot(axes: Axes, metrics: Metrics, classes: Sequence[str], positive: int | None) -> None:
+    scores, lines, names = metrics.scores, [], []
+    for code in metrics.by_class if positive is None else [positive]:
+        false_alarms, found, _ = roc_curve(scores.labels == code, scores.probabilities[:, code])
+        lines += axes.plot(false_alarms, found)
+        names.append(f"{classes[code][:30]} (AUC {metrics.by_class[code]['auc'].value:.2f})")
+    axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle="-", linewidth=0.8, zorder=0)
+    axes.set(xlabel="False alarms (1 - specificity)", ylabel="Cases found (sensitivity)")
+    axes.legend(lines, names, loc="lower right")
+
+
+@plot
+def count_plot(axes: Axes, curve: CountCurve) -> None:
+    counts = np.arange(1, len(curve.accuracy) + 1)
+    axes.plot(counts, curve.accuracy, label="Accuracy")
+    axes.plot(counts, curve.balanced_accuracy, label="Balanced accuracy")
+    axes.set(xlabel="Image features kept", ylabel="Frames right, on new patients", ylim=(0, 1.02))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(loc="lower right")
+
+
+def thumbnail(frame: NDArray[np.float32]) -> str:
+    rows, columns = (max(1, side * THUMBNAIL_SIDE // max(frame.shape)) for side in frame.shape)
+    grey = (resize(frame, rows, columns).clip(0, 1) * 255).round().astype(np.uint8)
+    return _address("png", cv2.imencode(".png", grey)[1].tobytes())
+
+
+def _address(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

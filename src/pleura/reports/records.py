@@ -1,0 +1,96 @@
+"""An evaluation as plain data: the content of metrics.json and predictions.csv."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from pleura.evaluation.method import describe_test, software_versions
+from pleura.evaluation.metrics import METRICS, Estimate, Metrics
+from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS, Scheme
+from pleura.evaluation.results import Evaluation, RecipeResult
+from pleura.models.prediction import likeliest, unanswered
+
+TOO_FEW = f"too few patients: a figure needs {MIN_PATIENTS_A_CLASS} independent ones a class"
+
+
+def metrics_record(evaluation: Evaluation) -> dict[str, Any]:
+    """One recipe's figures stand at the top level; several stand under `recipes`."""
+    classes, protocol = evaluation.roster.classes, evaluation.protocol
+    recipes = {result.title: _recipe_record(result, classes) for result in evaluation.results}
+    record: dict[str, Any] = {"recipes": recipes} if len(recipes) > 1 else recipes.popitem()[1]
+    if evaluation.baseline:
+        record["clinical_only"] = {
+            level: _level_record(metrics, classes) for level, metrics in evaluation.baseline.items()
+        }
+    record["differences"] = [
+        {"first": difference.first, "second": difference.second}
+        | {level: _figures(figures) for level, figures in difference.levels.items()}
+        for difference in evaluation.differences
+    ]
+    return record | {
+        "classes": list(classes),
+        "positive": None if evaluation.positive is None else classes[evaluation.positive],
+        "clinical": list(evaluation.clinical),
+        "scheme": (Scheme.PATIENT if protocol.scheme == Scheme.IMAGE else protocol.scheme).value,
+        "testing": describe_test(evaluation),
+        "seed": protocol.seed,
+        "cautions": evaluation.cautions,
+        "versions": software_versions(),
+    }
+
+
+def prediction_rows(evaluation: Evaluation) -> Iterator[dict[str, object]]:
+    """Each tested or skipped scan in input order, with its label and fold, recipe by recipe."""
+    roster = evaluation.roster
+    for result in evaluation.results:
+        scores = result.levels["scan"].scores
+        rows = []
+        for scan, probabilities in zip(scores.scans, scores.probabilities, strict=True):
+            entry, fold = roster.entries[scan], int(evaluation.folds[scan]) + 1
+            answer = likeliest(roster.classes, probabilities, entry)
+            rows.append((entry, answer, roster.classes[roster.labels[scan]], fold or None))
+        if evaluation.skipped:
+            rows += [
+                (bad, unanswered(bad, error), bad.label, None) for bad, error in evaluation.skipped
+            ]
+            rows.sort(key=lambda row: (row[0].row or 0, row[0].path))
+        for _, answer, label, fold_number in rows:
+            about = {"label": label, "fold": fold_number, "recipe": result.title}
+            yield {**answer.row(roster.classes), **about}
+
+
+def _recipe_record(result: RecipeResult, classes: Sequence[str]) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        level: _level_record(metrics, classes) for level, metrics in result.levels.items()
+    }
+    if result.image_out:
+        record["leave_one_image_out"] = {
+            "caution": "Each patient is on both sides of this split. For reproduction only.",
+            "frame": _level_record(result.image_out, classes),
+        }
+    if result.curve:
+        record["by_feature_count"] = {
+            name: row.tolist() for name, row in vars(result.curve).items()
+        }
+    return record | {
+        "recipe": result.recipe.name,
+        "settings": result.recipe.model_dump(mode="json"),
+        "chosen_features": dict(result.chosen.most_common()),
+    }
+
+
+def _level_record(metrics: Metrics, classes: Sequence[str]) -> dict[str, Any]:
+    unmeasured = {"value": None, "low": None, "high": None, "message": TOO_FEW}
+    return {
+        **(_figures(metrics.overall) or dict.fromkeys(METRICS, unmeasured)),
+        "count": len(metrics.scores.labels),
+        "confusion": metrics.confusion.tolist(),
+        "by_class": {
+            name: _figures(metrics.by_class.get(code, {})) or {"message": TOO_FEW}
+            for code, name in enumerate(classes)
+        },
+    }
+
+
+def _figures(figures: Mapping[str, Estimate]) -> dict[str, dict[str, float]]:
+    return {name: asdict(figure) for name, figure in figures.items()}

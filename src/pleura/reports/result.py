@@ -1,0 +1,75 @@
+"""What `pleura.evaluate` returns."""
+
+import html
+import json
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pleura.errors import UsageError
+from pleura.evaluation.results import Evaluation
+from pleura.models.model import Model
+from pleura.outputs import write_files
+from pleura.reports.records import metrics_record, prediction_rows
+from pleura.reports.tables import csv_lines
+from pleura.reports.wording import summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FILE_NAMES = ("report.html", "predictions.csv", "metrics.json")
+
+
+class Result:
+    """An evaluation as text, data and a page. It shows itself in a notebook."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation = evaluation
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """The evaluation that `pleura.train` ran for this model."""
+        if model.evaluation is None:
+            raise UsageError(
+                "A model file keeps only the totals of its evaluation: see model.card."
+            )
+        return cls(model.evaluation)
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """The content of metrics.json."""
+        return metrics_record(self.evaluation)
+
+    @cached_property
+    def predictions(self) -> "pd.DataFrame":
+        """The content of predictions.csv: each scan's answer from a fold that never saw it."""
+        import pandas as pd
+
+        return pd.DataFrame(prediction_rows(self.evaluation))
+
+    @cached_property
+    def html(self) -> str:
+        """The content of report.html."""
+        from pleura.reports.page import render_report
+
+        return render_report(self.evaluation)
+
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+        contents = (
+            self.html,
+            "".join(csv_lines(prediction_rows(self.evaluation))),
+            json.dumps(self.metrics, indent=1, allow_nan=False) + "\n",
+        )
+        files = zip(FILE_NAMES, contents, strict=True)
+        write_files({Path(folder, name): text.encode() for name, text in files}, force=force)
+
+    def __repr__(self) -> str:
+        return summary(self.evaluation)
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles out of the notebook.
+        return (
+            '<iframe title="Pleura report" sandbox style="width:100%;height:48rem;border:0" '
+            f'srcdoc="{html.escape(self.html)}"></iframe>'
+        )

@@ -1,0 +1,82 @@
+"""Figures in words that a clinician would use."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pleura.evaluation.method import describe_test
+from pleura.evaluation.metrics import Estimate
+from pleura.evaluation.results import Difference, Evaluation, RecipeResult
+
+LEVEL_NAMES = {"frame": "frame", "scan": "scan", "subject": "patient"}
+METRIC_NAMES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "f1": "F1",
+    "auc": "AUC",
+}
+
+
+def with_interval(figure: Estimate, style: str = ".2f") -> str:
+    return f"{figure.value:{style}} ({figure.low:{style}} to {figure.high:{style}})"
+
+
+def headline(evaluation: Evaluation, result: RecipeResult) -> str:
+    """The result in a sentence, and whether it beats guessing."""
+    scans = result.levels["scan"]
+    figure, chance = scans.overall["balanced_accuracy"], 1 / len(scans.by_class)
+    patients = len(np.unique(evaluation.roster.patients[scans.scores.scans]))
+    verdict = "" if figure.low > chance else " This is not clearly better than guessing."
+    return (
+        f"On {patients} patients that it had not seen, {result.title} got {figure.value:.0%} of "
+        f"scans right when every class counts equally (95% interval {figure.low:.0%} to "
+        f"{figure.high:.0%}), where guessing gets {chance:.0%}.{verdict}"
+    )
+
+
+def comparison(difference: Difference) -> str:
+    gap = difference.levels["scan"]["balanced_accuracy"]
+    verdict = (
+        "better than" if gap.low > 0 else "worse than" if gap.high < 0 else "not clearly unlike"
+    )
+    return (
+        f"{difference.first} is {verdict} {difference.second}: balanced accuracy by scan differs "
+        f"by {with_interval(gap, '+.2f')}."
+    )
+
+
+def image_out_caution(result: RecipeResult) -> str:
+    if result.image_out is None:
+        return ""
+    flattered, honest = result.image_out.overall, result.levels["frame"].overall
+    return (
+        f"Leaving out one image at a time gives frame accuracy {flattered['accuracy'].value:.1%}, "
+        "but the model has then seen the same patient's other frames. On new patients it is "
+        f"{honest['accuracy'].value:.1%}."
+    )
+
+
+def summary(evaluation: Evaluation) -> str:
+    return "\n".join(_summary_lines(evaluation))
+
+
+def _summary_lines(evaluation: Evaluation) -> Iterator[str]:
+    shown = ("accuracy", "balanced_accuracy", "auc")
+    for result in evaluation.results:
+        yield headline(evaluation, result)
+        yield ""
+        yield "".join(f"{text:<22}" for text in ["", *(METRIC_NAMES[name] for name in shown)])[
+            10:
+        ].rstrip()
+        for level, metrics in result.levels.items():
+            cells = [with_interval(metrics.overall[name]) for name in shown if metrics.overall]
+            yield f"{'By ' + LEVEL_NAMES[level]:<12}" + ("   ".join(cells) or "too few patients")
+        yield ""
+        if result.image_out:
+            yield image_out_caution(result)
+    yield f"Tested by {describe_test(evaluation)}."
+    yield from map(comparison, evaluation.differences)
+    yield from (f"Note: {caution}" for caution in evaluation.cautions)
