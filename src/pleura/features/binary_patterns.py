@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pleura.features.checks import as_mask
 from pleura.features.compilation import kernel
-from pleura.features.tally import BANKS, new_counters, tallied, tally
+from pleura.features.tally import BANKS, merge_banks, new_counters, tally
 from pleura.imaging.dtcwt.checks import as_image
 
 BINARY_PATTERNS = (*(f"uniform_{bright}" for bright in range(9)), "nonuniform")
@@ -47,7 +47,7 @@ def describe_patterns(
 ) -> None:
     """The kernel of `binary_pattern_shares`."""
     counters = new_counters((_OUTSIDE + 1) * BANKS)
-    codes = np.empty(max(image.shape[1] - 2, 0), np.uint16)
+    codes = np.empty(max(image.shape[1] - 2, 0), np.uint32)
     for row in range(image.shape[0] - 2):
         for column in range(codes.size):
             centre, bits, inside = image[row + 1, column + 1], 0, True
@@ -58,10 +58,9 @@ def describe_patterns(
                     inside &= mask[down, right] & mask[row + 1, column + 1]
             codes[column] = bits if inside else _OUTSIDE
         tally(codes, counters)
-    counts, pixels = new_counters(_PATTERN_COUNT), 0
+    by_bits, by_pattern, pixels = merge_banks(counters), new_counters(shares.size), 0
     for bits in range(_OUTSIDE):
-        count = tallied(counters, bits)
-        counts[_PATTERN_OF_BITS[bits]] += count
-        pixels += count
-    for pattern in range(_PATTERN_COUNT):
-        shares[pattern] = counts[pattern] / max(pixels, 1)
+        by_pattern[_PATTERN_OF_BITS[bits]] += by_bits[bits]
+        pixels += by_bits[bits]
+    for pattern in range(shares.size):
+        shares[pattern] = by_pattern[pattern] / max(pixels, 1)

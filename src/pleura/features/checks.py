@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pleura.imaging.dtcwt.checks import KERNEL_LAYOUT
+
 MOST_GREY_LEVELS = 256
 
 
@@ -18,7 +20,7 @@ def as_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> NDArray[np.bool_]
     """True wherever `mask` is not zero."""
     if mask is None:
         return None
-    inside = np.require(np.asarray(mask), np.bool_, "CAW")
+    inside = np.require(np.asarray(mask), np.bool_, KERNEL_LAYOUT)
     if inside.shape != shape:
         raise ValueError(f"The mask has shape {inside.shape}, but the image has {shape}.")
     return inside
@@ -43,7 +45,7 @@ def as_quantised(
             f"Grey levels must be 1 to {grey_levels}, or 0 outside the region, but they run from "
             f"{pixels.min()} to {pixels.max()}. Call quantise with the same grey_levels."
         )
-    return np.require(pixels, np.uint16, "CAW")
+    return np.require(pixels, np.uint16, KERNEL_LAYOUT)
 
 
 def as_counts(matrices: ArrayLike) -> NDArray[np.int64]:
@@ -54,4 +56,4 @@ def as_counts(matrices: ArrayLike) -> NDArray[np.int64]:
             "Expected a 3-D stack of matrices of counts, none negative, "
             f"not {counts.dtype} of shape {counts.shape}."
         )
-    return np.require(counts, np.int64, "CAW")
+    return np.require(counts, np.int64, KERNEL_LAYOUT)

@@ -21,8 +21,8 @@ def kernel(function: Callable[Parameters, Result]) -> Callable[Parameters, Resul
 
 
 def reduction_kernel(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """A kernel over finite values that may reorder its sums, which lets it use vectors."""
-    return _compile(function, fastmath={"reassoc", "nnan", "nsz"})
+    """A kernel that may reorder its sums, which lets it use vectors."""
+    return _compile(function, fastmath={"reassoc", "contract"})
 
 
 def _compile(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pleura.features.checks import as_counts, as_quantised
 from pleura.features.compilation import kernel
-from pleura.features.tally import BANKS, new_counters, tallied, tally
+from pleura.features.tally import BANKS, merge_banks, new_counters, tally
 
 COOCCURRENCE_FEATURES = (
     "contrast",
@@ -71,7 +71,11 @@ def cooccurrence_features(matrices: ArrayLike) -> NDArray[np.float32]:
 def count_pairs(
     quantised: NDArray[np.uint16], grey_levels: int, offsets: NDArray[np.int64]
 ) -> NDArray[np.int64]:
-    """The kernel of `cooccurrence_matrices`."""
+    """The kernel of `cooccurrence_matrices`.
+
+    With few levels, one code holds a pixel, its neighbour one offset ahead and its neighbour
+    another offset behind. One increment then counts both offsets, and their sum as well.
+    """
     matrices = np.empty((len(offsets), grey_levels, grey_levels), np.int64)
     row_margin = column_margin = 0
     for index in range(len(offsets)):
@@ -79,20 +83,32 @@ def count_pairs(
         column_margin = max(column_margin, abs(offsets[index, 1]))
     # With zeros between the rows, each offset is one shift along a flat array.
     stride = quantised.shape[1] + column_margin
-    start, length = row_margin * stride + column_margin, quantised.shape[0] * stride
-    padded = _pad(quantised, start, stride)
-    pixels = padded[start : start + length]
-    # With few levels, a pixel and two neighbours fit one code: half as many increments.
-    together = 2 if grey_levels <= _MOST_LEVELS_FOR_TRIPLES else 1
-    for first in range(0, len(offsets), together):
-        second = min(first + together, len(offsets)) - 1
-        near = padded[start + offsets[first, 0] * stride + offsets[first, 1] :]
-        far = padded[start + offsets[second, 0] * stride + offsets[second, 1] :]
-        far_symbols = grey_levels + 1 if second > first else 1
-        counters = _count_triples(pixels, near, far, grey_levels + 1, far_symbols)
-        _sum_out(counters, far_symbols, 1, far_symbols, matrices[first])
-        if second > first:
-            _sum_out(counters, 1, far_symbols, far_symbols, matrices[second])
+    margin = row_margin * stride + column_margin
+    padded = _pad(quantised, 2 * margin, stride)
+    pixels = padded[margin : padded.size - margin]
+    symbols = grey_levels + 1
+    counted = new_counters(len(offsets))
+    for first in range(len(offsets)):
+        if counted[first]:
+            continue
+        triple = grey_levels <= _MOST_LEVELS_FOR_TRIPLES and first + 1 < len(offsets)
+        second, behind_symbols = (first + 1, symbols) if triple else (first, 1)
+        forwards = offsets[first, 0] * stride + offsets[first, 1]
+        backwards = offsets[second, 0] * stride + offsets[second, 1]
+        ahead, behind = padded[margin + forwards :], padded[margin - backwards :]
+        counts = _count_triples(pixels, ahead, behind, symbols, behind_symbols)
+        for index in range(first, len(offsets)):
+            shift = offsets[index, 0] * stride + offsets[index, 1]
+            if shift == forwards:
+                steps = (symbols * behind_symbols, behind_symbols, 1)
+            elif triple and shift == backwards:
+                steps = (symbols * symbols, 1, symbols)
+            elif triple and shift == forwards + backwards:
+                steps = (symbols, 1, symbols * symbols)
+            else:
+                continue
+            _sum_out(counts, steps, behind_symbols, matrices[index])
+            counted[index] = 1
     return matrices
 
 
@@ -111,40 +127,43 @@ def _pad(quantised: NDArray[np.uint16], margin: int, stride: int) -> NDArray[np.
 @kernel
 def _count_triples(
     pixels: NDArray[np.uint16],
-    near: NDArray[np.uint16],
-    far: NDArray[np.uint16],
+    ahead: NDArray[np.uint16],
+    behind: NDArray[np.uint16],
     symbols: int,
-    far_symbols: int,
+    behind_symbols: int,
 ) -> NDArray[np.uint32]:
-    """Counters by (pixel, near, far). One far symbol leaves the far neighbour out."""
-    counters = new_counters(symbols * symbols * far_symbols * BANKS)
+    """Counts by (pixel, ahead, behind), flattened. One symbol for behind leaves it out."""
+    counters = new_counters(symbols * symbols * behind_symbols * BANKS)
     codes = np.empty(_CHUNK, np.uint32)
-    far_weight = far_symbols > 1
+    # Codes are exact in float32, where the compiler keeps them narrow; integers widen to 64 bits.
+    pixel_step, ahead_step = np.float32(symbols * behind_symbols), np.float32(behind_symbols)
+    behind_step = np.float32(behind_symbols > 1)
     for start in range(0, pixels.size, _CHUNK):
-        own, nearer, further = pixels[start : start + _CHUNK], near[start:], far[start:]
+        own, front, back = pixels[start : start + _CHUNK], ahead[start:], behind[start:]
         for index in range(own.size):
-            pair = own[index] * symbols + nearer[index]
-            codes[index] = pair * far_symbols + further[index] * far_weight
+            pair = np.float32(own[index]) * pixel_step + np.float32(front[index]) * ahead_step
+            codes[index] = np.int32(pair + np.float32(back[index]) * behind_step)
         tally(codes[: own.size], counters)
-    return counters
+    return merge_banks(counters)
 
 
 @kernel
 def _sum_out(
-    counters: NDArray[np.uint32],
-    kept_step: int,
-    summed_step: int,
+    counts: NDArray[np.uint32],
+    steps: tuple[int, int, int],
     summed_symbols: int,
     matrix: NDArray[np.int64],
 ) -> None:
-    """The symmetric matrix of one neighbour, summed over the other and without symbol 0."""
-    pixel_step = (len(matrix) + 1) * summed_symbols
+    """The symmetric matrix of two axes of the counts, without symbol 0, summed over the third."""
+    row_step, column_step, summed_step = steps
     for level in range(1, len(matrix) + 1):
         for other in range(1, level + 1):
             total = 0
-            for summed in range(0, summed_symbols * summed_step, summed_step):
-                total += tallied(counters, level * pixel_step + other * kept_step + summed)
-                total += tallied(counters, other * pixel_step + level * kept_step + summed)
+            there = counts[level * row_step + other * column_step :]
+            back = counts[other * row_step + level * column_step :]
+            for summed in range(summed_symbols):
+                position = np.uint64(summed * summed_step)
+                total += there[position] + back[position]
             matrix[level - 1, other - 1] = matrix[other - 1, level - 1] = total
 
 

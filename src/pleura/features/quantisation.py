@@ -4,8 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pleura.features.checks import as_mask, check_grey_levels
-from pleura.features.compilation import kernel, reduction_kernel
+from pleura.features.compilation import kernel
 from pleura.imaging.dtcwt.checks import LARGEST_VALUE, as_image
+
+_LEAST_KEY, _GREATEST_KEY = np.int32(-(2**31)), np.int32(2**31 - 1)
 
 
 def quantise(
@@ -34,20 +36,28 @@ def quantise(
     return assign_levels(pixels, inside, float(lowest), float(highest), int(grey_levels))
 
 
-@reduction_kernel
+@kernel
 def find_range(image: NDArray[np.float32], mask: NDArray[np.bool_] | None) -> tuple[float, float]:
     """The least and greatest value in the region; zeros if it is empty."""
-    beyond = np.float32(1e30)
-    lowest, highest = beyond, -beyond
-    for row in range(image.shape[0]):
-        for column in range(image.shape[1]):
-            value = image[row, column]
-            inside = True if mask is None else mask[row, column]
-            lowest = min(lowest, value if inside else beyond)
-            highest = max(highest, value if inside else -beyond)
+    # The compiler vectorises the extremes of integers, but not those of floats.
+    lowest, highest = _GREATEST_KEY, _LEAST_KEY
+    for index in range(image.size):
+        key = _flip_negative(np.float32(image.flat[index]).view(np.int32))
+        inside = True if mask is None else mask.flat[index]
+        lowest = min(lowest, key if inside else _GREATEST_KEY)
+        highest = max(highest, key if inside else _LEAST_KEY)
     if lowest > highest:
         return 0.0, 0.0
-    return np.float64(lowest), np.float64(highest)
+    return (
+        np.float64(np.int32(_flip_negative(lowest)).view(np.float32)),
+        np.float64(np.int32(_flip_negative(highest)).view(np.float32)),
+    )
+
+
+@kernel
+def _flip_negative(bits: np.int32) -> np.int32:
+    """Make the bits of a float32 sort as its value does, or undo that."""
+    return np.int32(bits ^ ((bits >> 31) & _GREATEST_KEY))
 
 
 @kernel
@@ -64,12 +74,11 @@ def assign_levels(
     span = np.float32(highest) - origin
     span = span if span > 0 else np.float32(1)
     bottom, top = np.float32(0), np.float32(grey_levels - 1)
-    for row in range(image.shape[0]):
-        for column in range(image.shape[1]):
-            # Dividing last keeps whole-number intensities exact at the edges between levels.
-            position = (image[row, column] - origin) * count / span
-            position = position if position < top else top
-            position = position if position > bottom else bottom
-            inside = True if mask is None else mask[row, column]
-            quantised[row, column] = np.int32(position) + 1 if inside else 0
+    for index in range(image.size):
+        # Dividing last keeps whole-number intensities exact at the edges between levels.
+        position = (image.flat[index] - origin) * count / span
+        position = position if position < top else top
+        position = position if position > bottom else bottom
+        inside = True if mask is None else mask.flat[index]
+        quantised.flat[index] = np.int32(position) + 1 if inside else 0
     return quantised

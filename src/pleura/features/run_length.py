@@ -64,9 +64,10 @@ def count_runs(quantised: NDArray[np.uint16], grey_levels: int) -> NDArray[np.in
     find where runs end. Runs of exactly a length are those that reach it less those that pass it.
     """
     rows, columns = quantised.shape
+    # What one more pixel of length adds to a code.
     longer = (grey_levels + 1) * _DIRECTION_COUNT
     reached = new_counters((max(rows, columns) + 1) * longer)
-    # Two rows take turns. Each has its levels and three directions' codes, with a zero at each end.
+    # Two rows take turns, each with its levels and three directions' codes between two zeros.
     lines = new_counters(2 * _DIRECTION_COUNT * (columns + 2)).reshape(2, _DIRECTION_COUNT, -1)
     for row in range(rows):
         line = lines[row % 2]
@@ -79,14 +80,15 @@ def count_runs(quantised: NDArray[np.uint16], grey_levels: int) -> NDArray[np.in
 def _extend_runs(
     levels: NDArray[np.uint16], above: NDArray[np.uint32], line: NDArray[np.uint32], longer: int
 ) -> None:
-    """Code each pixel as (length so far - 1, level, direction) for the runs that come from above."""
+    """Code each pixel by (length so far, level, direction) for the runs that come from above."""
+    own = line[0, 1:]
     for column in range(levels.size):
-        line[0, column + 1] = levels[column] * _DIRECTION_COUNT
-    own, codes_start = line[0, 1:], 1
+        own[column] = levels[column] * _DIRECTION_COUNT
+    # A loop for each direction: the compiler does not vectorise them merged.
     for direction in range(1, _DIRECTION_COUNT):
         source = _DIRECTION_COUNT - 1 - direction
         previous, previous_codes = above[0, source:], above[direction, source:]
-        codes = line[direction, codes_start:]
+        codes = line[direction, 1:]
         for column in range(levels.size):
             level, extended = own[column], np.uint32(previous_codes[column] + longer)
             goes_on = (level == previous[column]) & (level != 0)
@@ -95,6 +97,7 @@ def _extend_runs(
 
 @kernel
 def _tally_line(line: NDArray[np.uint32], longer: int, reached: NDArray[np.uint32]) -> None:
+    """Count one row's codes, following its horizontal runs on the way."""
     length = np.uint32(0)
     for column in range(line.shape[1] - 2):
         level = line[0, column + 1]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from pleura.features.checks import as_mask, check_grey_levels
 from pleura.features.compilation import kernel, reduction_kernel
 from pleura.features.quantisation import assign_levels, find_range
-from pleura.features.tally import BANKS, new_counters, tallied, tally
+from pleura.features.tally import BANKS, merge_banks, new_counters, tally
 from pleura.imaging.dtcwt.checks import as_image
 
 STATISTICS = ("mean", "sd", "skewness", "kurtosis", "entropy")
@@ -51,10 +51,11 @@ def describe_intensities(
         return
     counters = new_counters((grey_levels + 1) * BANKS)
     tally(assign_levels(image, mask, lowest, highest, grey_levels).reshape(image.size), counters)
-    pixels = image.size - tallied(counters, 0)
+    counts = merge_banks(counters)
+    pixels = image.size - counts[0]
     entropy = rough_level = 0.0
     for level in range(grey_levels):
-        share = tallied(counters, level + 1) / pixels
+        share = counts[level + 1] / pixels
         if share > 0:
             entropy -= share * math.log2(share)
             rough_level += share * level
@@ -79,13 +80,12 @@ def _sum_powers(
     image: NDArray[np.float32], mask: NDArray[np.bool_] | None, centre: float
 ) -> tuple[float, float, float, float]:
     first = second = third = fourth = 0.0
-    for row in range(image.shape[0]):
-        for column in range(image.shape[1]):
-            inside = True if mask is None else mask[row, column]
-            distance = (image[row, column] - centre) * inside
-            square = distance * distance
-            first += distance
-            second += square
-            third += square * distance
-            fourth += square * square
+    for index in range(image.size):
+        inside = True if mask is None else mask.flat[index]
+        distance = (np.float64(image.flat[index]) - centre) * inside
+        square = distance * distance
+        first += distance
+        second += square
+        third += square * distance
+        fourth += square * square
     return first, second, third, fourth

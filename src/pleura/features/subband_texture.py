@@ -124,10 +124,10 @@ def _describe_level(
             region = subimage[:middle] if half == 0 else subimage[middle:]
             values = features[index, half]
             lowest, highest = find_range(region, None)
-            describe_intensities(region, None, lowest, highest, np.int64(ENTROPY_LEVELS), values)
+            describe_intensities(region, None, lowest, highest, ENTROPY_LEVELS, values)
             quantised = assign_levels(region, None, lowest, highest, grey_levels)
             pairs = describe_pairs(count_pairs(quantised, grey_levels, offsets))
-            values = _append(pairs, np.int64(_PAIR_FEATURE_COUNT), values[_STATISTIC_COUNT:])
+            values = _append(pairs, _PAIR_FEATURE_COUNT, values[_STATISTIC_COUNT:])
             runs = describe_runs(count_runs(quantised, grey_levels))
             describe_patterns(region, None, _append(runs, runs.shape[1], values))
 
@@ -135,10 +135,9 @@ def _describe_level(
 @kernel
 def _magnitudes(subband: NDArray[np.float32]) -> NDArray[np.float32]:
     magnitudes = np.empty((subband.shape[0], subband.shape[1] // 2), np.float32)
-    for row in range(magnitudes.shape[0]):
-        for column in range(magnitudes.shape[1]):
-            real, imaginary = subband[row, 2 * column], subband[row, 2 * column + 1]
-            magnitudes[row, column] = math.sqrt(real * real + imaginary * imaginary)
+    for index in range(magnitudes.size):
+        real, imaginary = subband.flat[2 * index], subband.flat[2 * index + 1]
+        magnitudes.flat[index] = math.sqrt(real * real + imaginary * imaginary)
     return magnitudes
 
 

@@ -20,7 +20,7 @@ def new_counters(count: int) -> NDArray[np.uint32]:
 
 
 @kernel
-def tally(codes: NDArray[np.uint16], counters: NDArray[np.uint32]) -> None:
+def tally(codes: NDArray[np.uint16 | np.uint32], counters: NDArray[np.uint32]) -> None:
     """Add `codes` to counters that have room for `BANKS` copies of each code."""
     rounds = codes.size // BANKS
     for turn in range(rounds):
@@ -31,9 +31,12 @@ def tally(codes: NDArray[np.uint16], counters: NDArray[np.uint32]) -> None:
 
 
 @kernel
-def tallied(counters: NDArray[np.uint32], code: int) -> int:
-    """How often `code` was seen."""
-    total = 0
-    for bank in range(BANKS):
-        total += counters[np.uint64(code * BANKS + bank)]
-    return total
+def merge_banks(counters: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """How often each code was tallied."""
+    counts = np.empty(counters.size // BANKS, np.uint32)
+    for code in range(counts.size):
+        total = 0
+        for bank in range(BANKS):
+            total += counters[code * BANKS + bank]
+        counts[code] = total
+    return counts

@@ -1,5 +1,7 @@
 """What the transform, and the texture kernels after it, accept."""
 
+from typing import Final
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -8,9 +10,12 @@ LARGEST_VALUE = 1e12
 
 MOST_LEVELS = 16
 
+KERNEL_LAYOUT: Final = ("C_CONTIGUOUS", "ALIGNED", "WRITEABLE")
+"""Numba would compile every kernel again for any other layout."""
+
 
 def as_image(image: ArrayLike) -> NDArray[np.float32]:
-    """A finite 2-D image in the one memory layout that the kernels are compiled for."""
+    """A finite 2-D float32 image, copied only if it must be."""
     pixels = np.asarray(image)
     if pixels.dtype.kind not in "biuf":
         raise ValueError(f"An image must hold real numbers, not {pixels.dtype}.")
@@ -24,7 +29,7 @@ def as_image(image: ArrayLike) -> NDArray[np.float32]:
         raise ValueError("The image holds NaN or infinite values. Replace them first.")
     if max(-lowest, highest) > LARGEST_VALUE:
         raise ValueError(f"The image holds values beyond {LARGEST_VALUE:g}. Scale it down first.")
-    return np.require(pixels, np.float32, "CAW")
+    return np.require(pixels, np.float32, KERNEL_LAYOUT)
 
 
 def check_levels(levels: int) -> None:

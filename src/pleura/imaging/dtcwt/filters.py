@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 TAPS = 10
+SHORT_TAPS = 7
+"""The length of the first level's filters, which zeros fill out to `TAPS`."""
 
 NEAR_SYMMETRIC_ANALYSIS = np.array([0, -1, 5, 12, 5, -1, 0]) / 20
 NEAR_SYMMETRIC_SYNTHESIS = np.array([-3, -15, 73, 170, 73, -15, -3]) / 280
@@ -51,7 +53,7 @@ class FilterBank:
 def _near_symmetric_bank() -> FilterBank:
     # Both trees use the same odd-length filters, one sample apart.
     alternating = np.array([-1, 1, -1, 1, -1, 1, -1])
-    unused_taps = (0, TAPS - alternating.size)
+    unused_taps = (0, TAPS - SHORT_TAPS)
     centred = np.pad(np.arange(-3, 4), unused_taps)
 
     def both_bands(lowpass: NDArray[np.float64], dual: NDArray[np.float64]) -> NDArray[np.float32]:

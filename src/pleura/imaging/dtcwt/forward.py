@@ -13,7 +13,7 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from pleura.imaging.dtcwt.checks import as_image, check_levels
-from pleura.imaging.dtcwt.filters import TAPS, FilterBank, filter_bank
+from pleura.imaging.dtcwt.filters import SHORT_TAPS, TAPS, FilterBank, filter_bank
 from pleura.imaging.dtcwt.pyramid import SUBBAND_PAIRS, Pyramid
 
 _VECTOR_WIDTH = 8
@@ -152,10 +152,14 @@ def _filter(
         starts[0], starts[1], starts[2], starts[3], starts[4],
         starts[5], starts[6], starts[7], starts[8], starts[9],
     )  # fmt: skip
+    is_long = weights[TAPS - 1] != 0
     for index in range(filtered.size):
-        total = np.float32(0)
-        for tap in range(TAPS):
+        total = weights[0] * signal[offsets[0] + np.uint64(index)]
+        for tap in range(1, SHORT_TAPS):
             total += weights[tap] * signal[offsets[tap] + np.uint64(index)]
+        if is_long:
+            for tap in range(SHORT_TAPS, TAPS):
+                total += weights[tap] * signal[offsets[tap] + np.uint64(index)]
         filtered[index] = total
 
 
