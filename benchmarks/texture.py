@@ -1,0 +1,73 @@
+"""The wavelet transform and the texture features against public libraries."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+from threadpoolctl import threadpool_limits
+
+from benchmarks.texture_peer import public_features, public_transform
+from benchmarks.timing import Comparison, best_times
+from pleura.features import DtcwtTexture
+from pleura.features.subband_texture import subband_feature_names, subband_texture
+from pleura.imaging.dtcwt import dtcwt
+
+RECIPE_SHAPE = (500, 400)
+SHAPES = ((128, 128), RECIPE_SHAPE, (1024, 1024))
+BATCH = 64
+
+
+def speckle_frames(count: int, shape: tuple[int, int]) -> NDArray[np.float32]:
+    """Seeded speckle that fades with depth, with bright bands like a pleural line and A-lines."""
+    scatterers = np.random.default_rng(0).standard_normal((2, count, *shape), dtype=np.float32)
+    envelope = np.hypot(*gaussian_filter(scatterers, (0, 0, 1, 2)))
+    depth = np.linspace(0, 1, shape[0])[:, None]
+    brightness = np.exp(-2.5 * depth) * (1 + 4 * np.cos(4 * np.pi * depth) ** 40)
+    frames = np.log1p(8 * envelope * brightness)
+    return (frames / frames.max()).astype(np.float32)
+
+
+def check_agreement(frame: NDArray[np.float32]) -> None:
+    """Refuse to time two pipelines that compute different things.
+
+    The transforms round differently, so now and then a pixel falls on the other side of a level
+    or of a neighbour. That moves a few features a little, and leaves the rest alone.
+    """
+    ours, theirs = subband_texture(frame), public_features(frame)
+    differences = np.abs(ours - theirs) / (np.abs(theirs) + 0.01)
+    if not (np.quantile(differences, 0.95) < 1e-3 and differences.max() < 0.02):
+        worst = differences.argmax()
+        raise RuntimeError(
+            f"{subband_feature_names()[worst]} is {ours[worst]}, but {theirs[worst]} by the peers."
+        )
+
+
+def compare() -> Iterator[Comparison]:
+    """Seconds a frame. The targets are for the recipe's frame size."""
+    for shape in SHAPES:
+        frame = speckle_frames(1, shape)[0]
+        size, has_target = f"{shape[0]} x {shape[1]}", shape == RECIPE_SHAPE
+        check_agreement(frame)
+        with threadpool_limits(1):
+            features = best_times(
+                partial(subband_texture, frame), partial(public_features, frame), rounds=9
+            )
+            transform = best_times(
+                partial(dtcwt, frame), partial(public_transform, frame), rounds=9
+            )
+        yield Comparison(
+            f"Texture features, {size}",
+            "dtcwt, scikit-image, PyRadiomics, SciPy",
+            *features,
+            target=20 if has_target else None,
+        )
+        yield Comparison(
+            f"Wavelet transform, {size}", "dtcwt", *transform, target=5 if has_target else None
+        )
+    frames = speckle_frames(BATCH, RECIPE_SHAPE)
+    two, one = best_times(
+        *(partial(DtcwtTexture(n_jobs=jobs).transform, frames) for jobs in (2, 1)), rounds=7
+    )
+    yield Comparison("Texture features, two threads", "one thread", two / BATCH, one / BATCH, 1.7)
