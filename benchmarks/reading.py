@@ -11,16 +11,19 @@ import av
 import numpy as np
 
 from benchmarks.timing import Comparison, best_times
+from pleura.imaging.frame_choice import equal_intervals
 from pleura.scans.reader import read
 
 ROWS, COLUMNS = 360, 480
 
 
 def compare() -> Iterator[Comparison]:
+    from benchmarks.clips_peer import five_frames  # Late, to keep it out of the memory figures.
+
     with tempfile.TemporaryDirectory() as folder:
         short, long = (_write_clip(Path(folder), count) for count in (150, 1500))
         for count, path, target in ((150, short, None), (1500, long, 2.0)):
-            jobs = partial(_five_frames, path), partial(_five_frames_with_opencv, path)
+            jobs = partial(_five_frames, path), partial(five_frames, path)
             ours, theirs = best_times(*jobs, rounds=3)
             job = f"5 frames of a {count:,}-frame H.264 clip"
             yield Comparison(job, "OpenCV, whole clip, one thread", ours, theirs, target)
@@ -51,28 +54,9 @@ def _write_clip(folder: Path, count: int) -> Path:
     return path
 
 
-def _evenly_spaced(count: int) -> list[int]:
-    return [int((place + 0.5) * count / 5) for place in range(5)]
-
-
 def _five_frames(path: Path) -> object:
     scan = read(path)
-    return scan.frames(_evenly_spaced(scan.frame_count))
-
-
-def _five_frames_with_opencv(path: Path) -> object:
-    """OpenCV at its best: it decodes every frame, but converts only the five."""
-    import cv2
-
-    capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-    wanted = _evenly_spaced(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-    frames, number = [], 0
-    while capture.grab():
-        if number in wanted:
-            frames.append(cv2.cvtColor(capture.retrieve()[1], cv2.COLOR_BGR2GRAY))
-        number += 1
-    capture.release()
-    return np.array(frames, np.float32) / 255
+    return scan.frames(equal_intervals(scan.frame_count, 5))
 
 
 def _peak_megabytes(path: Path) -> float:

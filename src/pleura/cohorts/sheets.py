@@ -45,13 +45,14 @@ def read_sheets(path: Path) -> list[Sheet]:
 
 
 def _text_sheets(path: Path, content: bytes) -> list[Sheet]:
-    from charset_normalizer import from_bytes
+    from ftfy import guess_bytes
 
-    # The three encodings in which Excel saves text.
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if text is None:
-        raise CohortError(f"{path}: not a table. Save the manifest as CSV (UTF-8) or XLSX.")
-    return [Sheet(_text_rows(path, str(text), mark), separator=mark) for mark in SEPARATORS]
+    try:
+        # UTF-16, UTF-8 or Windows-1252: the encodings in which Excel saves text.
+        text = guess_bytes(content)[0].removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise CohortError(f"{path}: not a table. Save it as CSV (UTF-8) or XLSX.") from error
+    return [Sheet(_text_rows(path, text, mark), separator=mark) for mark in SEPARATORS]
 
 
 def _text_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:

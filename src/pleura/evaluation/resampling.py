@@ -36,13 +36,13 @@ def resample(scores: Scores, seed: int) -> tuple[Draws, dict[str, Draws]]:
 
     random = np.random.default_rng(seed)
     totals, areas = [], []
-    weights: Draws
     for batch in range(RESAMPLES // _BATCH + 1):
         if batch == 0:
-            weights = np.ones((count, 1))
+            times_drawn = np.ones((count, 1), np.intp)
         else:
             drawn = random.integers(count, size=(count, _BATCH)) * _BATCH + np.arange(_BATCH)
-            weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape) * 1.0
+            times_drawn = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(count, -1)
+        weights = times_drawn.astype(float)
         totals.append(tallies @ weights)
         areas.append(np.stack([_count_ordered_pairs(*ranking, weights) for ranking in rankings]))
 

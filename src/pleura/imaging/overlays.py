@@ -14,12 +14,14 @@ Region = tuple[int, int, int, int]
 
 _EIGHT_NEIGHBOURS = np.ones((3, 3), np.uint8)
 MIN_FRAMES = 3
-# Grey steps, on the scale of 0 to 1.
-STILL_WITHIN = 0.08
-BRIGHT_FROM = 0.5
-STANDS_OUT_BY = 0.4
-LIT_FROM = 0.1
 MIN_MOVING_SHARE = 0.1
+MIN_MARK_PIXELS = 3
+# Grey steps, on the scale of 0 to 1.
+LIT_FROM = 0.1
+MOVING_FROM = 0.01
+BRIGHT_FROM = 0.65
+STANDS_OUT_BY = 0.4
+STILL_WITHIN = 0.2  # Compression makes even a drawn mark flicker.
 
 
 def remove_in_regions(frames: Frames, regions: Iterable[Region]) -> Frames:
@@ -33,7 +35,7 @@ def remove_in_regions(frames: Frames, regions: Iterable[Region]) -> Frames:
 
 
 def find_overlay(frames: Frames) -> Mask:
-    """Pixels that are bright, thin and still while the tissue moves.
+    """Pixels that are bright, thin and still while the tissue moves or flickers.
 
     Nothing is found in a still or a frozen clip, where overlay and anatomy cannot be told apart.
     """
@@ -41,23 +43,20 @@ def find_overlay(frames: Frames) -> Mask:
     if len(frames) < MIN_FRAMES:
         return overlay
     darkest, brightest = frames.min(axis=0), frames.max(axis=0)
-    moving = brightest - darkest > STILL_WITHIN
-    candidates = (darkest >= BRIGHT_FROM) & ~moving
+    change = brightest - darkest
     lit = np.count_nonzero(brightest > LIT_FROM)
-    if np.count_nonzero(moving) < MIN_MOVING_SHARE * lit or not candidates.any():
+    bright = darkest >= BRIGHT_FROM
+    if np.count_nonzero(change > MOVING_FROM) < MIN_MOVING_SHARE * lit or not bright.any():
         return overlay
-    # Drawn marks fall to the background within a pixel or two. Echoes are blurred by the beam.
-    reach = 2 * max(2, min(darkest.shape) // 250) + 1
-    around = cv2.erode(darkest, np.ones((reach, reach), np.uint8))
-    sharp = darkest - around >= np.maximum(STANDS_OUT_BY, 0.6 * darkest)
-    count, marks = cv2.connectedComponents(candidates.view(np.uint8))
-    sizes = np.bincount(marks[candidates], minlength=count)
-    sharp_sizes = np.bincount(marks[candidates & sharp], minlength=count)
-    # A stroke stays bright as far as it is still; a still patch of pleura shades into moving echo.
-    rim = cv2.dilate(marks.astype(np.float32), _EIGHT_NEIGHBOURS).astype(np.intp)
-    bright_rim = np.bincount(rim[moving & (darkest >= BRIGHT_FROM)], minlength=count)
-    drawn = (2 * sharp_sizes > sizes) & (2 * bright_rim < sizes)
-    overlay[candidates] = drawn[marks[candidates]]
+    # A drawn mark is far brighter than its surroundings at their brightest. An echo is not.
+    reach = max(15, min(darkest.shape) // 20)
+    sharp = darkest - cv2.blur(brightest, (reach, reach)) >= STANDS_OUT_BY
+    # Whole patches are judged, so that the still rim of a moving echo is not taken for a mark.
+    count, patches = cv2.connectedComponents(bright.view(np.uint8))
+    sizes = np.bincount(patches[bright], minlength=count)
+    mark_like = np.bincount(patches[bright & sharp & (change <= STILL_WITHIN)], minlength=count)
+    drawn = (mark_like > sizes / 2) & (sizes >= MIN_MARK_PIXELS)
+    overlay[bright] = drawn[patches[bright]]
     return overlay
 
 

@@ -42,7 +42,7 @@ class NestedDiscriminant:
         standard = (design - centre) * scale
         means = np.stack([standard[codes == code].mean(axis=0) for code in range(len(sizes))])
         within = standard - means[codes]
-        covariance = within.T @ within / max(len(design) - len(sizes), 1)
+        covariance = within.T @ within / len(design)
         factor = np.linalg.cholesky(covariance + RIDGE * np.eye(len(scale)))
         inverse = solve_triangular(factor, np.eye(len(scale)), lower=True).T
         shares = (

@@ -1,0 +1,117 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pleura import load_cohort
+from pleura.cohorts.ages import parse_weeks
+from pleura.errors import CohortError, UsageError
+
+AGES = ["gestational_age", "corrected_age", "day_of_life"]
+
+
+@pytest.fixture
+def read(manifest):
+    def read(headers, *rows, clinical=None, separator=","):
+        lines = [f"path,label,subject,{headers}".replace(",", separator)]
+        for name, row in zip("abcd", rows, strict=False):
+            lines.append(separator.join([f"clips/{name}.mp4", "x", name, row]))
+        cohort = load_cohort(manifest("\n".join(lines)), clinical=clinical or headers)
+        return [value for entry in cohort for value in entry.clinical.values()]
+
+    return read
+
+
+@given(
+    st.integers(20, 45),
+    st.integers(0, 6),
+    st.sampled_from(
+        [
+            "{}+{}",
+            "{} + {}",
+            "{}w{}d",
+            "{}W {}D",
+            "{}w{}",
+            "{} weeks {} days",
+            "{} {}/7",
+            "{}+{}/40",
+        ]
+    ),
+)
+def test_weeks_and_days_as_clinicians_type_them(weeks, days, form):
+    assert parse_weeks(form.format(weeks, days)) == pytest.approx(weeks + days / 7)
+
+
+@pytest.mark.parametrize(("text", "weeks"), [("32", 32), ("32 wks", 32), ("32,5", 32.5)])
+def test_plain_weeks(text, weeks):
+    assert parse_weeks(text) == weeks
+
+
+@pytest.mark.parametrize("row", ["32+4,34w0d,10", ",34w0d,10", "32+4,,10", "32+4,34w0d,"])
+def test_any_age_follows_from_the_other_two(read, row):
+    assert read("GA,CGA,DOL", row, clinical=AGES) == pytest.approx([32 + 4 / 7, 34, 10])
+
+
+def test_a_whole_age_column_can_be_derived(read):
+    assert read("GA (weeks),Day of life", "30+0,14", clinical=["corrected_age"]) == [32]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("32+9,34,1", "more than 6 days"),
+        ("228,34,1", "outside 18 to 46"),
+        ("soon,34,1", "not an age in weeks"),
+        ("34,32,", "comes to -14 days"),
+    ],
+)
+def test_an_impossible_age_is_named(read, row, message):
+    with pytest.raises(CohortError, match=f"row 2.*{message}"):
+        read("ga,cga,dol", row)
+
+
+def test_weeks_and_days_are_known_under_any_header(read):
+    assert read("born", "32+0", "40") == [32, 40]
+
+
+def test_categories_ignore_letter_case_and_none_is_an_answer(read):
+    assert read("support", "CPAP", "cpap ", "None", "n/a") == ["cpap", "cpap", "none", None]
+
+
+def test_numbers_can_be_declared_categories(read):
+    assert read("stage", "1", "2a", clinical="stage:category") == ["1", "2a"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "values"),
+    [
+        (["1.234", "2"], ",", [1.234, 2]),
+        (["1,234", "2"], ";", [1.234, 2]),
+        (["1,234", "2,100.5"], "\t", [1234, 2100.5]),
+        (["1.234", "2.100,5"], ";", [1234, 2100.5]),
+        (["1 234,5", "\N{MINUS SIGN}3", "95%", "1e3"], ";", [1234.5, -3, 95, 1000]),
+    ],
+)
+def test_a_column_settles_its_own_decimal_mark(read, cells, separator, values):
+    assert read("weight", *cells, separator=separator) == values
+
+
+@pytest.mark.parametrize(("cell", "separator"), [('"1,234"', ","), ("1.234", ";")])
+def test_a_number_that_reads_two_ways_is_not_guessed(read, cell, separator):
+    with pytest.raises(CohortError, match=r"could be 1\.234 or 1234"):
+        read("weight", cell, "980", separator=separator)
+
+
+def test_numbers_with_units_do_not_pass_as_categories(read):
+    with pytest.raises(CohortError, match="leave out units"):
+        read("weight", "3 kg", "4 kg")
+
+
+@pytest.mark.parametrize("column", ["label", "Subject", "file"])
+def test_the_label_ids_and_paths_cannot_be_clinical(read, column):
+    with pytest.raises(UsageError, match="cannot be in --clinical"):
+        read("age", "3", clinical=column)
+
+
+def test_an_unknown_column_lists_the_known_ones(read):
+    with pytest.raises(CohortError, match=r"no column 'bmi'\. It has: path, label, subject, age"):
+        read("age", "3", clinical="bmi")

@@ -1,0 +1,58 @@
+import base64
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+
+import pleura
+
+HOSTILE = "<script>alert(1)</script> $x_$"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.addresses, self.text = [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        self.text += text
+
+
+@pytest.fixture
+def result(edit_manifest, quick):
+    def rename(table):
+        table["subject"] += HOSTILE
+        return table.replace({"rds": HOSTILE, "synthetic-site-a": HOSTILE})
+
+    cohort = pleura.load_cohort(edit_manifest(rename), clinical="gestational_age")
+    return pleura.evaluate(cohort, "dtcwt-lda", settings=quick)
+
+
+def test_the_page_tells_the_whole_result(result):
+    text = Page(result.html).text
+    figure = result.metrics["scan"]["balanced_accuracy"]
+    assert f"On 18 patients that it had not seen, dtcwt-lda got {figure['value']:.0%}" in text
+    for part in (
+        *("synthetic", "not a medical device", "36 scans of 18 patients", "confusion matrices"),
+        *("ROC curves", "feature count", "co-occurrence", "on gestational_age alone"),
+        *("worst mistakes", "grey_levels", f"pleura {pleura.__version__}"),
+    ):
+        assert part in text
+
+
+def test_the_page_needs_no_other_file_and_users_text_stays_text(result):
+    page = Page(result.html)
+    assert "script" not in page.tags and HOSTILE in page.text
+    assert len(page.addresses) > 3
+    assert all(address.startswith("data:image/") for address in page.addresses)
+    roc = ElementTree.fromstring(base64.b64decode(page.addresses[0].partition(",")[2]))
+    assert HOSTILE in "".join(roc.itertext())
+
+
+def test_a_result_shows_itself_in_a_notebook(result):
+    assert Page(result._repr_html_()).tags == ["iframe"]
