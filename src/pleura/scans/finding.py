@@ -1,10 +1,12 @@
-"""Which files under a folder may be scans."""
+"""Which files under a folder are scans, and which of them belong together."""
 
 import os
-from collections import deque
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
 from pathlib import Path
 
 from pleura.errors import ScanError
+from pleura.scans.formats import identify_file
 from pleura.scans.limits import MAX_FOLDER_DEPTH
 
 _LITTER_PREFIXES = (".", "~$")
@@ -17,6 +19,61 @@ _NON_SCAN_SUFFIXES = {
     *(".txt", ".md", ".rtf", ".doc", ".docx", ".ppt", ".pptx", ".pdf", ".htm", ".html", ".log"),
     *(".toml", ".ini", ".inf", ".lnk", ".url", ".exe", ".dll", ".py", ".ipynb", ".pleura"),
 }
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where one scan is."""
+
+    path: Path
+    """What users see: the file, or a series' folder if that holds no other scan."""
+    files: tuple[Path, ...]
+
+
+def is_collection(path: Path) -> bool:
+    """Whether this is a folder or a DICOMDIR, which `locate_scans` can list."""
+    # Unlike Path's methods, these do not raise for a name that is too long.
+    return os.path.isdir(path) or (_is_index(path) and os.path.isfile(path))  # noqa: PTH112, PTH113
+
+
+def _is_index(path: Path) -> bool:
+    return path.name.upper() == "DICOMDIR"
+
+
+def locate_scans(folder_or_dicomdir: Path) -> list[Location]:
+    """The scans of a folder or an export, sorted, with the slices of a series as one.
+
+    DICOM files that are no image, and localizers, are left out. Damaged files stay.
+    """
+    if _is_index(folder_or_dicomdir) and not folder_or_dicomdir.is_dir():
+        from pleura.scans.dicom.dicomdir import listed_files
+
+        files = listed_files(folder_or_dicomdir)
+    else:
+        files = find_scans(folder_or_dicomdir)
+    by_folder = defaultdict(list)
+    for file in files:
+        if not _is_index(file):
+            by_folder[file.parent].append(file)
+    scans = [scan for siblings in by_folder.values() for scan in _grouped(siblings)]
+    scans_under = Counter(folder for scan in scans for folder in scan[0].parents)
+
+    def shown_path(scan: tuple[Path, ...]) -> Path:
+        return scan[0].parent if len(scan) > 1 and scans_under[scan[0].parent] == 1 else scan[0]
+
+    locations = [Location(shown_path(scan), scan) for scan in scans]
+    return sorted(locations, key=lambda location: location.path)
+
+
+def _grouped(siblings: list[Path]) -> list[tuple[Path, ...]]:
+    """Each scan's files. A file of no known format may be a damaged slice."""
+    kinds = {file: identify_file(file) for file in siblings}
+    if "DICOM" not in kinds.values():
+        return [(file,) for file in siblings]
+    from pleura.scans.dicom.series import group_into_scans
+
+    scans = group_into_scans([file for file in siblings if kinds[file] in ("DICOM", None)])
+    return scans + [(file,) for file in siblings if kinds[file] not in ("DICOM", None)]
 
 
 def is_litter(name: str) -> bool:

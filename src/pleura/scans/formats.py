@@ -1,7 +1,11 @@
 """Telling a file's format from its first bytes."""
 
 import re
+from pathlib import Path
 from typing import BinaryIO
+
+from pleura.errors import ScanError
+from pleura.scans.source import Source
 
 STILL_SIGNATURES = {
     "PNG": rb"\x89PNG\r\n\x1a\n",
@@ -25,10 +29,16 @@ VIDEO_SIGNATURES = {
 }
 """By the name of FFmpeg's demuxer. None of these is a playlist."""
 
+NIFTI1_SIGNATURE = rb"(\x5c\x01\x00\x00|\x00\x00\x01\x5c).{340}n\+1\x00"
+NIFTI2_SIGNATURE = rb"(\x1c\x02\x00\x00|\x00\x00\x02\x1c)n\+2\x00"
+
 # These come first: DICOM may start with a TIFF header, and a HEIF photograph, which starts
 # like an MP4, would be read as one of its tiles.
 _LOOKALIKE_SIGNATURES = {
-    "DICOM": rb".{128}DICM",
+    # Without a preamble, the first attribute is an early one of group 2 or 8.
+    "DICOM": rb".{128}DICM|[\x02\x08]\x00.\x00([A-Z]{2}|.\x00{3})|\x00\x08\x00.[A-Z]{2}",
+    "NIFTI": NIFTI1_SIGNATURE + b"|" + NIFTI2_SIGNATURE,
+    "GZIP": rb"\x1f\x8b\x08",
     "HEIF": rb".{4}ftyp(hei[cxms]|hev[cxms]|mif1|msf1|avi[fs])",
 }
 
@@ -38,3 +48,12 @@ def identify(stream: BinaryIO) -> str | None:
     head = stream.read(1024)
     signatures = _LOOKALIKE_SIGNATURES | STILL_SIGNATURES | VIDEO_SIGNATURES
     return next((key for key, sign in signatures.items() if re.match(sign, head, re.DOTALL)), None)
+
+
+def identify_file(path: Path) -> str | None:
+    """As `identify`, and None for a file that cannot be opened."""
+    try:
+        with Source.from_file(str(path)).opened() as stream:
+            return identify(stream)
+    except ScanError:
+        return None

@@ -10,6 +10,12 @@ MAX_FRAME_PIXELS = 80_000_000
 MAX_PIXELS_AT_ONCE = 1_000_000_000
 """For one call of `Scan.frames`, whose result takes 4 bytes a pixel."""
 MAX_FOLDER_DEPTH = 16
+MAX_HEADER_BYTES = 256_000_000
+"""For all that comes before the pixels of a DICOM or NIfTI file."""
+MAX_HEADER_READS = 5_000_000
+"""A DICOM attribute takes about two, and an enhanced file has up to 200 attributes a frame."""
+MAX_FRAGMENTS = 2_000_000
+"""The pieces in which a DICOM file holds its compressed frames."""
 
 
 def check_file_size(name: str, size: int) -> None:
@@ -18,6 +24,10 @@ def check_file_size(name: str, size: int) -> None:
             name,
             f"the file is over the limit of {MAX_FILE_BYTES / 1e9:g} GB; export a shorter clip",
         )
+
+
+def header_too_large(name: str) -> ScanError:
+    return ScanError(name, "its header is damaged or over the limit of size; export it again")
 
 
 def check_frame_count(name: str, count: int) -> None:

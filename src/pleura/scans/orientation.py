@@ -4,7 +4,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pleura.scans.grey import Grey
+
+Vector = NDArray[np.float64]
+"""In DICOM's axes, which point to the patient's left, back and head."""
+
+_LEFT, _BACK, _HEAD = np.eye(3)
+# Sagittal, coronal and axial: what lies to the screen's right, to its bottom, and in later slices.
+_VIEWS = ((_BACK, -_HEAD, _LEFT), (_LEFT, -_HEAD, _BACK), (_LEFT, _BACK, -_HEAD))
+
+
+def nearest_plane(across: Vector, down: Vector) -> int:
+    """0 for sagittal, 1 for coronal and 2 for axial."""
+    return int(np.abs(np.cross(across, down)).argmax())
+
+
+def slice_direction(across: Vector, down: Vector) -> Vector:
+    """The normal along which slices are ordered: for axial ones, from the head down."""
+    normal = np.cross(across, down)
+    return normal if normal @ _VIEWS[nearest_plane(across, down)][2] > 0 else -normal
 
 
 @dataclass(frozen=True)
@@ -24,6 +45,16 @@ class Orientation:
         """The nearest to a video's 3 x 3 matrix, which shows (x, y) at (ax + cy, bx + dy)."""
         a, b, _, c, d = matrix[:5]
         return cls(True, b < 0, c < 0) if abs(b) > abs(a) else cls(False, d < 0, a < 0)
+
+    @classmethod
+    def from_patient_axes(cls, across: Vector, down: Vector) -> Self:
+        """The radiological view of a slice whose rows and columns run in these directions."""
+        right, bottom, _ = _VIEWS[nearest_plane(across, down)]
+        as_stored = abs(across @ right) + abs(down @ bottom)
+        transpose = abs(down @ right) + abs(across @ bottom) > as_stored
+        if transpose:
+            across, down = down, across
+        return cls(bool(transpose), bool(down @ bottom < 0), bool(across @ right < 0))
 
     def upright_shape(self, shape: tuple[int, int]) -> tuple[int, int]:
         return (shape[1], shape[0]) if self.transpose else shape

@@ -18,11 +18,13 @@ class Modality(StrEnum):
     ULTRASOUND = "ultrasound"
     XRAY = "xray"
     CT = "ct"
+    OTHER = "other"
+    """A header names something else, such as MR."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scan:
-    """A still or a clip: grey, upright and with square pixels. Pixels are decoded on demand."""
+    """A still, a clip or a series: grey, upright, with square pixels, and decoded on demand."""
 
     name: str
     frame_count: int
@@ -34,6 +36,16 @@ class Scan:
     """Given rising, distinct, valid frame numbers, returns those frames or raises `ScanError`."""
     frame_rate: float | None = None
     """Frames a second."""
+    modality: Modality | None = None
+    """From the header, else the caller's hint."""
+    stored_modality: str | None = None
+    """The header's own code, such as US or DX."""
+    pixel_spacing_mm: tuple[float, float] | None = None
+    """Between the rows, and between the columns, of what `frames` returns."""
+    patient: str | None = None
+    """A pseudonym for the header's patient id."""
+    unfit: str = ""
+    """Why no model may be given this scan, although it decodes."""
 
     def frames(self, indices: Iterable[int] | None = None) -> Frames:
         """The frames at `indices`, in that order, or all of them. Negatives count from the end."""

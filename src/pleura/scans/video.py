@@ -12,8 +12,9 @@ from pleura.scans.grey import Grey, to_grey
 from pleura.scans.orientation import Orientation
 from pleura.scans.scan import Frames, Scan
 from pleura.scans.source import DAMAGED, Source
+from pleura.scans.stretching import resized, with_square_pixels
 from pleura.scans.video_index import FrameIndex, decode_frames, index_by_decoding, survey
-from pleura.scans.video_track import Track, open_track
+from pleura.scans.video_track import open_track
 
 _SHOWS_A_CUT_PACKET = {"mov", "avi", "matroska", "gif"}
 
@@ -25,7 +26,8 @@ def read_video(source: Source, demuxer: str) -> Scan:
         if first is None:
             raise ScanError(source.name, DAMAGED)
         stored_shape = first.height, first.width
-        square_shape = _with_square_pixels(stored_shape, track)
+        aspect = track.stream.sample_aspect_ratio or track.decoder.sample_aspect_ratio or 1
+        square_shape = with_square_pixels(stored_shape, aspect)
         limits.check_frame_shape(source.name, square_shape)
         orientation = _orientation(first)
         rate = track.stream.average_rate or track.stream.guessed_rate
@@ -41,7 +43,7 @@ def read_video(source: Source, demuxer: str) -> Scan:
         frames = np.empty((len(indices), *shape), np.float32)
 
         def keep(place: int, frame: av.VideoFrame) -> None:
-            frames[place] = orientation.upright(_resized(_grey(frame), square_shape))
+            frames[place] = orientation.upright(resized(_grey(frame), square_shape))
 
         for shortcuts in (True, False) if index.allows_shortcuts else (False,):
             with open_track(source, demuxer) as track:
@@ -66,13 +68,6 @@ def _ends_intact(source: Source, demuxer: str, index: FrameIndex) -> bool:
     with open_track(source, demuxer) as track:
         last = [int(index.packets.argmax())]
         return decode_frames(track, index, last, lambda place, frame: None, shortcuts=True)
-
-
-def _with_square_pixels(shape: tuple[int, int], track: Track) -> tuple[int, int]:
-    """Stretch one side and never shrink the other, which would lose texture."""
-    aspect = track.stream.sample_aspect_ratio or track.decoder.sample_aspect_ratio or 1
-    rows, columns = shape
-    return (rows, round(columns * aspect)) if aspect >= 1 else (round(rows / aspect), columns)
 
 
 def _orientation(frame: av.VideoFrame) -> Orientation:
@@ -102,13 +97,3 @@ def _grey(frame: av.VideoFrame) -> Grey:
     if limited:
         return to_grey(luma, 16 << bits - 8, 235 << bits - 8)
     return to_grey(luma, 0, 2**bits - 1)
-
-
-def _resized(picture: Grey, shape: tuple[int, int]) -> Grey:
-    if picture.shape == shape:
-        return picture
-    import cv2
-
-    shrinks = picture.shape[0] > shape[0] and picture.shape[1] > shape[1]
-    method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
-    return np.clip(cv2.resize(picture, shape[::-1], interpolation=method), 0, 1, dtype=np.float32)

@@ -1,0 +1,130 @@
+"""A DICOM file's attributes, read within limits and without its pixels."""
+
+import math
+import re
+from collections.abc import Iterator, MutableSequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, cast
+
+from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset, read_preamble
+
+from pleura.errors import ScanError
+from pleura.scans import limits
+from pleura.scans.dicom.streams import inflated
+from pleura.scans.source import DAMAGED, Source
+
+_PIXEL_DATA = 0x7FE00010
+
+
+@dataclass(frozen=True, repr=False)
+class Header:
+    source: Source
+    """For a deflated file, the inflated bytes."""
+    dataset: Dataset
+    syntax: uid.UID
+    sop_class: uid.UID
+    pixels_at: int | None
+    """Where the Pixel Data element starts."""
+
+    def group(self, frame: int, keyword: str) -> Dataset:
+        """A frame's functional group, else the shared one, else the top-level attributes."""
+        per_frame = self.dataset.get("PerFrameFunctionalGroupsSequence")
+        shared = self.dataset.get("SharedFunctionalGroupsSequence") or []
+        for groups in [per_frame[frame], *shared] if per_frame else shared:
+            if groups.get(keyword):
+                return groups[keyword][0]
+        return self.dataset
+
+
+@contextmanager
+def discreetly(name: str) -> Iterator[None]:
+    """Turn any failure into a `ScanError` without its cause, which may quote the header."""
+    try:
+        yield
+    except ScanError as error:
+        raise error from None
+    except Exception:  # pydicom parses a value when it is first used, with any kind of error.
+        raise ScanError(name, DAMAGED) from None
+
+
+def values(dataset: Dataset, keyword: str) -> list[Any]:
+    """An attribute's values: none if it is absent or empty."""
+    value = dataset.get(keyword)
+    if isinstance(value, MutableSequence):
+        return list(value)
+    return [] if value is None or value == "" else [value]
+
+
+def numbers(dataset: Dataset, keyword: str) -> list[float]:
+    """As `values`, for an optional attribute: none unless all are finite numbers."""
+    try:
+        found = [float(value) for value in values(dataset, keyword)]
+    except (TypeError, ValueError):
+        return []
+    return found if all(map(math.isfinite, found)) else []
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    return "\\".join(map(str, values(dataset, keyword))).strip(" \0")
+
+
+def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
+    """The attributes before the tag `up_to`."""
+    with discreetly(source.name):
+        with source.opened() as stream:
+            read_preamble(stream, force=True)
+            meta, _ = _read_attributes(source.name, stream, up_to=0x00030000, little_endian=True)
+            start = stream.tell()
+            syntax = uid.UID(text(meta, "TransferSyntaxUID") or _guess_syntax(stream.read(6)))
+        if syntax == uid.DeflatedExplicitVRLittleEndian:
+            source, start, syntax = _inflating(source, start), 0, uid.ExplicitVRLittleEndian
+        with source.opened() as stream:
+            stream.seek(start)
+            little_endian = syntax != uid.ExplicitVRBigEndian
+            dataset, last = _read_attributes(source.name, stream, up_to, little_endian)
+            pixels_at = stream.tell() if last == _PIXEL_DATA else None
+        sop_class = text(dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID")
+        return Header(source, dataset, syntax, uid.UID(sop_class), pixels_at)
+
+
+def _guess_syntax(first_element: bytes) -> str:
+    big_endian = re.match(rb"\x00\x08..[A-Z]{2}", first_element, re.DOTALL)
+    return uid.ExplicitVRBigEndian if big_endian else uid.ImplicitVRLittleEndian
+
+
+def _inflating(source: Source, start: int) -> Source:
+    return Source(source.name, lambda: inflated(source.open_stream(), start))
+
+
+def _read_attributes(
+    name: str, stream: BinaryIO, up_to: int, little_endian: bool
+) -> tuple[Dataset, int]:
+    """The attributes, and the last tag met. pydicom notices implicit VRs by itself."""
+    last = 0
+
+    def is_past_the_end(tag: int, vr: str | None, length: int) -> bool:
+        nonlocal last
+        last = tag
+        return tag >= up_to or tag == length == 0  # A failed copy leaves a run of zeros.
+
+    rationed = cast(BinaryIO, _Rationed(name, stream))
+    return read_dataset(rationed, False, little_endian, stop_when=is_past_the_end), last
+
+
+class _Rationed:
+    """Keeps a damaged length, or endless nesting, from taking all memory or time."""
+
+    def __init__(self, name: str, stream: BinaryIO) -> None:
+        self.name = name
+        self._stream = stream
+        self._reads = 0
+        self.seek = stream.seek
+        self.tell = stream.tell
+
+    def read(self, size: int) -> bytes:
+        self._reads += 1
+        if self._reads > limits.MAX_HEADER_READS or self.tell() + size > limits.MAX_HEADER_BYTES:
+            raise limits.header_too_large(self.name)
+        return self._stream.read(size)

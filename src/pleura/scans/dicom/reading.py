@@ -1,0 +1,177 @@
+"""A DICOM file, or the files of a series, to a `Scan`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from pydicom import uid
+
+from pleura.errors import ScanError
+from pleura.scans import limits
+from pleura.scans.dicom import identity
+from pleura.scans.dicom.display import Display
+from pleura.scans.dicom.geometry import Layout, frame_rate, patient_axes, patient_position
+from pleura.scans.dicom.header import Header, discreetly, numbers, read_header, text
+from pleura.scans.dicom.pixel_data import PixelData, embedded_video
+from pleura.scans.formats import VIDEO_SIGNATURES, identify
+from pleura.scans.hounsfield import NOT_HOUNSFIELD
+from pleura.scans.orientation import slice_direction
+from pleura.scans.scan import Frames, Modality, Scan
+from pleura.scans.source import DAMAGED, Source
+from pleura.scans.stretching import resized, square_spacing
+
+_LOCALIZER = "this is a localizer (scout view), not a slice; use the axial series"
+
+
+@dataclass(frozen=True, repr=False)
+class _Frame:
+    pixels: PixelData
+    display: Display
+    number: int
+    """Within its file."""
+
+    @property
+    def header(self) -> Header:
+        return self.pixels.header
+
+
+def read_dicom(source: Source, hint: Modality | None) -> Scan:
+    with discreetly(source.name):
+        header = _image_header(source)
+        if header.syntax in uid.MPEGTransferSyntaxes:
+            return _described(_video(header), header, hint)
+        return _scan(source.name, _frames(header), hint)
+
+
+def read_series(name: str, files: Sequence[str], hint: Modality | None) -> Scan:
+    limits.check_frame_count(name, len(files))
+    frames: dict[object, _Frame] = {}
+    with _blaming_the_slice(name):
+        for file in files:
+            with discreetly(file):
+                header = _image_header(Source.from_file(file))
+                # A copy of a slice counts once. Some anonymisers give all slices one UID.
+                same = ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
+                marks = tuple(text(header.dataset, keyword) for keyword in same)
+                for frame in _frames(header):
+                    frames.setdefault((marks if all(marks) else file, frame.number), frame)
+        return _scan(name, list(frames.values()), hint)
+
+
+@contextmanager
+def _blaming_the_slice(name: str) -> Iterator[None]:
+    """Errors name the scan, and then the file if that is one of several."""
+    try:
+        with discreetly(name):
+            yield
+    except ScanError as error:
+        if error.name == name:
+            raise
+        raise ScanError(name, f"slice {Path(error.name).name}: {error.reason}") from None
+
+
+def _image_header(source: Source) -> Header:
+    with source.opened() as stream:
+        if identify(stream) != "DICOM":
+            raise ScanError(source.name, DAMAGED)
+    header = read_header(source)
+    if identity.is_non_image(header):
+        kind = header.sop_class.name.removesuffix(" Storage")
+        told = f" ({kind})" if kind != header.sop_class else ""
+        raise ScanError(source.name, f"this DICOM file is not an image{told}; choose a scan")
+    if header.pixels_at is None:
+        raise ScanError(source.name, DAMAGED)
+    return header
+
+
+def _frames(header: Header) -> list[_Frame]:
+    pixels = PixelData.of(header)
+    display = Display(pixels)
+    return [_Frame(pixels, display, number) for number in range(pixels.count)]
+
+
+def _in_anatomical_order(frames: list[_Frame]) -> list[_Frame]:
+    """By position along the normal, else by Instance Number, else as they came."""
+    axes = patient_axes(frames[0].header, frames[0].number)
+    if frames[0].header is not frames[-1].header:
+        frames = sorted(frames, key=lambda frame: numbers(frame.header.dataset, "InstanceNumber"))
+    if axes is None:
+        return frames
+    positions = [patient_position(frame.header, frame.number) for frame in frames]
+    if any(position is None for position in positions):
+        return frames
+    depths = np.array(positions) @ slice_direction(*axes)
+    return [frames[place] for place in np.argsort(depths, kind="stable")]
+
+
+def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
+    frames = _in_anatomical_order(frames)
+    middle = frames[len(frames) // 2]
+    header, layout = middle.header, Layout.of(middle.header, middle.number)
+    shape = layout.shape
+    limits.check_frame_shape(name, shape)
+    is_ct = (identity.header_modality(header) or hint) == Modality.CT
+    unfit = _LOCALIZER if identity.is_localizer(header) else ""
+    if is_ct and not unfit and not middle.display.is_hounsfield(middle.number):
+        unfit = NOT_HOUNSFIELD
+
+    def decode(indices: Sequence[int]) -> Frames:
+        limits.check_pixels_at_once(name, len(indices), shape)
+        decoded = np.empty((len(indices), *shape), np.float32)
+        wanted = ((place, frames[index]) for place, index in enumerate(indices))
+        with _blaming_the_slice(name):
+            for _, run in groupby(wanted, lambda pair: pair[1].display):
+                places, of_file = zip(*run, strict=True)
+                stored = of_file[0].pixels.stored([frame.number for frame in of_file])
+                for place, frame, pixels in zip(places, of_file, stored, strict=True):
+                    grey = frame.display.grey(pixels, frame.number, hounsfield=is_ct and not unfit)
+                    upright = Layout.of(frame.header, frame.number).upright(grey)
+                    decoded[place] = resized(upright, shape)
+        return decoded
+
+    scan = Scan(
+        name=name,
+        frame_count=len(frames),
+        shape=shape,
+        stored_shape=(header.dataset.Rows, header.dataset.Columns),
+        decode=decode,
+        frame_rate=frame_rate(header.dataset) if middle.pixels.count > 1 else None,
+        pixel_spacing_mm=square_spacing(layout.spacing),
+        unfit=unfit,
+    )
+    return _described(scan, header, hint)
+
+
+def _video(header: Header) -> Scan:
+    from pleura.scans.video import read_video
+
+    source = embedded_video(header)
+    with source.opened() as stream:
+        demuxer = identify(stream)
+    if demuxer not in VIDEO_SIGNATURES:
+        raise ScanError(source.name, DAMAGED)
+    clip = read_video(source, demuxer)
+    clip = replace(clip, frame_rate=frame_rate(header.dataset) or clip.frame_rate)
+    if not clip.shape == clip.stored_shape == (header.dataset.Rows, header.dataset.Columns):
+        return clip  # The header's regions and spacing are those of some other picture.
+    layout = Layout.of(header, 0)
+    limits.check_frame_shape(source.name, layout.shape)
+
+    def decode(indices: Sequence[int]) -> Frames:
+        limits.check_pixels_at_once(source.name, len(indices), layout.shape)
+        return np.stack([resized(layout.upright(f), layout.shape) for f in clip.decode(indices)])
+
+    spacing = square_spacing(layout.spacing)
+    return replace(clip, shape=layout.shape, decode=decode, pixel_spacing_mm=spacing)
+
+
+def _described(scan: Scan, header: Header, hint: Modality | None) -> Scan:
+    return replace(
+        scan,
+        modality=identity.header_modality(header) or hint,
+        stored_modality=identity.stored_modality(header),
+        patient=identity.patient_of(header.dataset).pseudonym,
+    )

@@ -1,0 +1,42 @@
+"""Pseudonyms for patient ids. Without the user's key, trying record numbers reveals nothing."""
+
+import hmac
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_config_path
+
+_KEY_BYTES = 32
+
+
+def pseudonym(patient_id: str) -> str:
+    key = os.fsencode(os.environ.get("PLEURA_PSEUDONYM_KEY", "")) or _stored_key(
+        user_config_path("pleura", appauthor=False) / "pseudonym.key"
+    )
+    return "patient-" + hmac.digest(key, patient_id.encode(errors="replace"), "sha256").hex()[:12]
+
+
+@cache
+def _stored_key(path: Path) -> bytes:
+    """The key in the file, made if need be. Failing that, one for this process only."""
+    fresh = secrets.token_hex(_KEY_BYTES).encode()
+    with suppress(OSError):
+        if not path.exists():
+            _publish(path, fresh)
+    with suppress(OSError):
+        return path.read_bytes().strip() or fresh
+    return fresh
+
+
+def _publish(path: Path, key: bytes) -> None:
+    """A link appears whole and never replaces a file, so the first of several processes wins."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # Only its owner may read it.
+        draft.write(key)
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, path)
