@@ -1,4 +1,4 @@
-"""Five frames from a clip, against decoding all of it with OpenCV."""
+"""Five frames from a clip, against decoding all of it with OpenCV or pydicom."""
 
 import subprocess
 import sys
@@ -18,39 +18,71 @@ ROWS, COLUMNS = 360, 480
 
 
 def compare() -> Iterator[Comparison]:
-    from benchmarks.clips_peer import five_frames  # Late, to keep it out of the memory figures.
+    # Late, to keep them out of the memory figures.
+    from pydicom import dcmread
 
-    with tempfile.TemporaryDirectory() as folder:
-        short, long = (_write_clip(Path(folder), count) for count in (150, 1500))
-        for count, path, target in ((150, short, None), (1500, long, 2.0)):
-            jobs = partial(_five_frames, path), partial(five_frames, path)
-            ours, theirs = best_times(*jobs, rounds=3)
-            job = f"5 frames of a {count:,}-frame H.264 clip"
-            yield Comparison(job, "OpenCV, whole clip, one thread", ours, theirs, target)
-        yield Comparison(
-            "Peak memory, 5 frames of 1,500",
-            "Pleura, 5 frames of 150",
-            _peak_megabytes(long),
-            _peak_megabytes(short),
-            target=0.9,
-            unit="MB",
-        )
+    from benchmarks.clips_peer import five_frames
+
+    opencv = "OpenCV, whole clip, one thread", five_frames
+    pydicom = "pydicom, whole pixel_array", lambda path: dcmread(path).pixel_array
+    for kind, write, (peer, whole) in (
+        ("H.264 clip", _write_clip, opencv),
+        ("uncompressed DICOM cine", partial(_write_cine, jpeg=False), pydicom),
+        ("JPEG DICOM cine", partial(_write_cine, jpeg=True), pydicom),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            short, long = (write(Path(folder), count) for count in (150, 1500))
+            for count, path, target in ((150, short, None), (1500, long, 2.0)):
+                jobs = partial(_five_frames, path), partial(whole, path)
+                ours, theirs = best_times(*jobs, rounds=3)
+                job = f"5 frames of a {count:,}-frame {kind}"
+                yield Comparison(job, peer, ours, theirs, target)
+            yield Comparison(
+                f"Peak memory, 5 frames of a 1,500-frame {kind}",
+                "Pleura, 5 frames of 150",
+                _peak_megabytes(long),
+                _peak_megabytes(short),
+                target=0.9,
+                unit="MB",
+            )
 
 
-def _write_clip(folder: Path, count: int) -> Path:
-    """Speckle that slides to and fro under fresh noise, with x264's default settings."""
+def _pictures(count: int) -> Iterator[np.ndarray]:
+    """Speckle that slides to and fro under fresh noise."""
     random = np.random.default_rng(0)
     speckle = random.rayleigh(40, (ROWS // 4, COLUMNS // 6)).clip(0, 200).astype(np.uint8)
     speckle = speckle.repeat(4, axis=0).repeat(6, axis=1)
+    for number in range(count):
+        picture = np.roll(speckle, round(12 * np.sin(number / 8)), axis=1)
+        yield picture + random.integers(0, 10, picture.shape, np.uint8)
+
+
+def _write_clip(folder: Path, count: int) -> Path:
+    """With x264's default settings."""
     path = folder / f"{count}.mp4"
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=25)
         stream.height, stream.width, stream.pix_fmt = ROWS, COLUMNS, "yuv420p"
-        for number in range(count):
-            picture = np.roll(speckle, round(12 * np.sin(number / 8)), axis=1)
-            picture += random.integers(0, 10, picture.shape, np.uint8)
+        for picture in _pictures(count):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))
         container.mux(stream.encode())
+    return path
+
+
+def _write_cine(folder: Path, count: int, *, jpeg: bool) -> Path:
+    import cv2
+    from pydicom import Dataset, encaps, uid
+
+    pictures = np.stack(list(_pictures(count)))
+    dataset = Dataset()
+    dataset.SOPClassUID, dataset.Modality = uid.UltrasoundMultiFrameImageStorage, "US"
+    dataset.set_pixel_data(pictures, "MONOCHROME2", 8)
+    if jpeg:
+        encoded = [cv2.imencode(".jpg", picture)[1].tobytes() for picture in pictures]
+        dataset.PixelData = encaps.encapsulate(encoded)
+        dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    path = folder / f"{count}.dcm"
+    dataset.save_as(path, enforce_file_format=True)
     return path
 
 

@@ -11,19 +11,18 @@ import numpy as np
 from PIL import Image
 from pydicom import uid
 from pydicom.encaps import encapsulate
-from pydicom.pixels import convert_color_space, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import convert_color_space
 
+from pleura.errors import ScanError
 from pleura.scans import limits
 from pleura.scans.grey import Pixels
 
 _JPEG = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes)
-_PYDICOM_PLUGINS = {
-    uid.RLELossless: "pydicom",
-    uid.JPEG2000Lossless: "pillow",
-    uid.JPEG2000: "pillow",
-}
-SYNTAXES = (*_JPEG, *_PYDICOM_PLUGINS)
-FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\x00\x00\x00\x0cjP  ")
+SYNTAXES = (*_JPEG, uid.JPEG2000Lossless, uid.JPEG2000, uid.RLELossless)
+
+_JPEG_2000_START = b"\xff\x4f\xff\x51"
+FRAME_STARTS = (b"\xff\xd8\xff", _JPEG_2000_START, b"\x00\x00\x00\x0cjP  ")
 """Of JPEG and JPEG-LS, of JPEG 2000, and of JPEG 2000 in a JP2 box."""
 
 # The second bytes of JPEG's markers.
@@ -32,56 +31,69 @@ _END_OF_IMAGE = b"\xff\xd9"
 _MOST_RLE_GROWTH = 3  # Runs of one byte double a frame. The rest is for padding.
 
 
-def decompress(data: bytes, syntax: uid.UID, options: dict[str, Any]) -> Pixels:
+def decompress(name: str, data: bytes, syntax: uid.UID, options: dict[str, Any]) -> Pixels:
     """The size in the frame's own header is checked first, as the limits saw only DICOM's."""
     if syntax in _JPEG:
-        return _jpeg(data, options)
+        return _jpeg(name, data, options)
     if syntax == uid.RLELossless:
         samples = options["rows"] * options["columns"] * options["samples_per_pixel"]
         if len(data) > _MOST_RLE_GROWTH * samples * options["bits_allocated"] // 8 + 1024:
             raise ValueError("the frame is too long for its size")
-    else:
-        with Image.open(BytesIO(data), formats=["JPEG2000"]) as image:
-            _check_size(image.height, image.width, len(image.getbands()), options)
-    plugin = _PYDICOM_PLUGINS[syntax]
-    decoder = get_decoder(syntax)
-    return decoder.as_array(encapsulate([data]), index=0, decoding_plugin=plugin, **options)[0]
+        return _with_pydicom(data, syntax, "pydicom", options)
+    data = data[data.index(_JPEG_2000_START) :]  # DICOM allows no JP2 box, but some files have one.
+    with Image.open(BytesIO(data), formats=["JPEG2000"]) as image:
+        _check_size((image.height, image.width), len(image.getbands()), options)
+    return _with_pydicom(data, syntax, "pillow", options)
 
 
-def _check_size(rows: int, columns: int, samples: int, options: dict[str, Any]) -> None:
-    if (rows, columns, samples) != (
-        options["rows"],
-        options["columns"],
-        options["samples_per_pixel"],
-    ):
+def _check_size(shape: tuple[int, ...], samples: int, options: dict[str, Any]) -> None:
+    if shape != (options["rows"], options["columns"]) or samples != options["samples_per_pixel"]:
         raise ValueError("the frame is not of the stated size")
 
 
-def _jpeg(data: bytes, options: dict[str, Any]) -> Pixels:
+def _jpeg(name: str, data: bytes, options: dict[str, Any]) -> Pixels:
+    """By the process that the data names, which is not always that of the transfer syntax."""
     at = 2
     while (process := data[at + 1]) not in (*_DCT, _LOSSLESS, _JPEG_LS):
         at += 1 if process == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4])
     precision, samples = data[at + 4], data[at + 9]
-    rows, columns = (int.from_bytes(data[start : start + 2]) for start in (at + 5, at + 7))
-    _check_size(rows, columns, samples, options)
+    shape = tuple(int.from_bytes(data[start : start + 2]) for start in (at + 5, at + 7))
+    _check_size(shape, samples, options)
     if process in _DCT and precision == 8:
         pixels = _with_pillow(data, options)
+    elif _END_OF_IMAGE not in data[-16:]:  # FFmpeg would make up the rest.
+        raise EOFError
+    elif process == _JPEG_LS and samples == 3:
+        return _colour_jpeg_ls(name, data, options)
     else:
         pixels = _with_ffmpeg(data, "jpegls" if process == _JPEG_LS else "mjpeg", precision)
         if options["photometric_interpretation"].startswith("YBR"):
             pixels = convert_color_space(pixels, "YBR_FULL", "RGB")
-    _check_size(*pixels.shape[:2], samples, options)
+    _check_size(pixels.shape[:2], samples, options)
     # JPEG has no signed values, so the sign is the highest of the stored bits.
     spare = 8 * pixels.itemsize - min(precision, options["bits_stored"])
     kind = "i" if options["pixel_representation"] else "u"
     return (pixels << spare).view(f"{kind}{pixels.itemsize}") >> spare
 
 
+def _colour_jpeg_ls(name: str, data: bytes, options: dict[str, Any]) -> Pixels:
+    """FFmpeg lacks its usual form, in which the three samples of a pixel are coded together."""
+    if "pyjpegls" not in get_decoder(uid.JPEGLSLossless).available_plugins:
+        reason = "colour JPEG-LS needs a plug-in; run `pip install pyjpegls`, or export it as JPEG"
+        raise ScanError(name, reason)
+    return _with_pydicom(data, uid.JPEGLSLossless, "pyjpegls", options)
+
+
+def _with_pydicom(data: bytes, syntax: uid.UID, plugin: str, options: dict[str, Any]) -> Pixels:
+    decoder = get_decoder(syntax)
+    return decoder.as_array(encapsulate([data]), index=0, decoding_plugin=plugin, **options)[0]
+
+
 def _with_pillow(data: bytes, options: dict[str, Any]) -> Pixels:
     """Gives RGB. Where no marker tells the colour space libjpeg assumes YBR, but DICOM knows."""
     with Image.open(BytesIO(data), formats=["JPEG"]) as image:
         names = bytes(layer[0] for layer in getattr(image, "layer", []))
-        marked = "jfif" in image.info or "adobe" in image.info or names == b"RGB"
+        marked = "jfif" in image.info or "adobe_transform" in image.info or names == b"RGB"
         if options["photometric_interpretation"] == "RGB" and not marked:
             image.draft("YCbCr", image.size)  # That is, convert nothing.
         return np.asarray(image)
@@ -90,8 +102,6 @@ def _with_pillow(data: bytes, options: dict[str, Any]) -> Pixels:
 def _with_ffmpeg(data: bytes, codec: str, precision: int) -> Pixels:
     import av
 
-    if _END_OF_IMAGE not in data[-16:]:  # FFmpeg would make up the rest.
-        raise EOFError
     decoder: Any = av.CodecContext.create(codec, "r")
     decoder.options = {
         "max_pixels": str(limits.MAX_FRAME_PIXELS),

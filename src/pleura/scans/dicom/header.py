@@ -15,7 +15,7 @@ from pleura.scans import limits
 from pleura.scans.dicom.streams import inflated
 from pleura.scans.source import DAMAGED, Source
 
-_PIXEL_DATA = 0x7FE00010
+_AFTER_META, _PIXEL_DATA = 0x00030000, 0x7FE00010
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,23 +75,23 @@ def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
     with discreetly(source.name):
         with source.opened() as stream:
             read_preamble(stream, force=True)
-            meta, _ = _read_attributes(source.name, stream, up_to=0x00030000, little_endian=True)
+            meta, _ = _read_attributes(source.name, stream, _AFTER_META, uid.ExplicitVRLittleEndian)
             start = stream.tell()
             syntax = uid.UID(text(meta, "TransferSyntaxUID") or _guess_syntax(stream.read(6)))
         if syntax == uid.DeflatedExplicitVRLittleEndian:
             source, start, syntax = _inflating(source, start), 0, uid.ExplicitVRLittleEndian
         with source.opened() as stream:
             stream.seek(start)
-            little_endian = syntax != uid.ExplicitVRBigEndian
-            dataset, last = _read_attributes(source.name, stream, up_to, little_endian)
+            dataset, last = _read_attributes(source.name, stream, up_to, syntax)
             pixels_at = stream.tell() if last == _PIXEL_DATA else None
         sop_class = text(dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID")
         return Header(source, dataset, syntax, uid.UID(sop_class), pixels_at)
 
 
 def _guess_syntax(first_element: bytes) -> str:
-    big_endian = re.match(rb"\x00\x08..[A-Z]{2}", first_element, re.DOTALL)
-    return uid.ExplicitVRBigEndian if big_endian else uid.ImplicitVRLittleEndian
+    if not re.fullmatch(rb"[A-Z]{2}", first_element[4:]):
+        return uid.ImplicitVRLittleEndian
+    return uid.ExplicitVRLittleEndian if first_element[0] else uid.ExplicitVRBigEndian
 
 
 def _inflating(source: Source, start: int) -> Source:
@@ -99,9 +99,9 @@ def _inflating(source: Source, start: int) -> Source:
 
 
 def _read_attributes(
-    name: str, stream: BinaryIO, up_to: int, little_endian: bool
+    name: str, stream: BinaryIO, up_to: int, syntax: uid.UID
 ) -> tuple[Dataset, int]:
-    """The attributes, and the last tag met. pydicom notices implicit VRs by itself."""
+    """The attributes, and the last tag met. pydicom notices a wrong claim of implicit VRs."""
     last = 0
 
     def is_past_the_end(tag: int, vr: str | None, length: int) -> bool:
@@ -110,7 +110,11 @@ def _read_attributes(
         return tag >= up_to or tag == length == 0  # A failed copy leaves a run of zeros.
 
     rationed = cast(BinaryIO, _Rationed(name, stream))
-    return read_dataset(rationed, False, little_endian, stop_when=is_past_the_end), last
+    implicit, little_endian = (
+        syntax == uid.ImplicitVRLittleEndian,
+        syntax != uid.ExplicitVRBigEndian,
+    )
+    return read_dataset(rationed, implicit, little_endian, stop_when=is_past_the_end), last
 
 
 class _Rationed:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, Self
 
 from pydicom import uid
-from pydicom.pixels import as_pixel_options, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.utils import as_pixel_options
 
 from pleura.errors import ScanError
 from pleura.scans import limits
@@ -17,6 +18,10 @@ from pleura.scans.grey import Pixels
 from pleura.scans.source import DAMAGED, Source
 
 _ITEM, _END_OF_ITEMS = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+_SAMPLES = {
+    **dict.fromkeys(("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR"), 1),
+    **dict.fromkeys(("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"), 3),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,10 +65,10 @@ class PixelData:
             for index in indices:
                 if self.fragments:
                     data = b"".join(_read(stream, span) for span in self.fragments[index])
-                    pixels = decompress(data, syntax, self.options)
+                    pixels = decompress(self.header.source.name, data, syntax, self.options)
                 else:
                     stream.seek(self.start)
-                    options = self.options | {"number_of_frames": self.count}
+                    options: dict[str, Any] = self.options | {"number_of_frames": self.count}
                     pixels, _ = get_decoder(syntax).as_array(stream, index=index, **options)
                 yield pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
@@ -93,12 +98,10 @@ def _options(header: Header, vr: str) -> dict[str, Any]:
     defaults = {"samples_per_pixel": 1, "planar_configuration": 0, "pixel_representation": 0}
     for key, default in (defaults | {"bits_stored": options["bits_allocated"]}).items():
         options[key] = options.get(key) or default
-    grey = options["photometric_interpretation"].startswith(("MONOCHROME", "PALETTE"))
-    if not 0 < options["bits_stored"] <= options["bits_allocated"] <= 32:
-        raise ScanError(header.source.name, DAMAGED)
-    if (
-        options["samples_per_pixel"] != (1 if grey else 3)
-        or not options["rows"] * options["columns"]
+    if not (
+        0 < options["bits_stored"] <= options["bits_allocated"] <= 32
+        and options["samples_per_pixel"] == _SAMPLES.get(options["photometric_interpretation"])
+        and options["rows"] * options["columns"]
     ):
         raise ScanError(header.source.name, DAMAGED)
     return options

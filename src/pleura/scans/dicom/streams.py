@@ -78,24 +78,21 @@ class _Inflated(_View):
     def _rewind(self) -> None:
         self._stream.seek(self._start)
         self._inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-        self._inflated = 0
-
-    def _inflate(self, most: int) -> bytes:
-        while not self._inflater.eof:
-            packed = self._inflater.unconsumed_tail or self._stream.read(_CHUNK_BYTES)
-            data = self._inflater.decompress(packed, min(most, _CHUNK_BYTES))
-            if data or not packed:
-                self._inflated += len(data)
-                return data
-        return b""
+        # The last chunk is kept, so that a short step back need not start again.
+        self._chunk, self._chunk_at = b"", 0
 
     def _read_here(self, most: int) -> bytes:
-        if self._position < self._inflated:
+        if self._position < self._chunk_at:
             self._rewind()
-        while self._inflated < self._position:
-            if not self._inflate(self._position - self._inflated):
+        while (skip := self._position - self._chunk_at) >= len(self._chunk):
+            if self._inflater.eof:
                 return b""
-        return self._inflate(most)
+            packed = self._inflater.unconsumed_tail or self._stream.read(_CHUNK_BYTES)
+            self._chunk_at += len(self._chunk)
+            self._chunk = self._inflater.decompress(packed, _CHUNK_BYTES)
+            if not packed and not self._chunk:
+                return b""
+        return self._chunk[skip : skip + most]
 
 
 def joined(stream: BinaryIO, spans: Sequence[Span]) -> BinaryIO:
@@ -105,4 +102,4 @@ def joined(stream: BinaryIO, spans: Sequence[Span]) -> BinaryIO:
 
 def inflated(stream: BinaryIO, start: int) -> BinaryIO:
     """The deflated data from `start` on, inflated only as far as it is read."""
-    return io.BufferedReader(_Inflated(stream, start), _CHUNK_BYTES)
+    return io.BufferedReader(_Inflated(stream, start))

@@ -1,0 +1,165 @@
+import shutil
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+from pydicom import uid
+
+from pleura.errors import ScanError
+from pleura.scans.finding import Location, is_collection, locate_scans
+from pleura.scans.reader import read
+from pleura.scans.scan import Modality
+
+
+def assert_lung_window(scan, units):
+    assert_allclose(scan.frames(), np.clip((units + 1350) / 1500, 0, 1), atol=1e-7)
+
+
+def test_a_series_runs_from_the_head_down_in_the_lung_window(tmp_path, write_series, volume):
+    write_series(volume, WindowCenter=40, WindowWidth=400)
+    scan = read(tmp_path / "series")
+    assert_lung_window(scan, volume)
+    assert (scan.modality, scan.pixel_spacing_mm, scan.unfit) == (Modality.CT, (0.75, 0.75), "")
+
+
+def test_without_positions_the_order_is_by_instance_number(tmp_path, write_series, volume):
+    longer = np.concatenate([volume, volume + 1, volume + 2])  # 10.dcm sorts before 2.dcm.
+    write_series(longer, ImagePositionPatient=None)
+    assert_lung_window(read(tmp_path / "series"), longer[::-1])
+
+
+@pytest.mark.parametrize(
+    ("cosines", "store"),
+    [
+        ([-1, 0, 0, 0, -1, 0], lambda v: v[:, ::-1, ::-1]),
+        ([-1, 0, 0, 0, 1, 0], lambda v: v[:, :, ::-1]),
+        ([0, -1, 0, 1, 0, 0], lambda v: v[:, ::-1].transpose(0, 2, 1)),
+    ],
+    ids=["prone", "mirrored", "on the side"],
+)
+def test_slices_are_shown_as_radiologists_see_them(tmp_path, write_series, volume, cosines, store):
+    write_series(store(volume), ImageOrientationPatient=cosines)
+    assert_lung_window(read(tmp_path / "series"), volume)
+
+
+def test_enhanced_frames_each_have_their_own_position_and_rescale(write_dicom, volume):
+    order = [2, 0, 3, 1]
+    per_frame = [
+        {
+            "PlanePositionSequence": [{"ImagePositionPatient": [0, 0, -place]}],
+            "PixelValueTransformationSequence": [
+                {"RescaleSlope": 0.5, "RescaleIntercept": -1024 - place, "RescaleType": "HU"}
+            ],
+        }
+        for place in order
+    ]
+    shared = {
+        "PlaneOrientationSequence": [{"ImageOrientationPatient": [1, 0, 0, 0, 1, 0]}],
+        "PixelMeasuresSequence": [{"PixelSpacing": [0.5, 0.5]}],
+    }
+    path = write_dicom(
+        np.stack([2 * (volume[place] + 1024 + place) for place in order]),
+        SOPClassUID=uid.EnhancedCTImageStorage,
+        PerFrameFunctionalGroupsSequence=per_frame,
+        SharedFunctionalGroupsSequence=[shared],
+    )
+    assert_lung_window(read(path), volume)
+    assert read(path).pixel_spacing_mm == (0.5, 0.5)
+
+
+def test_a_hint_gives_an_untagged_slice_the_lung_window(write_dicom, volume):
+    assert_lung_window(read(write_dicom(volume[0]), modality=Modality.CT), volume[:1])
+
+
+@pytest.mark.parametrize(
+    ("header", "reason"),
+    [
+        ({"RescaleIntercept": None}, "not Hounsfield"),
+        ({"RescaleType": "US", "ImageType": ["DERIVED", "PRIMARY"]}, "not Hounsfield"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, "localizer"),
+    ],
+)
+def test_ct_that_no_model_may_see_still_decodes(write_series, volume, header, reason):
+    scan = read(write_series(volume, **header)[0])
+    assert reason in scan.unfit
+    assert scan.frames().std() > 0.1
+
+
+def test_a_folder_is_sorted_into_scans(tmp_path, write_series, write_dicom, volume, picture):
+    alone = write_series(volume, "a")
+    write_series(volume[:1], "a", "scout", ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    write_dicom(None, "a/report", Modality="SR", SOPClassUID=uid.BasicTextSRStorage)
+    write_dicom(picture, "a/dose", Modality="RTDOSE", SOPClassUID=uid.RTDoseStorage)
+    one = write_series(volume, "b", "x")
+    two = write_series(volume, "b", "y", SeriesInstanceUID="1.2.5", Modality="MR")
+    films = [write_dicom(picture, f"c/{n}", Modality="CR", SeriesInstanceUID="1.2") for n in "12"]
+    Image.fromarray(picture).save(tmp_path / "c/3.png")
+    assert locate_scans(tmp_path) == [
+        Location(tmp_path / "a", tuple(alone[::-1])),
+        Location(one[-1], tuple(one[::-1])),
+        Location(two[-1], tuple(two[::-1])),
+        *(Location(file, (file,)) for file in [*films, tmp_path / "c/3.png"]),
+    ]
+    assert_lung_window(read(locate_scans(tmp_path)[1]), volume)
+    with pytest.raises(ScanError, match="holds 2 scans"):
+        read(tmp_path / "b")
+    with pytest.raises(ScanError, match=r"not an image \(Basic Text SR\)"):
+        read(tmp_path / "a/report")
+
+
+def test_a_copy_of_a_slice_counts_once(tmp_path, write_series, volume):
+    shutil.copy(write_series(volume)[1], tmp_path / "series/copy.dcm")
+    assert_lung_window(read(tmp_path / "series"), volume)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 100, 200, 400, -10])
+def test_a_damaged_slice_leaves_no_silent_hole(tmp_path, write_series, volume, kept_bytes):
+    damaged = write_series(volume)[1]
+    damaged.write_bytes(damaged.read_bytes()[:kept_bytes])
+    (location,) = locate_scans(tmp_path)
+    with pytest.raises(ScanError, match=f"slice {damaged.name}") as caught:
+        read(location)
+    assert caught.value.name == str(tmp_path / "series")
+
+
+def test_a_stray_file_is_reported_apart_from_a_whole_series(tmp_path, write_series, volume):
+    write_series(volume)
+    (tmp_path / "series/VERSION").write_text("2")
+    series, stray = locate_scans(tmp_path)
+    assert_lung_window(read(series), volume)
+    assert stray.path.name == "VERSION"
+
+
+@pytest.fixture
+def write_index(write_dicom):
+    def write(*references):
+        records = [{"DirectoryRecordType": "IMAGE", "ReferencedFileID": r} for r in references]
+        return write_dicom(
+            None,
+            "disc/DICOMDIR",
+            SOPClassUID=uid.MediaStorageDirectoryStorage,
+            DirectoryRecordSequence=[{"DirectoryRecordType": "PATIENT"}, *records],
+        )
+
+    return write
+
+
+def test_a_dicomdir_lists_its_export(tmp_path, write_index, write_dicom, picture):
+    listed, unlisted = write_dicom(picture, "disc/a/im1"), write_dicom(picture, "disc/a/im2")
+    index = write_index(["A", "IM1"], ["A", "IM1"], ["A", "LOST"])
+    assert [is_collection(path) for path in (index, index.parent, listed)] == [True, True, False]
+    assert [found.path for found in locate_scans(index)] == [tmp_path / "disc/a/LOST", listed]
+    assert [found.path for found in locate_scans(index.parent)] == [listed, unlisted]
+    index.write_bytes(index.read_bytes().partition(b"LOST")[0])
+    with pytest.raises(ScanError, match="damaged"):
+        locate_scans(index)
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+@pytest.mark.parametrize("reference", [["..", "OUTSIDE"], "../OUTSIDE", "LINK"])
+def test_a_dicomdir_cannot_lead_out_of_its_folder(write_index, write_dicom, picture, reference):
+    index = write_index(reference)
+    (index.parent / "LINK").symlink_to(write_dicom(picture, "OUTSIDE"))
+    with pytest.raises(ScanError, match="outside its folder"):
+        locate_scans(index)
