@@ -35,7 +35,8 @@ def radial_symmetry(image: ArrayLike, radii: Sequence[int]) -> NDArray[np.float3
         most = 8 if radius == 1 else 9.9
         agreement = np.minimum(np.abs(count) / most, 1)
         symmetry += cv2.GaussianBlur(strength / most * agreement**2, (0, 0), radius / 4)
-    return symmetry / len(radii)
+    symmetry /= len(radii)
+    return symmetry
 
 
 def _tally(

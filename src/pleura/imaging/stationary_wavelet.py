@@ -21,18 +21,19 @@ def stationary_wavelet(image: ArrayLike, wavelet: str = "db2") -> NDArray[np.flo
     [1.0, 1.0, 0.0, 0.0]
     """
     pixels = as_image(image)
-    low, high = _taps(check_wavelet(wavelet))
+    filters = _taps(check_wavelet(wavelet))
     rows, columns = pixels.shape
     if rows % 2 or columns % 2:
-        pixels = cv2.copyMakeBorder(pixels, 0, rows % 2, 0, columns % 2, cv2.BORDER_REPLICATE)
-    after = len(low) // 2
-    before = len(low) - 1 - after
+        pixels = np.pad(pixels, [(0, rows % 2), (0, columns % 2)], "edge")
+    after = filters.shape[1] // 2
+    before = filters.shape[1] - 1 - after
     wrapped = cv2.copyMakeBorder(pixels, before, after, before, after, cv2.BORDER_WRAP)
-    bands = np.empty((len(STATIONARY_BANDS), rows, columns), np.float32)
-    filters = ((low, low), (low, high), (high, low), (high, high))
-    for band, (across, down) in zip(bands, filters, strict=True):
-        band[:] = cv2.sepFilter2D(wrapped, -1, across, down, anchor=(0, 0))[:rows, :columns]
-    return bands
+    bands = np.empty((2, 2, rows, columns), np.float32)
+    for pair, across in zip(bands, filters, strict=True):
+        halfway = cv2.filter2D(wrapped, -1, across[None], anchor=(0, 0))[:, :columns]
+        for band, down in zip(pair, filters, strict=True):
+            band[:] = cv2.filter2D(halfway, -1, down[:, None], anchor=(0, 0))[:rows]
+    return bands.reshape(len(STATIONARY_BANDS), rows, columns)
 
 
 def check_wavelet(name: str) -> str:
@@ -47,7 +48,7 @@ def check_wavelet(name: str) -> str:
 
 @cache
 def _discrete_wavelets() -> tuple[str, ...]:
-    import pywt
+    import pywt  # type: ignore[import-untyped, unused-ignore]
 
     return tuple(pywt.wavelist(kind="discrete"))
 

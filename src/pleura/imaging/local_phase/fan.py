@@ -31,5 +31,5 @@ def _filled(weighted: NDArray[np.float32], weight: NDArray[np.float32]) -> NDArr
     """Make up each pixel's missing weight from the same picture at half the size."""
     if weight.size == 1:
         return weighted / weight
-    coarse = _filled(cv2.pyrDown(weighted), cv2.pyrDown(weight))
+    coarse = _filled(np.asarray(cv2.pyrDown(weighted)), np.asarray(cv2.pyrDown(weight)))
     return weighted + (1 - weight) * cv2.pyrUp(coarse, dstsize=weight.shape[::-1])

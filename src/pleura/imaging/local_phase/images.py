@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -14,12 +14,13 @@ from pleura.imaging.local_phase.monogenic import local_phase_energy, monogenic_s
 from pleura.imaging.radial_symmetry import radial_symmetry
 
 PHASE_IMAGES = ("plain", "enhanced1", "enhanced2", "symmetry1", "symmetry2")
-WAVELENGTHS = (0.15, 0.3)
-ATTENUATION = 0.4
-RADII = (0.02, 0.03, 0.045)
-ECHOGENICITIES = {"1": 0.6, "2": 0.9}
+WAVELENGTHS = (0.08, 0.2)
+ATTENUATION = 0.6
+RADII = (0.016, 0.024, 0.032)
 
-_FAINTEST_PEAK = 0.01
+_BY_ECHOGENICITY = {0.6: ("enhanced1", "symmetry1"), 0.9: ("enhanced2", "symmetry2")}
+# Keeps the noise of a nearly flat picture from being raised to full contrast.
+_LEAST_PEAK = 0.01
 
 
 def phase_images(
@@ -30,29 +31,52 @@ def phase_images(
     radii: Sequence[float] = RADII,
     wanted: Sequence[str] = PHASE_IMAGES,
 ) -> NDArray[np.float32]:
-    """The `wanted` pictures of a frame in [0, 1], as (len(wanted), rows, columns) in [0, 1]."""
+    """The `wanted` pictures of a frame in [0, 1], as (len(wanted), rows, columns) in [0, 1].
+
+    The probe is at the top. `wavelengths` and `radii` are shares of the frame's side,
+    `sqrt(rows * columns)`, and `attenuation` is over its whole height.
+    """
     pixels = as_image(frame)
+    _check_settings(wavelengths, radii, wanted)
+    transmission = transmission_map(pixels.shape, attenuation)
     side = math.sqrt(pixels.size)
+    pictures = {"plain": pixels.clip(0, 1)}
+    if set(wanted) != {"plain"}:
+        lines = _bright_lines(pictures["plain"], [share * side for share in wavelengths])
+        for echogenicity, (enhanced, symmetry) in _BY_ECHOGENICITY.items():
+            if enhanced in wanted or symmetry in wanted:
+                pictures[enhanced] = _scaled(enhance(lines, transmission, echogenicity))
+            if symmetry in wanted:
+                pictures[symmetry] = _spots(pictures[enhanced], [share * side for share in radii])
+    return np.stack([pictures[name] for name in wanted])
 
-    @cache
-    def energy() -> NDArray[np.float32]:
-        fan = find_fan(pixels)
-        signal = monogenic_signal(extend_fan(pixels, fan), [share * side for share in wavelengths])
-        return np.sqrt(local_phase_energy(signal, dark_lines=False) * fan)
 
-    @cache
-    def picture(name: str) -> NDArray[np.float32]:
-        kind, number = name[:-1], name[-1]
-        if kind == "enhanced":
-            transmission = transmission_map(pixels.shape, attenuation)
-            return _scaled(enhance(energy(), transmission, ECHOGENICITIES[number]))
-        if kind == "symmetry":
-            in_pixels = [max(1, round(share * side)) for share in radii]
-            return np.sqrt(_scaled(radial_symmetry(picture(f"enhanced{number}"), in_pixels)))
-        return pixels.clip(0, 1)
+def _bright_lines(frame: NDArray[np.float32], wavelengths: list[float]) -> NDArray[np.float32]:
+    """The root of the energy in the fan. The root lifts B-lines above what depth takes away."""
+    fan = find_fan(frame)
+    signal = monogenic_signal(extend_fan(frame, fan), wavelengths)
+    return np.sqrt(local_phase_energy(signal, dark_lines=False) * fan)
 
-    return np.stack([picture(name) for name in wanted])
+
+def _spots(enhanced: NDArray[np.float32], radii: list[float]) -> NDArray[np.float32]:
+    """The cube root of the bright symmetry, which grows with the cube of the votes."""
+    # Without the blur, a large frame's gradients would follow speckle that a small one has lost.
+    smooth = cv2.GaussianBlur(enhanced, (0, 0), min(radii) / 2)
+    symmetry = radial_symmetry(smooth, [max(1, round(radius)) for radius in radii])
+    return np.cbrt(_scaled(symmetry))
 
 
 def _scaled(image: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.maximum(image, 0) / max(image.max(), np.float32(1e-6))
+    return np.divide(np.maximum(image, 0), max(float(image.max()), _LEAST_PEAK))
+
+
+def _check_settings(
+    wavelengths: Sequence[float], radii: Sequence[float], wanted: Sequence[str]
+) -> None:
+    if len(wanted) == 0 or not set(wanted) <= set(PHASE_IMAGES):
+        raise ValueError(f"wanted must list some of {', '.join(PHASE_IMAGES)}, not {wanted!r}.")
+    for name, shares in (("wavelengths", wavelengths), ("radii", radii)):
+        if len(shares) == 0 or not all(0 < share <= 1 for share in shares):
+            raise ValueError(
+                f"{name} must be shares of the frame's side, above 0 and up to 1, not {shares!r}."
+            )
