@@ -1,7 +1,8 @@
 PYTHON ?= python3
+DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test check benchmark accuracy
+.PHONY: demo test check benchmark accuracy segmenter
 
 demo: .venv/.core
 	$(BIN)/pleura demo -o pleura-demo --force
@@ -21,6 +22,12 @@ benchmark: .venv/.peers
 accuracy: .venv/.peers
 	$(BIN)/python -m benchmarks.accuracy $(ONLY)
 
+# The U-Net that ships. Only rows whose film and mask are both CC BY may train it.
+segmenter: .venv/.dev
+	$(BIN)/pleura train-segmenter $(DATA)/cxr-masks --where attribution_only=yes --by convention \
+		--credit "$$(cat src/pleura/imaging/lung_unet.credit.txt)" \
+		--jobs 1 --force -o src/pleura/imaging/lung_unet.onnx
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -29,7 +36,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[deep,dev]'
 	touch $@
 
 .venv/.peers: .venv/.dev benchmarks/requirements.txt

@@ -51,7 +51,7 @@ class Runner:
         pool = ThreadPoolExecutor(self.workers)
         queued: deque[Future[Outcome]] = deque()
         # One BLAS thread a worker: more would fight over the cores, and reorder sums.
-        with threadpool_limits(1), self._bar(description, len(items)) as advance:
+        with threadpool_limits(1), self.bar(description, len(items)) as advance:
             try:
                 for item in items:
                     queued.append(pool.submit(function, item))
@@ -64,7 +64,8 @@ class Runner:
                 pool.shutdown(cancel_futures=True)
 
     @contextmanager
-    def _bar(self, description: str, total: int) -> Iterator[Callable[[], None]]:
+    def bar(self, description: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
+        """Gives the function that moves the bar one step."""
         if not self.progress or total < 2:
             yield lambda: None
             return
@@ -79,5 +80,5 @@ class Runner:
             console=Console(stderr=True),
             redirect_stdout=False,
         ) as bar:
-            task = bar.add_task(description, total=total)
+            task = bar.add_task(description, total=total, completed=done)
             yield lambda: bar.advance(task)

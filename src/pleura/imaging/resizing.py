@@ -18,3 +18,9 @@ def resize_and_crop(frames: Frames, rows: int, columns: int, margin: int) -> Fra
     """Resize to `rows` x `columns`, then cut `margin` pixels from each side."""
     kept = np.s_[margin : rows - margin, margin : columns - margin]
     return np.stack([resize(frame, rows, columns)[kept] for frame in frames])
+
+
+def grey_within(frame: NDArray[np.float32], side: int) -> NDArray[np.uint8]:
+    """An 8-bit copy to look at, whose longer side is `side`."""
+    rows, columns = (max(1, length * side // max(frame.shape)) for length in frame.shape)
+    return (resize(frame, rows, columns).clip(0, 1) * 255).round().astype(np.uint8)

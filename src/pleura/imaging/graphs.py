@@ -1,0 +1,38 @@
+"""Running a trained network, stored as an ONNX graph, without PyTorch."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Graph:
+    """One float32 input and one output. Threads may share it. Bad bytes raise `ValueError`."""
+
+    def __init__(self, content: bytes) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        # Scans run side by side, and one thread gives the same sums on every machine size.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(
+                content, options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+            (self._input,) = self._session.get_inputs()
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise ValueError("not a usable ONNX graph") from error
+
+    @property
+    def input_shape(self) -> tuple[int | str | None, ...]:
+        return tuple(self._input.shape)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self._session.get_modelmeta().custom_metadata_map
+
+    def run(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        try:
+            return self._session.run(None, {self._input.name: batch})[0]
+        except Exception as error:
+            raise ValueError("the ONNX graph failed to run") from error

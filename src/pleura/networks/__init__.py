@@ -1,0 +1,1 @@
+"""All PyTorch code: architectures and one training loop. Only training imports it."""
