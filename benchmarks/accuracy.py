@@ -56,7 +56,7 @@ def ultrasound() -> Iterator[str]:
 
 
 def neonatal_experiments() -> Iterator[str]:
-    """The paper's four experiments, on synthetic cohorts: frame accuracy by image and by patient."""
+    """The paper's four experiments on synthetic cohorts: frame accuracy by image and patient."""
     cohorts = (("balanced", simulator.BALANCED, "equal"), ("whole", simulator.WHOLE, "empirical"))
     for name, shape, priors in cohorts:
         with tempfile.TemporaryDirectory() as folder:

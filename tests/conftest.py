@@ -9,6 +9,8 @@ import pleura
 from pleura.apps.command import main
 from pleura.scans.simulator import CohortShape, write_cohort
 
+pytest_plugins = ["chest_films", "dicom_files"]
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 settings.register_profile(
@@ -30,9 +32,10 @@ def shared_data():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLEURA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PLEURA_PSEUDONYM_KEY", "a key for tests")
         yield
 
 

@@ -10,9 +10,12 @@ if TYPE_CHECKING:
     from pleura.api import evaluate, extract_features, train
     from pleura.cohorts.cohort import Cohort
     from pleura.cohorts.loading import load_cohort
+    from pleura.imaging.segmenter import load_segmenter
     from pleura.models.loading import load_model
     from pleura.models.model import Model
     from pleura.models.prediction import Prediction
+    from pleura.models.segmenter_training import train_segmenter
+    from pleura.models.segmenting import segment
     from pleura.reports.result import Result
     from pleura.scans.reader import read
     from pleura.scans.scan import Scan
@@ -29,8 +32,11 @@ __all__ = [
     "extract_features",
     "load_cohort",
     "load_model",
+    "load_segmenter",
     "read",
+    "segment",
     "train",
+    "train_segmenter",
 ]
 
 # Imported on first use, so that `pleura --help` and a prediction do not wait for scikit-learn.
@@ -44,8 +50,11 @@ _HOMES = {
     "extract_features": "api",
     "load_cohort": "cohorts.loading",
     "load_model": "models.loading",
+    "load_segmenter": "imaging.segmenter",
     "read": "scans.reader",
+    "segment": "models.segmenting",
     "train": "api",
+    "train_segmenter": "models.segmenter_training",
 }
 
 

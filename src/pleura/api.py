@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from pleura.cohorts.cohort import Cohort
 from pleura.cohorts.loading import StrPath, load_cohort, load_inputs
+from pleura.cohorts.modalities import parse_modality
 from pleura.errors import UsageError
 from pleura.evaluation.evaluator import evaluate_study
+from pleura.evaluation.extraction import Extractor
 from pleura.evaluation.protocol import Protocol, choose_scheme
 from pleura.evaluation.study import Study, prepare_study
 from pleura.models.model import Model
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 class StudyOptions(RunOptions, total=False):
     """The keywords of `evaluate` and `train`. Each is the command's option of the same name."""
 
+    modality: str | None
     cv: str | None
     folds: int
     holdout: float
@@ -54,7 +57,7 @@ def train(
 ) -> Model:
     """Evaluate a recipe, then fit it to the whole cohort. The model's card holds the figures."""
     study, runner = _prepare(cohort, make_recipes([recipe or DEFAULT_RECIPE], settings), options)
-    return fit_model(study, evaluate_study(study, runner))
+    return fit_model(evaluate_study(study, runner))
 
 
 def extract_features(
@@ -62,6 +65,7 @@ def extract_features(
     recipe: str | Recipe | None = None,
     *,
     settings: Mapping[str, object] | None = None,
+    modality: str | None = None,
     **run: Unpack[RunOptions],
 ) -> "pd.DataFrame":
     """A row a frame and a column a feature. A bad scan gets one row, with the reason."""
@@ -70,7 +74,8 @@ def extract_features(
     from pleura.reports.feature_table import feature_batches
 
     cohort = data if isinstance(data, Cohort) else load_inputs(data, with_labels=True)
-    batches = feature_batches(make_recipe(recipe, settings), cohort, Runner(**run))
+    extractor = Extractor(make_recipe(recipe, settings), stated=parse_modality(modality))
+    batches = feature_batches(extractor, cohort, Runner(**run))
     return pa.concat_tables(batches).to_pandas()
 
 
@@ -91,7 +96,9 @@ def _prepare(
     cohort = data if isinstance(data, Cohort) else load_cohort(data, allow_missing_files=skip_bad)
     if test is not None and not isinstance(test, Cohort):
         test = load_cohort(test, clinical=cohort.clinical, allow_missing_files=skip_bad)
-    return prepare_study(cohort, test, recipes, protocol, runner, skip_bad=skip_bad), runner
+    stated = parse_modality(options.get("modality"))
+    study = prepare_study(cohort, test, recipes, protocol, runner, stated=stated, skip_bad=skip_bad)
+    return study, runner
 
 
 def _only(options: Mapping[str, object], *names: str) -> dict[str, Any]:

@@ -27,6 +27,10 @@ class Refusal(ScanError):
     """A scan was read, but a diagnosis from it would mean nothing."""
 
 
+class Abstention(Refusal):
+    """Nothing is known to be wrong with the file, but the method cannot measure it."""
+
+
 class CohortError(PleuraError):
     """A manifest or folder cannot be used as it is."""
 

@@ -5,7 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from pleura.errors import PleuraError
+from pleura.errors import PleuraError, UsageError
+
+
+def check_suffix(path: Path, *suffixes: str) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"{path}: the name must end in {' or '.join(suffixes)}.")
 
 
 def check_free(paths: Iterable[Path], *, force: bool) -> None:

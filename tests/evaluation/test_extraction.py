@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pleura.cohorts.loading import load_inputs
-from pleura.evaluation.extraction import extract_each
+from pleura.evaluation.extraction import Extractor
 from pleura.recipes.dtcwt_lda import DtcwtLda
 from pleura.runner import Runner
 
@@ -19,7 +19,9 @@ def extract(tmp_path, monkeypatch, quick):
     def extract(path, cache=True, **settings):
         runs.clear()
         entries = load_inputs(path).entries
-        (outcome,) = extract_each(DtcwtLda(**quick | settings), entries, Runner(cache=cache))
+        (outcome,) = Extractor(DtcwtLda(**quick | settings)).extract_each(
+            entries, Runner(cache=cache)
+        )
         return outcome.values, bool(runs)
 
     return extract

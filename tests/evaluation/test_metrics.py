@@ -6,6 +6,7 @@ from sklearn import metrics as oracle
 
 from pleura.evaluation.metrics import measure, paired_differences, positive_class
 from pleura.evaluation.scores import Scores
+from pleura.learning.decision import Decision
 
 
 def scores(seed, classes=2, rows=60, skill=1.0):
@@ -13,7 +14,13 @@ def scores(seed, classes=2, rows=60, skill=1.0):
     noise = np.random.default_rng(seed).random((rows, classes))
     # Rounded, so that some probabilities tie.
     odds = (noise + 0.3 * skill * np.eye(classes)[labels]).round(1) + 0.1
-    return Scores(odds / odds.sum(axis=1, keepdims=True), labels, np.arange(rows), np.arange(rows))
+    return Scores(
+        odds / odds.sum(axis=1, keepdims=True),
+        labels,
+        np.arange(rows),
+        np.arange(rows),
+        Decision(positive=1 if classes == 2 else None),
+    )
 
 
 @given(st.integers(0, 1000), st.integers(2, 5))
@@ -33,7 +40,7 @@ def test_values_equal_scikit_learns(seed, classes):
             truth, held.probabilities[:, 1] if binary else held.probabilities, multi_class="ovr"
         ),
     }
-    ours = measure(held, 1 if binary else None, 0)
+    ours = measure(held, 0)
     assert {name: figure.value for name, figure in ours.overall.items()} == pytest.approx(expected)
     assert all(
         0 <= figure.low <= figure.value <= figure.high <= 1 for figure in ours.overall.values()
@@ -43,24 +50,25 @@ def test_values_equal_scikit_learns(seed, classes):
 
 def test_more_frames_of_the_same_patients_do_not_narrow_an_interval():
     once = scores(0)
-    repeated = Scores(*(np.repeat(column, 20, axis=0) for column in vars(once).values()))
-    for name, figure in measure(once, 1, 0).overall.items():
-        assert vars(measure(repeated, 1, 0).overall[name]) == pytest.approx(vars(figure))
+    columns = (once.probabilities, once.labels, once.units, once.scans)
+    repeated = Scores(*(np.repeat(column, 20, axis=0) for column in columns), once.decision)
+    for name, figure in measure(once, 0).overall.items():
+        assert vars(measure(repeated, 0).overall[name]) == pytest.approx(vars(figure))
 
 
 def test_intervals_cover_the_truth_about_95_times_in_100():
-    truth = measure(scores(0, rows=4000), 1, 0).overall["auc"].value
-    intervals = [measure(scores(seed), 1, 0).overall["auc"] for seed in range(1, 151)]
+    truth = measure(scores(0, rows=4000), 0).overall["auc"].value
+    intervals = [measure(scores(seed), 0).overall["auc"] for seed in range(1, 151)]
     assert 0.89 <= np.mean([figure.low <= truth <= figure.high for figure in intervals]) <= 0.99
 
 
 def test_a_perfect_score_on_few_patients_is_not_certain():
-    figure = measure(scores(0, rows=10, skill=9), 1, 0).overall["accuracy"]
+    figure = measure(scores(0, rows=10, skill=9), 0).overall["accuracy"]
     assert (figure.value, figure.low) == pytest.approx((1, 0.6915), abs=1e-4)
 
 
 def test_differences_are_paired():
-    weak, strong = measure(scores(0), 1, 0), measure(scores(0, skill=1.5), 1, 0)
+    weak, strong = measure(scores(0), 0), measure(scores(0, skill=1.5), 0)
     assert vars(paired_differences(weak, weak)["auc"]) == {"value": 0, "low": 0, "high": 0}
     assert strong.overall["auc"].low < weak.overall["auc"].high
     assert paired_differences(strong, weak)["auc"].low > 0

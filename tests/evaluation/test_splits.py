@@ -13,7 +13,9 @@ from pleura.evaluation.splits import NEVER_TESTED, assign_folds, training_rows
 
 
 def roster(rows, digests=None):
-    entries = [Entry(name=str(index), path=Path(), **row) for index, row in enumerate(rows)]
+    entries = [
+        Entry(name=str(index), path=Path(row["subject"]), **row) for index, row in enumerate(rows)
+    ]
     return Roster.build(entries, digests or [entry.name for entry in entries], [False] * len(rows))
 
 

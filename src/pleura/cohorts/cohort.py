@@ -6,6 +6,8 @@ from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
+from pleura.scans.finding import Location
+
 ClinicalValue = float | str | None
 
 
@@ -22,6 +24,8 @@ class Entry:
     name: str
     """The path as the user wrote it."""
     path: Path
+    series: tuple[Path, ...] = ()
+    """Its files, if it is not just `path`."""
     row: int | None = None
     """Its row in the manifest, as a spreadsheet numbers them."""
     label: str = ""
@@ -29,8 +33,13 @@ class Entry:
     group: str = ""
     source: str = ""
     zone: str = ""
+    mask: Path | None = None
     clinical: Mapping[str, ClinicalValue] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
+
+    @property
+    def location(self) -> Location:
+        return Location(self.path, self.series or (self.path,))
 
     @property
     def place(self) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.spelling import unified
 from pleura.errors import CohortError
-from pleura.scans.finding import find_scans
+from pleura.scans.finding import locate_scans
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt", ".xls", ".xlsm")
 
@@ -21,13 +21,14 @@ def find_manifest(path: Path) -> Path | None:
 
 
 def folder_entries(folder: Path) -> list[Entry]:
-    """Every scan under `folder`. One that lies in no class folder has no label."""
-    paths = find_scans(folder)
-    if not paths:
+    """Every scan under a folder or a DICOMDIR. One that lies in no class folder has no label."""
+    scans = locate_scans(folder)
+    if not scans:
         raise CohortError(f"{folder}: holds no scans and no manifest.csv.")
-    places = [path.relative_to(folder).parts for path in paths]
+    root = folder if folder.is_dir() else folder.parent
+    places = [scan.files[0].relative_to(root).parts for scan in scans]
     labels = unified([parts[0] if len(parts) > 1 else "" for parts in places])
     return [
-        Entry(name=str(path), path=path, label=label)
-        for path, label in zip(paths, labels, strict=True)
+        Entry(name=str(scan.path), path=scan.path, series=scan.files, label=label)
+        for scan, label in zip(scans, labels, strict=True)
     ]

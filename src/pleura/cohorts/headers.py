@@ -15,6 +15,7 @@ _NAMES = {
     "group": "groupid",
     "source": "site, hospital, centre, center, institution",
     "zone": "lungzone",
+    "mask": "maskpath, maskfile, lungmask",
     "gestational_age": "ga, gestation, gestage, gabirth, gaatbirth, gestationalageatbirth",
     "corrected_age": "cga, cgats, pma, correctedga, correctedgestationalage, postmenstrualage, "
     "correctedageatscan, correctedgestationalageatscan",

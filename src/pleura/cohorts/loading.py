@@ -1,7 +1,7 @@
 """`load_cohort` for labelled data, and `load_inputs` for scans to predict."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +9,11 @@ from pleura.cohorts.clinical import check_not_telling, clinical_kinds
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.cohorts.folders import find_manifest, folder_entries
 from pleura.cohorts.manifest import NOT_FOUND, manifest_entries
+from pleura.cohorts.merging import merge_labels
 from pleura.cohorts.subjects import SubjectRule
 from pleura.cohorts.table import Table, read_table
 from pleura.errors import CohortError, UsageError, listing
+from pleura.scans.finding import is_collection
 
 StrPath = str | os.PathLike[str]
 
@@ -21,6 +23,7 @@ def load_cohort(
     *,
     label: str | None = None,
     clinical: str | Sequence[str] | Mapping[str, ClinicalKind] = (),
+    merge: Mapping[str, Sequence[str]] | None = None,
     subject: str | None = None,
     subject_pattern: str | None = None,
     each_file_a_patient: bool = False,
@@ -29,7 +32,8 @@ def load_cohort(
     """Labelled scans from a manifest, a folder that holds one, or a folder of class folders.
 
     `label` and `subject` name those columns if their names are unusual. `clinical` names the
-    columns that a model may use beside the pictures. Every problem is raised at once, by row.
+    columns that a model may use beside the pictures. `merge` joins labels under a new name.
+    Every problem is raised at once, by row.
     """
     path = Path(data)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
@@ -40,10 +44,26 @@ def load_cohort(
         cohort = Cohort(str(path), tuple(rule.apply(folder_entries(path))))
     else:
         cohort = _labelled_manifest(manifest, label or "label", clinical, rule)
-    problems = list(_problems(cohort, rule, allow_missing_files))
-    if problems:
-        raise CohortError(listing(f"{cohort.name} cannot be used as it is:", problems))
-    return cohort
+    cohort = _checked(cohort, rule, needs_label=True, allow_missing_files=allow_missing_files)
+    return merge_labels(cohort, merge or {})
+
+
+def load_masked_films(
+    data: StrPath,
+    *,
+    by: str | None = None,
+    where: Mapping[str, str] | None = None,
+    rule: SubjectRule | None = None,
+) -> Cohort:
+    """The rows of a manifest with a `mask` column that match `where`. `by` becomes the label."""
+    rule, manifest = rule or SubjectRule(), find_manifest(Path(data)) or Path(data)
+    table = read_table(manifest)
+    table.require("mask")
+    for name, value in (where or {}).items():
+        table = table.where(name, value)
+    columns = _patient_columns(table, rule) | {"label": table.require(by) if by else None}
+    entries = manifest_entries(table, manifest.parent, columns=columns, clinical={})
+    return _checked(Cohort(str(manifest), tuple(rule.apply(entries))), rule, needs_label=bool(by))
 
 
 def load_inputs(
@@ -66,7 +86,7 @@ def load_inputs(
             entries += manifest_entries(
                 table, manifest.parent, columns=columns, clinical=clinical or {}
             )
-        elif path.is_dir():
+        elif is_collection(path):
             found = folder_entries(path)
             entries += found if with_labels else [replace(entry, label="") for entry in found]
         else:
@@ -100,17 +120,23 @@ def _patient_columns(table: Table, rule: SubjectRule) -> dict[str, int | None]:
     return {"subject": subject, "group": table.find("group")}
 
 
-def _problems(cohort: Cohort, rule: SubjectRule, allow_missing_files: bool) -> Iterator[str]:
+def _checked(
+    cohort: Cohort, rule: SubjectRule, *, needs_label: bool, allow_missing_files: bool = False
+) -> Cohort:
+    lines = []
     has_subjects = rule.pattern or any(entry.subject for entry in cohort)
     first_listed: dict[Path, Entry] = {}
     for entry in cohort:
         problems = [text for text in entry.problems if text != NOT_FOUND or not allow_missing_files]
-        if not entry.label:
+        if needs_label and not entry.label:
             problems.append("no label" if entry.row else "lies in no class folder")
-        if has_subjects and not entry.subject:
+        if has_subjects and not entry.subject and NOT_FOUND not in entry.problems:
             problems.append("does not match --subject-pattern" if rule.pattern else "no patient id")
         first = first_listed.setdefault(entry.path, entry)
         if first is not entry and entry.name:
             problems.append(f"the same file as row {first.row}")
         if problems:
-            yield f"{entry.place}: {'; '.join(problems)}"
+            lines.append(f"{entry.place}: {'; '.join(problems)}")
+    if lines:
+        raise CohortError(listing(f"{cohort.name} cannot be used as it is:", lines))
+    return cohort

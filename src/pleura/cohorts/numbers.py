@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _GROUP_SPACE = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
@@ -49,7 +50,8 @@ def parse_number(text: str, mark: str | None) -> float:
 
 def _readings(text: str) -> dict[str, float]:
     """The value under each decimal mark that fits."""
-    bare = _GROUP_SPACE.sub("", text).replace("\N{MINUS SIGN}", "-").removesuffix("%").strip()
+    plain = unicodedata.normalize("NFKC", text)
+    bare = _GROUP_SPACE.sub("", plain).replace("\N{MINUS SIGN}", "-").removesuffix("%").strip()
     values = {
         mark: float(bare.replace(other, "").replace(mark, "."))
         for mark, other in (".,", ",.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 # "None" is not here: it is a common class and a common answer.
 _MISSING = frozenset(
-    {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "na", "n/a", "n.a.", "nan", "null"}
+    {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "n.a", "nan", "null"}
     | {"#n/a", "#ref!", "#value!", "#div/0!", "#name?"}
 )
 _UNRECORDED = frozenset({"unknown", "missing", "nd", "n/d", "not done", "not recorded"})
@@ -19,8 +19,8 @@ def trimmed(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """A key that ignores letter case, runs of spaces and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """A key that ignores letter case, runs of spaces, a closing full stop and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().removesuffix(".").split())
 
 
 def is_missing(text: str) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.spelling import unified
 from pleura.errors import UsageError
+from pleura.scans.patients import header_patient
 
 WAYS_TO_NAME_PATIENTS = """\
 Scans of one patient look alike, so a test is fair only if each patient stays on one side of it.
@@ -18,7 +19,7 @@ Say whose scan each is, in one of three ways:
 
 @dataclass(frozen=True)
 class SubjectRule:
-    """Where patient ids come from. With nothing set, it is the manifest's subject column."""
+    """Where patient ids come from. By default: the subject column, else a DICOM header."""
 
     column: str | None = None
     pattern: str | None = None
@@ -47,7 +48,12 @@ class SubjectRule:
         if self.each_file:
             return str(entry.path)
         if not self.pattern:
-            return entry.subject
+            return entry.subject or _header_pseudonym(entry)
         text = entry.path.as_posix() if "/" in self.pattern else entry.path.name
         match = re.search(self.pattern, text, re.IGNORECASE)
         return (match[min(1, match.re.groups)] or "") if match else ""
+
+
+def _header_pseudonym(entry: Entry) -> str:
+    patient = None if entry.problems else header_patient(entry.location)
+    return (patient and patient.pseudonym) or ""

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
 from pleura.cohorts.headers import header_key, role_of
 from pleura.cohorts.sheets import MAX_COLUMNS, Sheet, read_sheets
-from pleura.cohorts.spelling import trimmed
+from pleura.cohorts.spelling import folded, trimmed
 from pleura.errors import CohortError
 
 MAX_ROWS = 2_000_000
@@ -53,6 +53,14 @@ class Table:
             known = ", ".join(filter(None, self.headers))
             raise CohortError(f"{self.name} has no column {name!r}. It has: {known}.{advice}")
         return column
+
+    def where(self, name: str, value: str) -> "Table":
+        """Only the rows that hold `value` in that column."""
+        cells = zip(self.rows.items(), self.cells(self.require(name)), strict=True)
+        rows = dict(row for row, cell in cells if folded(cell) == folded(value))
+        if not rows:
+            raise CohortError(f"{self.name}: no row has {name} = {value!r}.")
+        return replace(self, rows=rows)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from pleura.outputs import written_whole
 from pleura.recipes.recipe import Recipe
 
 _EXTRACTING_FOLDERS = ("scans", "imaging", "features", "recipes")
-_EXTRACTING_LIBRARIES = ("av", "numba", "numpy", "pillow")
+_EXTRACTING_LIBRARIES = ("av", "numba", "nibabel", "numpy", "onnxruntime", "pillow", "pydicom")
 
 
 @dataclass(frozen=True)
@@ -43,20 +43,20 @@ class Cache:
         identity = json.dumps([recipe.name, recipe.extraction_settings(), _code_version()])
         self._folder = cache_folder() / hashlib.sha256(identity.encode()).hexdigest()[:24]
 
-    def load(self, digest: str) -> Extracted | None:
+    def load(self, key: str) -> Extracted | None:
         damaged = (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile)
-        with suppress(*damaged), self._path(digest).open("rb") as file, np.load(file) as stored:
+        with suppress(*damaged), self._path(key).open("rb") as file, np.load(file) as stored:
             return Extracted(stored["numbers"].tolist(), stored["values"])
         return None
 
-    def store(self, digest: str, extracted: Extracted) -> None:
+    def store(self, key: str, extracted: Extracted) -> None:
         with suppress(OSError, PleuraError):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with written_whole(self._path(digest), force=True) as draft, draft.open("wb") as file:
+            with written_whole(self._path(key), force=True) as draft, draft.open("wb") as file:
                 np.savez(file, numbers=extracted.numbers, values=extracted.values)
 
-    def _path(self, digest: str) -> Path:
-        return self._folder / f"{digest}.npz"
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{key}.npz"
 
 
 @cache
@@ -67,6 +67,7 @@ def _code_version() -> str:
     versions = [cv2.__version__, *map(metadata.version, _EXTRACTING_LIBRARIES)]
     code = hashlib.sha256(repr(versions).encode())
     for folder in _EXTRACTING_FOLDERS:
-        for source in sorted((Path(__file__).parents[1] / folder).rglob("*.py")):
-            code.update(source.read_bytes())
+        for source in sorted((Path(__file__).parents[1] / folder).rglob("*.*")):
+            if source.suffix in (".py", ".onnx"):
+                code.update(source.read_bytes())
     return code.hexdigest()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pleura.errors import Abstention
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS, Scheme
 from pleura.evaluation.roster import count_by_class
 from pleura.evaluation.splits import NEVER_TESTED, training_rows
@@ -18,8 +19,17 @@ def _about_the_data(study: Study) -> Iterator[str]:
     entries = study.roster.entries
     if any(entry.source.lower().startswith("synthetic") for entry in entries):
         yield "These scans are synthetic. The figures say nothing about real patients."
-    if study.skipped:
-        yield f"Scans left out because they could not be used: {len(study.skipped)}."
+    refused = sum(isinstance(error, Abstention) for _, error in study.skipped)
+    if refused:
+        yield (
+            f"{refused} of {len(entries) + refused} scans were refused, as they would be in use. "
+            "The figures are for the rest, which may be the easier ones."
+        )
+    if len(study.skipped) > refused:
+        yield f"Scans left out because they could not be used: {len(study.skipped) - refused}."
+    for title, measured in study.measurements.items():
+        if measured.recipe.modality != study.modality:
+            yield f"{title} was made for {measured.recipe.modality}, not for {study.modality}."
     if study.roster.copies:
         yield (
             f"Files that are exact copies of another: {study.roster.copies}. "

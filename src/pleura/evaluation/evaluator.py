@@ -22,6 +22,7 @@ from pleura.evaluation.study import Measurements, Study
 from pleura.learning.predictor import Estimator
 from pleura.learning.samples import Codes, Samples
 from pleura.learning.selected_lda import SelectedLda
+from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
 
 MAX_IMAGES_LEFT_OUT = 5_000
@@ -47,18 +48,7 @@ def evaluate_study(study: Study, runner: Runner) -> Evaluation:
         )
         for (first, ours), (second, theirs) in combinations(contenders, 2)
     ]
-    return Evaluation(
-        study.protocol,
-        study.roster,
-        study.folds,
-        study.positive,
-        tuple(study.clinical),
-        results,
-        baseline,
-        differences,
-        study.skipped,
-        cautions(study),
-    )
+    return Evaluation(study, results, baseline, differences, cautions(study))
 
 
 def _evaluate_recipe(
@@ -69,12 +59,12 @@ def _evaluate_recipe(
         _image_out(study, measured, runner) if study.protocol.scheme == Scheme.IMAGE else None
     )
     held = _cross(study, recipe.estimator(study.protocol.seed), measured.samples, scans, runner)
-    frames = _scores(study, held, scans)
+    frames = _scores(study, held, scans, recipe)
     levels = {"frame": _measure(study, frames), **_pooled_levels(study, frames)}
     names = recipe.feature_names()
     chosen = Counter({names[feature]: folds for feature, folds in sorted(held.chosen.items())})
     curve = None if held.by_count is None else _count_curve(held.by_count, levels["frame"])
-    return RecipeResult(title, recipe, levels, chosen, curve, image_out)
+    return RecipeResult(title, measured, levels, chosen, curve, image_out)
 
 
 def _image_out(study: Study, measured: Measurements, runner: Runner) -> Metrics:
@@ -89,7 +79,7 @@ def _image_out(study: Study, measured: Measurements, runner: Runner) -> Metrics:
     held = cross_predict(
         estimator, measured.samples, labels, each, each, runner, "Leaving images out"
     )
-    return _measure(study, _scores(study, held, measured.scans))
+    return _measure(study, _scores(study, held, measured.scans, measured.recipe))
 
 
 def _clinical_baseline(study: Study, runner: Runner) -> dict[str, Metrics]:
@@ -113,11 +103,10 @@ def _cross(
     return cross_predict(estimator, samples, labels, units, folds, runner, description)
 
 
-def _scores(study: Study, held: HeldOut, scans: Codes) -> Scores:
-    tested = scans[held.rows]
-    return Scores(
-        held.probabilities, study.roster.labels[tested], study.roster.units[tested], tested
-    )
+def _scores(study: Study, held: HeldOut, scans: Codes, recipe: Recipe | None = None) -> Scores:
+    tested, roster = scans[held.rows], study.roster
+    labels, units = roster.labels[tested], roster.units[tested]
+    return Scores(held.probabilities, labels, units, tested, study.decision(recipe))
 
 
 def _pooled_levels(study: Study, frames: Scores) -> dict[str, Metrics]:
@@ -127,7 +116,7 @@ def _pooled_levels(study: Study, frames: Scores) -> dict[str, Metrics]:
 
 
 def _measure(study: Study, scores: Scores) -> Metrics:
-    return measure(scores, study.positive, study.protocol.seed)
+    return measure(scores, study.protocol.seed)
 
 
 def _count_curve(by_count: Codes, frames: Metrics) -> CountCurve:

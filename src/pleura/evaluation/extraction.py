@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -12,35 +12,91 @@ import numpy as np
 from pleura.cohorts.cohort import Entry
 from pleura.errors import Refusal, ScanError
 from pleura.evaluation.cache import Cache, Extracted
+from pleura.imaging.mask_files import read_mask
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner
 from pleura.scans.reader import read
-from pleura.scans.scan import Scan
+from pleura.scans.scan import Modality, Scan
 
 Outcome = TypeVar("Outcome")
 
 # Under one step of an 8-bit picture.
 BLANK_WITHIN = 1 / 512
+MODALITY_NAMES = {
+    Modality.ULTRASOUND: "ultrasound",
+    Modality.XRAY: "an X-ray",
+    Modality.CT: "CT",
+    Modality.OTHER: "neither ultrasound, X-ray nor CT",
+}
 
 
-def view_scan(recipe: Recipe, scan: Scan) -> View:
-    view = recipe.view(scan)
-    if np.ptp(view.frames, axis=(-2, -1)).max() < BLANK_WITHIN:
-        raise Refusal(scan.name, "the picture is blank")
-    return view
+@dataclass(frozen=True)
+class Extractor:
+    """A recipe, and the scans that it may be given."""
+
+    recipe: Recipe
+    modality: Modality | None = None
+    """Scans of any other are refused. None takes all."""
+    stated: Modality | None = None
+    """What the user says a file is, if its header does not say."""
+
+    def open(self, entry: Entry) -> Scan:
+        return read(entry.location, modality=self.stated or self.modality or self.recipe.modality)
+
+    def view(self, scan: Scan, mask: Path | None = None) -> View:
+        check_fit(scan.name, scan.modality, scan.unfit, self.modality)
+        view = self.recipe.view(scan, read_mask(mask, scan) if mask and self.recipe.lungs else None)
+        if np.ptp(view.frames, axis=(-2, -1)).max() < BLANK_WITHIN:
+            raise Refusal(scan.name, "the picture is blank")
+        return view
+
+    def view_entry(self, entry: Entry) -> View:
+        return self.view(self.open(entry), entry.mask)
+
+    def extract(self, scan: Scan, mask: Path | None = None) -> Extracted:
+        view = self.view(scan, mask)
+        return Extracted(view.numbers, self.recipe.extract(view))
+
+    def extract_each(
+        self, entries: Sequence[Entry], runner: Runner
+    ) -> Generator[Extracted | ScanError, None, None]:
+        """For each entry in order, its arrays or why it has none."""
+        cache = Cache(self.recipe) if runner.cache else None
+
+        def extract(entry: Entry) -> Extracted:
+            scan = self.open(entry)
+            if cache is None:
+                return self.extract(scan, entry.mask)
+            check_fit(scan.name, scan.modality, scan.unfit, self.modality)
+            mask = [entry.mask] if entry.mask and self.recipe.lungs else []
+            key = f"{content_digest([*entry.location.files, *mask])}-{scan.modality}"
+            extracted = cache.load(key)
+            if extracted is None:
+                extracted = self.extract(scan, entry.mask)
+                cache.store(key, extracted)
+            return extracted
+
+        return runner.map(partial(attempt, extract), entries, "Measuring scans")
 
 
-def extract_scan(recipe: Recipe, scan: Scan) -> Extracted:
-    view = view_scan(recipe, scan)
-    return Extracted(view.numbers, recipe.extract(view))
+def check_fit(name: str, found: Modality | None, unfit: str, needed: Modality | None) -> None:
+    if found and needed and found != needed:
+        raise Refusal(name, f"this is {MODALITY_NAMES[found]}; {MODALITY_NAMES[needed]} is needed")
+    if unfit:
+        raise Refusal(name, unfit)
 
 
-def content_digest(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise ScanError(path, f"cannot be read: {error.strerror}") from error
+def content_digest(files: Sequence[Path]) -> str:
+    whole = hashlib.sha256()
+    for path in files:
+        try:
+            if not path.is_file():  # Opening a pipe would hang.
+                raise ScanError(path, f"{path.name}: no such file")
+            with path.open("rb") as file:
+                whole.update(hashlib.file_digest(file, "sha256").digest())
+        except OSError as error:
+            raise ScanError(path, f"{path.name} cannot be read: {error.strerror}") from error
+    return whole.hexdigest()
 
 
 def attempt(work: Callable[[Entry], Outcome], entry: Entry) -> Outcome | ScanError:
@@ -52,43 +108,3 @@ def attempt(work: Callable[[Entry], Outcome], entry: Entry) -> Outcome | ScanErr
     except ScanError as error:
         # A fresh error, since a traceback would keep the scan's pixels alive.
         return type(error)(entry.name, error.reason)
-
-
-def extract_each(
-    recipe: Recipe, entries: Sequence[Entry], runner: Runner
-) -> Generator[Extracted | ScanError, None, None]:
-    """For each entry in order, its arrays or why it has none."""
-    cache = Cache(recipe) if runner.cache else None
-
-    def extract(entry: Entry) -> Extracted:
-        scan = read(entry.path)
-        if cache is None:
-            return extract_scan(recipe, scan)
-        digest = content_digest(entry.path)
-        extracted = cache.load(digest)
-        if extracted is None:
-            extracted = extract_scan(recipe, scan)
-            cache.store(digest, extracted)
-        return extracted
-
-    return runner.map(partial(attempt, extract), entries, "Measuring scans")
-
-
-def open_each(entries: Sequence[Entry], runner: Runner) -> list[str | ScanError]:
-    """A quick look at every file: its content digest, or why it cannot be opened."""
-
-    def digest(entry: Entry) -> str:
-        read(entry.path)
-        return content_digest(entry.path)
-
-    return list(runner.map(partial(attempt, digest), entries, "Opening scans"))
-
-
-def decoding_failures(
-    recipe: Recipe, entries: Sequence[Entry], runner: Runner
-) -> list[tuple[Entry, ScanError]]:
-    """The entries whose pixels cannot be used, found without measuring any."""
-    decode = partial(attempt, lambda entry: view_scan(recipe, read(entry.path)).numbers)
-    with closing(runner.map(decode, entries, "Looking for bad scans")) as outcomes:
-        pairs = zip(entries, outcomes, strict=True)
-        return [(entry, outcome) for entry, outcome in pairs if isinstance(outcome, ScanError)]

@@ -6,16 +6,16 @@ from importlib import metadata
 import numpy as np
 
 from pleura.evaluation.protocol import Scheme
-from pleura.evaluation.results import Evaluation
 from pleura.evaluation.splits import NEVER_TESTED
+from pleura.evaluation.study import Study
 from pleura.version import __version__
 
-_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "av", "pillow")
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "av", "pillow", "pydicom", "onnxruntime")
 
 
-def describe_test(evaluation: Evaluation) -> str:
-    roster = evaluation.roster
-    folds = len(np.unique(evaluation.folds[evaluation.folds != NEVER_TESTED]))
+def describe_test(study: Study) -> str:
+    roster = study.roster
+    folds = len(np.unique(study.folds[study.folds != NEVER_TESTED]))
     unit = "patient" if roster.units.max() == roster.patients.max() else "group of patients"
     one_out = f"leaving out one {unit} at a time"
     return {
@@ -25,7 +25,7 @@ def describe_test(evaluation: Evaluation) -> str:
         Scheme.SOURCE: f"leaving out each of {folds} sources in turn",
         Scheme.HOLDOUT: f"one hold-out split by {unit}",
         Scheme.EXTERNAL: "an external test set",
-    }[evaluation.protocol.scheme]
+    }[study.protocol.scheme]
 
 
 def software_versions() -> dict[str, str]:

@@ -53,9 +53,9 @@ def positive_class(classes: Sequence[str], stated: str | None) -> int | None:
     return 0 if _NEGATIVE.match(names[1]) and not _NEGATIVE.match(names[0]) else 1
 
 
-def measure(scores: Scores, positive: int | None, seed: int) -> Metrics:
-    """Overall figures are the `positive` class's, or else the mean over classes."""
-    classes = scores.probabilities.shape[1]
+def measure(scores: Scores, seed: int) -> Metrics:
+    """Overall figures are the positive class's, or else the mean over classes."""
+    classes, positive = scores.probabilities.shape[1], scores.decision.positive
     cells = np.bincount(scores.labels * classes + scores.predicted, minlength=classes**2)
     confusion = cells.reshape(classes, classes)
     patients = count_by_class(scores.labels, scores.units, classes)

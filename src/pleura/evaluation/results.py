@@ -2,15 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.evaluation.biomarkers import Biomarker, biomarkers
 from pleura.evaluation.metrics import Estimate, Metrics
-from pleura.evaluation.protocol import Protocol
-from pleura.evaluation.roster import Roster
-from pleura.evaluation.study import Failure
-from pleura.learning.samples import Codes
+from pleura.evaluation.study import Measurements, Study
 from pleura.recipes.recipe import Recipe
 
 CLINICAL_ONLY = "clinical values only"
@@ -27,7 +26,7 @@ class CountCurve:
 @dataclass(frozen=True)
 class RecipeResult:
     title: str
-    recipe: Recipe
+    measured: Measurements
     levels: dict[str, Metrics]
     """By "frame", "scan" and "subject"."""
     chosen: Counter[str]
@@ -35,6 +34,14 @@ class RecipeResult:
     curve: CountCurve | None
     image_out: Metrics | None
     """By frame, with the patient's other frames in training. It flatters."""
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.measured.recipe
+
+    @cached_property
+    def biomarkers(self) -> list[Biomarker]:
+        return biomarkers(self.measured)
 
 
 @dataclass(frozen=True)
@@ -48,15 +55,10 @@ class Difference:
 
 @dataclass(frozen=True)
 class Evaluation:
-    protocol: Protocol
-    roster: Roster
-    folds: Codes
-    positive: int | None
-    clinical: tuple[str, ...]
+    study: Study
     results: list[RecipeResult]
     baseline: dict[str, Metrics] | None
     """The clinical columns alone, by scan and patient."""
     differences: list[Difference]
-    skipped: list[Failure]
     cautions: list[str]
     """What a reader must know before trusting the figures. They name no file or patient."""

@@ -1,5 +1,6 @@
 """Who is who: each scan's class, its patient, and the scans that must stay on its side."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -24,7 +25,7 @@ class Roster:
     labels: Codes
     patients: Codes
     units: Codes
-    """Scans tied by a patient, a group or identical content share a unit. No split cuts one."""
+    """Scans tied by a patient, a group, a header's id or their content. No split cuts one."""
     external: NDArray[np.bool_]
     """True for the scans of an external test set."""
     copies: int
@@ -32,7 +33,11 @@ class Roster:
 
     @classmethod
     def build(
-        cls, entries: Sequence[Entry], digests: Sequence[str], external: Sequence[bool]
+        cls,
+        entries: Sequence[Entry],
+        digests: Sequence[str],
+        external: Sequence[bool],
+        header_patients: Sequence[str] | None = None,
     ) -> Self:
         outside = np.array(external, bool)
         training = {entry.label for entry, out in zip(entries, external, strict=True) if not out}
@@ -41,8 +46,11 @@ class Roster:
         if unknown := {entry.label for entry in entries if folded(entry.label) not in codes}:
             names = ", ".join(sorted(unknown))
             raise CohortError(f"The test set has classes that the training data lacks: {names}.")
-        patients = text_codes([entry.subject for entry in entries])
-        units = _linked(patients, [[entry.group for entry in entries], digests])
+        patients = _patient_codes(entries)
+        ties = [[entry.group for entry in entries], digests]
+        if header_patients:
+            ties.append(_without_placeholders(header_patients, patients))
+        units = _linked(patients, ties)
         shared = np.isin(units, units[~outside]) & outside
         if shared.any():
             raise CohortError(
@@ -68,6 +76,22 @@ def text_codes(texts: Sequence[str]) -> Codes:
 def count_by_class(labels: Codes, owners: Codes, classes: int) -> Codes:
     """How many distinct owners, such as patients, each class has."""
     return np.bincount(np.unique(owners * classes + labels) % classes, minlength=classes)
+
+
+def _patient_codes(entries: Sequence[Entry]) -> Codes:
+    """Ordered by file and not by id, since pseudonyms differ from one computer to the next."""
+    first_file: dict[str, str] = {}
+    for entry in sorted(entries, key=lambda entry: str(entry.path)):
+        first_file.setdefault(folded(entry.subject), str(entry.path))
+    numbers = {subject: number for number, subject in enumerate(first_file)}
+    return np.array([numbers[folded(entry.subject)] for entry in entries], np.intp)
+
+
+def _without_placeholders(header_ids: Sequence[str], patients: Codes) -> list[str]:
+    """An id that most of the named patients share is an anonymiser's, and ties no one."""
+    bearers = Counter(text for text, _ in set(zip(header_ids, patients.tolist(), strict=True)))
+    most = max((patients.max() + 1) / 2, 2)
+    return ["" if bearers[text] > most else text for text in header_ids]
 
 
 def _linked(patients: Codes, ties: Sequence[Sequence[str]]) -> Codes:

@@ -1,10 +1,14 @@
 """Held-out probabilities, and how they pool from frames to scans to patients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
+from pleura.learning.decision import Decision
 from pleura.learning.samples import Codes, Probabilities
 
 
@@ -17,16 +21,26 @@ class Scores:
     units: Codes
     scans: Codes
     """The row's scan in the roster; a patient's first."""
+    decision: Decision = field(default_factory=Decision)
 
-    @property
+    @cached_property
     def predicted(self) -> Codes:
-        return self.probabilities.argmax(axis=1)
+        return self.decision.answers(self.probabilities)
 
     def pooled(self, owners: Codes) -> Self:
-        """The mean for each owner. An owner whose rows differ in label has no truth: left out."""
-        _, first, owner = np.unique(owners, return_index=True, return_inverse=True)
-        sums = np.zeros((len(first), self.probabilities.shape[1]))
-        np.add.at(sums, owner, self.probabilities)
-        agreed = np.bincount(owner, self.labels != self.labels[first][owner]) == 0
-        means, kept = sums / np.bincount(owner)[:, None], first[agreed]
-        return type(self)(means[agreed], self.labels[kept], self.units[kept], self.scans[kept])
+        means, kept = pool(self.probabilities, self.labels, owners)
+        return type(self)(
+            means, self.labels[kept], self.units[kept], self.scans[kept], self.decision
+        )
+
+
+def pool(
+    values: NDArray[np.floating], labels: Codes, owners: Codes
+) -> tuple[NDArray[np.float64], Codes]:
+    """Each owner's mean and first row. One whose rows differ in label has no truth: left out."""
+    _, first, owner = np.unique(owners, return_index=True, return_inverse=True)
+    membership = csr_array(
+        (np.ones(len(owner)), (owner, np.arange(len(owner)))), shape=(len(first), len(owner))
+    )
+    agreed = np.bincount(owner, labels != labels[first][owner]) == 0
+    return (membership @ values / np.bincount(owner)[:, None])[agreed], first[agreed]

@@ -59,7 +59,7 @@ def _check_classes(roster: Roster, rows: Codes, what: str) -> None:
             listing(
                 f"{what} has too few patients: an honest figure needs two classes with at least "
                 f"{MIN_PATIENTS_A_CLASS} patients each."
-                + " Patients who share a 'group', or a copy of a file, count as one."
+                + " Patients who share a 'group', a DICOM id or a file count as one."
                 * bool(grouped),
                 [f"{name}: {count}" for name, count in zip(classes, counts, strict=True)],
             )

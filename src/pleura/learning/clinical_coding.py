@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.learning.predictor import Fitted
+from pleura.learning.predictor import Array, Fitted, Predictor
 from pleura.learning.samples import Codes, Samples
 
 # An answer that only one patient gave teaches nothing, and could be a name.
@@ -47,6 +47,20 @@ class ColumnCoding(Fitted):
         if self.categories is not None:
             values = values == np.array(self.categories, object)
         return np.where(self.known(column)[:, None], values, self.fill)
+
+
+class TabularPredictor(Predictor):
+    """One that reads clinical columns and some of the image features."""
+
+    clinical: tuple[ColumnCoding, ...]
+    features: Array
+
+    def filled_in(self, samples: Samples) -> list[str]:
+        return [
+            coding.name
+            for coding in self.clinical
+            if not coding.known(samples.clinical[coding.name]).all()
+        ]
 
 
 def fit_codings(samples: Samples, patients: Codes) -> tuple[ColumnCoding, ...]:

@@ -1,11 +1,21 @@
 """Stratified folds that keep each patient whole, for outer and inner splits alike."""
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from pleura.learning.samples import Codes
+
+INNER_FOLDS = 5
+
+
+def inner_splits(labels: Codes, groups: Codes, seed: int) -> Iterator[tuple[Codes, Codes]]:
+    """Training and held rows, for choosing a setting. None if there are too few patients."""
+    folds = patient_folds(labels, groups, INNER_FOLDS, seed)
+    for fold in np.unique(folds) if folds.any() else ():
+        yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
 
 
 def patient_folds(labels: Codes, groups: Codes, folds: int, seed: int) -> Codes:

@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from pleura.learning.clinical_coding import ColumnCoding, design_matrix
-from pleura.learning.predictor import Array, Predictor
+from pleura.learning.clinical_coding import TabularPredictor, design_matrix
+from pleura.learning.predictor import Array
 from pleura.learning.samples import Probabilities, Samples
 
 
-class LinearPredictor(Predictor):
+class LinearPredictor(TabularPredictor):
     """softmax((x - centre) @ weights + bias), where x is the clinical values, then `features`."""
 
-    clinical: tuple[ColumnCoding, ...]
-    features: Array
     centre: Array
     weights: Array
     bias: Array
@@ -22,10 +20,3 @@ class LinearPredictor(Predictor):
         scores = np.einsum("rf,fc->rc", centred, self.weights) + self.bias
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
-
-    def filled_in(self, samples: Samples) -> list[str]:
-        return [
-            coding.name
-            for coding in self.clinical
-            if not coding.known(samples.clinical[coding.name]).all()
-        ]

@@ -3,20 +3,21 @@
 from typing import Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 
 from pleura.learning.chi_square import chi_square_scores
+from pleura.learning.classifier import Classifier
 from pleura.learning.clinical_coding import design_matrix, fit_codings
 from pleura.learning.discriminant import NestedDiscriminant, Priors
-from pleura.learning.folds import patient_folds
+from pleura.learning.folds import inner_splits
 from pleura.learning.linear import LinearPredictor
-from pleura.learning.samples import Codes, Probabilities, Samples
-
-INNER_FOLDS = 5
+from pleura.learning.samples import Codes, Samples
 
 
-class SelectedLda(ClassifierMixin, BaseEstimator):
+class SelectedLda(Classifier):
     """Keeps the best `features` columns. "auto" picks 1 to `max_features` in inner folds."""
+
+    predictor_: LinearPredictor
 
     def __init__(
         self,
@@ -57,12 +58,6 @@ class SelectedLda(ClassifierMixin, BaseEstimator):
         )
         return self
 
-    def predict_proba(self, samples: Samples) -> Probabilities:
-        return self.predictor_.probabilities(samples)
-
-    def predict(self, samples: Samples) -> Codes:
-        return self.classes_[self.predict_proba(samples).argmax(axis=1)]
-
     def predict_by_count(self, samples: Samples) -> Codes:
         design = design_matrix(samples, self.predictor_.clinical, self.ranked_)
         clinical_columns = design.shape[1] - len(self.ranked_)
@@ -70,13 +65,9 @@ class SelectedLda(ClassifierMixin, BaseEstimator):
 
     def _best_count(self, samples: Samples, codes: Codes, groups: Codes) -> int:
         """The smallest count with the best balanced accuracy on inner held-out patients."""
-        folds = patient_folds(codes, groups, INNER_FOLDS, self.random_state)
-        if not folds.any():
-            return 1
         frame_weights = 1 / np.bincount(codes)[codes]
         merit = np.zeros(min(self.max_features, samples.values.shape[1]))
-        for fold in np.unique(folds):
-            train, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        for train, held in inner_splits(codes, groups, self.random_state):
             inner = clone(self).set_params(features=1)
             inner.fit(samples[train], codes[train], groups[train])
             merit += (inner.predict_by_count(samples[held]) == codes[held]) @ frame_weights[held]

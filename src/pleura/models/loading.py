@@ -9,11 +9,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pleura.cohorts.cohort import ClinicalKind
 from pleura.errors import ModelFileError
+from pleura.learning.decision import Decision
 from pleura.learning.samples import Samples
 from pleura.models.archive import damaged, unpack
 from pleura.models.card import Card
 from pleura.models.model import Model
 from pleura.recipes.registry import recipe_names, recipe_type
+from pleura.recipes.settings import FROM_MODEL_FILE
+from pleura.scans.scan import Modality
 
 
 class _Document(BaseModel):
@@ -21,7 +24,9 @@ class _Document(BaseModel):
 
     recipe: str
     settings: dict[str, Any]
+    modality: Modality
     classes: tuple[str, ...]
+    decision: Decision
     clinical: dict[str, ClinicalKind]
     card: Card
     predictor: dict[str, Any]
@@ -35,7 +40,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         if document.recipe not in recipe_names():
             raise _from_a_newer_pleura(path, f"the recipe {document.recipe!r}")
         kind = recipe_type(document.recipe)
-        recipe = kind.model_validate(document.settings)
+        recipe = kind.model_validate(document.settings, context=FROM_MODEL_FILE)
         predictor = kind.predictor_type.model_validate(document.predictor)
     except ValidationError as error:
         problem = error.errors()[0]
@@ -43,7 +48,15 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         if problem["type"] == "extra_forbidden":
             raise _from_a_newer_pleura(path, f"the field {field!r}") from error
         raise damaged(path, f"{field}: {problem['msg']}") from error
-    model = Model(recipe, document.classes, document.clinical, document.card, predictor)
+    model = Model(
+        recipe=recipe,
+        modality=document.modality,
+        classes=document.classes,
+        clinical=document.clinical,
+        decision=document.decision,
+        card=document.card,
+        predictor=predictor,
+    )
     if not _parts_fit_together(model):
         raise damaged(path, "its parts do not fit together")
     return model

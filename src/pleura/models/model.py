@@ -2,44 +2,52 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from pleura.cohorts.clinical import read_typed_values
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.cohorts.loading import StrPath, load_inputs
+from pleura.cohorts.modalities import parse_modality
 from pleura.errors import ScanError, UsageError
 from pleura.evaluation.cache import Extracted
-from pleura.evaluation.extraction import attempt, extract_each, extract_scan
+from pleura.evaluation.extraction import Extractor, attempt
+from pleura.learning.decision import Decision
 from pleura.learning.predictor import Predictor
 from pleura.learning.samples import Samples
 from pleura.models.archive import pack
 from pleura.models.card import Card
-from pleura.models.prediction import Prediction, likeliest, unanswered
+from pleura.models.prediction import Prediction, answered, unanswered
 from pleura.outputs import write_files
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner, RunOptions
 from pleura.scans.reader import read
-from pleura.scans.scan import Scan
+from pleura.scans.scan import Modality, Scan
 
 if TYPE_CHECKING:
     from pleura.evaluation.results import Evaluation
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    recipe: Recipe
+    recipe: Recipe = field(repr=False)
+    modality: Modality
     classes: tuple[str, ...]
     clinical: Mapping[str, ClinicalKind]
     """The clinical values that it needs beside a scan."""
+    decision: Decision = field(repr=False)
     card: Card = field(repr=False)
     predictor: Predictor = field(repr=False)
     evaluation: "Evaluation | None" = field(default=None, repr=False)
     """The test behind the card. It names files and patients, so it is never saved."""
 
     def predict(
-        self, scan: Scan | StrPath, clinical: Mapping[str, object] | None = None
+        self,
+        scan: Scan | StrPath,
+        clinical: Mapping[str, object] | None = None,
+        *,
+        mask: StrPath | None = None,
     ) -> Prediction:
         """One scan's answer. A bad scan or value gives a `status`, not an exception.
 
@@ -50,31 +58,46 @@ class Model:
         values, problems = read_typed_values(clinical or {}, self.clinical)
         name = scan.name if isinstance(scan, Scan) else os.fspath(scan)
         entry = Entry(name=name, path=Path(name), clinical=values, problems=tuple(problems))
-
-        def extract(entry: Entry) -> Extracted:
-            return extract_scan(self.recipe, scan if isinstance(scan, Scan) else read(entry.path))
-
-        return self._answer(entry, attempt(extract, entry))
+        extractor, mask_file = Extractor(self.recipe, self.modality), Path(mask) if mask else None
+        opened = (
+            scan
+            if isinstance(scan, Scan)
+            else attempt(lambda _: read(scan, modality=self.modality), entry)
+        )
+        if isinstance(opened, ScanError):
+            return unanswered(entry, opened)
+        entry = replace(entry, subject=opened.patient or "")
+        return self._answer(entry, attempt(lambda _: extractor.extract(opened, mask_file), entry))
 
     def predict_each(
-        self, data: Cohort | StrPath | Iterable[StrPath], **run: Unpack[RunOptions]
+        self,
+        data: Cohort | StrPath | Iterable[StrPath],
+        *,
+        modality: str | None = None,
+        **run: Unpack[RunOptions],
     ) -> Iterator[Prediction]:
-        """An answer for each scan of some files, folders or manifests: in parallel, in order."""
+        """An answer for each scan of some files, folders or manifests: in parallel, in order.
+
+        `modality` says what a file is if its header does not. By default it is the model's.
+        """
         cohort = data if isinstance(data, Cohort) else load_inputs(data, clinical=self.clinical)
         if any(self.clinical.keys() - entry.clinical.keys() for entry in cohort):
             raise self._needs_clinical("list the scans in a manifest with those columns")
         if not self.clinical.items() <= cohort.clinical.items():
             raise self._needs_clinical("load the cohort with clinical=model.clinical")
-        outcomes = extract_each(self.recipe, cohort.entries, Runner(**run))
+        extractor = Extractor(self.recipe, self.modality, parse_modality(modality))
+        outcomes = extractor.extract_each(cohort.entries, Runner(**run))
         return (self._answer(*pair) for pair in zip(cohort, outcomes, strict=True))
 
     def to_bytes(self) -> bytes:
         return pack(
             {
                 "recipe": self.recipe.name,
-                "settings": self.recipe.model_dump(mode="json"),
+                "settings": self.recipe.model_dump(),
+                "modality": self.modality,
                 "classes": self.classes,
                 "clinical": dict(self.clinical),
+                "decision": self.decision.model_dump(),
                 "card": self.card.model_dump(mode="json"),
                 "predictor": self.predictor.model_dump(),
             }
@@ -89,9 +112,8 @@ class Model:
         samples = Samples.of_scans([outcome.values], [entry.clinical], self.clinical)
         filled = self.predictor.filled_in(samples)
         reason = f"filled in from the training patients: {', '.join(filled)}" if filled else ""
-        return likeliest(
-            self.classes, self.predictor.probabilities(samples).mean(axis=0), entry, reason
-        )
+        pooled = self.predictor.probabilities(samples).mean(axis=0, keepdims=True)
+        return answered(entry, self.classes, pooled[0], self.decision.answers(pooled)[0], reason)
 
     def _needs_clinical(self, advice: str) -> UsageError:
         return UsageError(

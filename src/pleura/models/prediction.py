@@ -38,15 +38,18 @@ class Prediction:
         }
 
 
-def likeliest(
-    classes: Sequence[str], probabilities: Iterable[float], entry: Entry, reason: str = ""
+def answered(
+    entry: Entry,
+    classes: Sequence[str],
+    probabilities: Iterable[float],
+    code: int,
+    reason: str = "",
 ) -> Prediction:
-    by_class = dict(zip(classes, map(float, probabilities), strict=True))
     return Prediction(
         path=entry.name,
         subject=entry.subject,
-        prediction=max(by_class, key=by_class.__getitem__),
-        probabilities=by_class,
+        prediction=classes[code],
+        probabilities=dict(zip(classes, map(float, probabilities), strict=True)),
         reason=reason,
     )
 

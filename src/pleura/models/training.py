@@ -4,32 +4,31 @@ from dataclasses import asdict
 from datetime import date
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pleura.evaluation.method import describe_test, software_versions
 from pleura.evaluation.results import Evaluation
 from pleura.evaluation.roster import count_by_class
-from pleura.evaluation.study import Study
 from pleura.models.card import Card, ClassCount, Figure
 from pleura.models.model import Model
 
 
-def fit_model(study: Study, evaluation: Evaluation) -> Model:
-    """The study has one recipe. An external test set stays out of the fit."""
-    (measured,), roster = study.measurements.values(), study.roster
-    rows = np.flatnonzero(~roster.external[measured.scans])
-    scans = measured.scans[rows]
-    estimator = measured.recipe.estimator(study.protocol.seed)
-    with threadpool_limits(1):
-        estimator.fit(measured.samples[rows], roster.labels[scans], roster.units[scans])
-    card = _card(evaluation)
+def fit_model(evaluation: Evaluation) -> Model:
+    """The evaluation is of one recipe. An external test set stays out of the fit."""
+    study, (result,) = evaluation.study, evaluation.results
     return Model(
-        measured.recipe, roster.classes, study.clinical, card, estimator.predictor_, evaluation
+        recipe=result.recipe,
+        modality=study.modality,
+        classes=study.roster.classes,
+        clinical=study.clinical,
+        decision=study.decision(result.recipe),
+        card=_card(evaluation),
+        predictor=result.measured.final_estimator.predictor_,
+        evaluation=evaluation,
     )
 
 
 def _card(evaluation: Evaluation) -> Card:
-    roster, (result,) = evaluation.roster, evaluation.results
+    roster, (result,) = evaluation.study.roster, evaluation.results
     labels = roster.labels[~roster.external]
     patients = count_by_class(labels, roster.patients[~roster.external], len(roster.classes))
     return Card(
@@ -39,7 +38,7 @@ def _card(evaluation: Evaluation) -> Card:
             name: ClassCount(patients=patients[code], scans=np.count_nonzero(labels == code))
             for code, name in enumerate(roster.classes)
         },
-        testing=describe_test(evaluation),
+        testing=describe_test(evaluation.study),
         figures={
             level: {name: Figure(**asdict(figure)) for name, figure in metrics.overall.items()}
             for level, metrics in result.levels.items()

@@ -9,10 +9,13 @@ from pydantic import Field, model_validator
 from pleura.features import subband_texture as texture
 from pleura.imaging import overlays
 from pleura.imaging.frame_choice import choose_frames
+from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.resizing import resize_and_crop
 from pleura.learning.linear import LinearPredictor
 from pleura.learning.predictor import Estimator
-from pleura.recipes.recipe import FIT_ONLY, Recipe, Regions, View
+from pleura.recipes.lung_step import lungs_only
+from pleura.recipes.recipe import Recipe, View
+from pleura.recipes.settings import FIT_ONLY, EqualOrEmpirical, Regions
 from pleura.scans.scan import Modality, Scan
 
 FeatureCount = Annotated[int, Field(ge=1, le=500)]
@@ -50,8 +53,7 @@ class DtcwtLda(Recipe):
     """The largest count that 'auto' tries and the report's curve shows."""
     bins: Annotated[int, Field(ge=2, le=100), FIT_ONLY] = 10
     """Equal-count bins a feature in the chi-square test."""
-    priors: Annotated[Literal["equal", "empirical"], FIT_ONLY] = "equal"
-    """'equal', or 'empirical' to favour the classes that are commoner in training."""
+    priors: EqualOrEmpirical = "equal"
 
     @model_validator(mode="after")
     def _leaves_room_for_the_levels(self) -> Self:
@@ -59,7 +61,8 @@ class DtcwtLda(Recipe):
             raise ValueError(f"{self.levels} levels need {2 ** (self.levels + 2)} pixels a side")
         return self
 
-    def view(self, scan: Scan) -> View:
+    def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        scan = lungs_only(scan, self.lungs, mask)
         numbers, frames = choose_frames(
             scan.frames, scan.frame_count, self.frames, replace_unclear=self.replace_unclear
         )

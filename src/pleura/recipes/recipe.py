@@ -1,32 +1,21 @@
 """What every method provides."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field
 
+from pleura.imaging.lung_masks import LungMask
+from pleura.learning.decision import EVEN
+from pleura.learning.exhibits import Exhibit
 from pleura.learning.predictor import Estimator, Predictor
+from pleura.learning.samples import Samples
+from pleura.recipes.settings import FIT_ONLY, Lungs
 from pleura.scans.scan import Frames, Modality, Scan
-
-FIT_ONLY = object()
-"""Marks a setting that `extract` never reads, so that changing it keeps the cache."""
-
-
-def _split_regions(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    return [region.split(",") for region in value.split(";") if region.strip()]
-
-
-Regions = Annotated[
-    tuple[tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt], ...],
-    BeforeValidator(_split_regions),
-    Field(max_length=100),
-]
-"""A setting that lists rectangles, typed as `left,top,width,height;left,top,width,height`."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +24,7 @@ class View:
 
     numbers: list[int]
     frames: Frames
+    lungs: LungMask | None = None
 
 
 class Recipe(BaseModel):
@@ -52,8 +42,13 @@ class Recipe(BaseModel):
     modality: ClassVar[Modality]
     predictor_type: ClassVar[type[Predictor]]
 
+    lungs: Lungs = None
+    threshold: Annotated[float, Field(gt=0, lt=1), FIT_ONLY] = EVEN
+    """Of two classes, answer the positive one when its probability is over this."""
+
     @abstractmethod
-    def view(self, scan: Scan) -> View: ...
+    def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        """`mask` is the user's own, which takes the place of the segmenter's."""
 
     @abstractmethod
     def extract(self, view: View) -> NDArray[np.float32]:
@@ -62,11 +57,17 @@ class Recipe(BaseModel):
     @abstractmethod
     def feature_names(self) -> tuple[str, ...]: ...
 
-    @abstractmethod
-    def feature_family(self, name: str) -> str: ...
+    def feature_family(self, name: str) -> str:
+        return name
 
     @abstractmethod
     def estimator(self, seed: int) -> Estimator: ...
+
+    def exhibits(
+        self, samples: Samples, fitted: Callable[[], Estimator], classes: Sequence[str]
+    ) -> list[Exhibit]:
+        """The method's own pictures for the report, of all training rows and the final fit."""
+        return []
 
     def extraction_settings(self) -> dict[str, Any]:
         fields = type(self).model_fields

@@ -12,7 +12,7 @@ from pleura.errors import UsageError
 from pleura.recipes.recipe import Recipe
 
 DEFAULT_RECIPE = "dtcwt-lda"
-_NOT_RECIPES = {"recipe", "registry"}
+_NOT_RECIPES = {"lung_step", "recipe", "registry", "settings"}
 
 
 def recipe_names() -> list[str]:
@@ -31,14 +31,20 @@ def recipe_type(name: str) -> type[Recipe]:
     )
 
 
-def parse_settings(assignments: Iterable[str]) -> dict[str, object]:
-    settings: dict[str, object] = {}
+def parse_assignments(assignments: Iterable[str], option: str) -> dict[str, str]:
+    values: dict[str, str] = {}
     for assignment in assignments:
-        key, equals, value = assignment.partition("=")
+        key, equals, value = map(str.strip, assignment.partition("="))
         if not equals:
-            raise UsageError(f"A setting is written key=value, not {assignment!r}.")
-        settings[key.strip().replace("-", "_")] = value.strip()
-    return settings
+            raise UsageError(f"{option} is written key=value, not {assignment!r}.")
+        if values.setdefault(key, value) != value:
+            raise UsageError(f"{option} gives {key!r} twice.")
+    return values
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, str]:
+    typed = parse_assignments(assignments, "A setting")
+    return {key.replace("-", "_"): value for key, value in typed.items()}
 
 
 def make_recipes(
@@ -57,7 +63,7 @@ def make_recipes(
         else:
             name, _, text = request.partition(":")
             title, kind = request, recipe_type(name.strip().lower())
-            own = parse_settings(re.split(r",(?=\s*[\w-]+=)", text) if text else [])
+            own = dict(parse_settings(re.split(r",(?=\s*[\w-]+=)", text) if text else []))
         known |= set(kind.model_fields)
         inherited = {key: value for key, value in shared.items() if key in kind.model_fields}
         title = f"{title} ({len(recipes) + 1})" if title in recipes else title

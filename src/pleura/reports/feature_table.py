@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from pleura.cohorts.cohort import Cohort, Entry
-from pleura.errors import ScanError, UsageError
+from pleura.errors import ScanError
 from pleura.evaluation.cache import Extracted
-from pleura.evaluation.extraction import extract_each
+from pleura.evaluation.extraction import Extractor
 from pleura.models.prediction import Status, unanswered
-from pleura.outputs import written_whole
-from pleura.recipes.recipe import Recipe
+from pleura.outputs import check_suffix, written_whole
 from pleura.reports.tables import as_text, encodable
 from pleura.runner import Runner
 
@@ -21,24 +20,23 @@ SCANS_A_BATCH = 256
 _TEXT_COLUMNS = ("path", "subject", "label", "status", "reason")
 
 
-def feature_batches(recipe: Recipe, cohort: Cohort, runner: Runner) -> Iterator[pa.Table]:
+def feature_batches(extractor: Extractor, cohort: Cohort, runner: Runner) -> Iterator[pa.Table]:
     """A bad scan gets one row, with its reason and no numbers."""
-    outcomes = zip(cohort, extract_each(recipe, cohort.entries, runner), strict=True)
+    outcomes = zip(cohort, extractor.extract_each(cohort.entries, runner), strict=True)
     while batch := list(islice(outcomes, SCANS_A_BATCH)):
-        yield _batch_table(recipe.feature_names(), batch)
+        yield _batch_table(extractor.recipe.feature_names(), batch)
 
 
 def write_features(
-    recipe: Recipe, cohort: Cohort, runner: Runner, path: Path, *, force: bool
+    extractor: Extractor, cohort: Cohort, runner: Runner, path: Path, *, force: bool
 ) -> list[ScanError]:
     """Write CSV or Parquet, as `path` ends. Returns the scans that gave no numbers."""
     from pyarrow import csv, parquet
 
+    check_suffix(path, ".csv", ".parquet")
     suffix = path.suffix.lower()
-    if suffix not in (".csv", ".parquet"):
-        raise UsageError(f"{path}: the name must end in .csv or .parquet.")
     failures = []
-    schema = _batch_table(recipe.feature_names(), []).schema
+    schema = _batch_table(extractor.recipe.feature_names(), []).schema
     with written_whole(path, force=force) as draft, draft.open("wb") as file:
         # Statistics and dictionaries of thousands of float columns cost time and save nothing.
         writer = (
@@ -47,7 +45,7 @@ def write_features(
             else parquet.ParquetWriter(file, schema, use_dictionary=False, write_statistics=False)
         )
         with writer:
-            for table in feature_batches(recipe, cohort, runner):
+            for table in feature_batches(extractor, cohort, runner):
                 rows = table.select(["path", "reason"]).to_pylist()
                 failures += [ScanError(row["path"], row["reason"]) for row in rows if row["reason"]]
                 writer.write_table(_safe_in_spreadsheets(table) if suffix == ".csv" else table)

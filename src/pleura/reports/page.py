@@ -9,6 +9,7 @@ from pleura.evaluation.resampling import RESAMPLES
 from pleura.evaluation.results import Evaluation
 from pleura.models.card import NOTICE
 from pleura.reports import plots, sections, wording
+from pleura.reports.discretion import discreet
 from pleura.reports.tables import encodable
 
 
@@ -20,12 +21,17 @@ def render_report(evaluation: Evaluation) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"plots": plots, "sections": sections, "wording": wording}
+    environment.globals |= {
+        "plots": plots,
+        "sections": sections,
+        "wording": wording,
+        "discreet": discreet,
+    }
     page = environment.get_template("report.html").render(
         evaluation=evaluation,
-        roster=evaluation.roster,
-        classes=evaluation.roster.classes,
-        testing=describe_test(evaluation),
+        roster=evaluation.study.roster,
+        classes=evaluation.study.roster.classes,
+        testing=describe_test(evaluation.study),
         resamples=RESAMPLES,
         versions=software_versions(),
         today=date.today().isoformat(),

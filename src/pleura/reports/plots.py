@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from itertools import cycle
 from typing import Concatenate, ParamSpec
 
 import cv2
@@ -20,12 +21,15 @@ from sklearn.metrics import roc_curve
 
 from pleura.evaluation.metrics import Metrics
 from pleura.evaluation.results import CountCurve
-from pleura.imaging.resizing import resize
+from pleura.imaging.resizing import grey_within
+from pleura.learning.exhibits import Scatter
+from pleura.learning.samples import Codes
 
 Arguments = ParamSpec("Arguments")
 
 # Too small for burned-in text to be read.
 THUMBNAIL_SIDE = 96
+MOST_POINTS = 2000
 # Okabe and Ito's colours, with dashes too, so that lines differ without colour.
 _LINES = cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333"]) + cycler(
     linestyle=["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2))]
@@ -88,10 +92,22 @@ def count_plot(axes: Axes, curve: CountCurve) -> None:
     axes.legend(loc="lower right")
 
 
+@plot
+def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str]) -> None:
+    step, marks = -(-len(codes) // MOST_POINTS), []
+    points, shown = scatter.points[::step], codes[::step]
+    for code, marker in zip(range(len(names)), cycle("o^sDvPX*")):
+        marks += axes.plot(
+            *points[shown == code].T, linestyle="none", marker=marker, ms=3.5, mew=0, alpha=0.6
+        )
+    axes.set(xlabel=scatter.axes[0], ylabel=scatter.axes[1])
+    axes.legend(
+        marks, [name[:30] for name in names], markerscale=2, frameon=True, loc="upper right"
+    )
+
+
 def thumbnail(frame: NDArray[np.float32]) -> str:
-    rows, columns = (max(1, side * THUMBNAIL_SIDE // max(frame.shape)) for side in frame.shape)
-    grey = (resize(frame, rows, columns).clip(0, 1) * 255).round().astype(np.uint8)
-    return _address("png", cv2.imencode(".png", grey)[1].tobytes())
+    return _address("png", cv2.imencode(".png", grey_within(frame, THUMBNAIL_SIDE))[1].tobytes())
 
 
 def _address(kind: str, content: bytes) -> str:

@@ -1,4 +1,4 @@
-"""An evaluation as plain data: the content of metrics.json and predictions.csv."""
+"""An evaluation as plain data: the content of its JSON and CSV files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -8,14 +8,14 @@ from pleura.evaluation.method import describe_test, software_versions
 from pleura.evaluation.metrics import METRICS, Estimate, Metrics
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS, Scheme
 from pleura.evaluation.results import Evaluation, RecipeResult
-from pleura.models.prediction import likeliest, unanswered
+from pleura.models.prediction import answered, unanswered
 
 TOO_FEW = f"too few patients: a figure needs {MIN_PATIENTS_A_CLASS} independent ones a class"
 
 
 def metrics_record(evaluation: Evaluation) -> dict[str, Any]:
     """One recipe's figures stand at the top level; several stand under `recipes`."""
-    classes, protocol = evaluation.roster.classes, evaluation.protocol
+    classes, protocol = evaluation.study.roster.classes, evaluation.study.protocol
     recipes = {result.title: _recipe_record(result, classes) for result in evaluation.results}
     record: dict[str, Any] = {"recipes": recipes} if len(recipes) > 1 else recipes.popitem()[1]
     if evaluation.baseline:
@@ -28,11 +28,14 @@ def metrics_record(evaluation: Evaluation) -> dict[str, Any]:
         for difference in evaluation.differences
     ]
     return record | {
+        "modality": evaluation.study.modality.value,
         "classes": list(classes),
-        "positive": None if evaluation.positive is None else classes[evaluation.positive],
-        "clinical": list(evaluation.clinical),
+        "positive": None
+        if evaluation.study.positive is None
+        else classes[evaluation.study.positive],
+        "clinical": list(evaluation.study.clinical),
         "scheme": (Scheme.PATIENT if protocol.scheme == Scheme.IMAGE else protocol.scheme).value,
-        "testing": describe_test(evaluation),
+        "testing": describe_test(evaluation.study),
         "seed": protocol.seed,
         "cautions": evaluation.cautions,
         "versions": software_versions(),
@@ -41,22 +44,39 @@ def metrics_record(evaluation: Evaluation) -> dict[str, Any]:
 
 def prediction_rows(evaluation: Evaluation) -> Iterator[dict[str, object]]:
     """Each tested or skipped scan in input order, with its label and fold, recipe by recipe."""
-    roster = evaluation.roster
+    roster = evaluation.study.roster
     for result in evaluation.results:
         scores = result.levels["scan"].scores
         rows = []
-        for scan, probabilities in zip(scores.scans, scores.probabilities, strict=True):
-            entry, fold = roster.entries[scan], int(evaluation.folds[scan]) + 1
-            answer = likeliest(roster.classes, probabilities, entry)
+        for scan, probabilities, code in zip(
+            scores.scans, scores.probabilities, scores.predicted, strict=True
+        ):
+            entry, fold = roster.entries[scan], int(evaluation.study.folds[scan]) + 1
+            answer = answered(entry, roster.classes, probabilities, code)
             rows.append((entry, answer, roster.classes[roster.labels[scan]], fold or None))
-        if evaluation.skipped:
+        if evaluation.study.skipped:
             rows += [
-                (bad, unanswered(bad, error), bad.label, None) for bad, error in evaluation.skipped
+                (bad, unanswered(bad, error), bad.label, None)
+                for bad, error in evaluation.study.skipped
             ]
             rows.sort(key=lambda row: (row[0].row or 0, row[0].path))
         for _, answer, label, fold_number in rows:
             about = {"label": label, "fold": fold_number, "recipe": result.title}
             yield {**answer.row(roster.classes), **about}
+
+
+def biomarker_rows(evaluation: Evaluation) -> Iterator[dict[str, object]]:
+    for result in evaluation.results:
+        for marker in result.biomarkers:
+            yield {
+                "recipe": result.title,
+                "feature": marker.feature,
+                **{f"median_{name}": median for name, median in marker.medians.items()},
+                "shapiro_wilk": float(marker.shapiro_wilk),
+                "anova": float(marker.anova),
+                "kruskal_wallis": float(marker.kruskal_wallis),
+                "tukey_kramer": "; ".join(marker.differing_pairs),
+            }
 
 
 def _recipe_record(result: RecipeResult, classes: Sequence[str]) -> dict[str, Any]:

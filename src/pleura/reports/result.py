@@ -11,14 +11,17 @@ from pleura.errors import UsageError
 from pleura.evaluation.results import Evaluation
 from pleura.models.model import Model
 from pleura.outputs import write_files
-from pleura.reports.records import metrics_record, prediction_rows
+from pleura.reports.records import biomarker_rows, metrics_record, prediction_rows
 from pleura.reports.tables import csv_lines
 from pleura.reports.wording import summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FILE_NAMES = ("report.html", "predictions.csv", "metrics.json")
+
+def result_files(folder: Path, *, biomarkers: bool) -> list[Path]:
+    names = ["report.html", "predictions.csv", "metrics.json"] + ["biomarkers.csv"] * biomarkers
+    return [folder / name for name in names]
 
 
 class Result:
@@ -49,20 +52,31 @@ class Result:
         return pd.DataFrame(prediction_rows(self.evaluation))
 
     @cached_property
+    def biomarkers(self) -> "pd.DataFrame":
+        """The content of biomarkers.csv: how each feature differs between the classes."""
+        import pandas as pd
+
+        return pd.DataFrame(biomarker_rows(self.evaluation))
+
+    @cached_property
     def html(self) -> str:
         """The content of report.html."""
         from pleura.reports.page import render_report
 
         return render_report(self.evaluation)
 
-    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
-        contents = (
+    def save(
+        self, folder: str | os.PathLike[str], *, biomarkers: bool = False, force: bool = False
+    ) -> None:
+        contents = [
             self.html,
             "".join(csv_lines(prediction_rows(self.evaluation))),
             json.dumps(self.metrics, indent=1, allow_nan=False) + "\n",
-        )
-        files = zip(FILE_NAMES, contents, strict=True)
-        write_files({Path(folder, name): text.encode() for name, text in files}, force=force)
+        ]
+        if biomarkers:
+            contents.append("".join(csv_lines(biomarker_rows(self.evaluation))))
+        files = zip(result_files(Path(folder), biomarkers=biomarkers), contents, strict=True)
+        write_files({path: text.encode() for path, text in files}, force=force)
 
     def __repr__(self) -> str:
         return summary(self.evaluation)

@@ -13,10 +13,11 @@ from pleura.evaluation.metrics import Estimate, Metrics
 from pleura.evaluation.results import Evaluation, RecipeResult
 from pleura.evaluation.roster import Roster, count_by_class
 from pleura.evaluation.splits import NEVER_TESTED, training_rows
+from pleura.learning.exhibits import Exhibit
 from pleura.learning.samples import Codes
+from pleura.reports.discretion import discreet
 from pleura.reports.plots import thumbnail
 from pleura.reports.wording import LEVEL_NAMES
-from pleura.scans.reader import read
 
 MISTAKES_SHOWN = 8
 FOLDS_SHOWN = 12
@@ -68,10 +69,10 @@ def source_counts(roster: Roster) -> list[Headcount]:
 
 
 def fold_counts(evaluation: Evaluation) -> list[Headcount]:
-    roster, folds = evaluation.roster, np.setdiff1d(evaluation.folds, NEVER_TESTED)
+    roster, folds = evaluation.study.roster, np.setdiff1d(evaluation.study.folds, NEVER_TESTED)
     counts = []
     for fold in folds if len(folds) <= FOLDS_SHOWN else []:
-        held = np.flatnonzero(evaluation.folds == fold)
+        held = np.flatnonzero(evaluation.study.folds == fold)
         if len(folds) == 1:
             counts.append(Headcount.of("Trained on", roster, training_rows(roster.units, held)))
         counts.append(Headcount.of(f"Tested in fold {fold + 1}", roster, held))
@@ -100,6 +101,22 @@ def family_shares(result: RecipeResult) -> list[FamilyShare]:
     ]
 
 
+def exhibits(result: RecipeResult) -> tuple[list[Exhibit], Codes]:
+    """The recipe's own pictures, and the label of each point in them."""
+    measured = result.measured
+    rows, roster = measured.training_rows, measured.roster
+    shown = result.recipe.exhibits(
+        measured.samples[rows], lambda: measured.final_estimator, roster.classes
+    )
+    return shown, roster.labels[measured.scans[rows]]
+
+
+def cluster_counts(clusters: Codes, labels: Codes, classes: int) -> Codes:
+    """Scans by cluster and class."""
+    cells = np.bincount(clusters * classes + labels, minlength=(clusters.max() + 1) * classes)
+    return cells.reshape(-1, classes)
+
+
 def worst_mistakes(roster: Roster, result: RecipeResult) -> list[Mistake]:
     """The wrong answers that gave the true class the least probability."""
     scores = result.levels["scan"].scores
@@ -110,8 +127,10 @@ def worst_mistakes(roster: Roster, result: RecipeResult) -> list[Mistake]:
     for row in worst[:MISTAKES_SHOWN]:
         entry, picture = roster.entries[scores.scans[row]], ""
         with suppress(ScanError):  # The file may have moved since it was measured.
-            frames = result.recipe.view(read(entry.path)).frames
+            frames = result.measured.extractor.view_entry(entry).frames
             picture = thumbnail(frames[len(frames) // 2])
-        confidence = scores.probabilities[row].max()
-        mistakes.append(Mistake(entry, roster.classes[predicted[row]], confidence, picture))
+        confidence = scores.probabilities[row, predicted[row]]
+        mistakes.append(
+            Mistake(discreet(entry), roster.classes[predicted[row]], confidence, picture)
+        )
     return mistakes

@@ -28,7 +28,7 @@ def headline(evaluation: Evaluation, result: RecipeResult) -> str:
     """The result in a sentence, and whether it beats guessing."""
     scans = result.levels["scan"]
     figure, chance = scans.overall["balanced_accuracy"], 1 / len(scans.by_class)
-    patients = len(np.unique(evaluation.roster.patients[scans.scores.scans]))
+    patients = len(np.unique(evaluation.study.roster.patients[scans.scores.scans]))
     verdict = "" if figure.low > chance else " This is not clearly better than guessing."
     return (
         f"On {patients} patients that it had not seen, {result.title} got {figure.value:.0%} of "
@@ -77,6 +77,6 @@ def _summary_lines(evaluation: Evaluation) -> Iterator[str]:
         yield ""
         if result.image_out:
             yield image_out_caution(result)
-    yield f"Tested by {describe_test(evaluation)}."
+    yield f"Tested by {describe_test(evaluation.study)}."
     yield from map(comparison, evaluation.differences)
     yield from (f"Note: {caution}" for caution in evaluation.cautions)

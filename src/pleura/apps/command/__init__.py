@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from pleura.apps.command import demo, features, predict, recipes, study
+from pleura.apps.command import (
+    demo,
+    features,
+    inspect,
+    predict,
+    recipes,
+    segment,
+    study,
+    train_segmenter,
+)
 from pleura.apps.command.terminal import warn
 from pleura.errors import PleuraError, UsageError
 from pleura.version import __version__
@@ -19,12 +28,15 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(recipes.recipes)
+app.command()(inspect.inspect)
 app.command()(features.features)
 app.command("evaluate", help="Test recipes on patients that they have not seen.")(study.study)
 app.command("train", help="Evaluate a recipe, then save it as a model with its report.")(
     study.study
 )
 app.command()(predict.predict)
+app.command()(segment.segment)
+app.command()(train_segmenter.train_segmenter)
 
 
 def _show_version(asked: bool) -> None:

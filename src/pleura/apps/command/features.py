@@ -14,6 +14,7 @@ def features(
     output: Annotated[Path, typer.Option("--output", "-o", help="FILE.csv or FILE.parquet.")],
     recipe: shared.OneRecipe = None,
     settings: shared.Settings = None,
+    modality: shared.Modality = None,
     subject: shared.Subject = None,
     subject_pattern: shared.SubjectPattern = None,
     each_file_a_patient: shared.EachFile = False,
@@ -24,16 +25,19 @@ def features(
 ) -> None:
     """Write a recipe's features, a row a frame."""
     from pleura.cohorts.loading import load_inputs
+    from pleura.cohorts.modalities import parse_modality
     from pleura.cohorts.subjects import SubjectRule
+    from pleura.evaluation.extraction import Extractor
     from pleura.recipes.registry import make_recipe, parse_settings
     from pleura.reports.feature_table import write_features
     from pleura.runner import Runner
 
     method = make_recipe(recipe, parse_settings(settings or []))
+    extractor = Extractor(method, stated=parse_modality(modality))
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     cohort = load_inputs(inputs, rule=rule, with_labels=True)
     failures = write_features(
-        method, cohort, Runner(jobs=jobs, cache=not no_cache), output, force=force
+        extractor, cohort, Runner(jobs=jobs, cache=not no_cache), output, force=force
     )
     for failure in failures:
         warn(str(failure))

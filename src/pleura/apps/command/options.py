@@ -46,6 +46,13 @@ Test = Annotated[
 Positive = Annotated[
     str | None, Option(metavar="CLASS", help="Of two classes, the one that sensitivity is about.")
 ]
+Merge = Annotated[
+    list[str] | None, Option(metavar="NAME=A,B", help="Join the labels A and B as one class.")
+]
+Modality = Annotated[
+    str | None,
+    Option(metavar="NAME", help="ultrasound, xray or ct, for files whose header does not say."),
+]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out scans that cannot be used.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes all that is random.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads.  [default: all cores]")]

@@ -11,8 +11,7 @@ import typer
 import pleura
 from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import say, warn
-from pleura.errors import UsageError
-from pleura.outputs import check_free, written_whole
+from pleura.outputs import check_free, check_suffix, written_whole
 
 if TYPE_CHECKING:
     from pleura.models.prediction import Prediction
@@ -22,6 +21,7 @@ def predict(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A .pleura file.")],
     inputs: shared.Inputs,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="FILE.csv.")] = None,
+    modality: shared.Modality = None,
     subject: shared.Subject = None,
     subject_pattern: shared.SubjectPattern = None,
     each_file_a_patient: shared.EachFile = False,
@@ -37,15 +37,17 @@ def predict(
     from pleura.models.prediction import Status
     from pleura.reports.tables import csv_lines
 
-    if output and output.suffix.lower() != ".csv":
-        raise UsageError(f"{output}: the name must end in .csv.")
-    check_free([output] if output else [], force=force)
+    if output:
+        check_suffix(output, ".csv")
+        check_free([output], force=force)
     model = pleura.load_model(model_file)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     cohort = load_inputs(inputs, clinical=model.clinical, rule=rule)
     # Results that scroll past on the screen are their own progress bar.
     on_screen = sys.stdout.isatty() and (as_json or not output)
-    answers = model.predict_each(cohort, jobs=jobs, cache=not no_cache, progress=not on_screen)
+    answers = model.predict_each(
+        cohort, modality=modality, jobs=jobs, cache=not no_cache, progress=not on_screen
+    )
     failed = []
 
     def rows() -> Iterator[dict[str, str | float | None]]:

@@ -10,9 +10,7 @@ import pleura
 from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import say, warn
 from pleura.errors import UsageError
-from pleura.outputs import check_free, write_files
-
-MODEL_SUFFIX = ".pleura"
+from pleura.outputs import check_free, check_suffix, write_files
 
 
 def study(
@@ -34,6 +32,8 @@ def study(
     settings: shared.Settings = None,
     label: shared.Label = None,
     clinical: shared.Clinical = None,
+    merge: shared.Merge = None,
+    modality: shared.Modality = None,
     subject: shared.Subject = None,
     subject_pattern: shared.SubjectPattern = None,
     each_file_a_patient: shared.EachFile = False,
@@ -43,23 +43,29 @@ def study(
     test: shared.Test = None,
     positive: shared.Positive = None,
     skip_bad: shared.SkipBad = False,
+    biomarkers: Annotated[
+        bool, typer.Option("--biomarkers", help="In evaluate, also write biomarkers.csv.")
+    ] = False,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
     no_cache: shared.NoCache = False,
     force: shared.Force = False,
     as_json: shared.Json = False,
 ) -> None:
-    from pleura.recipes.registry import parse_settings
-    from pleura.reports.result import FILE_NAMES
+    from pleura.cohorts.merging import merge_labels
+    from pleura.recipes.registry import parse_assignments, parse_settings
+    from pleura.reports.discretion import discreet
+    from pleura.reports.result import result_files
 
     training = context.info_name == "train"
-    if training and output.suffix.lower() != MODEL_SUFFIX:
-        raise UsageError(f"{output}: a model's name ends in {MODEL_SUFFIX}.")
+    if training:
+        check_suffix(output, ".pleura")
     if training and recipe and len(recipe) > 1:
         raise UsageError("A model has one recipe. Compare several with `pleura evaluate`.")
-    written = (
-        [output, output.with_suffix(".html")] if training else [output / n for n in FILE_NAMES]
-    )
+    if training and biomarkers:
+        raise UsageError("--biomarkers belongs to `pleura evaluate`.")
+    model_files = [output, output.with_suffix(".html")]
+    written = model_files if training else result_files(output, biomarkers=biomarkers)
     check_free(written, force=force)
 
     reading: dict[str, Any] = {
@@ -69,10 +75,13 @@ def study(
         "each_file_a_patient": each_file_a_patient,
         "allow_missing_files": skip_bad,
     }
-    cohort = pleura.load_cohort(data, clinical=",".join(clinical or []), **reading)
+    groups = parse_assignments(merge or [], "--merge")
+    cohort = pleura.load_cohort(data, clinical=",".join(clinical or []), merge=groups, **reading)
+    external = test and pleura.load_cohort(test, clinical=cohort.clinical, **reading)
     options: dict[str, Any] = {
         "settings": parse_settings(settings or []),
-        "test": test and pleura.load_cohort(test, clinical=cohort.clinical, **reading),
+        "test": external and merge_labels(external, groups, strict=False),
+        "modality": modality,
         "cv": cv,
         "folds": folds,
         "holdout": holdout,
@@ -89,8 +98,8 @@ def study(
         write_files(dict(zip(written, contents, strict=True)), force=force)
     else:
         result = pleura.evaluate(cohort, recipe, **options)
-        result.save(output, force=force)
-    for entry, error in result.evaluation.skipped:
-        warn(f"Left out {entry.place}: {error.reason}")
+        result.save(output, biomarkers=biomarkers, force=force)
+    for entry, error in result.evaluation.study.skipped:
+        warn(f"Left out {discreet(entry).place}: {error.reason}")
     say(json.dumps(result.metrics) if as_json else repr(result))
     warn(f"Wrote {', '.join(map(str, written))}")

@@ -1,3 +1,5 @@
+"""DICOM files made by the tests."""
+
 import itertools
 
 import numpy as np
@@ -11,11 +13,6 @@ CLASSES = {
     "CR": uid.ComputedRadiographyImageStorage,
     "MR": uid.MRImageStorage,
 }
-
-
-@pytest.fixture(autouse=True)
-def pseudonym_key(monkeypatch):
-    monkeypatch.setenv("PLEURA_PSEUDONYM_KEY", "for tests")
 
 
 def fill(dataset, attributes):

@@ -1,0 +1,95 @@
+"""Which features differ between the classes. It describes the cohort, and chooses nothing."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
+from pleura.evaluation.scores import pool
+from pleura.evaluation.study import Measurements
+
+ALPHA = 0.05
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Biomarker:
+    """The three p-values are corrected over all features, by Benjamini and Hochberg's method."""
+
+    feature: str
+    medians: dict[str, float]
+    shapiro_wilk: float
+    anova: float
+    kruskal_wallis: float
+    differing_pairs: list[str]
+    """By Tukey-Kramer, as `higher > lower`, where the ANOVA is significant."""
+
+
+def biomarkers(measured: Measurements) -> list[Biomarker]:
+    """One value a training patient: the mean of their scans' means."""
+    roster, rows = measured.roster, measured.training_rows
+    scans = measured.scans[rows]
+    by_scan, first = pool(measured.samples.values[rows], roster.labels[scans], scans)
+    labels = roster.labels[scans[first]]
+    by_patient, first = pool(by_scan, labels, roster.patients[scans[first]])
+    groups = {name: by_patient[labels[first] == code] for code, name in enumerate(roster.classes)}
+    return compare_classes(groups, measured.recipe.feature_names())
+
+
+def compare_classes(groups: dict[str, Values], names: Sequence[str]) -> list[Biomarker]:
+    """Strongest first. `groups` holds (patients, features); constant features are left out."""
+    groups = {name: group for name, group in groups.items() if len(group) >= MIN_PATIENTS_A_CLASS}
+    if len(groups) < 2:
+        return []
+    varying = np.flatnonzero(np.ptp(np.concatenate(list(groups.values())), axis=0))
+    if not len(varying):
+        return []
+    classes = [group[:, varying] for group in groups.values()]
+    residuals = np.concatenate([values - values.mean(axis=0) for values in classes])
+    # SciPy warns of features that are constant within a class, and of cohorts of over 5,000.
+    with warnings.catch_warnings(action="ignore"):
+        ranks = stats.kruskal(*classes)
+        tests = (stats.shapiro(residuals, axis=0), stats.f_oneway(*classes), ranks)
+    normal, anova, ranked = (
+        stats.false_discovery_control(np.nan_to_num(test.pvalue, nan=1)) for test in tests
+    )
+    pairs = _tukey_kramer(list(groups), classes, residuals, anova <= ALPHA)
+    medians = np.stack([np.median(values, axis=0) for values in classes], axis=1).tolist()
+    return [
+        Biomarker(
+            names[varying[column]],
+            dict(zip(groups, medians[column], strict=True)),
+            normal[column],
+            anova[column],
+            ranked[column],
+            pairs[column],
+        )
+        for column in np.argsort(-ranks.statistic, kind="stable").tolist()
+    ]
+
+
+def _tukey_kramer(
+    names: Sequence[str], classes: Sequence[Values], residuals: Values, selected: NDArray[np.bool_]
+) -> list[list[str]]:
+    """One critical range serves all features, where `stats.tukey_hsd` integrates for each pair."""
+    pairs: list[list[str]] = [[] for _ in selected]
+    if not selected.any():
+        return pairs
+    freedom = len(residuals) - len(classes)
+    # The level shrinks with the share of features selected, since they were picked for differing.
+    critical = stats.studentized_range.isf(ALPHA * selected.mean(), len(classes), freedom)
+    variance = (residuals**2).sum(axis=0) / freedom
+    for (first, ours), (second, theirs) in combinations(zip(names, classes, strict=True), 2):
+        gap = ours.mean(axis=0) - theirs.mean(axis=0)
+        error = np.sqrt(variance / 2 * (1 / len(ours) + 1 / len(theirs)))
+        for column in np.flatnonzero(selected & (np.abs(gap) > critical * error)):
+            pairs[column].append(
+                f"{first} > {second}" if gap[column] > 0 else f"{second} > {first}"
+            )
+    return pairs

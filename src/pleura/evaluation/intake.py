@@ -1,0 +1,127 @@
+"""Taking in the scans to learn from, so that every bad file is named, and named early."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from pleura.cohorts.cohort import Cohort, Entry
+from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS
+from pleura.errors import Abstention, CohortError, ScanError, listing
+from pleura.evaluation.cache import Extracted
+from pleura.evaluation.extraction import Extractor, attempt, check_fit, content_digest
+from pleura.evaluation.roster import Roster
+from pleura.runner import Runner
+from pleura.scans.reader import read
+from pleura.scans.scan import Modality
+
+Failure = tuple[Entry, ScanError]
+
+
+@dataclass(frozen=True, slots=True)
+class _Opened:
+    digest: str
+    modality: Modality | None
+    patient: str
+    unfit: str
+
+
+class Intake:
+    """Opens every file at once, which is quick. Scans are then known by their place in line."""
+
+    def __init__(
+        self, cohort: Cohort, test: Cohort | None, runner: Runner, *, skip_bad: bool = False
+    ) -> None:
+        for data in filter(None, (cohort, test)):
+            if not all(entry.subject or entry.problems for entry in data):
+                raise CohortError(f"{data.name} has no patient ids.\n{WAYS_TO_NAME_PATIENTS}")
+        self._entries, self._training = [*cohort, *(test or ())], len(cohort)
+        self._runner, self._skip_bad = runner, skip_bad
+        self._usable: dict[int, _Opened] = {}
+        self._failures: dict[int, ScanError] = {}
+        opened = runner.map(partial(attempt, _open), self._entries, "Opening scans")
+        for index, outcome in enumerate(opened):
+            if isinstance(outcome, ScanError):
+                self._failures[index] = outcome
+            else:
+                self._usable[index] = outcome
+
+    @property
+    def usable(self) -> list[int]:
+        return list(self._usable)
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [(self._entries[index], self._failures[index]) for index in sorted(self._failures)]
+
+    def header_modality(self) -> Modality | None:
+        """The one that most of the training scans' headers name."""
+        found = Counter(scan.modality for i, scan in self._usable.items() if i < self._training)
+        known = (modality for modality, _ in found.most_common() if modality != Modality.OTHER)
+        return next(filter(None, known), None)
+
+    def admit(self, modality: Modality, stated: Modality | None = None) -> None:
+        """Fail the scans whose headers rule them out."""
+        for index, scan in list(self._usable.items()):
+            try:
+                check_fit(self._entries[index].name, scan.modality or stated, scan.unfit, modality)
+            except ScanError as error:
+                self._fail(index, error)
+
+    def stop_if_bad(self, extractor: Extractor | None = None, done: Sequence[int] = ()) -> None:
+        """Once one file is bad, only decode the rest, to name them all without the long work."""
+        if self._skip_bad or not self._bad():
+            return
+        if extractor:
+            rest = sorted(self._usable.keys() - set(done))
+            decode = partial(attempt, lambda entry: extractor.view_entry(entry).numbers)
+            outcomes = self._runner.map(decode, self._at(rest), "Looking for bad scans")
+            for index, outcome in zip(rest, outcomes, strict=True):
+                if isinstance(outcome, ScanError):
+                    self._fail(index, outcome)
+        raise bad_files(self._bad())
+
+    def extract(self, extractor: Extractor) -> dict[int, Extracted]:
+        extracted, indices = {}, self.usable
+        with closing(extractor.extract_each(self._at(indices), self._runner)) as outcomes:
+            for index, outcome in zip(indices, outcomes, strict=True):
+                if isinstance(outcome, Extracted):
+                    extracted[index] = outcome
+                    continue
+                self._fail(index, outcome)
+                if not (self._skip_bad or isinstance(outcome, Abstention)):
+                    break
+        self.stop_if_bad(extractor, list(extracted))
+        return extracted
+
+    def roster(self) -> Roster:
+        external = [index >= self._training for index in self._usable]
+        if all(external):
+            raise bad_files(self.failures, "None of the scans can be used:")
+        digests = [scan.digest for scan in self._usable.values()]
+        patients = [scan.patient for scan in self._usable.values()]
+        return Roster.build(self._at(self.usable), digests, external, patients)
+
+    def _at(self, indices: Sequence[int]) -> list[Entry]:
+        return [self._entries[index] for index in indices]
+
+    def _fail(self, index: int, error: ScanError) -> None:
+        self._failures[index] = error
+        del self._usable[index]
+
+    def _bad(self) -> list[Failure]:
+        """A recipe's abstention is part of how it does, not a fault in the data."""
+        return [failure for failure in self.failures if not isinstance(failure[1], Abstention)]
+
+
+def _open(entry: Entry) -> _Opened:
+    scan = read(entry.location)
+    digest = content_digest(entry.location.files)
+    return _Opened(digest, scan.modality, scan.patient or "", scan.unfit)
+
+
+def bad_files(failures: Sequence[Failure], heading: str = "") -> CohortError:
+    usual = "These scans cannot be used. Mend or remove them, or leave them out with --skip-bad:"
+    lines = [f"{entry.place}: {error.reason}" for entry, error in failures]
+    return CohortError(listing(heading or usual, lines))

@@ -1,0 +1,93 @@
+"""Haralick and wavelet features of each lung."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.features.cooccurrence import (
+    COOCCURRENCE_FEATURES,
+    cooccurrence_features,
+    cooccurrence_matrices,
+)
+from pleura.features.quantisation import quantise
+from pleura.features.statistics import STATISTICS, first_order_statistics
+from pleura.imaging.haar import HAAR_BANDS, haar_details
+from pleura.imaging.lung_masks import LUNGS, LungMask
+
+HARALICK = ("energy", "entropy", "variance", "homogeneity", "dissimilarity", "correlation")
+ANGLES = ("0deg", "45deg", "90deg", "135deg")
+SIGNIFICANCE = ("significant_share", "significant_mean", "significant_clustering")
+_HARALICK_COLUMNS = [COOCCURRENCE_FEATURES.index(name) for name in HARALICK]
+
+
+def haralick_features(
+    image: NDArray[np.float32], region: NDArray[np.bool_], grey_levels: int = 100
+) -> NDArray[np.float32]:
+    """`HARALICK` at each of `ANGLES`, shaped (4, 6). The grey levels span [0, 1]."""
+    quantised = quantise(image, grey_levels, mask=region, value_range=(0, 1))
+    return cooccurrence_features(cooccurrence_matrices(quantised, grey_levels))[
+        :, _HARALICK_COLUMNS
+    ]
+
+
+def subband_features(band: NDArray[np.float32], region: NDArray[np.bool_]) -> list[float]:
+    """`STATISTICS` of the coefficients, then `SIGNIFICANCE`. With none significant, three zeros.
+
+    A coefficient is significant if its size is over the region's standard deviation. Clustering
+    is the share of a significant coefficient's right and lower neighbours that are so too.
+    """
+    statistics = first_order_statistics(band, mask=region).tolist()
+    sizes = np.abs(band)
+    significant = (sizes > statistics[STATISTICS.index("sd")]) & region
+    count = np.count_nonzero(significant)
+    if not count:
+        return [*statistics, 0, 0, 0]
+    pairs = np.count_nonzero(significant[1:] & significant[:-1])
+    pairs += np.count_nonzero(significant[:, 1:] & significant[:, :-1])
+    mean_size = cv2.mean(sizes, significant.view(np.uint8))[0]
+    return [*statistics, count / np.count_nonzero(region), mean_size, pairs / (2 * count)]
+
+
+def lung_texture(
+    image: NDArray[np.float32], mask: LungMask, *, grey_levels: int = 100, levels: int = 3
+) -> NDArray[np.float32]:
+    """The features of `lung_feature_names`, for an image in [0, 1] and a mask of its size."""
+    features: list[float] = []
+    for value in LUNGS.values():
+        lung = mask == value
+        left, top, width, height = cv2.boundingRect(lung.view(np.uint8))
+        # The box keeps to the pyramid's grid, so that cropping changes no coefficient.
+        grid = 2**levels
+        box = np.s_[
+            top // grid * grid : -(-(top + max(height, 1)) // grid) * grid,
+            left // grid * grid : -(-(left + max(width, 1)) // grid) * grid,
+        ]
+        picture, region = np.ascontiguousarray(image[box]), np.ascontiguousarray(lung[box])
+        features += haralick_features(picture, region, grey_levels).ravel().tolist()
+        for bands in haar_details(picture, levels):
+            region = _wholly_inside(region)
+            features += [value for band in bands for value in subband_features(band, region)]
+    return np.array(features, np.float32)
+
+
+@cache
+def lung_feature_names(levels: int = 3) -> tuple[str, ...]:
+    haralick = [f"haralick.{name}_{angle}" for angle in ANGLES for name in HARALICK]
+    wavelet = [
+        f"wavelet.level{level}.{band}.{name}"
+        for level in range(1, levels + 1)
+        for band in HAAR_BANDS
+        for name in (*STATISTICS, *SIGNIFICANCE)
+    ]
+    return tuple(f"{side}.{name}" for side in LUNGS for name in (*haralick, *wavelet))
+
+
+def _wholly_inside(region: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The next level's coefficients whose four pixels all lie in the region."""
+    rows = region[::2].copy()
+    rows[: len(region) // 2] &= region[1::2]
+    halved = rows[:, ::2].copy()
+    halved[:, : rows.shape[1] // 2] &= rows[:, 1::2]
+    return halved

@@ -1,0 +1,19 @@
+"""What Pleura's estimators share."""
+
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from pleura.learning.predictor import Predictor
+from pleura.learning.samples import Codes, Probabilities, Samples
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """It predicts through its `predictor_`, so what is tested is what is saved."""
+
+    classes_: Codes
+    predictor_: Predictor
+
+    def predict_proba(self, samples: Samples) -> Probabilities:
+        return self.predictor_.probabilities(samples)
+
+    def predict(self, samples: Samples) -> Codes:
+        return self.classes_[self.predict_proba(samples).argmax(axis=1)]

@@ -1,0 +1,33 @@
+"""How a network is to be trained, and how its training went. Neither needs PyTorch."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    momentum: float = 0.9
+    weight_decay: float = 0.01
+    annealed: bool = True
+    """Warm the learning rate up, then lower it to nothing along a cosine."""
+    patience: int = 10
+    """Epochs without a better loss on the watched patients, before training stops."""
+
+
+@dataclass
+class History:
+    """The mean loss in each epoch."""
+
+    training: list[float] = field(default_factory=list)
+    watched: list[float] = field(default_factory=list)
+
+    @property
+    def epochs_since_best(self) -> int:
+        return len(self.watched) - 1 - self.watched.index(min(self.watched)) if self.watched else 0
+
+    def finished(self, schedule: Schedule) -> bool:
+        return len(self.training) >= schedule.epochs or self.epochs_since_best >= schedule.patience

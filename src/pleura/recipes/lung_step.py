@@ -1,0 +1,46 @@
+"""Lung segmentation as a step of any recipe."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.errors import Abstention, ScanError
+from pleura.imaging.lung_masks import LungMask, resize_mask
+from pleura.imaging.resizing import resize
+from pleura.imaging.segmenter import Segmenter
+from pleura.recipes.recipe import View
+from pleura.scans.scan import Scan
+
+
+def find_lungs(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> LungMask:
+    """A mask of the film's size, or an `Abstention`."""
+    try:
+        mask, doubt = segmenter.segment(film)
+    except ValueError as error:
+        raise ScanError(name, f"the segmenter could not be used: {error}") from error
+    if doubt:
+        raise Abstention(name, f"{doubt}; it may not be an upright frontal chest film")
+    return mask
+
+
+def film_view(scan: Scan, side: int, segmenter: Segmenter | None, given: LungMask | None) -> View:
+    """The middle frame squeezed to a square, so that a film's size and shape say nothing."""
+    number = scan.frame_count // 2
+    film = resize(scan.frames([number])[0], side, side)
+    lungs = _mask_of(scan.name, film, segmenter, given) if segmenter else None
+    return View([number], film[None], lungs)
+
+
+def lungs_only(scan: Scan, segmenter: Segmenter | None, given: LungMask | None) -> Scan:
+    """The scan, black outside the lungs of its middle frame."""
+    if segmenter is None:
+        return scan
+    mask = _mask_of(scan.name, scan.frames([scan.frame_count // 2])[0], segmenter, given)
+    return replace(scan, decode=lambda numbers: scan.decode(numbers) * (mask > 0))
+
+
+def _mask_of(
+    name: str, film: NDArray[np.float32], segmenter: Segmenter, given: LungMask | None
+) -> LungMask:
+    return find_lungs(name, film, segmenter) if given is None else resize_mask(given, *film.shape)

@@ -1,0 +1,83 @@
+"""Kinds of setting that recipes share."""
+
+import hashlib
+import os
+from typing import Annotated, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+    PositiveInt,
+    SerializationInfo,
+    ValidationInfo,
+)
+
+from pleura.imaging.segmenter import (
+    BUILT_IN,
+    Segmenter,
+    built_in_segmenter,
+    checked_segmenter,
+    load_segmenter,
+)
+
+FIT_ONLY = object()
+"""Marks a setting that `extract` never reads, so that changing it keeps the cache."""
+FROM_MODEL_FILE = "from a model file"
+"""The validation context in which a setting may not name another file."""
+
+EqualOrEmpirical = Annotated[
+    Literal["equal", "empirical"],
+    Field(description="'equal', or 'empirical' to favour the classes commoner in training."),
+    FIT_ONLY,
+]
+FilmSide = Annotated[
+    int, Field(ge=64, le=2048, description="The film is squeezed to a square of this many pixels.")
+]
+
+
+def _split_regions(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return [region.split(",") for region in value.split(";") if region.strip()]
+
+
+Regions = Annotated[
+    tuple[tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt], ...],
+    BeforeValidator(_split_regions),
+    Field(max_length=100),
+]
+"""Rectangles, typed as `left,top,width,height;left,top,width,height`."""
+
+
+def _to_segmenter(value: object, info: ValidationInfo) -> Segmenter | None:
+    if value is None or isinstance(value, Segmenter):
+        return value
+    if isinstance(value, bytes):
+        return checked_segmenter(value)
+    if info.context == FROM_MODEL_FILE or not isinstance(value, str | os.PathLike):
+        raise ValueError(f"must be none, {BUILT_IN} or a segmenter's file")
+    return None if str(value).lower() == "none" else load_segmenter(value)
+
+
+def _from_segmenter(segmenter: Segmenter | None, info: SerializationInfo) -> object:
+    """The graph itself for a model file, so that it never depends on a later release's."""
+    if not info.mode_is_json():
+        return segmenter and segmenter.content
+    if segmenter is None or segmenter == built_in_segmenter():
+        return BUILT_IN if segmenter else "none"
+    return f"sha256:{hashlib.sha256(segmenter.content).hexdigest()[:16]}"
+
+
+Lungs = Annotated[
+    Segmenter | None,
+    PlainValidator(_to_segmenter),
+    PlainSerializer(_from_segmenter),
+    Field(
+        validate_default=True,
+        description=f"Look only at the lungs, found by {BUILT_IN} or FILE.onnx; or none. "
+        "A manifest's masks come first.",
+    ),
+]

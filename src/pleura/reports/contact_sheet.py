@@ -1,0 +1,69 @@
+"""One picture of what a model would see of each scan."""
+
+import io
+import textwrap
+from collections.abc import Sequence
+from functools import partial
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw
+
+from pleura.cohorts.cohort import Entry
+from pleura.errors import ScanError
+from pleura.evaluation.extraction import Extractor, attempt
+from pleura.imaging.frame_choice import equal_intervals
+from pleura.imaging.lung_masks import LUNGS, resize_mask
+from pleura.imaging.resizing import grey_within
+from pleura.reports.discretion import discreet
+from pleura.reports.tables import encodable
+from pleura.runner import Runner
+
+MAX_SCANS = 200
+FRAMES_A_SCAN = 5
+COLUMNS = 6
+TILE, CAPTION, GAP = 224, 28, 6
+_OUTLINES = ((255, 160, 0), (80, 180, 255))
+
+
+def contact_sheet(extractor: Extractor, entries: Sequence[Entry], runner: Runner) -> bytes:
+    """A PNG of the first `MAX_SCANS` entries. A scan that is not seen shows its reason."""
+    shown = entries[:MAX_SCANS]
+    outcomes = runner.map(partial(attempt, partial(_tiles, extractor)), shown, "Drawing scans")
+    tiles = []
+    for entry, outcome in zip(shown, outcomes, strict=True):
+        name = encodable(discreet(entry).name)[-36:]
+        if isinstance(outcome, ScanError):
+            outcome = [(_reason_tile(outcome.reason), "not used")]
+        tiles += [(tile, f"{name}\n{note}") for tile, note in outcome]
+    width, height = TILE + GAP, TILE + CAPTION + GAP
+    size = (min(COLUMNS, len(tiles)) * width + GAP, -(-len(tiles) // COLUMNS) * height + GAP)
+    sheet = Image.new("RGB", size, "white")
+    for index, (tile, caption) in enumerate(tiles):
+        left, top = GAP + index % COLUMNS * width, GAP + index // COLUMNS * height
+        sheet.paste(tile, (left, top + TILE - tile.height))
+        ImageDraw.Draw(sheet).text((left, top + TILE + 1), caption, "black", spacing=2)
+    encoded = io.BytesIO()
+    sheet.save(encoded, "PNG", compress_level=3)
+    return encoded.getvalue()
+
+
+def _tiles(extractor: Extractor, entry: Entry) -> list[tuple[Image.Image, str]]:
+    view = extractor.view_entry(entry)
+    tiles = []
+    for index in equal_intervals(len(view.numbers), FRAMES_A_SCAN):
+        picture = np.dstack([grey_within(view.frames[index], TILE)] * 3)
+        if view.lungs is not None:
+            mask = resize_mask(view.lungs, *picture.shape[:2])
+            for value, colour in zip(LUNGS.values(), _OUTLINES, strict=True):
+                lung = (mask == value).view(np.uint8)
+                outlines, _ = cv2.findContours(lung, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+                cv2.drawContours(picture, outlines, -1, colour)
+        tiles.append((Image.fromarray(picture), f"frame {view.numbers[index]}"))
+    return tiles
+
+
+def _reason_tile(reason: str) -> Image.Image:
+    tile = Image.new("RGB", (TILE, TILE), "#fdf4e3")
+    ImageDraw.Draw(tile).text((GAP, GAP), textwrap.fill(encodable(reason), 38), "black")
+    return tile
