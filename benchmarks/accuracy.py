@@ -62,7 +62,7 @@ def neonatal_experiments() -> Iterator[str]:
         with tempfile.TemporaryDirectory() as folder:
             cohort = pleura.load_cohort(simulator.write_cohort(Path(folder), shape), clinical=AGES)
             (run,) = shuffles(cohort, f"dtcwt-lda:priors={priors}", [0], cv="leave-one-image-out")
-        figures = (run["leave_one_image_out"]["frame"], run["frame"])
+        figures = (run["split_by_image"]["frame"], run["frame"])
         cells = " | ".join(f"{figure['accuracy']['value']:.1%}" for figure in figures)
         yield f"| Synthetic, {name}: {run['frame']['count']:,} frames, {priors} priors | {cells} |"
 

@@ -65,7 +65,7 @@ def test_leaving_images_out_flatters_and_never_stands_alone(evaluate, edit_manif
     result = evaluate(manifest, cv="leave-one-image-out")
     honest = evaluate(manifest, cv="leave-one-patient-out").metrics["frame"]
     assert result.metrics["frame"] == honest
-    flattered = result.metrics["leave_one_image_out"]["frame"]
+    flattered = result.metrics["split_by_image"]["frame"]
     assert flattered["accuracy"]["value"] > honest["accuracy"]["value"] + 0.15
     assert "On new patients it is" in repr(result) and "On new patients it is" in result.html
 

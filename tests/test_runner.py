@@ -32,3 +32,20 @@ def test_progress_goes_to_standard_error(capsys):
 def test_zero_jobs_is_wrong_usage():
     with pytest.raises(UsageError, match="--jobs"):
         Runner(jobs=0)
+
+
+def test_long_work_learns_that_its_run_was_abandoned():
+    steps = []
+
+    def work(item):
+        if item == 0:
+            time.sleep(0.05)
+            raise KeyboardInterrupt
+        for step in range(1000):
+            steps.append(step)
+            time.sleep(0.005)
+            Runner.current().stop_if_abandoned()
+
+    with pytest.raises(KeyboardInterrupt):
+        list(Runner(jobs=2).map(work, range(2), ""))
+    assert len(steps) < 1000

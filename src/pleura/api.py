@@ -29,6 +29,7 @@ class StudyOptions(RunOptions, total=False):
     cv: str | None
     folds: int
     holdout: float
+    repeats: int
     test: Cohort | StrPath | None
     positive: str | None
     seed: int
@@ -45,7 +46,9 @@ def evaluate(
     """Test one recipe, or several on the same folds, on patients that it has not seen."""
     requests = [recipe] if isinstance(recipe, str | Recipe) else recipe or [DEFAULT_RECIPE]
     study, runner = _prepare(cohort, make_recipes(requests, settings), options)
-    return Result(evaluate_study(study, runner))
+    evaluation = evaluate_study(study, runner)
+    runner.discard_checkpoints()
+    return Result(evaluation)
 
 
 def train(
@@ -57,7 +60,9 @@ def train(
 ) -> Model:
     """Evaluate a recipe, then fit it to the whole cohort. The model's card holds the figures."""
     study, runner = _prepare(cohort, make_recipes([recipe or DEFAULT_RECIPE], settings), options)
-    return fit_model(evaluate_study(study, runner))
+    model = fit_model(evaluate_study(study, runner))
+    runner.discard_checkpoints()
+    return model
 
 
 def extract_features(
@@ -91,7 +96,7 @@ def _prepare(
     runner = Runner(**_only(options, "jobs", "cache", "progress"))
     protocol = Protocol(
         scheme=choose_scheme(options.get("cv"), has_test_set=test is not None),
-        **_only(options, "folds", "holdout", "seed", "positive"),
+        **_only(options, "folds", "holdout", "repeats", "seed", "positive"),
     )
     cohort = data if isinstance(data, Cohort) else load_cohort(data, allow_missing_files=skip_bad)
     if test is not None and not isinstance(test, Cohort):

@@ -3,20 +3,29 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TypedDict, TypeVar
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from pleura.errors import UsageError
+from pleura.folders import cache_folder
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 # Enough queued work to ride out one slow clip, without holding every result in memory.
 QUEUED_A_WORKER = 8
+
+_current: ContextVar["Runner"] = ContextVar("runner")
 
 
 class RunOptions(TypedDict, total=False):
@@ -35,10 +44,27 @@ class Runner:
     """Threads; all cores if None or -1. The decoders and kernels release the GIL."""
     cache: bool = True
     progress: bool = True
+    _display: "Progress | None" = None
+    _stopped: Event = field(default_factory=Event)
+    _checkpoints: set[Path] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1 and self.jobs != -1:
             raise UsageError(f"--jobs must be 1 or more, or -1 for all cores, not {self.jobs}.")
+
+    @staticmethod
+    def current() -> "Runner":
+        """For long work inside `map`. Elsewhere it is one that shows and keeps nothing."""
+        return _current.get(None) or Runner(cache=False, progress=False)
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """For long work in the caller's own thread."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
 
     @property
     def workers(self) -> int:
@@ -48,26 +74,62 @@ class Runner:
         self, function: Callable[[Item], Outcome], items: Sequence[Item], description: str
     ) -> Generator[Outcome, None, None]:
         """Yield `function(item)` for each item, in order."""
-        pool = ThreadPoolExecutor(self.workers)
         queued: deque[Future[Outcome]] = deque()
         # One BLAS thread a worker: more would fight over the cores, and reorder sums.
-        with threadpool_limits(1), self.bar(description, len(items)) as advance:
-            try:
-                for item in items:
-                    queued.append(pool.submit(function, item))
-                    queued[-1].add_done_callback(lambda done: done.cancelled() or advance())
-                    if len(queued) >= self.workers * QUEUED_A_WORKER:
+        with threadpool_limits(1), self._displayed(len(items)) as shown:
+            inner = replace(shown, _stopped=Event())
+            pool = ThreadPoolExecutor(self.workers, initializer=_current.set, initargs=(inner,))
+            with shown.bar(description, len(items), stays=True) as advance:
+                try:
+                    for item in items:
+                        queued.append(pool.submit(function, item))
+                        queued[-1].add_done_callback(lambda done: done.cancelled() or advance())
+                        if len(queued) >= self.workers * QUEUED_A_WORKER:
+                            yield queued.popleft().result()
+                    while queued:
                         yield queued.popleft().result()
-                while queued:
-                    yield queued.popleft().result()
-            finally:
-                pool.shutdown(cancel_futures=True)
+                finally:
+                    inner._stopped.set()
+                    pool.shutdown(cancel_futures=True)
+
+    def stop_if_abandoned(self) -> None:
+        """Long work calls this often, so that Ctrl-C does not wait for it to end."""
+        if self._stopped.is_set():
+            raise CancelledError
+
+    def checkpoint(self, key: str) -> Path | None:
+        """A file for unfinished work, which outlives an interruption. None without a cache."""
+        with suppress(OSError):
+            if self.cache:
+                self._checkpoints.add(path := cache_folder() / f"{key}.checkpoint")
+                return path
+        return None
+
+    def discard_checkpoints(self) -> None:
+        """Call when all is done. Until then, finished folds are worth keeping too."""
+        while self._checkpoints:
+            self._checkpoints.pop().unlink(missing_ok=True)
 
     @contextmanager
-    def bar(self, description: str, total: int, done: int = 0) -> Iterator[Callable[[], None]]:
+    def bar(
+        self, description: str, total: int, *, done: int = 0, stays: bool = False
+    ) -> Iterator[Callable[[], None]]:
         """Gives the function that moves the bar one step."""
-        if not self.progress or total < 2:
-            yield lambda: None
+        with self._displayed(total) as shown:
+            display = shown._display
+            if display is None or total < 2:
+                yield lambda: None
+                return
+            task = display.add_task(description, total=total, completed=done)
+            yield lambda: display.advance(task)
+            if not stays:
+                display.remove_task(task)
+
+    @contextmanager
+    def _displayed(self, total: int) -> Iterator["Runner"]:
+        """This runner, with the display that its bars and its workers' bars share."""
+        if self._display or not self.progress or total < 2:
+            yield self
             return
         from rich import progress
         from rich.console import Console
@@ -79,6 +141,5 @@ class Runner:
             progress.TimeRemainingColumn(elapsed_when_finished=True),
             console=Console(stderr=True),
             redirect_stdout=False,
-        ) as bar:
-            task = bar.add_task(description, total=total, completed=done)
-            yield lambda: bar.advance(task)
+        ) as display:
+            yield replace(self, _display=display)

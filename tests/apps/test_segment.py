@@ -59,7 +59,15 @@ def test_a_users_segmenter_learns_and_travels_inside_a_model(run, film_manifest,
     pytest.importorskip("torch")
     path = tmp_path / "mine.onnx"
     done = run(
-        "train-segmenter", film_manifest, "--epochs", 14, "--jobs=1", "--credit", "Synthetic", "-o", path
+        "train-segmenter",
+        film_manifest,
+        "--epochs",
+        14,
+        "--jobs=1",
+        "--credit",
+        "Synthetic",
+        "-o",
+        path,
     )
     assert done.status == 0 and "Dice on 6 unseen patients" in done.out
     segmenter = pleura.load_segmenter(path)

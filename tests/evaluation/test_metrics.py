@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as oracle
 
-from pleura.evaluation.metrics import measure, paired_differences, positive_class
+from pleura.evaluation.class_roles import positive_class
+from pleura.evaluation.metrics import measure, paired_differences
 from pleura.evaluation.scores import Scores
 from pleura.learning.decision import Decision
 

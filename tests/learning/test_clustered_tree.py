@@ -22,9 +22,7 @@ def test_the_stored_tree_answers_as_scikit_learns():
     (train, labels), (test, _) = blobs(0), blobs(1)
     fitted = ClusteredTree(4).fit(train, labels, PATIENTS)
     stored = fitted.predictor_
-    seen, unseen = (
-        tree_columns(part, (), stored.features, stored.projection) for part in (train, test)
-    )
+    seen, unseen = (tree_columns(part, (), stored.projection) for part in (train, test))
     oracle = DecisionTreeClassifier(class_weight="balanced", random_state=0, **fitted.best_params_)
     assert np.array_equal(fitted.predict(test), oracle.fit(seen, labels).predict(unseen))
     assert (fitted.predict(test) == labels).mean() > 0.8
@@ -48,7 +46,7 @@ def test_the_drawn_tree_asks_the_question_that_decides():
     fitted = ClusteredTree().fit(
         Samples(samples.values, {"smoker": smoker}), PATIENTS % 2, PATIENTS
     )
-    root = drawn_tree(fitted.predictor_, [], ["well", "ill"]).root
+    root = drawn_tree(fitted.predictor_, ["well", "ill"]).root
     assert (root.text, root.yes.text, root.no.text) in {
         ("smoker is not yes?", "well (99%)", "ill (99%)"),
         ("smoker is not no?", "ill (99%)", "well (99%)"),

@@ -45,7 +45,8 @@ def test_it_stops_early_and_keeps_the_best_weights():
     assert weights[0] < 1
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr("pleura.networks.loop.SECONDS_BETWEEN_SAVES", 0)
     calls = []
 
     def interrupted(rows, random):
@@ -58,4 +59,3 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
         train(interrupted, checkpoint=tmp_path / "run")
     assert train(interrupted, checkpoint=tmp_path / "run") == train()
     assert len(calls) == 30 * 4 + 2
-    assert not (tmp_path / "run").exists()

@@ -32,7 +32,7 @@ def test_augmentation_moves_the_mask_with_the_film_and_keeps_the_right_lung_on_t
 def test_mask_rcnn_learns_a_film_and_its_graph_agrees(batches):
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    network, rows = MaskRcnn(64, pretrained=False), np.zeros(2, int)
+    network, rows = MaskRcnn(64, "random"), np.zeros(2, int)
     schedule = Schedule(epochs=50, batch_size=2, learning_rate=2e-3)
     fit(network, lambda rows, _: batches(rows, None), rows, schedule, seed=0, runner=Runner(jobs=1))
     pictures, masks = batches(rows[:1], None)

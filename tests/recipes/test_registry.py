@@ -9,7 +9,8 @@ def test_every_recipe_describes_its_settings_and_names_its_features(name):
     kind = recipe_type(name)
     assert all(field.description for field in kind.model_fields.values())
     names = kind().feature_names()
-    assert len(set(names)) == len(names) > 0
+    assert len(set(names)) == len(names)
+    assert len(kind().row_shape()) == (1 if names else 3)
 
 
 def test_a_recipes_own_settings_win_over_shared_ones():

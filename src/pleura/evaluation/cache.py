@@ -2,23 +2,33 @@
 
 import hashlib
 import json
-import os
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import PleuraError
+from pleura.folders import cache_folder
 from pleura.outputs import written_whole
 from pleura.recipes.recipe import Recipe
 
 _EXTRACTING_FOLDERS = ("scans", "imaging", "features", "recipes")
-_EXTRACTING_LIBRARIES = ("av", "numba", "nibabel", "numpy", "onnxruntime", "pillow", "pydicom")
+_EXTRACTING_LIBRARIES = (
+    "av",
+    "numba",
+    "nibabel",
+    "numpy",
+    "onnxruntime",
+    "pillow",
+    "pydicom",
+    "pywavelets",
+)
 
 
 @dataclass(frozen=True)
@@ -26,14 +36,8 @@ class Extracted:
     """What a recipe took from one scan."""
 
     numbers: list[int]
-    values: NDArray[np.float32]
+    values: NDArray[Any]
     """A row for each frame in `numbers`."""
-
-
-def cache_folder() -> Path:
-    import platformdirs
-
-    return Path(os.environ.get("PLEURA_CACHE_DIR") or platformdirs.user_cache_dir("pleura"))
 
 
 class Cache:
@@ -41,7 +45,7 @@ class Cache:
 
     def __init__(self, recipe: Recipe) -> None:
         identity = json.dumps([recipe.name, recipe.extraction_settings(), _code_version()])
-        self._folder = cache_folder() / hashlib.sha256(identity.encode()).hexdigest()[:24]
+        self._name = hashlib.sha256(identity.encode()).hexdigest()[:24]
 
     def load(self, key: str) -> Extracted | None:
         damaged = (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile)
@@ -50,13 +54,15 @@ class Cache:
         return None
 
     def store(self, key: str, extracted: Extracted) -> None:
-        with suppress(OSError, PleuraError):
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with written_whole(self._path(key), force=True) as draft, draft.open("wb") as file:
-                np.savez(file, numbers=extracted.numbers, values=extracted.values)
+        with (
+            suppress(OSError, PleuraError),
+            written_whole(self._path(key), force=True) as draft,
+            draft.open("wb") as file,
+        ):
+            np.savez(file, numbers=extracted.numbers, values=extracted.values)
 
     def _path(self, key: str) -> Path:
-        return self._folder / f"{key}.npz"
+        return cache_folder() / self._name / f"{key}.npz"
 
 
 @cache

@@ -27,9 +27,9 @@ def _about_the_data(study: Study) -> Iterator[str]:
         )
     if len(study.skipped) > refused:
         yield f"Scans left out because they could not be used: {len(study.skipped) - refused}."
-    for title, measured in study.measurements.items():
+    for measured in study.measurements.values():
         if measured.recipe.modality != study.modality:
-            yield f"{title} was made for {measured.recipe.modality}, not for {study.modality}."
+            yield f"{measured.recipe.name} is for {measured.recipe.modality}, not {study.modality}."
     if study.roster.copies:
         yield (
             f"Files that are exact copies of another: {study.roster.copies}. "

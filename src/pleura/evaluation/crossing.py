@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import clone
 
 from pleura.evaluation.splits import NEVER_TESTED, training_rows
-from pleura.learning.predictor import Estimator, RanksFeatures
+from pleura.learning.predictor import Estimator, LearnsInEpochs, RanksFeatures
 from pleura.learning.samples import Codes, Probabilities, Samples
+from pleura.learning.schedule import History
 from pleura.runner import Runner
 
 
@@ -20,6 +21,7 @@ class HeldOut:
     """In how many folds each feature was kept."""
     by_count: Codes | None
     """Predicted labels with 1, 2, ... features, shaped (counts, rows)."""
+    histories: list[History]
 
 
 def cross_predict(
@@ -42,10 +44,11 @@ def cross_predict(
         # A class that this fold never saw gets no probability.
         probabilities = np.zeros((len(held), classes))
         probabilities[:, fitted.classes_] = fitted.predict_proba(tested)
+        histories = [fitted.history_] if isinstance(fitted, LearnsInEpochs) else []
         if not isinstance(fitted, RanksFeatures):
-            return HeldOut(held, probabilities, Counter(), None)
+            return HeldOut(held, probabilities, Counter(), None, histories)
         chosen = Counter(fitted.chosen_.tolist())
-        return HeldOut(held, probabilities, chosen, fitted.predict_by_count(tested))
+        return HeldOut(held, probabilities, chosen, fitted.predict_by_count(tested), histories)
 
     parts = list(runner.map(run, np.unique(folds[folds != NEVER_TESTED]).tolist(), description))
     rows = np.concatenate([part.rows for part in parts])
@@ -56,4 +59,5 @@ def cross_predict(
         np.concatenate([part.probabilities for part in parts])[order],
         Counter(feature for part in parts for feature in part.chosen),
         np.concatenate(curves, axis=1)[:, order] if curves else None,
+        [history for part in parts for history in part.histories],
     )

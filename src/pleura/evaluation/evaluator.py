@@ -1,6 +1,7 @@
 """Testing every recipe of a study on the same folds."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from pleura.errors import UsageError
 from pleura.evaluation.cautions import cautions
 from pleura.evaluation.crossing import HeldOut, cross_predict
-from pleura.evaluation.metrics import Metrics, measure, paired_differences
-from pleura.evaluation.protocol import Scheme
+from pleura.evaluation.metrics import Estimate, Metrics, measure, paired_differences
+from pleura.evaluation.protocol import LEAKY_SCHEMES, Scheme
+from pleura.evaluation.repeats import Run, significance
 from pleura.evaluation.results import (
     CLINICAL_ONLY,
     CountCurve,
@@ -18,7 +20,9 @@ from pleura.evaluation.results import (
     RecipeResult,
 )
 from pleura.evaluation.scores import Scores
+from pleura.evaluation.splits import assign_folds
 from pleura.evaluation.study import Measurements, Study
+from pleura.learning.folds import patient_folds
 from pleura.learning.predictor import Estimator
 from pleura.learning.samples import Codes, Samples
 from pleura.learning.selected_lda import SelectedLda
@@ -34,52 +38,62 @@ def evaluate_study(study: Study, runner: Runner) -> Evaluation:
         _evaluate_recipe(study, title, measured, runner)
         for title, measured in study.measurements.items()
     ]
+    differences = []
+    for first, second in combinations(results, 2):
+        tests = significance(first.runs, second.runs) if len(first.runs) > 1 else None
+        levels = _gaps(first.levels, second.levels)
+        differences.append(Difference(first.title, second.title, levels, tests))
     baseline = _clinical_baseline(study, runner) if study.clinical else None
-    contenders = [(result.title, result.levels) for result in results]
-    contenders += [(CLINICAL_ONLY, baseline)] if baseline else []
-    differences = [
-        Difference(
-            first,
-            second,
-            {
-                level: paired_differences(ours[level], theirs[level])
-                for level in ("scan", "subject")
-            },
-        )
-        for (first, ours), (second, theirs) in combinations(contenders, 2)
-    ]
+    if baseline:
+        differences += [
+            Difference(result.title, CLINICAL_ONLY, _gaps(result.levels, baseline))
+            for result in results
+        ]
     return Evaluation(study, results, baseline, differences, cautions(study))
 
 
 def _evaluate_recipe(
     study: Study, title: str, measured: Measurements, runner: Runner
 ) -> RecipeResult:
-    recipe, scans = measured.recipe, measured.scans
-    image_out = (
-        _image_out(study, measured, runner) if study.protocol.scheme == Scheme.IMAGE else None
+    flattered = (
+        _flattered(study, measured, runner) if study.protocol.scheme in LEAKY_SCHEMES else None
     )
-    held = _cross(study, recipe.estimator(study.protocol.seed), measured.samples, scans, runner)
-    frames = _scores(study, held, scans, recipe)
-    levels = {"frame": _measure(study, frames), **_pooled_levels(study, frames)}
-    names = recipe.feature_names()
+    held, frames = _run(study, measured, runner)
+    levels = {"frame": measure(frames, study.protocol.seed), **_pooled_levels(study, frames)}
+    runs = [Run.of(levels["scan"], study.folds)]
+    for repeat in range(1, study.protocol.repeats):
+        protocol = replace(study.protocol, seed=(study.protocol.seed + repeat) % 2**32)
+        again = replace(study, protocol=protocol, folds=assign_folds(study.roster, protocol))
+        scans = _run(again, measured, runner)[1].by_scan()
+        runs.append(Run.of(measure(scans, protocol.seed), again.folds))
+    names = measured.recipe.feature_names()
     chosen = Counter({names[feature]: folds for feature, folds in sorted(held.chosen.items())})
     curve = None if held.by_count is None else _count_curve(held.by_count, levels["frame"])
-    return RecipeResult(title, measured, levels, chosen, curve, image_out)
+    return RecipeResult(title, measured, levels, runs, chosen, curve, held.histories, flattered)
 
 
-def _image_out(study: Study, measured: Measurements, runner: Runner) -> Metrics:
-    each = np.arange(len(measured.scans))
-    if len(each) > MAX_IMAGES_LEFT_OUT:
+def _run(study: Study, measured: Measurements, runner: Runner) -> tuple[HeldOut, Scores]:
+    estimator = measured.recipe.estimator(study.protocol.seed)
+    held = _cross(study, estimator, measured.samples, measured.scans, runner, "Testing folds")
+    return held, _scores(study, held, measured.scans, measured.recipe)
+
+
+def _flattered(study: Study, measured: Measurements, runner: Runner) -> Metrics:
+    """By frame, with each frame taken for a patient of its own."""
+    protocol, each = study.protocol, np.arange(len(measured.scans))
+    labels, folds = study.roster.labels[measured.scans], each
+    if protocol.scheme == Scheme.IMAGE_KFOLD:
+        folds = patient_folds(labels, each, protocol.folds, protocol.seed)
+    elif len(each) > MAX_IMAGES_LEFT_OUT:
         raise UsageError(
             f"Leave-one-image-out is limited to {MAX_IMAGES_LEFT_OUT:,} frames, and there are "
-            f"{len(each):,}. Use --cv leave-one-patient-out."
+            f"{len(each):,}. Use --cv {Scheme.IMAGE_KFOLD}."
         )
-    estimator = measured.recipe.estimator(study.protocol.seed)
-    labels = study.roster.labels[measured.scans]
+    estimator = measured.recipe.estimator(protocol.seed)
     held = cross_predict(
-        estimator, measured.samples, labels, each, each, runner, "Leaving images out"
+        estimator, measured.samples, labels, each, folds, runner, "Splitting by image"
     )
-    return _measure(study, _scores(study, held, measured.scans, measured.recipe))
+    return measure(_scores(study, held, measured.scans, measured.recipe), protocol.seed)
 
 
 def _clinical_baseline(study: Study, runner: Runner) -> dict[str, Metrics]:
@@ -97,7 +111,7 @@ def _cross(
     samples: Samples,
     scans: Codes,
     runner: Runner,
-    description: str = "Testing folds",
+    description: str,
 ) -> HeldOut:
     labels, units, folds = study.roster.labels[scans], study.roster.units[scans], study.folds[scans]
     return cross_predict(estimator, samples, labels, units, folds, runner, description)
@@ -110,13 +124,13 @@ def _scores(study: Study, held: HeldOut, scans: Codes, recipe: Recipe | None = N
 
 
 def _pooled_levels(study: Study, frames: Scores) -> dict[str, Metrics]:
-    scans = frames.pooled(frames.scans)
+    scans, seed = frames.by_scan(), study.protocol.seed
     patients = scans.pooled(study.roster.patients[scans.scans])
-    return {"scan": _measure(study, scans), "subject": _measure(study, patients)}
+    return {"scan": measure(scans, seed), "subject": measure(patients, seed)}
 
 
-def _measure(study: Study, scores: Scores) -> Metrics:
-    return measure(scores, study.protocol.seed)
+def _gaps(ours: dict[str, Metrics], theirs: dict[str, Metrics]) -> dict[str, dict[str, Estimate]]:
+    return {level: paired_differences(ours[level], theirs[level]) for level in ("scan", "subject")}
 
 
 def _count_curve(by_count: Codes, frames: Metrics) -> CountCurve:

@@ -9,9 +9,10 @@ from functools import partial
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS
 from pleura.errors import Abstention, CohortError, ScanError, listing
-from pleura.evaluation.cache import Extracted
 from pleura.evaluation.extraction import Extractor, attempt, check_fit, content_digest
 from pleura.evaluation.roster import Roster
+from pleura.learning.pictures import Pictures, Spool
+from pleura.learning.samples import ScanRows
 from pleura.runner import Runner
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
@@ -82,16 +83,21 @@ class Intake:
                     self._fail(index, outcome)
         raise bad_files(self._bad())
 
-    def extract(self, extractor: Extractor) -> dict[int, Extracted]:
-        extracted, indices = {}, self.usable
+    def extract(self, extractor: Extractor) -> dict[int, ScanRows]:
+        """Features stay in memory. A network's pictures go to a spool as they come."""
+        extracted: dict[int, ScanRows] = {}
+        indices, spool = self.usable, None
         with closing(extractor.extract_each(self._at(indices), self._runner)) as outcomes:
             for index, outcome in zip(indices, outcomes, strict=True):
-                if isinstance(outcome, Extracted):
-                    extracted[index] = outcome
-                    continue
-                self._fail(index, outcome)
-                if not (self._skip_bad or isinstance(outcome, Abstention)):
-                    break
+                if isinstance(outcome, ScanError):
+                    self._fail(index, outcome)
+                    if not (self._skip_bad or isinstance(outcome, Abstention)):
+                        break
+                elif outcome.values.ndim == 2:
+                    extracted[index] = outcome.values
+                else:
+                    spool = spool or Spool(outcome.values)
+                    extracted[index] = Pictures(spool, spool.append(outcome.values))
         self.stop_if_bad(extractor, list(extracted))
         return extracted
 

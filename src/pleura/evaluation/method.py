@@ -17,15 +17,13 @@ def describe_test(study: Study) -> str:
     roster = study.roster
     folds = len(np.unique(study.folds[study.folds != NEVER_TESTED]))
     unit = "patient" if roster.units.max() == roster.patients.max() else "group of patients"
-    one_out = f"leaving out one {unit} at a time"
     return {
         Scheme.KFOLD: f"{folds}-fold cross-validation by {unit}",
-        Scheme.PATIENT: one_out,
-        Scheme.IMAGE: one_out,
+        Scheme.PATIENT: f"leaving out one {unit} at a time",
         Scheme.SOURCE: f"leaving out each of {folds} sources in turn",
         Scheme.HOLDOUT: f"one hold-out split by {unit}",
         Scheme.EXTERNAL: "an external test set",
-    }[study.protocol.scheme]
+    }[study.protocol.honest_scheme]
 
 
 def software_versions() -> dict[str, str]:

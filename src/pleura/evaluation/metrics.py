@@ -1,13 +1,9 @@
 """Figures with 95% intervals, for one level: frames, scans or patients."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pleura.cohorts.spelling import folded
-from pleura.errors import UsageError
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.resampling import Draws, resample
 from pleura.evaluation.roster import count_by_class
@@ -16,10 +12,6 @@ from pleura.learning.samples import Codes
 
 METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1", "auc")
 _TAIL = 0.025
-_NEGATIVE = re.compile(
-    r"(0|n|no|none|false|neg|negative|absent|normal|healthy|regular|control|benign)$"
-    r"|not?[ _-]|non"
-)
 
 
 @dataclass(frozen=True)
@@ -39,18 +31,6 @@ class Metrics:
     by_class: dict[int, dict[str, Estimate]] = field(default_factory=dict)
     """Only the classes that have enough patients."""
     draws: dict[str, Draws] = field(default_factory=dict)
-
-
-def positive_class(classes: Sequence[str], stated: str | None) -> int | None:
-    """Of two classes, the stated one, or else the one whose name does not mean 'well'."""
-    names = [folded(name) for name in classes]
-    if stated is not None and (len(names) != 2 or folded(stated) not in names):
-        raise UsageError(f"--positive names one of two classes; here are {', '.join(classes)}.")
-    if len(names) != 2:
-        return None
-    if stated is not None:
-        return names.index(folded(stated))
-    return 0 if _NEGATIVE.match(names[1]) and not _NEGATIVE.match(names[0]) else 1
 
 
 def measure(scores: Scores, seed: int) -> Metrics:

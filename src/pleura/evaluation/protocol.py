@@ -16,7 +16,12 @@ class Scheme(StrEnum):
     SOURCE = "leave-one-source-out"
     HOLDOUT = "holdout"
     IMAGE = "leave-one-image-out"
+    IMAGE_KFOLD = "image-kfold"
     EXTERNAL = "external"
+
+
+LEAKY_SCHEMES = {Scheme.IMAGE: Scheme.PATIENT, Scheme.IMAGE_KFOLD: Scheme.KFOLD}
+"""These put a patient on both sides. Each is only ever shown beside its honest twin."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +31,7 @@ class Protocol:
     holdout: float = 0.25
     """The share of each class's patients that `Scheme.HOLDOUT` tests."""
     seed: int = 0
+    repeats: int = 1
     positive: str | None = None
     """Of two classes, the one that sensitivity is about."""
 
@@ -34,12 +40,16 @@ class Protocol:
             raise UsageError(f"--folds must be 2 or more, not {self.folds}.")
         if not 0 < self.holdout < 1:
             raise UsageError(f"--holdout is a share between 0 and 1, not {self.holdout}.")
-        check_seed(self.seed)
+        if not 0 <= self.seed < 2**32:
+            raise UsageError(f"--seed must lie between 0 and {2**32 - 1}, not {self.seed}.")
+        if self.repeats < 1:
+            raise UsageError(f"--repeats must be 1 or more, not {self.repeats}.")
+        if self.repeats > 1 and self.honest_scheme == Scheme.EXTERNAL:
+            raise UsageError("--repeats draws new splits, and --test has only one.")
 
-
-def check_seed(seed: int) -> None:
-    if not 0 <= seed < 2**32:
-        raise UsageError(f"--seed must lie between 0 and {2**32 - 1}, not {seed}.")
+    @property
+    def honest_scheme(self) -> Scheme:
+        return LEAKY_SCHEMES.get(self.scheme, self.scheme)
 
 
 def choose_scheme(name: str | None, *, has_test_set: bool) -> Scheme:

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from pleura.evaluation.biomarkers import Biomarker, biomarkers
 from pleura.evaluation.metrics import Estimate, Metrics
+from pleura.evaluation.repeats import Run, Significance
 from pleura.evaluation.study import Measurements, Study
+from pleura.learning.schedule import History
 from pleura.recipes.recipe import Recipe
 
 CLINICAL_ONLY = "clinical values only"
@@ -29,11 +31,15 @@ class RecipeResult:
     measured: Measurements
     levels: dict[str, Metrics]
     """By "frame", "scan" and "subject"."""
+    runs: list[Run]
+    """The first is the one in `levels`."""
     chosen: Counter[str]
     """In how many folds each image feature was kept."""
     curve: CountCurve | None
-    image_out: Metrics | None
-    """By frame, with the patient's other frames in training. It flatters."""
+    histories: list[History]
+    """A network's losses, fold by fold."""
+    flattered: Metrics | None
+    """By frame, with the patient's other frames in training."""
 
     @property
     def recipe(self) -> Recipe:
@@ -51,6 +57,7 @@ class Difference:
     first: str
     second: str
     levels: dict[str, dict[str, Estimate]]
+    significance: Significance | None = None
 
 
 @dataclass(frozen=True)

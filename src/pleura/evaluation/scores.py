@@ -27,11 +27,20 @@ class Scores:
     def predicted(self) -> Codes:
         return self.decision.answers(self.probabilities)
 
-    def pooled(self, owners: Codes) -> Self:
-        means, kept = pool(self.probabilities, self.labels, owners)
-        return type(self)(
-            means, self.labels[kept], self.units[kept], self.scans[kept], self.decision
+    def by_scan(self) -> Self:
+        """Frames, which come scan by scan, pooled as a prediction would pool them."""
+        parts = np.split(np.arange(len(self.scans)), np.flatnonzero(np.diff(self.scans)) + 1)
+        rows = np.concatenate(
+            [part[self.decision.deciding_frames(self.probabilities[part])] for part in parts]
         )
+        return self._of(self.probabilities[rows], rows).pooled(self.scans[rows])
+
+    def pooled(self, owners: Codes) -> Self:
+        return self._of(*pool(self.probabilities, self.labels, owners))
+
+    def _of(self, probabilities: Probabilities, rows: Codes) -> Self:
+        about = (self.labels[rows], self.units[rows], self.scans[rows])
+        return type(self)(probabilities, *about, self.decision)
 
 
 def pool(

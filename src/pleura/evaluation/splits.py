@@ -14,17 +14,16 @@ NEVER_TESTED = -1
 def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
     """A fold number from 0, or `NEVER_TESTED`, for each scan."""
     _check_classes(roster, np.flatnonzero(~roster.external), "The data")
-    match protocol.scheme:
+    match protocol.honest_scheme:
         case Scheme.KFOLD:
             folds = patient_folds(roster.labels, roster.units, protocol.folds, protocol.seed)
-        # Leave-one-image-out is only ever shown beside leave-one-patient-out.
-        case Scheme.PATIENT | Scheme.IMAGE:
+        case Scheme.PATIENT:
             folds = roster.units
         case Scheme.SOURCE:
             folds = _source_folds(roster)
         case Scheme.HOLDOUT:
             folds = np.where(_held_out(roster, protocol), 0, NEVER_TESTED)
-        case Scheme.EXTERNAL:
+        case _:
             folds = np.where(roster.external, 0, NEVER_TESTED)
     _check_classes(roster, np.flatnonzero(folds != NEVER_TESTED), "The test set")
     for fold in np.unique(folds[folds != NEVER_TESTED]):

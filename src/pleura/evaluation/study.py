@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from pleura.cohorts.cohort import ClinicalKind, Cohort
 from pleura.errors import CohortError, UsageError
+from pleura.evaluation.class_roles import positive_class, well_class
 from pleura.evaluation.extraction import Extractor
 from pleura.evaluation.intake import Failure, Intake, bad_files
-from pleura.evaluation.metrics import positive_class
 from pleura.evaluation.protocol import Protocol
 from pleura.evaluation.roster import Roster
 from pleura.evaluation.splits import assign_folds
@@ -32,6 +32,7 @@ class Measurements:
     scans: Codes
     roster: Roster
     seed: int
+    runner: Runner
 
     @property
     def recipe(self) -> Recipe:
@@ -47,8 +48,9 @@ class Measurements:
         """Fitted to every training patient, to be saved and described but never scored."""
         rows, roster = self.training_rows, self.roster
         labels, units = roster.labels[self.scans[rows]], roster.units[self.scans[rows]]
-        with threadpool_limits(1):
-            return self.recipe.estimator(self.seed).fit(self.samples[rows], labels, units)
+        estimator = self.recipe.estimator(self.seed)
+        with threadpool_limits(1), self.runner.as_current():
+            return estimator.fit(self.samples[rows], labels, units)
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,13 @@ class Study:
     skipped: list[Failure]
 
     def decision(self, recipe: Recipe | None = None) -> Decision:
-        return Decision(positive=self.positive, threshold=recipe.threshold if recipe else EVEN)
+        stated = self.protocol.positive is not None and self.positive is not None
+        return Decision(
+            positive=self.positive,
+            well=1 - (self.positive or 0) if stated else well_class(self.roster.classes),
+            threshold=recipe.threshold if recipe else EVEN,
+            deciding_share=recipe.deciding_share() if recipe else 1,
+        )
 
 
 def prepare_study(
@@ -82,6 +90,8 @@ def prepare_study(
         raise CohortError(f"Load {test.name} with clinical=cohort.clinical, as the training data.")
     if len(cohort.classes) > 2 and any(recipe.threshold != EVEN for recipe in recipes.values()):
         raise UsageError(f"A threshold needs two classes, and there are {len(cohort.classes)}.")
+    for recipe in recipes.values():
+        recipe.estimator(protocol.seed)  # A missing extra is told before any work.
     intake = Intake(cohort, test, runner, skip_bad=skip_bad)
     modality = intake.header_modality() or stated or next(iter(recipes.values())).modality
     extractors = {title: Extractor(recipe, modality, stated) for title, recipe in recipes.items()}
@@ -96,10 +106,10 @@ def prepare_study(
     measurements = {}
     clinical = [entry.clinical for entry in roster.entries]
     for title, extractor in extractors.items():
-        values = [extracted[title][index].values for index in intake.usable]
+        values = [extracted[title][index] for index in intake.usable]
         samples = Samples.of_scans(values, clinical, cohort.clinical)
         scans = np.repeat(np.arange(len(values)), [len(scan) for scan in values])
-        measurements[title] = Measurements(extractor, samples, scans, roster, protocol.seed)
+        measurements[title] = Measurements(extractor, samples, scans, roster, protocol.seed, runner)
     return Study(
         protocol, roster, folds, positive, modality, cohort.clinical, measurements, intake.failures
     )

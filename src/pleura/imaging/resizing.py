@@ -20,6 +20,13 @@ def resize_and_crop(frames: Frames, rows: int, columns: int, margin: int) -> Fra
     return np.stack([resize(frame, rows, columns)[kept] for frame in frames])
 
 
+def central_square(frame: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    """The largest square in the middle, brought to `side` pixels."""
+    length = min(frame.shape)
+    top, left = ((whole - length) // 2 for whole in frame.shape)
+    return resize(frame[top : top + length, left : left + length], side, side)
+
+
 def grey_within(frame: NDArray[np.float32], side: int) -> NDArray[np.uint8]:
     """An 8-bit copy to look at, whose longer side is `side`."""
     rows, columns = (max(1, length * side // max(frame.shape)) for length in frame.shape)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.learning.predictor import Array, Fitted, Predictor
+from pleura.learning.predictor import Fitted, Predictor
 from pleura.learning.samples import Codes, Samples
 
 # An answer that only one patient gave teaches nothing, and could be a name.
@@ -50,10 +50,9 @@ class ColumnCoding(Fitted):
 
 
 class TabularPredictor(Predictor):
-    """One that reads clinical columns and some of the image features."""
+    """One that reads clinical columns beside the image features."""
 
     clinical: tuple[ColumnCoding, ...]
-    features: Array
 
     def filled_in(self, samples: Samples) -> list[str]:
         return [

@@ -25,8 +25,6 @@ MIN_CLUSTER_SIZE = 5
 
 
 class ClusteredTree(Classifier):
-    """With `features_too`, the tree may ask about a feature itself as well as a component."""
-
     predictor_: TreePredictor
 
     def __init__(
@@ -34,26 +32,22 @@ class ClusteredTree(Classifier):
         components: int = 10,
         *,
         max_clusters: int = 8,
-        features_too: bool = False,
         random_state: int = 0,
     ) -> None:
         self.components = components
         self.max_clusters = max_clusters
-        self.features_too = features_too
         self.random_state = random_state
 
     def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self:
         self.classes_, codes = np.unique(labels, return_inverse=True)
         codings, projection = fit_codings(samples, groups), self._project(samples.values)
-        features = np.arange(samples.values.shape[1] if self.features_too else 0)
-        design = tree_columns(samples, codings, features, projection)
+        design = tree_columns(samples, codings, projection)
         self.best_params_ = self._tune(design, codes, groups)
         tree = self._tree(self.best_params_).fit(design, codes).tree_
         # One more film of each class in every leaf, so that a small leaf is never certain.
         counts = tree.value[:, 0] * tree.n_node_samples[:, None] + 1
         self.predictor_ = TreePredictor(
             clinical=codings,
-            features=features,
             projection=projection,
             column=tree.feature.copy(),
             limit=tree.threshold.copy(),

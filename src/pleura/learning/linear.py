@@ -1,6 +1,7 @@
 """A fitted linear classifier."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pleura.learning.clinical_coding import TabularPredictor, design_matrix
 from pleura.learning.predictor import Array
@@ -10,13 +11,20 @@ from pleura.learning.samples import Probabilities, Samples
 class LinearPredictor(TabularPredictor):
     """softmax((x - centre) @ weights + bias), where x is the clinical values, then `features`."""
 
+    features: Array
     centre: Array
     weights: Array
     bias: Array
 
     def probabilities(self, samples: Samples) -> Probabilities:
+        return softmax(self.scores(samples))
+
+    def scores(self, samples: Samples) -> NDArray[np.float64]:
         centred = design_matrix(samples, self.clinical, self.features) - self.centre
         # Not BLAS, whose last digit depends on how many rows come together.
-        scores = np.einsum("rf,fc->rc", centred, self.weights) + self.bias
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return np.einsum("rf,fc->rc", centred, self.weights) + self.bias
+
+
+def softmax(scores: NDArray[np.float64]) -> Probabilities:
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)

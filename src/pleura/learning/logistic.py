@@ -1,8 +1,9 @@
 """Logistic regression on every feature and clinical column."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
@@ -16,6 +17,8 @@ from pleura.learning.samples import Codes, Samples
 class Logistic(Classifier):
     """`penalty` is the L2 weight on standardised columns: scikit-learn's 1 / C."""
 
+    predictor_: LinearPredictor
+
     def __init__(self, penalty: float = 1.0, *, priors: Priors = "equal") -> None:
         self.penalty = penalty
         self.priors = priors
@@ -27,11 +30,17 @@ class Logistic(Classifier):
         weighting = "balanced" if self.priors == "equal" else None
         regression = LogisticRegression(C=1 / self.penalty, class_weight=weighting, max_iter=2000)
         regression.fit(scaler.transform(design), labels)
-        weights, bias = (regression.coef_ / scaler.scale_).T, regression.intercept_
-        if len(bias) == 1:  # Of two classes, scikit-learn scores the second against a first of 0.
-            weights, bias = np.pad(weights, [(0, 0), (1, 0)]), np.pad(bias, (1, 0))
+        weights, bias = unscaled_weights(regression, scaler)
         self.classes_ = regression.classes_
         self.predictor_ = LinearPredictor(
             clinical=codings, features=features, centre=scaler.mean_, weights=weights, bias=bias
         )
         return self
+
+
+def unscaled_weights(fitted: Any, scaler: StandardScaler) -> tuple[NDArray[Any], NDArray[Any]]:
+    """A linear model's weights (columns, classes) and bias, for values that are only centred."""
+    weights, bias = (fitted.coef_ / scaler.scale_).T, fitted.intercept_
+    if len(bias) == 1:  # Of two classes, scikit-learn scores the second against a first of 0.
+        return np.pad(weights, [(0, 0), (1, 0)]), np.pad(bias, (1, 0))
+    return weights, bias

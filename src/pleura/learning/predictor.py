@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from pleura.learning.samples import Codes, Probabilities, Samples
+from pleura.learning.schedule import History
 
 if TYPE_CHECKING:
     Array = NDArray[Any]
@@ -55,3 +56,8 @@ class RanksFeatures(Protocol):
 
     def predict_by_count(self, samples: Samples) -> Codes:
         """Predicted labels, shaped (counts, rows), with 1, 2, ... of the best features."""
+
+
+@runtime_checkable
+class LearnsInEpochs(Protocol):
+    history_: History

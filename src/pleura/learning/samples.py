@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
+from pleura.learning.pictures import Pictures
 
 Codes = NDArray[np.intp]
 """Small whole numbers that stand for classes, patients or rows."""
 Probabilities = NDArray[np.float64]
 """Shaped (rows, classes)."""
+ScanRows = NDArray[Any] | Pictures
+"""One scan's (frames, features), or its (frames, channels, side, side), in memory or spooled."""
 
 
 @dataclass(frozen=True)
@@ -20,26 +23,27 @@ class Samples:
     """A row a frame: what the recipe extracted, and the clinical values of the frame's scan."""
 
     values: NDArray[np.float32]
+    """Named features. A network's recipe has none."""
     clinical: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """By column: floats with NaN for missing, or text with "" for missing."""
+    pictures: Pictures | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Codes) -> Self:
-        return type(self)(
-            self.values[rows], {name: column[rows] for name, column in self.clinical.items()}
-        )
+        clinical = {name: column[rows] for name, column in self.clinical.items()}
+        return type(self)(self.values[rows], clinical, self.pictures and self.pictures[rows])
 
     @classmethod
     def of_scans(
         cls,
-        values: Sequence[NDArray[np.float32]],
+        scans: Sequence[ScanRows],
         clinical: Sequence[Mapping[str, ClinicalValue]],
         kinds: Mapping[str, ClinicalKind],
     ) -> Self:
         """Stack each scan's frames, and repeat its clinical values for each of them."""
-        frame_counts = [len(scan) for scan in values]
+        frame_counts = [len(scan) for scan in scans]
         columns = {}
         for name, kind in kinds.items():
             cells = [scan.get(name) for scan in clinical]
@@ -48,4 +52,13 @@ class Samples:
             else:
                 column = np.array(cells, float)
             columns[name] = np.repeat(column, frame_counts)
-        return cls(np.concatenate(values), columns)
+        stacked: NDArray[Any] = np.concatenate(
+            [s.rows if isinstance(s, Pictures) else s for s in scans]
+        )
+        if isinstance(scans[0], Pictures):
+            pictures = Pictures(scans[0].store, stacked)
+        elif stacked.ndim > 2:
+            pictures = Pictures(stacked, np.arange(len(stacked)))
+        else:
+            return cls(stacked, columns)
+        return cls(np.empty((len(pictures), 0), np.float32), columns, pictures)

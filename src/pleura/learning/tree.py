@@ -1,4 +1,4 @@
-"""A fitted decision tree over features, their principal components and their cluster."""
+"""A fitted decision tree over the features' principal components and their cluster."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class TreePredictor(TabularPredictor):
     """Each node's class probabilities."""
 
     def probabilities(self, samples: Samples) -> Probabilities:
-        design = tree_columns(samples, self.clinical, self.features, self.projection)
+        design = tree_columns(samples, self.clinical, self.projection)
         rows, nodes = np.arange(len(design)), np.zeros(len(design), np.intp)
         for _ in range(MAX_DEPTH):
             inner = self.yes[nodes] != LEAF
@@ -55,8 +55,8 @@ class TreePredictor(TabularPredictor):
 
 
 def tree_columns(
-    samples: Samples, codings: tuple[ColumnCoding, ...], features: Codes, projection: Projection
+    samples: Samples, codings: tuple[ColumnCoding, ...], projection: Projection
 ) -> NDArray[np.float32]:
-    """Clinical columns, `features`, components and clusters, in scikit-learn's precision."""
-    parts = [design_matrix(samples, codings, features), projection.columns(samples.values)]
+    """Clinical columns, components and clusters, in scikit-learn's precision."""
+    parts = [design_matrix(samples, codings, np.arange(0)), projection.columns(samples.values)]
     return np.column_stack(parts).astype(np.float32)

@@ -21,7 +21,7 @@ def cluster_plot(tree: TreePredictor, samples: Samples) -> Scatter:
     )
 
 
-def drawn_tree(tree: TreePredictor, feature_names: Sequence[str], classes: Sequence[str]) -> Tree:
+def drawn_tree(tree: TreePredictor, classes: Sequence[str]) -> Tree:
     """A question whose branches all end in one class is shown as that answer."""
     # An indicator's question is whether it is at most a half: that is, whether it does not hold.
     questions = [
@@ -32,8 +32,7 @@ def drawn_tree(tree: TreePredictor, feature_names: Sequence[str], classes: Seque
         for category in ([None] if coding.categories is None else coding.categories)
     ]
     components, clusters = tree.projection.cluster_centres.T.shape
-    measures = [feature_names[feature] for feature in tree.features]
-    measures += [f"component {number + 1}" for number in range(components)]
+    measures = [f"component {number + 1}" for number in range(components)]
     questions += [f"{name} \N{LESS-THAN OR EQUAL TO} {{}}" for name in measures]
     questions += [f"not in cluster {number + 1}" for number in range(clusters)]
 

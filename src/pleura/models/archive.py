@@ -48,7 +48,9 @@ def pack(document: Mapping[str, Any]) -> bytes:
             # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
             info = zipfile.ZipInfo(name)
             info.external_attr = 0o644 << 16
-            archive.writestr(info, content, zipfile.ZIP_DEFLATED)
+            # Weights hardly shrink, and inflating them would delay every prediction.
+            packing = zipfile.ZIP_STORED if name.endswith(".onnx") else zipfile.ZIP_DEFLATED
+            archive.writestr(info, content, packing)
     return packed.getvalue()
 
 

@@ -64,10 +64,11 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 def _parts_fit_together(model: Model) -> bool:
     """Try it on a blank row, so that a bad file fails now and not on a patient's scan."""
-    blank = np.zeros((1, len(model.recipe.feature_names())), np.float32)
+    blank = np.zeros((1, *model.recipe.row_shape()), np.float32)
     try:
         with np.errstate(all="ignore"):
             trial = model.predictor.probabilities(Samples.of_scans([blank], [{}], model.clinical))
+            model.decision.answers(trial[model.decision.deciding_frames(trial)])
     except (ValueError, TypeError, LookupError):
         return False
     distinct = len(set(model.classes))

@@ -110,10 +110,17 @@ class Model:
         if isinstance(outcome, ScanError):
             return unanswered(entry, outcome)
         samples = Samples.of_scans([outcome.values], [entry.clinical], self.clinical)
-        filled = self.predictor.filled_in(samples)
-        reason = f"filled in from the training patients: {', '.join(filled)}" if filled else ""
-        pooled = self.predictor.probabilities(samples).mean(axis=0, keepdims=True)
-        return answered(entry, self.classes, pooled[0], self.decision.answers(pooled)[0], reason)
+        frames = self.predictor.probabilities(samples)
+        deciding, notes = self.decision.deciding_frames(frames), []
+        if len(deciding) < len(frames):
+            slices = ", ".join(str(outcome.numbers[row] + 1) for row in deciding)
+            notes.append(f"decided by slices {slices}")
+        if filled := self.predictor.filled_in(samples):
+            notes.append(f"filled in from the training patients: {', '.join(filled)}")
+        pooled = frames[deciding].mean(axis=0, keepdims=True)
+        answer = answered(entry, self.classes, pooled[0], self.decision.answers(pooled)[0])
+        numbers = tuple(outcome.numbers[row] for row in deciding)
+        return replace(answer, reason="; ".join(notes), frames=numbers)
 
     def _needs_clinical(self, advice: str) -> UsageError:
         return UsageError(

@@ -25,6 +25,8 @@ class Prediction:
     probabilities: Mapping[str, float] = field(default_factory=dict)
     status: Status = Status.OK
     reason: str = ""
+    frames: tuple[int, ...] = ()
+    """The frames or slices whose mean is the answer, counted from 0."""
 
     def row(self, classes: Sequence[str]) -> dict[str, str | float | None]:
         """The columns of a predictions table."""
@@ -39,18 +41,13 @@ class Prediction:
 
 
 def answered(
-    entry: Entry,
-    classes: Sequence[str],
-    probabilities: Iterable[float],
-    code: int,
-    reason: str = "",
+    entry: Entry, classes: Sequence[str], probabilities: Iterable[float], code: int
 ) -> Prediction:
     return Prediction(
         path=entry.name,
         subject=entry.subject,
         prediction=classes[code],
         probabilities=dict(zip(classes, map(float, probabilities), strict=True)),
-        reason=reason,
     )
 
 

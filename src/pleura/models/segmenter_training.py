@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.errors import CohortError, ScanError, UsageError
-from pleura.evaluation.cache import cache_folder
 from pleura.evaluation.extraction import attempt
 from pleura.evaluation.intake import Intake, bad_files
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
@@ -32,7 +31,7 @@ from pleura.scans.scan import Modality
 from pleura.version import __version__
 
 SCHEDULES = {
-    "unet": Schedule(epochs=160, batch_size=8, learning_rate=5e-3, weight_decay=0.05),
+    "unet": Schedule(epochs=320, batch_size=8, learning_rate=5e-3, weight_decay=0.05),
     "mask-rcnn": Schedule(epochs=20, batch_size=4, learning_rate=8e-4),
 }
 TESTED_FOLDS = 5
@@ -68,9 +67,7 @@ def train_segmenter(
     identity = hashlib.sha256(repr((__version__, network, schedule, seed)).encode())
     identity.update(films.data)
     identity.update(masks.data)
-    checkpoint = (
-        cache_folder() / f"{identity.hexdigest()[:24]}.checkpoint" if runner.cache else None
-    )
+    checkpoint = runner.checkpoint(identity.hexdigest()[:24])
     graph, history = train_graph(
         network, films, masks, schedule, seed=seed, runner=runner, checkpoint=checkpoint
     )
@@ -86,6 +83,7 @@ def train_segmenter(
         "loss": [round(loss, 4) for loss in history.training],
         "dice": score_segmenter(Segmenter(graph), tested, runner),
     }
+    runner.discard_checkpoints()
     return Segmenter(with_metadata(graph, {CARD_KEY: json.dumps(card)}))
 
 

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.scans.scan import Modality
+
 Picture = NDArray[np.float32]
 
 
@@ -32,6 +34,27 @@ class Warp:
         places += smooth_field(random, side, 4, channels=2) * self.bend
         places += random.uniform(-self.shift, self.shift, 2).astype(np.float32)
         return (places + 0.5) * source_side - 0.5
+
+
+# A probe can be turned about, so ultrasound is mirrored too. A patient in a scanner cannot.
+_POSES = {
+    Modality.ULTRASOUND: Warp(degrees=10, zoom=(0.85, 1.2), stretch=0.08, shift=0.06, bend=0),
+    Modality.CT: Warp(degrees=10, zoom=(0.9, 1.15), stretch=0.05, shift=0.04, bend=0),
+}
+
+
+def varied_channels(channels: Picture, modality: Modality, random: np.random.Generator) -> Picture:
+    """One change of pose and gain for all the channels of a frame."""
+    side = channels.shape[-1]
+    places = _POSES[modality].sample(random, side, side)
+    if modality == Modality.ULTRASOUND and random.random() < 0.5:
+        places = np.ascontiguousarray(places[:, ::-1])
+    moved = [
+        cv2.remap(channel, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        for channel in channels
+    ]
+    gain = 0.25 if modality == Modality.ULTRASOUND else 0.05
+    return np.stack(moved) * np.float32(np.exp(random.uniform(-gain, gain)))
 
 
 def smooth_field(random: np.random.Generator, side: int, knots: int, channels: int = 1) -> Picture:

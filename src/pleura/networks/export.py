@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping
+from threading import Lock
 
 import onnx
 import torch
@@ -10,11 +11,16 @@ from torch import nn
 
 OPSET = 17
 
+_exporter = Lock()  # It keeps its state in globals.
+# For the whole process, since a filter around the call is not safe among threads.
+warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)  # type: ignore[attr-defined]
+warnings.filterwarnings("ignore", module=r"torch(vision)?\.|pleura\.networks\.export")
 
-def export_graph(network: nn.Module, example: torch.Tensor, *, any_batch: bool = False) -> bytes:
+
+def export_graph(network: nn.Module, example: torch.Tensor) -> bytes:
     buffer = io.BytesIO()
     # The tracing exporter is the one that torchvision's detectors are written for.
-    with warnings.catch_warnings(action="ignore"):
+    with _exporter, torch.no_grad():
         torch.onnx.export(
             network.eval(),
             (example,),
@@ -22,7 +28,6 @@ def export_graph(network: nn.Module, example: torch.Tensor, *, any_batch: bool =
             dynamo=False,
             opset_version=OPSET,
             input_names=["pictures"],
-            dynamic_axes={"pictures": {0: "batch"}} if any_batch else None,
         )
     return buffer.getvalue()
 

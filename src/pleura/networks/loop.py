@@ -2,6 +2,7 @@
 
 import copy
 import math
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from pleura.errors import PleuraError
 from pleura.learning.samples import Codes
 from pleura.learning.schedule import History, Schedule
+from pleura.networks.chance import reseed
 from pleura.outputs import written_whole
 from pleura.runner import Runner
 
@@ -24,6 +26,7 @@ LoadBatch = Callable[[Codes, np.random.Generator | None], Sequence[NDArray[Any]]
 
 WARM_UP_SHARE = 0.05
 LARGEST_GRADIENT = 10.0
+SECONDS_BETWEEN_SAVES = 20
 
 
 class Network(nn.Module):
@@ -51,24 +54,24 @@ def fit(
     """Train `network` in place, and leave it on the CPU, ready to predict.
 
     With `watched_rows`, which are never trained on, it stops when their loss stops falling, and
-    keeps the best weights. With a `checkpoint`, an interrupted run goes on from its last epoch.
+    keeps the best weights. With a `checkpoint`, an interrupted run goes on from its last save.
     """
-    trainer = _Trainer(network, load_batch, schedule, best_device())
+    trainer = _Trainer(network, load_batch, schedule, best_device(), runner)
     if checkpoint and checkpoint.exists():
         trainer.restore(checkpoint)
-    history = trainer.history
+    history, saved = trainer.history, time.monotonic()
     with runner.bar("Training epochs", schedule.epochs, done=len(history.training)) as advance:
         while not history.finished(schedule):
             trainer.train_epoch(rows, seed)
             if watched_rows is not None:
                 trainer.watch(watched_rows)
-            if checkpoint:
+            due = time.monotonic() - saved >= SECONDS_BETWEEN_SAVES or history.finished(schedule)
+            if checkpoint and due:
                 trainer.save(checkpoint)
+                saved = time.monotonic()
             advance()
     if trainer.best_weights:
         network.load_state_dict(trainer.best_weights)
-    if checkpoint:
-        checkpoint.unlink(missing_ok=True)
     network.cpu().eval()
     return history
 
@@ -79,6 +82,7 @@ class _Trainer:
     load_batch: LoadBatch
     schedule: Schedule
     device: torch.device
+    runner: Runner
     history: History = field(default_factory=History)
     best_weights: dict[str, Tensor] | None = None
 
@@ -99,7 +103,7 @@ class _Trainer:
         # Seeded by epoch, so that a resumed run repeats an unbroken one.
         epoch = len(self.history.training)
         random = np.random.default_rng([seed, epoch])
-        torch.manual_seed(int(random.integers(2**63)))
+        reseed(self.network, int(random.integers(2**62)))
         self.network.train()
         batches = self._batches(random.permutation(rows))
         total = torch.zeros((), device=self.device)
@@ -148,6 +152,7 @@ class _Trainer:
         return np.array_split(rows, math.ceil(len(rows) / self.schedule.batch_size))
 
     def _loss(self, rows: Codes, random: np.random.Generator | None) -> Tensor:
+        self.runner.stop_if_abandoned()
         batch = [torch.from_numpy(part).to(self.device) for part in self.load_batch(rows, random)]
         with torch.autocast(self.device.type, torch.float16, enabled=self.mixed):
             return self.network.loss(*batch)

@@ -11,7 +11,7 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHe
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
 
 from pleura.imaging.lung_masks import LUNGS
-from pleura.networks.backbones import timm_backbone
+from pleura.networks.backbones import IMAGENET, timm_backbone
 from pleura.networks.loop import Network
 
 BACKBONE = "resnet18.a1_in1k"
@@ -24,14 +24,14 @@ class _Pyramid(nn.Module):
 
     out_channels = WIDTH
 
-    def __init__(self, pretrained: bool) -> None:
+    def __init__(self, weights: str) -> None:
         super().__init__()
         self.body = timm_backbone(
-            BACKBONE, pretrained=pretrained, in_chans=1, features_only=True, out_indices=(2, 3, 4)
+            BACKBONE, weights, in_chans=1, features_only=True, out_indices=(2, 3, 4)
         )
-        for name, weights in self.body.named_parameters():
+        for name, parameter in self.body.named_parameters():
             # The first layers find edges, as they do in any picture.
-            weights.requires_grad = not name.startswith(("conv1", "bn1", "layer1"))
+            parameter.requires_grad = not name.startswith(("conv1", "bn1", "layer1"))
         self.pyramid = ops.FeaturePyramidNetwork([128, 256, 512], WIDTH)
 
     def forward(self, pictures: Tensor) -> Tensor:
@@ -42,11 +42,11 @@ class _Pyramid(nn.Module):
 class MaskRcnn(Network):
     """(1, 1, side, side) to each lung's logits at that size, from its best detection."""
 
-    def __init__(self, side: int, *, pretrained: bool = True) -> None:
+    def __init__(self, side: int, weights: str = IMAGENET) -> None:
         super().__init__()
         classes = len(LUNGS) + 1
         self.detector = detection.MaskRCNN(
-            _Pyramid(pretrained),
+            _Pyramid(weights),
             min_size=side,
             max_size=side,
             image_mean=[0.0],

@@ -6,23 +6,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pleura.imaging.lung_masks import LUNGS
+from pleura.networks.layers import convolution
 from pleura.networks.loop import Network
 
 WIDTHS = (16, 32, 48, 80, 128)
 
 
-def _convolution(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
-
-
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.body = _convolution(width, width)
+        self.body = convolution(width, width)
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.body(features)
@@ -39,14 +32,14 @@ class UNet(Network):
         super().__init__()
         self.down = nn.ModuleList(
             nn.Sequential(
-                _convolution(inputs, width, stride=2, kernel=5 if depth == 0 else 3),
+                convolution(inputs, width, stride=2, kernel=5 if depth == 0 else 3),
                 *(_Residual(width) for _ in range(1 if depth < 2 else 2)),
             )
             for depth, (inputs, width) in enumerate(pairwise((1, *WIDTHS)))
         )
         steps = list(pairwise(reversed(WIDTHS)))
-        self.narrow = nn.ModuleList(_convolution(wide, width, kernel=1) for wide, width in steps)
-        self.up = nn.ModuleList(_convolution(width, width) for _, width in steps)
+        self.narrow = nn.ModuleList(convolution(wide, width, kernel=1) for wide, width in steps)
+        self.up = nn.ModuleList(convolution(width, width) for _, width in steps)
         self.head = nn.Conv2d(WIDTHS[0], len(LUNGS), 1)
 
     def forward(self, pictures: Tensor) -> Tensor:

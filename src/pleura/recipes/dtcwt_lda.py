@@ -15,7 +15,7 @@ from pleura.learning.linear import LinearPredictor
 from pleura.learning.predictor import Estimator
 from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.recipe import Recipe, View
-from pleura.recipes.settings import FIT_ONLY, EqualOrEmpirical, Regions
+from pleura.recipes.settings import FIT_ONLY, EqualOrEmpirical, FrameCount, Regions
 from pleura.scans.scan import Modality, Scan
 
 FeatureCount = Annotated[int, Field(ge=1, le=500)]
@@ -29,8 +29,7 @@ class DtcwtLda(Recipe):
     modality = Modality.ULTRASOUND
     predictor_type = LinearPredictor
 
-    frames: int = Field(5, ge=1, le=100)
-    """Frames taken from a clip, at equal intervals."""
+    frames: FrameCount = 5
     replace_unclear: bool = True
     """Replace a dark or blurred frame by a clear neighbour."""
     overlay_regions: Regions = ()

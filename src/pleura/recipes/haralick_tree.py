@@ -45,8 +45,6 @@ class HaralickTree(Recipe):
     """Principal components kept."""
     max_clusters: Annotated[int, Field(ge=1, le=30), FIT_ONLY] = 8
     """The most clusters that X-means tries."""
-    features_too: Annotated[bool, FIT_ONLY] = False
-    """Let the tree ask about single features, as well as components and clusters."""
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
         view = film_view(scan, self.side, self.lungs, mask)
@@ -67,15 +65,10 @@ class HaralickTree(Recipe):
     def estimator(self, seed: int) -> Estimator:
         from pleura.learning.clustered_tree import ClusteredTree
 
-        return ClusteredTree(
-            self.components,
-            max_clusters=self.max_clusters,
-            features_too=self.features_too,
-            random_state=seed,
-        )
+        return ClusteredTree(self.components, max_clusters=self.max_clusters, random_state=seed)
 
     def exhibits(
         self, samples: Samples, fitted: Callable[[], Estimator], classes: Sequence[str]
     ) -> list[Exhibit]:
         tree = cast(TreePredictor, fitted().predictor_)
-        return [cluster_plot(tree, samples), drawn_tree(tree, self.feature_names(), classes)]
+        return [cluster_plot(tree, samples), drawn_tree(tree, classes)]

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -51,11 +50,18 @@ class Recipe(BaseModel):
         """`mask` is the user's own, which takes the place of the segmenter's."""
 
     @abstractmethod
-    def extract(self, view: View) -> NDArray[np.float32]:
+    def extract(self, view: View) -> NDArray[Any]:
         """A row for each frame of the view."""
 
     @abstractmethod
     def feature_names(self) -> tuple[str, ...]: ...
+
+    def row_shape(self) -> tuple[int, ...]:
+        return (len(self.feature_names()),)
+
+    def deciding_share(self) -> float:
+        """Of a scan's frames, whose mean is its answer. See `Decision.deciding_frames`."""
+        return 1
 
     def feature_family(self, name: str) -> str:
         return name

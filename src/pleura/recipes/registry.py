@@ -12,7 +12,7 @@ from pleura.errors import UsageError
 from pleura.recipes.recipe import Recipe
 
 DEFAULT_RECIPE = "dtcwt-lda"
-_NOT_RECIPES = {"lung_step", "recipe", "registry", "settings"}
+_NOT_RECIPES = {"lung_step", "network_recipe", "recipe", "registry", "settings"}
 
 
 def recipe_names() -> list[str]:
@@ -59,7 +59,11 @@ def make_recipes(
     known: set[str] = set()
     for request in requests:
         if isinstance(request, Recipe):
-            title, kind, own = request.name, type(request), request.model_dump(exclude_unset=True)
+            title, kind, own = (
+                request.name,
+                type(request),
+                {key: getattr(request, key) for key in request.model_fields_set},
+            )
         else:
             name, _, text = request.partition(":")
             title, kind = request, recipe_type(name.strip().lower())

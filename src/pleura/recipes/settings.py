@@ -33,8 +33,22 @@ EqualOrEmpirical = Annotated[
     Field(description="'equal', or 'empirical' to favour the classes commoner in training."),
     FIT_ONLY,
 ]
+FrameCount = Annotated[
+    int, Field(ge=1, le=100, description="Frames taken from a clip, at equal intervals.")
+]
 FilmSide = Annotated[
     int, Field(ge=64, le=2048, description="The film is squeezed to a square of this many pixels.")
+]
+
+
+def split_words(value: object) -> object:
+    return [word.strip() for word in value.split(",")] if isinstance(value, str) else value
+
+
+Shares = Annotated[
+    tuple[Annotated[float, Field(gt=0, le=1)], ...],
+    BeforeValidator(split_words),
+    Field(min_length=1, max_length=8),
 ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pleura.cohorts.cohort import Cohort, Entry
-from pleura.errors import ScanError
+from pleura.errors import ScanError, UsageError
 from pleura.evaluation.cache import Extracted
 from pleura.evaluation.extraction import Extractor
 from pleura.models.prediction import Status, unanswered
@@ -22,6 +22,11 @@ _TEXT_COLUMNS = ("path", "subject", "label", "status", "reason")
 
 def feature_batches(extractor: Extractor, cohort: Cohort, runner: Runner) -> Iterator[pa.Table]:
     """A bad scan gets one row, with its reason and no numbers."""
+    if not extractor.recipe.feature_names():
+        raise UsageError(
+            f"{extractor.recipe.name} learns from pictures, and has no table of features. "
+            "`pleura inspect -o FILE.png` shows the frames that it takes."
+        )
     outcomes = zip(cohort, extractor.extract_each(cohort.entries, runner), strict=True)
     while batch := list(islice(outcomes, SCANS_A_BATCH)):
         yield _batch_table(extractor.recipe.feature_names(), batch)

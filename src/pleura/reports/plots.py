@@ -24,6 +24,7 @@ from pleura.evaluation.results import CountCurve
 from pleura.imaging.resizing import grey_within
 from pleura.learning.exhibits import Scatter
 from pleura.learning.samples import Codes
+from pleura.learning.schedule import History
 
 Arguments = ParamSpec("Arguments")
 
@@ -90,6 +91,21 @@ def count_plot(axes: Axes, curve: CountCurve) -> None:
     axes.set(xlabel="Image features kept", ylabel="Frames right, on new patients", ylim=(0, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(loc="lower right")
+
+
+@plot
+def loss_plot(axes: Axes, histories: Sequence[History]) -> None:
+    for fold, history in enumerate(histories):
+        curves = (
+            ("Trained on", history.training, "C0", "-"),
+            ("Set aside", history.watched, "C1", "--"),
+        )
+        for name, losses, colour, dashes in curves:
+            epochs, label = np.arange(len(losses)) + 1, None if fold else name
+            axes.plot(epochs, losses, color=colour, linestyle=dashes, linewidth=1, label=label)
+    axes.set(xlabel="Epoch", ylabel="Cross-entropy", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(loc="upper right")
 
 
 @plot

@@ -6,7 +6,7 @@ from typing import Any
 
 from pleura.evaluation.method import describe_test, software_versions
 from pleura.evaluation.metrics import METRICS, Estimate, Metrics
-from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS, Scheme
+from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.results import Evaluation, RecipeResult
 from pleura.models.prediction import answered, unanswered
 
@@ -25,6 +25,7 @@ def metrics_record(evaluation: Evaluation) -> dict[str, Any]:
     record["differences"] = [
         {"first": difference.first, "second": difference.second}
         | {level: _figures(figures) for level, figures in difference.levels.items()}
+        | ({"p_values": asdict(difference.significance)} if difference.significance else {})
         for difference in evaluation.differences
     ]
     return record | {
@@ -34,7 +35,7 @@ def metrics_record(evaluation: Evaluation) -> dict[str, Any]:
         if evaluation.study.positive is None
         else classes[evaluation.study.positive],
         "clinical": list(evaluation.study.clinical),
-        "scheme": (Scheme.PATIENT if protocol.scheme == Scheme.IMAGE else protocol.scheme).value,
+        "scheme": protocol.honest_scheme.value,
         "testing": describe_test(evaluation.study),
         "seed": protocol.seed,
         "cautions": evaluation.cautions,
@@ -83,11 +84,15 @@ def _recipe_record(result: RecipeResult, classes: Sequence[str]) -> dict[str, An
     record: dict[str, Any] = {
         level: _level_record(metrics, classes) for level, metrics in result.levels.items()
     }
-    if result.image_out:
-        record["leave_one_image_out"] = {
+    if result.flattered:
+        record["split_by_image"] = {
             "caution": "Each patient is on both sides of this split. For reproduction only.",
-            "frame": _level_record(result.image_out, classes),
+            "frame": _level_record(result.flattered, classes),
         }
+    if len(result.runs) > 1:
+        record["runs"] = [asdict(run) for run in result.runs]
+    if result.histories:
+        record["losses"] = [asdict(history) for history in result.histories]
     if result.curve:
         record["by_feature_count"] = {
             name: row.tolist() for name, row in vars(result.curve).items()

@@ -42,18 +42,34 @@ def comparison(difference: Difference) -> str:
     verdict = (
         "better than" if gap.low > 0 else "worse than" if gap.high < 0 else "not clearly unlike"
     )
+    tests = ""
+    if p := difference.significance:
+        tests = (
+            f" Over all runs, the difference in accuracy has p = {p.corrected:.2g} (corrected t "
+            f"test; Student's, which ignores that runs share patients, gives {p.student:.2g})."
+        )
     return (
         f"{difference.first} is {verdict} {difference.second}: balanced accuracy by scan differs "
-        f"by {with_interval(gap, '+.2f')}."
+        f"by {with_interval(gap, '+.2f')}.{tests}"
     )
 
 
-def image_out_caution(result: RecipeResult) -> str:
-    if result.image_out is None:
+def repeated_runs(result: RecipeResult) -> str:
+    figures = []
+    for name in ("accuracy", "balanced_accuracy", "auc"):
+        values = [getattr(run, name) for run in result.runs]
+        figures.append(
+            f"{METRIC_NAMES[name]} {np.mean(values):.3f} (SD {np.std(values, ddof=1):.3f})"
+        )
+    return f"By scan, the mean of {len(result.runs)} runs: {', '.join(figures)}."
+
+
+def flattery_caution(result: RecipeResult) -> str:
+    if result.flattered is None:
         return ""
-    flattered, honest = result.image_out.overall, result.levels["frame"].overall
+    flattered, honest = result.flattered.overall, result.levels["frame"].overall
     return (
-        f"Leaving out one image at a time gives frame accuracy {flattered['accuracy'].value:.1%}, "
+        f"Splitting by image gives frame accuracy {flattered['accuracy'].value:.1%}, "
         "but the model has then seen the same patient's other frames. On new patients it is "
         f"{honest['accuracy'].value:.1%}."
     )
@@ -75,8 +91,10 @@ def _summary_lines(evaluation: Evaluation) -> Iterator[str]:
             cells = [with_interval(metrics.overall[name]) for name in shown if metrics.overall]
             yield f"{'By ' + LEVEL_NAMES[level]:<12}" + ("   ".join(cells) or "too few patients")
         yield ""
-        if result.image_out:
-            yield image_out_caution(result)
+        if len(result.runs) > 1:
+            yield repeated_runs(result)
+        if result.flattered:
+            yield flattery_caution(result)
     yield f"Tested by {describe_test(evaluation.study)}."
     yield from map(comparison, evaluation.differences)
     yield from (f"Note: {caution}" for caution in evaluation.cautions)

@@ -34,12 +34,15 @@ Scheme = Annotated[
     Option(
         "--cv",
         metavar="SCHEME",
-        help="kfold (the default), leave-one-patient-out, leave-one-source-out, holdout, or "
-        "leave-one-image-out (which flatters, and is shown beside the honest figure).",
+        help="kfold (the default), leave-one-patient-out, leave-one-source-out, holdout; or "
+        "leave-one-image-out and image-kfold, which flatter and are shown beside an honest figure.",
     ),
 ]
 Folds = Annotated[int, Option(metavar="N", help="Folds, for kfold.")]
 Holdout = Annotated[float, Option(metavar="SHARE", help="Patients tested, for holdout.")]
+Repeats = Annotated[
+    int, Option(metavar="N", help="Runs with other seeds, and a significance test of recipes.")
+]
 Test = Annotated[
     Path | None, Option(metavar="DATA", help="An external test set, in place of cross-validation.")
 ]

@@ -1,6 +1,7 @@
 """`pleura recipes`."""
 
 import json
+import re
 
 from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import say
@@ -12,7 +13,10 @@ def recipes(as_json: shared.Json = False) -> None:
 
     for name in recipe_names():
         kind = recipe_type(name)
-        defaults = kind().model_dump(mode="json")
+        unrecorded = {
+            key: field.default for key, field in kind.model_fields.items() if field.exclude
+        }
+        defaults = kind().model_dump(mode="json") | unrecorded
         if as_json:
             about = {"name": name, "modality": kind.modality, "summary": kind.summary}
             say(json.dumps(about | {"settings": defaults}))
@@ -20,5 +24,5 @@ def recipes(as_json: shared.Json = False) -> None:
         say(f"{name} ({kind.modality}{', the default' if name == DEFAULT_RECIPE else ''})")
         say(f"  {kind.summary}")
         for key, value in defaults.items():
-            typed = json.dumps(value).strip('"').replace("[]", "")
+            typed = re.sub(r'[][" ]', "", json.dumps(value))
             say(f"    {f'{key}={typed}':<24} {kind.model_fields[key].description}")

@@ -1,0 +1,13 @@
+"""Where Pleura keeps its working files."""
+
+import os
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    """Made on first use, and private, since it holds what was taken from patients' scans."""
+    import platformdirs
+
+    folder = Path(os.environ.get("PLEURA_CACHE_DIR") or platformdirs.user_cache_dir("pleura"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,181 @@
+"""A network as a scikit-learn estimator: trained in a fold, and left behind as an ONNX graph."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Callable
+from itertools import chain
+from typing import Self
+
+import numpy as np
+import torch
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pleura.learning.classifier import Classifier
+from pleura.learning.folds import inner_splits
+from pleura.learning.graph_predictor import GraphPredictor
+from pleura.learning.logistic import Logistic, unscaled_weights
+from pleura.learning.pictures import Pictures
+from pleura.learning.samples import Codes, Samples
+from pleura.learning.schedule import Schedule
+from pleura.networks.augmentation import varied_channels
+from pleura.networks.chance import seeded
+from pleura.networks.export import export_graph
+from pleura.networks.loop import Network, best_device, fit
+from pleura.runner import Runner
+from pleura.scans.scan import Modality
+from pleura.version import __version__
+
+Build = Callable[[int], nn.Module]
+"""Makes a network for a number of classes."""
+
+
+class _Standardised(Network):
+    """`body`, on channels scaled by the training pictures' mean and spread."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, body: nn.Module, pictures: Pictures) -> None:
+        super().__init__()
+        self.body = body
+        moments = [np.mean([one, one**2], axis=(2, 3), dtype=float) for one in pictures]
+        mean, square = np.mean(moments, axis=0)
+        self.register_buffer("mean", torch.tensor(mean).float()[:, None, None])
+        self.register_buffer(
+            "spread", torch.tensor(square - mean**2).float().clamp(1e-8).sqrt()[:, None, None]
+        )
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self.body((pictures - self.mean) / self.spread)
+
+    def loss(self, *batch: Tensor) -> Tensor:
+        pictures, labels, weights = batch
+        return (functional.cross_entropy(self(pictures), labels, reduction="none") * weights).mean()
+
+
+class _GraphClassifier(Classifier):
+    build: Build
+    random_state: int
+
+    def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self:
+        if samples.pictures is None:
+            raise ValueError("A network learns from pictures, and these samples have none.")
+        # Folds run side by side on a thread each, so no sum depends on the number of cores.
+        torch.set_num_threads(1)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        with seeded(self.random_state):
+            body = self.build(len(self.classes_))
+        network = _Standardised(body, samples.pictures)
+        self._learn(network, samples.pictures, codes, groups)
+        self.predictor_ = GraphPredictor(
+            graph=export_graph(network, torch.from_numpy(samples.pictures.load(np.arange(1)))),
+            clinical=Logistic().fit(samples, codes, groups).predictor_
+            if samples.clinical
+            else None,
+        )
+        return self
+
+    @abstractmethod
+    def _learn(
+        self, network: _Standardised, pictures: Pictures, codes: Codes, groups: Codes
+    ) -> None: ...
+
+
+class NetworkClassifier(_GraphClassifier):
+    """Stops early on a fifth of the training patients. `augment` names the modality, if any."""
+
+    def __init__(
+        self,
+        build: Build,
+        schedule: Schedule,
+        *,
+        augment: Modality | None = None,
+        class_weights: bool = True,
+        random_state: int = 0,
+    ) -> None:
+        self.build = build
+        self.schedule = schedule
+        self.augment = augment
+        self.class_weights = class_weights
+        self.random_state = random_state
+
+    def _learn(
+        self, network: _Standardised, pictures: Pictures, codes: Codes, groups: Codes
+    ) -> None:
+        rows, watched = _set_aside(codes, groups, self.random_state)
+        weights = np.ones(len(codes), np.float32)
+        for part in (rows, watched) if self.class_weights else ():
+            sizes = np.bincount(codes[part])
+            weights[part] = len(part) / np.count_nonzero(sizes) / sizes[codes[part]]
+
+        def load_batch(rows: Codes, random: np.random.Generator | None) -> tuple[np.ndarray, ...]:
+            batch = pictures.load(rows)
+            if random and self.augment:
+                batch = np.stack([varied_channels(one, self.augment, random) for one in batch])
+            return batch, codes[rows].astype(np.int64), weights[rows]
+
+        runner = Runner.current()
+        self.history_ = fit(
+            network,
+            load_batch,
+            rows,
+            self.schedule,
+            seed=self.random_state,
+            runner=runner,
+            watched_rows=watched if len(watched) else None,
+            checkpoint=runner.checkpoint(self._identity(network, pictures, codes, rows)),
+        )
+
+    def _identity(self, network: nn.Module, pictures: Pictures, codes: Codes, rows: Codes) -> str:
+        """Of all that decides the result, so that only the same run is ever resumed."""
+        dropouts = [vars(module).get("share") for module in network.modules()]
+        settings = (self.schedule, self.augment, self.class_weights, self.random_state, dropouts)
+        digest = hashlib.sha256(repr((__version__, settings, network)).encode())
+        first_weights = (weights.numpy() for weights in network.state_dict().values())
+        for array in chain([codes, rows], first_weights, pictures):
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:24]
+
+
+class FeatureSvm(_GraphClassifier):
+    """A linear SVM on a frozen network's features. It takes the place of the last layer."""
+
+    def __init__(self, build: Build, *, random_state: int = 0) -> None:
+        self.build = build
+        self.random_state = random_state
+
+    @torch.no_grad()
+    def _learn(
+        self, network: _Standardised, pictures: Pictures, codes: Codes, groups: Codes
+    ) -> None:
+        *frozen, last = network.body.children()
+        network.body, device, features = nn.Sequential(*frozen).eval(), best_device(), []
+        network.to(device)
+        for rows in np.array_split(np.arange(len(codes)), -(-len(codes) // 16)):
+            Runner.current().stop_if_abandoned()
+            features.append(network(torch.from_numpy(pictures.load(rows)).to(device)).cpu().numpy())
+        scaler = StandardScaler()
+        standard = scaler.fit_transform(np.concatenate(features))
+        # The primal solver draws nothing from liblinear's generator, which all threads share.
+        svm = LinearSVC(C=1 / standard.shape[1], class_weight="balanced", dual=False).fit(
+            standard, codes
+        )
+        weights, bias = unscaled_weights(svm, scaler)
+        last.load_state_dict(
+            {"weight": torch.tensor(weights.T), "bias": torch.tensor(bias - scaler.mean_ @ weights)}
+        )
+        network.body = nn.Sequential(*frozen, last)
+        network.cpu()
+
+
+def _set_aside(codes: Codes, groups: Codes, seed: int) -> tuple[Codes, Codes]:
+    """The inner split that watches the most classes, of those that leave every class to learn."""
+    classes = codes.max() + 1
+    splits = [
+        split for split in inner_splits(codes, groups, seed) if len(set(codes[split[0]])) == classes
+    ]
+    unwatched = (np.arange(len(codes)), np.arange(0))
+    return max(splits, key=lambda split: len(set(codes[split[1]])), default=unwatched)

@@ -1,0 +1,103 @@
+"""Classification of lung diseases in CT images using a wavelet-based convolutional network."""
+
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field, model_validator
+
+from pleura.extras import needing_extra
+from pleura.imaging.frame_choice import equal_intervals
+from pleura.imaging.lung_masks import LungMask
+from pleura.imaging.resizing import resize
+from pleura.imaging.stationary_wavelet import STATIONARY_BANDS, check_wavelet, stationary_wavelet
+from pleura.learning.predictor import Estimator
+from pleura.recipes import network_recipe as network
+from pleura.recipes.lung_step import lungs_only
+from pleura.recipes.recipe import View
+from pleura.recipes.settings import FIT_ONLY
+from pleura.scans.scan import Modality, Scan
+
+Channels = Literal["LL-LH-HL", "LL-HH-HH", "LL-LL-LL", "LL-LL-HH", "LH-HL-HH", "plain"]
+
+
+class WaveletCnn(network.NetworkRecipe):
+    name = "wavelet-cnn"
+    summary = "A pretrained network, retrained on the redundant wavelet transform of CT slices."
+    modality = Modality.CT
+    paper: ClassVar[dict[str, object]] = {
+        "backbone": "alexnet",
+        "side": 227,
+        # The paper gives none of these three.
+        "hidden": 4096,
+        "learning_rate": 1e-3,
+        "epochs": 100,
+    }
+
+    slices: int = Field(48, ge=1, le=2000)
+    """Slices taken from a series or volume, at equal intervals."""
+    side: int = Field(128, ge=32, le=2048)
+    """A slice is squeezed to a square of this many pixels."""
+    wavelet: Annotated[str, BeforeValidator(check_wavelet)] = "db2"
+    """Any discrete wavelet of PyWavelets."""
+    channels: Channels = "LL-LH-HL"
+    """LL-LH-HL, LL-HH-HH, LL-LL-LL, LL-LL-HH, LH-HL-HH, or plain, the baselines' default."""
+    method: Annotated[Literal["proposed", "transfer", "svm"], FIT_ONLY] = "proposed"
+    """proposed; or a baseline: transfer (only a new last layer) or svm (on frozen features)."""
+    backbone: Annotated[str, Field(pattern=r"^[\w.-]+$"), FIT_ONLY] = "resnet18.a1_in1k"
+    """alexnet, or a name in timm."""
+    weights: Annotated[str, Field(exclude=True), FIT_ONLY] = "imagenet"
+    """imagenet, which is downloaded; a file; or random. A model does not record this."""
+    hidden: Annotated[int, Field(ge=2, le=8192), FIT_ONLY] = 256
+    """Units in each of the two new layers."""
+    dropout: Annotated[float, Field(ge=0, lt=1), FIT_ONLY] = 0.5
+    """After each new layer."""
+    top_share: Annotated[float, Field(gt=0, le=1), FIT_ONLY] = 0.1
+    """The share of a series' slices, the least normal, whose mean is its answer."""
+    epochs: network.Epochs = 10
+    learning_rate: network.LearningRate = 0.02
+    weight_decay: network.WeightDecay = 5e-4
+    optimiser: network.Optimiser = "sgd"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _baselines_take_the_plain_image(cls, settings: Any) -> Any:
+        baseline = isinstance(settings, dict) and settings.get("method", "proposed") != "proposed"
+        return {"channels": "plain"} | settings if baseline else settings
+
+    def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        scan, numbers = (
+            lungs_only(scan, self.lungs, mask),
+            equal_intervals(scan.frame_count, self.slices),
+        )
+        return View(
+            numbers, np.stack([resize(one, self.side, self.side) for one in scan.frames(numbers)])
+        )
+
+    def extract(self, view: View) -> NDArray[Any]:
+        if self.channels == "plain":
+            return view.frames[:, None].repeat(3, axis=1).astype(np.float16)
+        bands = [STATIONARY_BANDS.index(band) for band in self.channels.split("-")]
+        return np.array(
+            [stationary_wavelet(one, self.wavelet)[bands] for one in view.frames], np.float16
+        )
+
+    def row_shape(self) -> tuple[int, ...]:
+        return 3, self.side, self.side
+
+    def deciding_share(self) -> float:
+        return self.top_share
+
+    def estimator(self, seed: int) -> Estimator:
+        with needing_extra("deep", f"Training {self.name}"):
+            from pleura.networks.classification import FeatureSvm
+            from pleura.networks.transfer import Transfer
+
+        transfer = Transfer(backbone=self.backbone, weights=self.weights, side=self.side)
+        if self.method == "svm":
+            return FeatureSvm(transfer.with_new_output, random_state=seed)
+        proposed = partial(transfer.with_new_dense_layers, hidden=self.hidden, dropout=self.dropout)
+        return self.trainer(
+            proposed if self.method == "proposed" else transfer.with_new_output, seed
+        )
