@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-SUITES = ("texture", "cross_validation", "reading", "transforms", "interfaces")
+SUITES = ("texture", "cross_validation", "reading", "films", "transforms", "networks", "interfaces")
 
 
 def main(suites: list[str]) -> None:

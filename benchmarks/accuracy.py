@@ -3,16 +3,24 @@
 It needs the public data sets, in ../shared/data or in the folder that PLEURA_DATA names.
 """
 
+import json
 import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import pleura
+from pleura.cohorts.loading import load_masked_films
+from pleura.evaluation.scores import pool
+from pleura.models.segmenter_training import score_segmenter
+from pleura.runner import Runner
 from pleura.scans import simulator
 
 DATA = Path(os.environ.get("PLEURA_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -55,7 +63,7 @@ def ultrasound() -> Iterator[str]:
     yield row("`lus-blues`, clinical values alone", [run["clinical_only"] for run in both])
 
 
-def neonatal_experiments() -> Iterator[str]:
+def neonatal() -> Iterator[str]:
     """The paper's four experiments on synthetic cohorts: frame accuracy by image and patient."""
     cohorts = (("balanced", simulator.BALANCED, "equal"), ("whole", simulator.WHOLE, "empirical"))
     for name, shape, priors in cohorts:
@@ -67,7 +75,117 @@ def neonatal_experiments() -> Iterator[str]:
         yield f"| Synthetic, {name}: {run['frame']['count']:,} frames, {priors} priors | {cells} |"
 
 
-SUITES = {"ultrasound": ultrasound, "neonatal": neonatal_experiments}
+def ultrasound_peer() -> Iterator[str]:
+    """Public libraries on the same frames and folds, and the spread over 20 shuffles."""
+    from benchmarks.cross_validation import public_pipeline
+    from benchmarks.texture_peer import public_features
+
+    results = [
+        pleura.evaluate(DATA / "lus", "dtcwt-lda", seed=seed, progress=False) for seed in range(20)
+    ]
+    measured = results[0].evaluation.results[0].measured
+    roster, scans = measured.roster, measured.scans
+    views = map(measured.extractor.view_entry, roster.entries)
+    values = np.array([public_features(frame) for view in views for frame in view.frames])
+    figures: dict[str, list[tuple[float, float]]] = {"Pleura": [], "Public libraries": []}
+    for result in results:
+        folds = PredefinedSplit(result.evaluation.study.folds[scans])
+        frames = cross_val_predict(
+            public_pipeline(15, 3),
+            np.nan_to_num(values),
+            roster.labels[scans],
+            cv=folds,
+            method="predict_proba",
+        )
+        pooled = pool(frames, roster.labels[scans], scans)[0]
+        pooled /= pooled.sum(axis=1, keepdims=True)
+        figures["Public libraries"].append(
+            (
+                balanced_accuracy_score(roster.labels, pooled.argmax(axis=1)),
+                roc_auc_score(roster.labels, pooled, multi_class="ovr"),
+            )
+        )
+        figures["Pleura"].append(
+            tuple(result.metrics["scan"][name]["value"] for name in ("balanced_accuracy", "auc"))
+        )
+    for name, runs in figures.items():
+        cells = (
+            f"{np.mean(one):.3f} ({min(one):.2f} to {max(one):.2f})"
+            for one in zip(*runs, strict=True)
+        )
+        yield f"| {name} | {' | '.join(cells)} |"
+
+
+def xray() -> Iterator[str]:
+    multi = DATA / "cxr-multi"
+    types = pleura.load_cohort(multi, merge={"type 1": ["tuberculosis", "bacterial_pneumonia"]})
+    for recipe in ("kurtosis-entropy", "haralick-tree"):
+        for title, runs in {
+            "`cxr-pneumonia`": shuffles(DATA / "cxr-pneumonia", recipe),
+            "`cxr-multi`": shuffles(multi, recipe),
+            "`cxr-multi`, the paper's types": shuffles(types, recipe),
+            "`cxr-multi`, leave one source out": shuffles(
+                multi, recipe, [0], cv="leave-one-source-out"
+            ),
+        }.items():
+            yield row(f"`{recipe}` | {title}", runs) + f" {runs[0]['scan']['count']} |"
+
+
+def built_in_segmenter() -> Iterator[str]:
+    """Its own card has the other convention."""
+    films = load_masked_films(DATA / "cxr-masks", by="convention", where={"attribution_only": "no"})
+    yield json.dumps(pleura.load_segmenter().card["dice"])
+    yield json.dumps(
+        score_segmenter(pleura.load_segmenter(), films.entries, Runner(progress=False))
+    )
+
+
+def phase() -> Iterator[str]:
+    cohort = pleura.load_cohort(DATA / "lus", merge={"non_covid": ["healthy", "pneumonia"]})
+    ablation = [f"inputs={inputs}" for inputs in ("plain", "enhanced", "symmetry")]
+    for settings in (*ablation, "fusion=early", "fusion=mid", "fusion=late"):
+        yield row(f"`{settings}`", shuffles(cohort, f"phase-cnn:{settings}", [0]))
+    yield row("`dtcwt-lda`, for comparison", shuffles(cohort, "dtcwt-lda", [0]))
+
+
+def ct_methods(cohort: object, **options: Any) -> Iterator[str]:
+    """Balanced accuracy and AUC by group, then balanced accuracy with slices split at random."""
+    recipes = [f"wavelet-cnn:method={method}" for method in ("proposed", "transfer", "svm")]
+    result = pleura.evaluate(cohort, recipes, cv="image-kfold", progress=False, **options)
+    for title, run in result.metrics["recipes"].items():
+        figures = (
+            run["scan"]["balanced_accuracy"],
+            run["scan"]["auc"],
+            run["split_by_image"]["frame"]["balanced_accuracy"],
+        )
+        cells = ("{value:.3f} ({low:.2f} to {high:.2f})".format(**figure) for figure in figures)
+        yield f"| `{title}` | {' | '.join(cells)} |"
+    yield repr(result)
+
+
+def ct_malignant() -> Iterator[str]:
+    return ct_methods(DATA / "ct" / "manifest_iqoth.csv", repeats=2)
+
+
+def ct_types() -> Iterator[str]:
+    cohort = pleura.load_cohort(DATA / "ct")
+    cancers = tuple(entry for entry in cohort if entry.label != "normal")
+    return ct_methods(replace(cohort, entries=cancers))
+
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        ultrasound,
+        ultrasound_peer,
+        neonatal,
+        xray,
+        built_in_segmenter,
+        phase,
+        ct_malignant,
+        ct_types,
+    )
+}
 
 if __name__ == "__main__":
     for suite in sys.argv[1:] or SUITES:

@@ -50,7 +50,7 @@ def test_each_channel_combination(channels):
     image = np.random.default_rng(0).random((128, 128))
     ((low, details),) = pywt.swt2(image, "db2", 1)
     bands = dict(zip(("plain", "LL", "LH", "HL", "HH"), (image, low, *details), strict=True))
-    recipe = WaveletCnn(channels=channels)
+    recipe = WaveletCnn(channels=channels, side=128)
     (found,) = recipe.extract(recipe.view(pleura.Scan.from_array(image)))
     np.testing.assert_allclose(
         found,

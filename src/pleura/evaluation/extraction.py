@@ -46,7 +46,7 @@ class Extractor:
     def view(self, scan: Scan, mask: Path | None = None) -> View:
         check_fit(scan.name, scan.modality, scan.unfit, self.modality)
         view = self.recipe.view(scan, read_mask(mask, scan) if mask and self.recipe.lungs else None)
-        if np.ptp(view.frames, axis=(-2, -1)).max() < BLANK_WITHIN:
+        if all(np.ptp(frame) < BLANK_WITHIN for frame in view.frames):
             raise Refusal(scan.name, "the picture is blank")
         return view
 

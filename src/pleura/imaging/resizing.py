@@ -9,6 +9,11 @@ from pleura.scans.scan import Frames
 
 def resize(frame: NDArray[np.float32], rows: int, columns: int) -> NDArray[np.float32]:
     """Average along an axis that shrinks, so that speckle does not alias; interpolate otherwise."""
+    # Halving is several times quicker than any other ratio. It drops an odd last row or column.
+    while frame.shape[0] >= 4 * rows and frame.shape[1] >= 4 * columns:
+        height, width = (side // 2 for side in frame.shape)
+        even = frame[: 2 * height, : 2 * width]
+        frame = np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))
     shrunk = (min(columns, frame.shape[1]), min(rows, frame.shape[0]))
     smaller = cv2.resize(frame, shrunk, interpolation=cv2.INTER_AREA)
     return np.asarray(cv2.resize(smaller, (columns, rows), interpolation=cv2.INTER_LINEAR))

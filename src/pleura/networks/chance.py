@@ -31,6 +31,9 @@ class Dropout(nn.Module):
         super().__init__()
         self.share, self.generator = share, torch.Generator()
 
+    def extra_repr(self) -> str:
+        return str(self.share)
+
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:
             return features

@@ -24,9 +24,12 @@ from pleura.networks.augmentation import varied_channels
 from pleura.networks.chance import seeded
 from pleura.networks.export import export_graph
 from pleura.networks.loop import Network, best_device, fit
+from pleura.networks.transfer import Pretrained
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
 from pleura.version import __version__
+
+FRAMES_MEASURED = 48
 
 Build = Callable[[int], nn.Module]
 """Makes a network for a number of classes."""
@@ -49,7 +52,10 @@ class _Standardised(Network):
         )
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return self.body((pictures - self.mean) / self.spread)
+        return self.body(self.standardise(pictures))
+
+    def standardise(self, pictures: Tensor) -> Tensor:
+        return (pictures - self.mean) / self.spread
 
     def loss(self, *batch: Tensor) -> Tensor:
         pictures, labels, weights = batch
@@ -106,10 +112,14 @@ class NetworkClassifier(_GraphClassifier):
         self, network: _Standardised, pictures: Pictures, codes: Codes, groups: Codes
     ) -> None:
         rows, watched = _set_aside(codes, groups, self.random_state)
+        for part in network.modules():
+            if isinstance(part, Pretrained):
+                some = pictures.load(rows[:: -(-len(rows) // FRAMES_MEASURED)])
+                part.measure(network.standardise(torch.from_numpy(some)))
         weights = np.ones(len(codes), np.float32)
-        for part in (rows, watched) if self.class_weights else ():
-            sizes = np.bincount(codes[part])
-            weights[part] = len(part) / np.count_nonzero(sizes) / sizes[codes[part]]
+        for side in (rows, watched) if self.class_weights else ():
+            sizes = np.bincount(codes[side])
+            weights[side] = len(side) / max(np.count_nonzero(sizes), 1) / sizes[codes[side]]
 
         def load_batch(rows: Codes, random: np.random.Generator | None) -> tuple[np.ndarray, ...]:
             batch = pictures.load(rows)
@@ -131,8 +141,8 @@ class NetworkClassifier(_GraphClassifier):
 
     def _identity(self, network: nn.Module, pictures: Pictures, codes: Codes, rows: Codes) -> str:
         """Of all that decides the result, so that only the same run is ever resumed."""
-        dropouts = [vars(module).get("share") for module in network.modules()]
-        settings = (self.schedule, self.augment, self.class_weights, self.random_state, dropouts)
+        frozen = [not weights.requires_grad for weights in network.parameters()]
+        settings = (self.schedule, self.augment, self.class_weights, self.random_state, frozen)
         digest = hashlib.sha256(repr((__version__, settings, network)).encode())
         first_weights = (weights.numpy() for weights in network.state_dict().values())
         for array in chain([codes, rows], first_weights, pictures):

@@ -29,6 +29,7 @@ class WaveletCnn(network.NetworkRecipe):
     paper: ClassVar[dict[str, object]] = {
         "backbone": "alexnet",
         "side": 227,
+        "retrained": 1,
         # The paper gives none of these three.
         "hidden": 4096,
         "learning_rate": 1e-3,
@@ -37,7 +38,7 @@ class WaveletCnn(network.NetworkRecipe):
 
     slices: int = Field(48, ge=1, le=2000)
     """Slices taken from a series or volume, at equal intervals."""
-    side: int = Field(128, ge=32, le=2048)
+    side: int = Field(160, ge=32, le=2048)
     """A slice is squeezed to a square of this many pixels."""
     wavelet: Annotated[str, BeforeValidator(check_wavelet)] = "db2"
     """Any discrete wavelet of PyWavelets."""
@@ -49,14 +50,16 @@ class WaveletCnn(network.NetworkRecipe):
     """alexnet, or a name in timm."""
     weights: Annotated[str, Field(exclude=True), FIT_ONLY] = "imagenet"
     """imagenet, which is downloaded; a file; or random. A model does not record this."""
-    hidden: Annotated[int, Field(ge=2, le=8192), FIT_ONLY] = 256
+    retrained: Annotated[float, Field(ge=0, le=1), FIT_ONLY] = 0.75
+    """The share of the backbone's weights that is retrained: ResNet-18's last stage."""
+    hidden: Annotated[int, Field(ge=2, le=8192), FIT_ONLY] = 512
     """Units in each of the two new layers."""
     dropout: Annotated[float, Field(ge=0, lt=1), FIT_ONLY] = 0.5
     """After each new layer."""
     top_share: Annotated[float, Field(gt=0, le=1), FIT_ONLY] = 0.1
     """The share of a series' slices, the least normal, whose mean is its answer."""
-    epochs: network.Epochs = 10
-    learning_rate: network.LearningRate = 0.02
+    epochs: network.Epochs = 12
+    learning_rate: network.LearningRate = 0.01
     weight_decay: network.WeightDecay = 5e-4
     optimiser: network.Optimiser = "sgd"
 
@@ -94,7 +97,9 @@ class WaveletCnn(network.NetworkRecipe):
             from pleura.networks.classification import FeatureSvm
             from pleura.networks.transfer import Transfer
 
-        transfer = Transfer(backbone=self.backbone, weights=self.weights, side=self.side)
+        transfer = Transfer(
+            backbone=self.backbone, weights=self.weights, side=self.side, retrained=self.retrained
+        )
         if self.method == "svm":
             return FeatureSvm(transfer.with_new_output, random_state=seed)
         proposed = partial(transfer.with_new_dense_layers, hidden=self.hidden, dropout=self.dropout)

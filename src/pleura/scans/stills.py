@@ -62,7 +62,10 @@ def read_still(source: Source, plugin: str) -> Scan:
             # Pillow inverts min-is-white only up to 8 bits.
             if page_tags.get(Tag.PhotometricInterpretation) == 0 and pixels.itemsize > 1:
                 black, white = white, black
-            frame[:] = orientation.upright(to_grey(pixels, black, white))
+            grey = orientation.upright(to_grey(pixels, black, white))
+            if len(indices) == 1 and grey.shape == shape:  # Spares a full-size film a copy.
+                return np.ascontiguousarray(grey)[None]
+            frame[:] = grey
         return frames
 
     return Scan(
