@@ -148,10 +148,10 @@ def phase() -> Iterator[str]:
     yield row("`dtcwt-lda`, for comparison", shuffles(cohort, "dtcwt-lda", [0]))
 
 
-def ct_methods(cohort: object, **options: Any) -> Iterator[str]:
+def ct_methods(cohort: object) -> Iterator[str]:
     """Balanced accuracy and AUC by group, then balanced accuracy with slices split at random."""
     recipes = [f"wavelet-cnn:method={method}" for method in ("proposed", "transfer", "svm")]
-    result = pleura.evaluate(cohort, recipes, cv="image-kfold", progress=False, **options)
+    result = pleura.evaluate(cohort, recipes, cv="image-kfold", progress=False)
     for title, run in result.metrics["recipes"].items():
         figures = (
             run["scan"]["balanced_accuracy"],
@@ -164,7 +164,7 @@ def ct_methods(cohort: object, **options: Any) -> Iterator[str]:
 
 
 def ct_malignant() -> Iterator[str]:
-    return ct_methods(DATA / "ct" / "manifest_iqoth.csv", repeats=2)
+    return ct_methods(DATA / "ct" / "manifest_iqoth.csv")
 
 
 def ct_types() -> Iterator[str]:

@@ -26,7 +26,7 @@ def compare() -> Iterator[Comparison]:
             5,
             512,
         ),
-        "`wavelet-cnn`": (_transferred("resnet18", 160), 3, 160),
+        "`wavelet-cnn`": (_transferred("resnet18", 224), 3, 224),
         "`wavelet-cnn`, AlexNet": (_transferred("alexnet", 227), 3, 227),
         "the U-Net": (UNet(), 1, 192),
     }

@@ -213,3 +213,13 @@ def test_features_come_as_a_table_with_a_row_a_frame(synthetic_manifest, quick):
     first = recipe.view(pleura.read(synthetic_manifest.parent / table["path"][0]))
     assert len(table) == 108 and table["frame"][:3].tolist() == first.numbers
     assert np.array_equal(table[list(recipe.feature_names())][:3], recipe.extract(first))
+
+
+def test_copies_with_two_labels_and_a_class_with_its_own_source_are_told(evaluate, edit_manifest):
+    def confound(table):
+        copy = shutil.copy(table["path"][0], edit_manifest(lambda same: same).with_name("copy.mp4"))
+        table.loc[35, "path"] = str(copy)
+        return table.assign(source=np.where(table["label"] == "rds", "there", "here"))
+
+    told = " ".join(evaluate(edit_manifest(confound)).metrics["cautions"])
+    assert "Some copies have different labels" in told and "rds shares no source" in told

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from pleura.cohorts.cohort import Cohort
 from pleura.cohorts.loading import StrPath, load_cohort, load_inputs
+from pleura.cohorts.merging import merge_labels
 from pleura.cohorts.modalities import parse_modality
+from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import UsageError
 from pleura.evaluation.evaluator import evaluate_study
 from pleura.evaluation.extraction import Extractor
-from pleura.evaluation.protocol import Protocol, choose_scheme
+from pleura.evaluation.protocol import Protocol, Scheme, choose_scheme
 from pleura.evaluation.study import Study, prepare_study
 from pleura.models.model import Model
 from pleura.models.training import fit_model
@@ -27,8 +29,8 @@ class StudyOptions(RunOptions, total=False):
 
     modality: str | None
     cv: str | None
-    folds: int
-    holdout: float
+    folds: int | None
+    holdout: float | None
     repeats: int
     test: Cohort | StrPath | None
     positive: str | None
@@ -78,7 +80,7 @@ def extract_features(
 
     from pleura.reports.feature_table import feature_batches
 
-    cohort = data if isinstance(data, Cohort) else load_inputs(data, with_labels=True)
+    cohort = data if isinstance(data, Cohort) else load_inputs(data, rule=SubjectRule(), label=True)
     extractor = Extractor(make_recipe(recipe, settings), stated=parse_modality(modality))
     batches = feature_batches(extractor, cohort, Runner(**run))
     return pa.concat_tables(batches).to_pandas()
@@ -98,13 +100,17 @@ def _prepare(
         scheme=choose_scheme(options.get("cv"), has_test_set=test is not None),
         **_only(options, "folds", "holdout", "repeats", "seed", "positive"),
     )
+    for option, scheme in (("folds", Scheme.KFOLD), ("holdout", Scheme.HOLDOUT)):
+        if options.get(option) is not None and protocol.honest_scheme != scheme:
+            raise UsageError(f"--{option} belongs to --cv {scheme}.")
     cohort = data if isinstance(data, Cohort) else load_cohort(data, allow_missing_files=skip_bad)
     if test is not None and not isinstance(test, Cohort):
         test = load_cohort(test, clinical=cohort.clinical, allow_missing_files=skip_bad)
+    test = test and merge_labels(test, cohort.merged, strict=False)
     stated = parse_modality(options.get("modality"))
     study = prepare_study(cohort, test, recipes, protocol, runner, stated=stated, skip_bad=skip_bad)
     return study, runner
 
 
 def _only(options: Mapping[str, object], *names: str) -> dict[str, Any]:
-    return {name: options[name] for name in names if name in options}
+    return {name: options[name] for name in names if options.get(name) is not None}

@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and never over earlier work unless told to."""
 
+import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,8 @@ def check_free(paths: Iterable[Path], *, force: bool) -> None:
         nearest = next(parent for parent in path.absolute().parents if parent.exists())
         if not nearest.is_dir():
             raise PleuraError(f"{path} cannot be written, because {nearest} is not a folder.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise PleuraError(f"{path} cannot be written: you may not write in {nearest}.")
 
 
 @contextmanager

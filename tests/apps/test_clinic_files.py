@@ -153,3 +153,18 @@ def test_inspect_agrees_with_the_public_test_files(run, shared_data):
                 str(facts["columns"]),
             )
             assert stored == (row.modality, row.frames, row.rows, row.columns)
+
+
+def test_a_lost_files_path_is_not_printed_with_its_patients_name(run, export, tmp_path):
+    (export / "a" / "MRN77000_Quixleya" / "0").write_bytes(b"")
+    done = run(
+        "evaluate",
+        export,
+        "--recipe=kurtosis-entropy",
+        "--each-file-a-patient",
+        "--skip-bad",
+        "-o",
+        tmp_path,
+    )
+    assert "Left out" in done.err
+    assert "Quixley" not in done.err + (tmp_path / "report.html").read_text()

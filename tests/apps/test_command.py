@@ -124,6 +124,8 @@ def test_a_file_name_of_odd_bytes_is_shown_harmlessly(run, small_model, clip, tm
         (["--folds", "1"], 2, "--folds"),
         (["--positive", "rds"], 2, "one of two classes"),
         (["--subject-pattern", "("], 2, "not a regular expression"),
+        (["--holdout", "0.5"], 2, "belongs to --cv holdout"),
+        (["--repeats=2", "--cv=leave-one-patient-out"], 2, "draws new splits"),
         (["--colour"], 2, "No such option"),
         (["--label", "outcome"], 1, "no column 'outcome'"),
         (["--test", "gone.csv"], 1, "gone.csv: no such file"),
@@ -135,6 +137,14 @@ def test_a_mistake_gets_a_message_and_writes_nothing(
     done = run("evaluate", synthetic_manifest, *extra, "-o", tmp_path / "out")
     assert (done.status, done.out) == (status, "") and message in done.err
     assert not (tmp_path / "out").exists()
+
+
+def test_evaluate_writes_into_the_current_folder(
+    run, synthetic_manifest, options, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    assert run("evaluate", synthetic_manifest, *options, "-o", ".").status == 0
+    assert (tmp_path / "report.html").exists()
 
 
 def test_recipes_lists_settings_as_they_are_typed(run):

@@ -115,3 +115,8 @@ def test_the_label_ids_and_paths_cannot_be_clinical(read, column):
 def test_an_unknown_column_lists_the_known_ones(read):
     with pytest.raises(CohortError, match=r"no column 'bmi'\. It has: path, label, subject, age"):
         read("age", "3", clinical="bmi")
+
+
+def test_a_dash_is_a_result_beside_a_plus_and_a_gap_otherwise(read):
+    assert read("pcr", "+", "-", "") == ["positive", "negative", None]
+    assert read("sex", "f", "-") == ["f", None]

@@ -176,3 +176,41 @@ def test_an_altered_manifest_gives_a_cohort_or_a_clear_error(folder, kind, data)
         assert all(entry.label for entry in load_cohort(path, clinical="spo2"))
     except PleuraError as error:
         assert path.name in str(error)
+
+
+def test_a_cell_merged_downwards_fills_its_rows(folder):
+    book = openpyxl.Workbook()
+    for row in (
+        ["path", "label", "subject", "group"],
+        ["clips/a.mp4", "x", 1, "twins"],
+        ["clips/b.mp4", "x", 2],
+        ["clips/c.mp4", "x", 3],
+    ):
+        book.active.append(row)
+    book.active.merge_cells("D2:D3")
+    book.save(folder / "merged.xlsx")
+    assert [entry.group for entry in load_cohort(folder / "merged.xlsx")] == ["twins", "twins", ""]
+
+
+def test_another_computers_paths_never_fall_onto_one_file(manifest):
+    text = "path\nC:\\scans\\one\\clips\\a.mp4\nC:\\scans\\two\\clips\\a.mp4\n"
+    assert [entry.problems for entry in load_inputs(manifest(text))] == [("no such file",)] * 2
+
+
+def test_a_column_that_the_user_names_is_not_swapped_for_another(manifest):
+    with pytest.raises(CohortError, match="no column 'pathology'"):
+        load_cohort(manifest(CLEAN), label="pathology")
+    with pytest.raises(UsageError, match="leave out --subject-pattern"):
+        load_cohort(manifest(CLEAN), subject_pattern="(.)")
+
+
+def test_folders_of_a_split_are_not_classes(class_folders):
+    (class_folders / "covid").rename(class_folders / "train")
+    with pytest.raises(CohortError, match="--test"):
+        load_cohort(class_folders)
+
+
+def test_an_empty_folder_among_inputs_is_one_bad_row(folder):
+    (folder / "empty").mkdir()
+    cohort = load_inputs([folder / "empty", folder / "clips"])
+    assert [bool(entry.problems) for entry in cohort] == [True] + [False] * 4

@@ -87,6 +87,8 @@ def test_pooling_takes_means_and_leaves_out_an_owner_with_two_labels():
         (("covid", "non_covid"), 0),
         (("normal", "pneumonia"), 1),
         (("0", "1"), 1),
+        (("Malignant cases", "Normal cases"), 0),
+        (("abnormal", "non-small cell"), 1),
         (("ill", "None"), 0),
     ],
 )

@@ -82,3 +82,11 @@ def test_a_source_that_holds_a_whole_class_of_two_cannot_be_left_out():
     rows = [row | {"source": f"site {row['label']}"} for row in patients(a=5, b=5)]
     with pytest.raises(CohortError, match="Without the source 'site a'"):
         assign_folds(roster(rows), Protocol(scheme=Scheme.SOURCE))
+
+
+def test_ids_that_may_be_one_patient_typed_twice_stay_together():
+    people = roster(
+        [{"label": "a", "subject": name} for name in ("007", "7", "7.0", "70", "P-01", "p1")]
+    )
+    assert len(set(people.patients)) == 6
+    assert [np.count_nonzero(people.units == unit) for unit in people.units] == [3, 3, 3, 1, 2, 2]

@@ -53,10 +53,11 @@ def test_the_drawn_tree_asks_the_question_that_decides():
     }
 
 
-def test_a_stored_tree_that_loops_is_an_error_and_not_a_hang():
+@pytest.mark.parametrize(
+    ("part", "factor"), [("no", 0), ("no", 99), ("column", 99), ("shares", -1)]
+)
+def test_a_stored_tree_that_loops_or_points_nowhere_is_refused(part, factor):
     samples, labels = blobs(0)
     stored = ClusteredTree(2).fit(samples, labels, PATIENTS).predictor_
-    with pytest.raises(ValueError, match="does not end"):
-        stored.model_copy(update={"yes": stored.yes * 0, "no": stored.no * 0}).probabilities(
-            samples
-        )
+    with pytest.raises(ValueError, match="do not fit together"):
+        type(stored)(**stored.model_dump() | {part: getattr(stored, part) * factor})

@@ -47,8 +47,8 @@ def read_typed_values(
     typed: Mapping[str, object], kinds: Mapping[str, ClinicalKind]
 ) -> tuple[dict[str, ClinicalValue], list[str]]:
     """One scan's values, read as a manifest's row would be."""
-    cells = ["" if value is None else trimmed(str(value)) for value in typed.values()]
-    return next(read_clinical(Table("The clinical values", list(typed), {1: cells}), kinds))
+    cells = ["" if value is None else trimmed(str(value)) for _, value in typed.items()]
+    return next(read_clinical(Table("The clinical values", list(typed.keys()), {1: cells}), kinds))
 
 
 def check_not_telling(
@@ -78,8 +78,12 @@ def _read_column(table: Table, name: str, kind: ClinicalKind) -> list[Reading]:
     if role in ages.AGE_RANGES and kind != ClinicalKind.CATEGORY:
         return _read_age(table, name, str(role))
     texts = table.cells(table.require(name))
+    if kind == ClinicalKind.CATEGORY:
+        # A lone dash is usually a gap, but beside a plus it is a result.
+        dash = {"-": "negative"} if "+" in texts or set(texts) <= {"-", ""} else {}
+        texts = [({"+": "positive"} | dash).get(text, text) for text in texts]
     parsers: dict[ClinicalKind, Callable[[str], ClinicalValue]] = {
-        ClinicalKind.CATEGORY: folded,
+        ClinicalKind.CATEGORY: lambda text: folded(text).removesuffix(".0"),
         ClinicalKind.WEEKS: ages.parse_weeks,
         ClinicalKind.NUMBER: partial(
             numbers.parse_number, mark=numbers.decimal_mark(texts, table.separator)

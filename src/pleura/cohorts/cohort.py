@@ -1,6 +1,6 @@
 """Scans with what is known about them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -53,6 +53,8 @@ class Cohort:
     entries: tuple[Entry, ...]
     clinical: Mapping[str, ClinicalKind] = field(default_factory=dict)
     """The clinical columns that a model may use."""
+    merged: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The labels that were joined, as they are in an external test set too."""
 
     def __len__(self) -> int:
         return len(self.entries)

@@ -19,7 +19,7 @@ _NAMES = {
     "gestational_age": "ga, gestation, gestage, gabirth, gaatbirth, gestationalageatbirth",
     "corrected_age": "cga, cgats, pma, correctedga, correctedgestationalage, postmenstrualage, "
     "correctedageatscan, correctedgestationalageatscan",
-    "day_of_life": "dol, daysoflife, postnatalagedays, agedays, ageindays, doldays, dayoflifedays",
+    "day_of_life": "dol, daysoflife, postnatalagedays, doldays, dayoflifedays",
 }
 WEEK_ROLES = ("gestational_age", "corrected_age")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from pleura.cohorts.clinical import check_not_telling, clinical_kinds
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
-from pleura.cohorts.folders import find_manifest, folder_entries
+from pleura.cohorts.folders import check_class_folders, find_manifest, folder_entries
 from pleura.cohorts.manifest import NOT_FOUND, manifest_entries
 from pleura.cohorts.merging import merge_labels
 from pleura.cohorts.subjects import SubjectRule
 from pleura.cohorts.table import Table, read_table
-from pleura.errors import CohortError, UsageError, listing
+from pleura.errors import CohortError, ScanError, UsageError, listing
 from pleura.scans.finding import is_collection
 
 StrPath = str | os.PathLike[str]
@@ -42,8 +42,9 @@ def load_cohort(
         if label or clinical or subject:
             raise UsageError(f"{path} holds no manifest.csv, so it has no columns to choose from.")
         cohort = Cohort(str(path), tuple(rule.apply(folder_entries(path))))
+        check_class_folders(path, cohort.classes)
     else:
-        cohort = _labelled_manifest(manifest, label or "label", clinical, rule)
+        cohort = _labelled_manifest(manifest, label, clinical, rule)
     cohort = _checked(cohort, rule, needs_label=True, allow_missing_files=allow_missing_files)
     return merge_labels(cohort, merge or {})
 
@@ -71,38 +72,47 @@ def load_inputs(
     *,
     clinical: Mapping[str, ClinicalKind] | None = None,
     rule: SubjectRule | None = None,
-    with_labels: bool = False,
+    label: str | bool = False,
 ) -> Cohort:
-    """Scans from files, folders and manifests, in order. A bad row keeps its problems."""
-    rule = rule or SubjectRule()
+    """Scans from files, folders and manifests, in order. A bad row keeps its problems.
+
+    Patients are looked for only with a `rule`, and labels only with `label`: a column, or True.
+    """
     entries = []
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-        path = Path(given)
+        path, alone = Path(given), Entry(name=os.fspath(given), path=Path(given))
         if manifest := find_manifest(path):
             table = read_table(manifest)
-            columns = _patient_columns(table, rule)
-            if with_labels:
-                columns["label"] = table.find("label")
+            columns = _patient_columns(table, rule) if rule else {}
+            if label:
+                columns["label"] = (
+                    table.find("label") if label is True else table.require(label, exact=True)
+                )
             entries += manifest_entries(
                 table, manifest.parent, columns=columns, clinical=clinical or {}
             )
         elif is_collection(path):
-            found = folder_entries(path)
-            entries += found if with_labels else [replace(entry, label="") for entry in found]
+            try:
+                found = folder_entries(path)
+            except ScanError as error:
+                found = [replace(alone, problems=(error.reason,))]
+            entries += found if label else [replace(entry, label="") for entry in found]
         else:
-            entries.append(Entry(name=os.fspath(given), path=path))
-    return Cohort("inputs", tuple(rule.apply(entries)), clinical or {})
+            entries.append(alone)
+    return Cohort("inputs", tuple(rule.apply(entries) if rule else entries), clinical or {})
 
 
 def _labelled_manifest(
     manifest: Path,
-    label: str,
+    label: str | None,
     clinical: str | Sequence[str] | Mapping[str, ClinicalKind],
     rule: SubjectRule,
 ) -> Cohort:
     table = read_table(manifest)
     columns = _patient_columns(table, rule)
-    columns["label"] = table.require(label, " Name the column of diagnoses with --label.")
+    columns["label"] = table.require(
+        label or "label", " Name the column of diagnoses with --label.", exact=bool(label)
+    )
     if isinstance(clinical, Mapping):
         kinds = dict(clinical)
     else:
@@ -116,7 +126,7 @@ def _labelled_manifest(
 
 
 def _patient_columns(table: Table, rule: SubjectRule) -> dict[str, int | None]:
-    subject = table.require(rule.column) if rule.column else table.find("subject")
+    subject = table.require(rule.column, exact=True) if rule.column else table.find("subject")
     return {"subject": subject, "group": table.find("group")}
 
 

@@ -26,14 +26,9 @@ def manifest_entries(
         field: unified(["" if is_missing(cell) else cell for cell in table.cells(column)])
         for field, column in columns.items()
     }
-    finder = PathFinder(folder)
-    rows = zip(
-        table.rows.items(),
-        table.cells(table.require("path")),
-        table.cells(table.find("mask")),
-        read_clinical(table, clinical),
-        strict=True,
-    )
+    names, masks = table.cells(table.require("path")), table.cells(table.find("mask"))
+    finder = PathFinder(folder, [*names, *masks])
+    rows = zip(table.rows.items(), names, masks, read_clinical(table, clinical), strict=True)
     entries = []
     for index, ((number, cells), name, mask, (values, problems)) in enumerate(rows):
         path = finder.find(name)

@@ -29,4 +29,5 @@ def merge_labels(
         return cohort
     merged = unified([names.get(folded(entry.label), entry.label) for entry in cohort])
     pairs = zip(cohort, merged, strict=True)
-    return replace(cohort, entries=tuple(replace(entry, label=label) for entry, label in pairs))
+    entries = tuple(replace(entry, label=label) for entry, label in pairs)
+    return replace(cohort, entries=entries, merged=groups)

@@ -2,17 +2,13 @@
 
 import csv
 import io
-import warnings
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pleura.errors import CohortError
 
 MAX_BYTES = 256 * 2**20
-MAX_UNPACKED_BYTES = 2**30
 MAX_COLUMNS = 2_000
 SEPARATORS = ",;\t|"
 _ZIP_SIGNATURE = b"PK\x03\x04"
@@ -40,7 +36,9 @@ def read_sheets(path: Path) -> list[Sheet]:
     if content.startswith(_OLD_EXCEL_SIGNATURE):
         raise CohortError(f"{path}: an old or password-protected workbook. Save it as XLSX or CSV.")
     if content.startswith(_ZIP_SIGNATURE):
-        return _worksheets(path, content)
+        from pleura.cohorts.workbooks import worksheets
+
+        return [Sheet(rows, title) for title, rows in worksheets(path, content).items()]
     return _text_sheets(path, content)
 
 
@@ -67,47 +65,3 @@ def _text_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
         raise CohortError(
             f'{path}: row {finished + 1} has a stray quote (") or an overlong cell ({error}).'
         ) from error
-
-
-def _worksheets(path: Path, content: bytes) -> list[Sheet]:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES // 2**20} MB")
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    except Exception as error:  # openpyxl has no one error type for a damaged file
-        raise _unreadable_workbook(path, error) from error
-    return [
-        Sheet(_worksheet_rows(path, sheet), title=sheet.title)
-        for sheet in book.worksheets
-        if sheet.sheet_state == "visible"
-    ]
-
-
-def _worksheet_rows(path: Path, sheet: Any) -> Iterator[list[str]]:
-    sheet.reset_dimensions()  # Some programs write a wrong size, which would cut rows off.
-    try:
-        for cells in sheet.iter_rows():
-            yield [_shown_text(cell.value, cell.number_format or "") for cell in cells]
-    except Exception as error:
-        raise _unreadable_workbook(path, error) from error
-
-
-def _shown_text(value: object, number_format: str) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return str(value)
-    if number_format.endswith("%"):
-        return f"{value * 100:.12g}%"
-    if value == int(value):
-        # An id shown as 007 is stored as 7 with the format 000.
-        return str(int(value)).zfill(len(number_format) if set(number_format) == {"0"} else 0)
-    return repr(value)
-
-
-def _unreadable_workbook(path: Path, error: Exception) -> CohortError:
-    return CohortError(f"{path}: not a readable XLSX workbook ({error}). Save it again.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 # "None" is not here: it is a common class and a common answer.
 _MISSING = frozenset(
-    {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "n.a", "nan", "null"}
+    {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "n.a", "nan", "<na>", "null"}
     | {"#n/a", "#ref!", "#value!", "#div/0!", "#name?"}
 )
 _UNRECORDED = frozenset({"unknown", "missing", "nd", "n/d", "not done", "not recorded"})
@@ -16,6 +16,11 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\u2060\
 def trimmed(text: str) -> str:
     """Without the spaces and invisible marks that typing and pasting leave behind."""
     return (text if text.isascii() and text.isprintable() else text.translate(_INVISIBLE)).strip()
+
+
+def encodable(text: str) -> str:
+    """A file name's undecodable bytes become escapes."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def folded(text: str) -> str:

@@ -36,8 +36,9 @@ class SubjectRule:
             raise UsageError(f"--subject-pattern is not a regular expression: {error}.") from error
 
     def apply(self, entries: Sequence[Entry]) -> list[Entry]:
-        if self.each_file and any(entry.subject for entry in entries):
-            raise UsageError("The data has patient ids, so leave out --each-file-a-patient.")
+        if (self.each_file or self.pattern) and any(entry.subject for entry in entries):
+            option = "--each-file-a-patient" if self.each_file else "--subject-pattern"
+            raise UsageError(f"The data has patient ids, so leave out {option}.")
         subjects = [self._subject(entry) or entry.group for entry in entries]
         return [
             entry if subject == entry.subject else replace(entry, subject=subject)
@@ -49,9 +50,11 @@ class SubjectRule:
             return str(entry.path)
         if not self.pattern:
             return entry.subject or _header_pseudonym(entry)
-        text = entry.path.as_posix() if "/" in self.pattern else entry.path.name
-        match = re.search(self.pattern, text, re.IGNORECASE)
-        return (match[min(1, match.re.groups)] or "") if match else ""
+        in_path = "/" in self.pattern
+        text = entry.path.as_posix() if in_path else entry.path.name
+        found = [match[min(1, match.re.groups)] for match in re.finditer(self.pattern, text, re.I)]
+        # In a path the last match counts, since folders above the data may match too.
+        return (found[-1 if in_path else 0] or "") if found else ""
 
 
 def _header_pseudonym(entry: Entry) -> str:

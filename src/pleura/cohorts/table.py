@@ -47,8 +47,10 @@ class Table:
             )
         return matches[0] if matches else None
 
-    def require(self, name: str, advice: str = "") -> int:
-        column = self.find(name)
+    def require(self, name: str, advice: str = "", *, exact: bool = False) -> int:
+        """With `exact`, no other usual name will do."""
+        named = header_key(name) in map(header_key, self.headers)
+        column = self.find(name) if named or not exact else None
         if column is None:
             known = ", ".join(filter(None, self.headers))
             raise CohortError(f"{self.name} has no column {name!r}. It has: {known}.{advice}")
@@ -82,7 +84,9 @@ def read_table(path: Path) -> Table:
         )
     best = max(headings, key=lambda heading: (heading.known_roles, len(heading.headers)))
     rivals = [
-        heading.sheet.title for heading in headings if heading.known_roles == best.known_roles
+        heading.sheet.title
+        for heading in headings
+        if heading.known_roles >= min(2, best.known_roles)
     ]
     if best.sheet.title and len(rivals) > 1:
         raise CohortError(

@@ -6,13 +6,19 @@ import numpy as np
 
 from pleura.errors import Abstention
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS, Scheme
-from pleura.evaluation.roster import count_by_class
+from pleura.evaluation.roster import count_by_class, text_codes
 from pleura.evaluation.splits import NEVER_TESTED, training_rows
 from pleura.evaluation.study import Study
 
 
 def cautions(study: Study) -> list[str]:
-    return [*_about_the_data(study), *_about_classes(study), *_about_patients(study)]
+    return [
+        *_about_the_data(study),
+        *_about_ties(study),
+        *_about_classes(study),
+        *_about_sources(study),
+        *_about_patients(study),
+    ]
 
 
 def _about_the_data(study: Study) -> Iterator[str]:
@@ -30,11 +36,6 @@ def _about_the_data(study: Study) -> Iterator[str]:
     for measured in study.measurements.values():
         if measured.recipe.modality != study.modality:
             yield f"{measured.recipe.name} is for {measured.recipe.modality}, not {study.modality}."
-    if study.roster.copies:
-        yield (
-            f"Files that are exact copies of another: {study.roster.copies}. "
-            "Copies were kept on one side of every split."
-        )
     for name in study.clinical:
         if missing := sum(entry.clinical[name] is None for entry in entries):
             yield (
@@ -71,3 +72,32 @@ def _about_patients(study: Study) -> Iterator[str]:
             f"Patients whose scans have different labels: {mixed}. They count by frame and by "
             "scan, but have no one truth, so are left out of the figures by patient."
         )
+
+
+def _about_ties(study: Study) -> Iterator[str]:
+    roster = study.roster
+    if copies := len(roster.contents) - roster.contents.max() - 1:
+        classes = count_by_class(roster.labels, roster.contents, len(roster.classes)).sum()
+        conflict = (
+            " Some copies have different labels." if classes > roster.contents.max() + 1 else ""
+        )
+        yield f"Files that are exact copies of another: {copies}.{conflict}"
+    ungrouped = sum(not entry.group for entry in roster.entries)
+    if 0 < ungrouped < len(roster.entries):
+        yield f"Scans with no group, though others have one: {ungrouped}."
+    elif ungrouped and roster.units.max() < roster.patients.max():
+        yield (
+            "Some patients share a DICOM id, a file, or an id but for its zeros or punctuation. "
+            f"They were kept together, which leaves {roster.units.max() + 1} independent ones."
+        )
+
+
+def _about_sources(study: Study) -> Iterator[str]:
+    roster = study.roster
+    sources = text_codes([entry.source for entry in roster.entries])
+    for code, name in enumerate(roster.classes):
+        if not np.isin(sources[roster.labels == code], sources[roster.labels != code]).any():
+            yield (
+                f"The class {name} shares no source with another class, so the model may have "
+                "learnt its scanner and not its disease."
+            )

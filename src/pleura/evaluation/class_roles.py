@@ -7,14 +7,19 @@ from pleura.cohorts.spelling import folded
 from pleura.errors import UsageError
 
 _WELL = re.compile(
-    r"(0|n|no|none|false|neg|negative|absent|normal|healthy|regular|control)$"
-    r"|not?[ _-]|non(?![ _-]?small)"
+    r"(none|negative|normal|healthy|regular|control"
+    r"|no[ _-](finding|disease|abnormalit(y|ie)))s?(?![a-z])"
 )
+# These mean well only beside one other class: of three, "non-COVID" may be another pneumonia.
+_THE_OTHER = re.compile(r"(0|n|no|false|neg|absent|benign|other)$|not?[ _-]|non(?![ _-]?small)")
 
 
 def well_class(classes: Sequence[str]) -> int | None:
-    matches = [code for code, name in enumerate(classes) if _WELL.match(folded(name))]
-    return matches[0] if len(matches) == 1 else None
+    for pattern in (_WELL, _THE_OTHER) if len(classes) == 2 else (_WELL,):
+        matches = [code for code, name in enumerate(classes) if pattern.match(folded(name))]
+        if len(matches) == 1:
+            return matches[0]
+    return None
 
 
 def positive_class(classes: Sequence[str], stated: str | None) -> int | None:

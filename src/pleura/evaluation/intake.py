@@ -11,6 +11,7 @@ from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS
 from pleura.errors import Abstention, CohortError, ScanError, listing
 from pleura.evaluation.extraction import Extractor, attempt, check_fit, content_digest
 from pleura.evaluation.roster import Roster
+from pleura.folders import cache_folder
 from pleura.learning.pictures import Pictures, Spool
 from pleura.learning.samples import ScanRows
 from pleura.runner import Runner
@@ -96,7 +97,10 @@ class Intake:
                 elif outcome.values.ndim == 2:
                     extracted[index] = outcome.values
                 else:
-                    spool = spool or Spool(outcome.values)
+                    # Beside the cache, since the system's temporary folder is often in memory.
+                    spool = spool or Spool(
+                        outcome.values, cache_folder() if self._runner.cache else None
+                    )
                     extracted[index] = Pictures(spool, spool.append(outcome.values))
         self.stop_if_bad(extractor, list(extracted))
         return extracted

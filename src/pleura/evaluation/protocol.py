@@ -44,8 +44,8 @@ class Protocol:
             raise UsageError(f"--seed must lie between 0 and {2**32 - 1}, not {self.seed}.")
         if self.repeats < 1:
             raise UsageError(f"--repeats must be 1 or more, not {self.repeats}.")
-        if self.repeats > 1 and self.honest_scheme == Scheme.EXTERNAL:
-            raise UsageError("--repeats draws new splits, and --test has only one.")
+        if self.repeats > 1 and self.honest_scheme not in (Scheme.KFOLD, Scheme.HOLDOUT):
+            raise UsageError("--repeats draws new splits, so it needs --cv kfold or holdout.")
 
     @property
     def honest_scheme(self) -> Scheme:

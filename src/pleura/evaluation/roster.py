@@ -1,5 +1,6 @@
 """Who is who: each scan's class, its patient, and the scans that must stay on its side."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,8 +29,8 @@ class Roster:
     """Scans tied by a patient, a group, a header's id or their content. No split cuts one."""
     external: NDArray[np.bool_]
     """True for the scans of an external test set."""
-    copies: int
-    """Files whose content repeats another's."""
+    contents: Codes
+    """Equal for files of equal content."""
 
     @classmethod
     def build(
@@ -48,6 +49,7 @@ class Roster:
             raise CohortError(f"The test set has classes that the training data lacks: {names}.")
         patients = _patient_codes(entries)
         ties = [[entry.group for entry in entries], digests]
+        ties.append([_id_core(entry.subject) for entry in entries])
         if header_patients:
             ties.append(_without_placeholders(header_patients, patients))
         units = _linked(patients, ties)
@@ -61,9 +63,7 @@ class Roster:
                 )
             )
         labels = np.array([codes[folded(entry.label)] for entry in entries], np.intp)
-        return cls(
-            entries, classes, labels, patients, units, outside, len(digests) - len(set(digests))
-        )
+        return cls(entries, classes, labels, patients, units, outside, text_codes(digests))
 
 
 def text_codes(texts: Sequence[str]) -> Codes:
@@ -85,6 +85,12 @@ def _patient_codes(entries: Sequence[Entry]) -> Codes:
         first_file.setdefault(folded(entry.subject), str(entry.path))
     numbers = {subject: number for number, subject in enumerate(first_file)}
     return np.array([numbers[folded(entry.subject)] for entry in entries], np.intp)
+
+
+def _id_core(subject: str) -> str:
+    """`007`, `7` and `7.0`, or `P-01` and `p1`, may be one patient typed twice."""
+    parts = re.findall(r"\d+|[^\W\d_]+", folded(subject).removesuffix(".0"))
+    return " ".join(part.lstrip("0") or "0" for part in parts)
 
 
 def _without_placeholders(header_ids: Sequence[str], patients: Codes) -> list[str]:

@@ -4,13 +4,12 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from threading import Lock
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-
-from pleura.folders import cache_folder
 
 Rows = NDArray[np.intp]
 
@@ -18,9 +17,8 @@ Rows = NDArray[np.intp]
 class Spool:
     """Equal-sized rows in a file without a name, which goes when the spool does."""
 
-    def __init__(self, like: NDArray[Any]) -> None:
-        # Not the system's temporary folder, which is often held in memory.
-        self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
+    def __init__(self, like: NDArray[Any], folder: Path | None = None) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._like, self._count, self._lock = like[0], 0, Lock()
 

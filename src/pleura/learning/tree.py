@@ -1,14 +1,16 @@
 """A fitted decision tree over the features' principal components and their cluster."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from pleura.learning.clinical_coding import ColumnCoding, TabularPredictor, design_matrix
 from pleura.learning.predictor import Array, Fitted
 from pleura.learning.samples import Codes, Probabilities, Samples
 
 LEAF = -1
-MAX_DEPTH = 32
 
 
 class Projection(Fitted):
@@ -42,16 +44,34 @@ class TreePredictor(TabularPredictor):
     shares: Array
     """Each node's class probabilities."""
 
+    @model_validator(mode="after")
+    def _is_a_tree(self) -> Self:
+        """Children come after their parent, so every walk ends."""
+        count = len(self.shares) if self.shares.ndim == 2 else -1
+        if any(part.shape != (count,) for part in (self.column, self.limit, self.yes, self.no)):
+            raise ValueError("the tree's arrays differ in length")
+        inner = np.flatnonzero(self.yes != LEAF)
+        children = np.stack([self.yes[inner], self.no[inner]])
+        columns = sum(len(coding.fill) for coding in self.clinical) + sum(
+            self.projection.cluster_centres.shape
+        )
+        if not (
+            children.dtype.kind == self.column.dtype.kind == "i"
+            and ((inner < children) & (children < count)).all()
+            and ((self.column[inner] >= 0) & (self.column[inner] < columns)).all()
+            and (self.shares >= 0).all()
+            and np.allclose(self.shares.sum(axis=1), 1)
+        ):
+            raise ValueError("the tree's nodes do not fit together")
+        return self
+
     def probabilities(self, samples: Samples) -> Probabilities:
         design = tree_columns(samples, self.clinical, self.projection)
         rows, nodes = np.arange(len(design)), np.zeros(len(design), np.intp)
-        for _ in range(MAX_DEPTH):
-            inner = self.yes[nodes] != LEAF
-            if not inner.any():
-                return self.shares[nodes]
+        while (inner := self.yes[nodes] != LEAF).any():
             under = design[rows, np.where(inner, self.column[nodes], 0)] <= self.limit[nodes]
             nodes = np.where(inner, np.where(under, self.yes[nodes], self.no[nodes]), nodes)
-        raise ValueError("the tree does not end")
+        return self.shares[nodes]
 
 
 def tree_columns(

@@ -10,6 +10,7 @@ from pleura.cohorts.clinical import read_typed_values
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.cohorts.loading import StrPath, load_inputs
 from pleura.cohorts.modalities import parse_modality
+from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import ScanError, UsageError
 from pleura.evaluation.cache import Extracted
 from pleura.evaluation.extraction import Extractor, attempt
@@ -53,9 +54,9 @@ class Model:
 
         `clinical` holds values as a manifest would, such as `{"gestational_age": "32+4"}`.
         """
-        if self.clinical and not clinical:
+        if self.clinical and clinical is None:
             raise self._needs_clinical("pass clinical={...}, with None for one that is unknown")
-        values, problems = read_typed_values(clinical or {}, self.clinical)
+        values, problems = read_typed_values({} if clinical is None else clinical, self.clinical)
         name = scan.name if isinstance(scan, Scan) else os.fspath(scan)
         entry = Entry(name=name, path=Path(name), clinical=values, problems=tuple(problems))
         extractor, mask_file = Extractor(self.recipe, self.modality), Path(mask) if mask else None
@@ -80,7 +81,11 @@ class Model:
 
         `modality` says what a file is if its header does not. By default it is the model's.
         """
-        cohort = data if isinstance(data, Cohort) else load_inputs(data, clinical=self.clinical)
+        cohort = (
+            data
+            if isinstance(data, Cohort)
+            else load_inputs(data, clinical=self.clinical, rule=SubjectRule())
+        )
         if any(self.clinical.keys() - entry.clinical.keys() for entry in cohort):
             raise self._needs_clinical("list the scans in a manifest with those columns")
         if not self.clinical.items() <= cohort.clinical.items():

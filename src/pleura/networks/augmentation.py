@@ -49,8 +49,9 @@ def varied_channels(channels: Picture, modality: Modality, random: np.random.Gen
     places = _POSES[modality].sample(random, side, side)
     if modality == Modality.ULTRASOUND and random.random() < 0.5:
         places = np.ascontiguousarray(places[:, ::-1])
+    # Interpolating would smooth speckle and wavelet details, in training frames only.
     moved = [
-        cv2.remap(channel, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        cv2.remap(channel, places, None, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
         for channel in channels
     ]
     gain = 0.25 if modality == Modality.ULTRASOUND else 0.05

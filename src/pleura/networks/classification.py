@@ -119,7 +119,7 @@ class NetworkClassifier(_GraphClassifier):
         weights = np.ones(len(codes), np.float32)
         for side in (rows, watched) if self.class_weights else ():
             sizes = np.bincount(codes[side])
-            weights[side] = len(side) / max(np.count_nonzero(sizes), 1) / sizes[codes[side]]
+            weights[side] = len(side) / (np.count_nonzero(sizes) * sizes[codes[side]])
 
         def load_batch(rows: Codes, random: np.random.Generator | None) -> tuple[np.ndarray, ...]:
             batch = pictures.load(rows)

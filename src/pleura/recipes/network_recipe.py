@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Epochs = Annotated[
     int, Field(ge=1, le=10_000, description="The most passes over the frames."), FIT_ONLY
 ]
+BatchSize = Annotated[int, Field(ge=2, le=4096, description="Frames a step."), FIT_ONLY]
 LearningRate = Annotated[
     float, Field(gt=0, le=10, description="The highest learning rate."), FIT_ONLY
 ]
@@ -37,8 +38,7 @@ class NetworkRecipe(Recipe):
     learning_rate: LearningRate
     weight_decay: WeightDecay
     optimiser: Optimiser
-    batch_size: Annotated[int, Field(ge=2, le=4096), FIT_ONLY] = 16
-    """Frames a step."""
+    batch_size: BatchSize
     patience: Annotated[int, Field(ge=1), FIT_ONLY] = 5
     """Epochs without a better loss on the patients set aside, before training stops."""
     annealed: Annotated[bool, FIT_ONLY] = True

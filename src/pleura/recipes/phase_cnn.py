@@ -64,6 +64,7 @@ class PhaseCnn(network.NetworkRecipe):
     width: Annotated[int, Field(ge=2, le=256), FIT_ONLY] = 8
     """Feature maps of the first layer."""
     epochs: network.Epochs = 20
+    batch_size: network.BatchSize = 16
     learning_rate: network.LearningRate = 2e-3
     weight_decay: network.WeightDecay = 0.01
     optimiser: network.Optimiser = "adamw"

@@ -38,7 +38,7 @@ class WaveletCnn(network.NetworkRecipe):
 
     slices: int = Field(48, ge=1, le=2000)
     """Slices taken from a series or volume, at equal intervals."""
-    side: int = Field(160, ge=32, le=2048)
+    side: int = Field(224, ge=32, le=2048)
     """A slice is squeezed to a square of this many pixels."""
     wavelet: Annotated[str, BeforeValidator(check_wavelet)] = "db2"
     """Any discrete wavelet of PyWavelets."""
@@ -58,8 +58,9 @@ class WaveletCnn(network.NetworkRecipe):
     """After each new layer."""
     top_share: Annotated[float, Field(gt=0, le=1), FIT_ONLY] = 0.1
     """The share of a series' slices, the least normal, whose mean is its answer."""
-    epochs: network.Epochs = 12
-    learning_rate: network.LearningRate = 0.01
+    epochs: network.Epochs = 6
+    batch_size: network.BatchSize = 8
+    learning_rate: network.LearningRate = 0.004
     weight_decay: network.WeightDecay = 5e-4
     optimiser: network.Optimiser = "sgd"
 

@@ -10,13 +10,13 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from pleura.cohorts.cohort import Entry
+from pleura.cohorts.spelling import encodable
 from pleura.errors import ScanError
 from pleura.evaluation.extraction import Extractor, attempt
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.lung_masks import LUNGS, resize_mask
 from pleura.imaging.resizing import grey_within
 from pleura.reports.discretion import discreet
-from pleura.reports.tables import encodable
 from pleura.runner import Runner
 
 MAX_SCANS = 200

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from pleura.cohorts.cohort import Entry
-from pleura.scans.patients import header_patient
+from pleura.evaluation.study import Study
+from pleura.scans.patients import Patient, header_patient
 
 
 def discreet(entry: Entry) -> Entry:
@@ -14,3 +15,15 @@ def discreet(entry: Entry) -> Entry:
     named = entry.subject != patient.pseudonym and patient.redact(entry.subject) != entry.subject
     subject = (patient.pseudonym or patient.redact(entry.subject)) if named else entry.subject
     return replace(entry, name=patient.redact(entry.name), subject=subject)
+
+
+def discreet_failures(study: Study) -> list[tuple[Entry, str]]:
+    """A bad file's own header may be lost, so every header in the study is held against it."""
+    entries = [entry for entry, _ in study.skipped]
+    patients = map(header_patient, (entry.location for entry in [*entries, *study.roster.entries]))
+    known = {text for one in patients if one for text in one.identifiers} if entries else set()
+    redact = Patient(None, tuple(sorted(known))).redact
+    return [
+        (replace(entry, name=redact(entry.name)), redact(error.reason))
+        for entry, error in study.skipped
+    ]

@@ -4,13 +4,13 @@ from datetime import date
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from pleura.cohorts.spelling import encodable
 from pleura.evaluation.method import describe_test, software_versions
 from pleura.evaluation.resampling import RESAMPLES
 from pleura.evaluation.results import Evaluation
 from pleura.models.card import NOTICE
 from pleura.reports import plots, sections, wording
-from pleura.reports.discretion import discreet
-from pleura.reports.tables import encodable
+from pleura.reports.discretion import discreet_failures
 
 
 def render_report(evaluation: Evaluation) -> str:
@@ -21,17 +21,13 @@ def render_report(evaluation: Evaluation) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {
-        "plots": plots,
-        "sections": sections,
-        "wording": wording,
-        "discreet": discreet,
-    }
+    environment.globals |= {"plots": plots, "sections": sections, "wording": wording}
     page = environment.get_template("report.html").render(
         evaluation=evaluation,
         roster=evaluation.study.roster,
         classes=evaluation.study.roster.classes,
         testing=describe_test(evaluation.study),
+        failures=discreet_failures(evaluation.study),
         resamples=RESAMPLES,
         versions=software_versions(),
         today=date.today().isoformat(),

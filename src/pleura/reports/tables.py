@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterable, Mapping
 from itertools import chain
 
+from pleura.cohorts.spelling import encodable
+
 Row = Mapping[str, object]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -13,11 +15,6 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def as_text(text: str) -> str:
     """A leading apostrophe makes a spreadsheet show a cell, where it would have computed it."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) or text.lstrip()[:1] == "=" else text
-
-
-def encodable(text: str) -> str:
-    """A file name's undecodable bytes become escapes."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def csv_lines(rows: Iterable[Row]) -> Iterable[str]:

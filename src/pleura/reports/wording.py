@@ -96,5 +96,7 @@ def _summary_lines(evaluation: Evaluation) -> Iterator[str]:
         if result.flattered:
             yield flattery_caution(result)
     yield f"Tested by {describe_test(evaluation.study)}."
+    if evaluation.study.positive is not None:
+        yield f"The positive class is {evaluation.study.roster.classes[evaluation.study.positive]}."
     yield from map(comparison, evaluation.differences)
     yield from (f"Note: {caution}" for caution in evaluation.cautions)

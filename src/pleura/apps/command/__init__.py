@@ -1,5 +1,7 @@
 """The `pleura` command. Each subcommand imports what it needs when it runs."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -59,6 +61,11 @@ def pleura(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, 1 on failure and 2 on wrong usage."""
+    if arguments is None:
+        # The process is ours. Sweeping the libraries' objects as they load, and again at exit,
+        # would take a fifth of a short command.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="pleura")
     except (PleuraError, OSError) as error:

@@ -14,6 +14,7 @@ def features(
     output: Annotated[Path, typer.Option("--output", "-o", help="FILE.csv or FILE.parquet.")],
     recipe: shared.OneRecipe = None,
     settings: shared.Settings = None,
+    label: shared.Label = None,
     modality: shared.Modality = None,
     subject: shared.Subject = None,
     subject_pattern: shared.SubjectPattern = None,
@@ -35,7 +36,7 @@ def features(
     method = make_recipe(recipe, parse_settings(settings or []))
     extractor = Extractor(method, stated=parse_modality(modality))
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
-    cohort = load_inputs(inputs, rule=rule, with_labels=True)
+    cohort = load_inputs(inputs, rule=rule, label=label or True)
     failures = write_features(
         extractor, cohort, Runner(jobs=jobs, cache=not no_cache), output, force=force
     )

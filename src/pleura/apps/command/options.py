@@ -38,8 +38,10 @@ Scheme = Annotated[
         "leave-one-image-out and image-kfold, which flatter and are shown beside an honest figure.",
     ),
 ]
-Folds = Annotated[int, Option(metavar="N", help="Folds, for kfold.")]
-Holdout = Annotated[float, Option(metavar="SHARE", help="Patients tested, for holdout.")]
+Folds = Annotated[int | None, Option(metavar="N", help="Folds, for kfold.  [default: 5]")]
+Holdout = Annotated[
+    float | None, Option(metavar="SHARE", help="Patients tested, for holdout.  [default: 0.25]")
+]
 Repeats = Annotated[
     int, Option(metavar="N", help="Runs with other seeds, and a significance test of recipes.")
 ]

@@ -38,8 +38,8 @@ def study(
     subject_pattern: shared.SubjectPattern = None,
     each_file_a_patient: shared.EachFile = False,
     cv: shared.Scheme = None,
-    folds: shared.Folds = 5,
-    holdout: shared.Holdout = 0.25,
+    folds: shared.Folds = None,
+    holdout: shared.Holdout = None,
     repeats: shared.Repeats = 1,
     test: shared.Test = None,
     positive: shared.Positive = None,
@@ -53,9 +53,8 @@ def study(
     force: shared.Force = False,
     as_json: shared.Json = False,
 ) -> None:
-    from pleura.cohorts.merging import merge_labels
     from pleura.recipes.registry import parse_assignments, parse_settings
-    from pleura.reports.discretion import discreet
+    from pleura.reports.discretion import discreet_failures
     from pleura.reports.result import result_files
 
     training = context.info_name == "train"
@@ -65,8 +64,10 @@ def study(
         raise UsageError("A model has one recipe. Compare several with `pleura evaluate`.")
     if training and biomarkers:
         raise UsageError("--biomarkers belongs to `pleura evaluate`.")
-    model_files = [output, output.with_suffix(".html")]
-    written = model_files if training else result_files(output, biomarkers=biomarkers)
+    if training:
+        written = [output, output.with_suffix(".html")]
+    else:
+        written = result_files(output, biomarkers=biomarkers)
     check_free(written, force=force)
 
     reading: dict[str, Any] = {
@@ -81,7 +82,7 @@ def study(
     external = test and pleura.load_cohort(test, clinical=cohort.clinical, **reading)
     options: dict[str, Any] = {
         "settings": parse_settings(settings or []),
-        "test": external and merge_labels(external, groups, strict=False),
+        "test": external,
         "modality": modality,
         "cv": cv,
         "folds": folds,
@@ -101,7 +102,7 @@ def study(
     else:
         result = pleura.evaluate(cohort, recipe, **options)
         result.save(output, biomarkers=biomarkers, force=force)
-    for entry, error in result.evaluation.study.skipped:
-        warn(f"Left out {discreet(entry).place}: {error.reason}")
+    for entry, reason in discreet_failures(result.evaluation.study):
+        warn(f"Left out {entry.place}: {reason}")
     say(json.dumps(result.metrics) if as_json else repr(result))
     warn(f"Wrote {', '.join(map(str, written))}")

@@ -1,5 +1,6 @@
 """Results to standard output and remarks to standard error, with users' text kept harmless."""
 
+import os
 import re
 import sys
 from typing import TextIO
@@ -12,7 +13,11 @@ def say(text: str, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     shown = _CONTROLS.sub("?", text).encode(encoding, "backslashreplace").decode(encoding)
-    print(shown, file=stream, flush=True)
+    try:
+        print(shown, file=stream, flush=True)
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Any output file must still be finished.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def warn(text: str) -> None:
