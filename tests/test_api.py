@@ -218,7 +218,7 @@ def test_features_come_as_a_table_with_a_row_a_frame(synthetic_manifest, quick):
 def test_copies_with_two_labels_and_a_class_with_its_own_source_are_told(evaluate, edit_manifest):
     def confound(table):
         copy = shutil.copy(table["path"][0], edit_manifest(lambda same: same).with_name("copy.mp4"))
-        table.loc[35, "path"] = str(copy)
+        table.loc[(table["label"] != table["label"][0]).idxmax(), "path"] = str(copy)
         return table.assign(source=np.where(table["label"] == "rds", "there", "here"))
 
     told = " ".join(evaluate(edit_manifest(confound)).metrics["cautions"])

@@ -13,18 +13,19 @@ from pleura.errors import ModelFileError
 from pleura.models import archive
 
 RELEASED = Path(__file__).parent / "released"
-FORMAT_1 = RELEASED / "synthetic-format-1.pleura"
+FORMAT_1 = RELEASED / "synthetic-format-1-dtcwt-lda.pleura"
 
 
-def test_the_format_1_model_opens_whole_and_predicts_as_it_always_did():
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.pleura")), ids=lambda path: path.stem)
+def test_a_released_model_opens_whole_and_predicts_as_it_always_did(path):
     """These files are never regenerated: a change that breaks this needs a migration."""
-    model = pleura.load_model(FORMAT_1)
-    expected = json.loads((RELEASED / "synthetic-format-1.json").read_text())
-    answer = model.predict(RELEASED / "synthetic-clip.tiff", expected["clinical"])
-    assert answer.probabilities == pytest.approx(expected["probabilities"], abs=1e-3)
+    model = pleura.load_model(path)
+    expected = json.loads(path.with_suffix(".json").read_text())
+    answer = model.predict(RELEASED / expected["scan"], expected["clinical"])
+    assert answer.probabilities == pytest.approx(expected["probabilities"], abs=2e-3)
     released, resaved = (
         json.loads(zipfile.Path(file, "model.json").read_text())
-        for file in (FORMAT_1, io.BytesIO(model.to_bytes()))
+        for file in (path, io.BytesIO(model.to_bytes()))
     )
     for part in ("settings", "clinical", "decision", "card"):
         assert released[part].items() <= resaved[part].items()

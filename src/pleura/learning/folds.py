@@ -10,6 +10,10 @@ from pleura.learning.samples import Codes
 
 INNER_FOLDS = 5
 
+# A class may miss a fold, since folds are pooled before they are scored. The filter is for the
+# whole process, because one around the call is not safe among threads.
+warnings.filterwarnings("ignore", "The least populated class", module="sklearn")
+
 
 def inner_splits(labels: Codes, groups: Codes, seed: int) -> Iterator[tuple[Codes, Codes]]:
     """Training and held rows, for choosing a setting. None if there are too few patients."""
@@ -27,9 +31,6 @@ def patient_folds(labels: Codes, groups: Codes, folds: int, seed: int) -> Codes:
     fold_of_pair = np.zeros(len(pairs), np.intp)
     if folds > 1:
         splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
-        # A class may miss a fold: predictions are pooled over folds before they are scored.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The least populated class")
-            for fold, (_, held) in enumerate(splitter.split(pairs, pair_labels, pair_groups)):
-                fold_of_pair[held] = fold
+        for fold, (_, held) in enumerate(splitter.split(pairs, pair_labels, pair_groups)):
+            fold_of_pair[held] = fold
     return fold_of_pair[pair_of_row.ravel()]
