@@ -118,7 +118,7 @@ def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str
         )
     axes.set(xlabel=scatter.axes[0], ylabel=scatter.axes[1])
     axes.legend(
-        marks, [name[:30] for name in names], markerscale=2, frameon=True, loc="upper right"
+        marks, [name[:30] for name in names], markerscale=2, frameon=True, loc="best"
     )
 
 
