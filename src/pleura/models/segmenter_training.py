@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.cohorts.cohort import Cohort, Entry
+from pleura.cohorts.loading import StrPath, load_masked_films
 from pleura.errors import CohortError, ScanError, UsageError
 from pleura.evaluation.extraction import attempt
 from pleura.evaluation.intake import Intake, bad_files
@@ -40,7 +41,7 @@ _UNUSABLE = "These films or their masks cannot be used. Mend or remove them:"
 
 
 def train_segmenter(
-    cohort: Cohort,
+    cohort: Cohort | StrPath,
     network: str = "unet",
     *,
     epochs: int | None = None,
@@ -55,6 +56,7 @@ def train_segmenter(
         from pleura.networks.export import with_metadata
         from pleura.networks.segmentation import train_graph
     runner = Runner(**run)
+    cohort = cohort if isinstance(cohort, Cohort) else load_masked_films(cohort)
     schedule = replace(SCHEDULES[network], epochs=epochs or SCHEDULES[network].epochs)
     training, tested = split_patients(cohort, seed, runner)
     entries = [*training, *tested]
@@ -128,10 +130,10 @@ def _summary(scores: NDArray[np.float64], subjects: NDArray[np.str_]) -> dict[st
         "patients": len(sizes),
         "refused": int(scores[:, -1].sum()),
     }
+    if len(sizes) < MIN_PATIENTS_A_CLASS:
+        return summary
     drawn = np.random.default_rng(0).integers(len(sizes), size=(RESAMPLES, len(sizes)))
-    for side, column in (
-        zip(LUNGS, scores.T, strict=False) if len(sizes) >= MIN_PATIENTS_A_CLASS else ()
-    ):
+    for side, column in zip(LUNGS, scores.T, strict=False):
         means = np.bincount(patients, column) / sizes
         low, high = np.quantile(means[drawn].mean(axis=1), [0.025, 0.975])
         summary[side] = {"value": means.mean(), "low": low, "high": high}

@@ -117,9 +117,7 @@ def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str
             *points[shown == code].T, linestyle="none", marker=marker, ms=3.5, mew=0, alpha=0.6
         )
     axes.set(xlabel=scatter.axes[0], ylabel=scatter.axes[1])
-    axes.legend(
-        marks, [name[:30] for name in names], markerscale=2, frameon=True, loc="best"
-    )
+    axes.legend(marks, [name[:30] for name in names], markerscale=2, frameon=True, loc="best")
 
 
 def thumbnail(frame: NDArray[np.float32]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer
@@ -16,6 +16,10 @@ from pleura.scans.source import Source
 _COVER_ART = Disposition.attached_pic | Disposition.timed_thumbnails
 _GIF_FRAME_ENDS = b"\x00;"  # The end of a block, or of the file.
 _DECODER_OPTIONS = {"max_pixels": str(limits.MAX_FRAME_PIXELS), "threads": "1"}
+# PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8 unless told not to.
+_LENIENT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+)
 
 
 class Track:
@@ -84,7 +88,7 @@ def open_track(source: Source, demuxer: str) -> Iterator[Track]:
             format=demuxer,
             options=dict(_DECODER_OPTIONS),
             container_options=options,
-            metadata_errors="replace",
+            **_LENIENT_TAGS,
         ) as container,
     ):
         yield Track(source.name, container)
