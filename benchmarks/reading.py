@@ -62,7 +62,8 @@ def _write_clip(folder: Path, count: int) -> Path:
     path = folder / f"{count}.mp4"
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=25)
-        stream.height, stream.width, stream.pix_fmt = ROWS, COLUMNS, "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = ROWS, COLUMNS, "yuv420p"
         for picture in _pictures(count):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))
         container.mux(stream.encode())

@@ -169,8 +169,8 @@ def test_inputs_to_predict_keep_their_order_and_have_no_label(manifest, folder):
 def test_an_altered_manifest_gives_a_cohort_or_a_clear_error(folder, kind, data):
     path = folder / f"altered.{kind}"
     original = CLEAN.encode() if kind == "csv" else workbook(path).read_bytes()
-    start = data.draw(st.integers(0, len(original)))
-    end = data.draw(st.sampled_from([start, start + 1, start + 9, len(original)]))
+    start = data.draw(st.integers(0, 1000)) * len(original) // 1000
+    end = start + data.draw(st.sampled_from([0, 1, 9, 10**6]))
     path.write_bytes(original[:start] + data.draw(st.binary(max_size=4)) + original[end:])
     try:
         assert all(entry.label for entry in load_cohort(path, clinical="spo2"))

@@ -14,5 +14,5 @@ def test_the_stored_weights_give_scikit_learns_probabilities(classes):
     values = np.random.default_rng(0).normal(labels[:, None] + 50, [1, 9], (70, 2))
     oracle = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
     samples = Samples(values.astype(np.float32))
-    ours = Logistic().fit(samples, labels, np.arange(70)).predict_proba(samples)
+    ours = Logistic(penalty=1).fit(samples, labels, np.arange(70)).predict_proba(samples)
     np.testing.assert_allclose(ours, oracle.fit(values, labels).predict_proba(values), atol=1e-4)

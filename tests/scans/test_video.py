@@ -78,7 +78,8 @@ def write(
     ]
     with av.open(str(path), "w", options=muxing) as container:
         stream = container.add_stream(codec, rate=25, options={"threads": "1"} | (options or {}))
-        stream.width, stream.height, stream.pix_fmt = frames[0].width, frames[0].height, layout
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = frames[0].width, frames[0].height, layout
         prepare(stream)
         for time, frame in enumerate(frames, first_time):
             frame.pts = time

@@ -15,7 +15,7 @@ from pleura.learning.samples import Codes, Samples
 
 
 class Logistic(Classifier):
-    """`penalty` is the L2 weight on standardised columns: scikit-learn's 1 / C."""
+    """`penalty` is the L2 weight on standardised columns."""
 
     predictor_: LinearPredictor
 
@@ -28,8 +28,9 @@ class Logistic(Classifier):
         design = design_matrix(samples, codings, features)
         scaler = StandardScaler().fit(design)
         weighting = "balanced" if self.priors == "equal" else None
-        regression = LogisticRegression(C=1 / self.penalty, class_weight=weighting, max_iter=2000)
-        regression.fit(scaler.transform(design), labels)
+        regression = LogisticRegression(class_weight=weighting, max_iter=2000)
+        # Heavier rows are a lighter penalty, whichever name scikit-learn gives that (C or alpha).
+        regression.fit(scaler.transform(design), labels, np.full(len(labels), 1 / self.penalty))
         weights, bias = unscaled_weights(regression, scaler)
         self.classes_ = regression.classes_
         self.predictor_ = LinearPredictor(

@@ -102,7 +102,9 @@ def _main_stream(name: str, container: InputContainer) -> VideoStream:
     readable = [stream for stream in videos if stream.codec_context is not None]
     if not readable:
         raise ScanError(name, "the file holds no video that can be read; export it as H.264 MP4")
-    main = max(readable, key=lambda stream: stream.width * stream.height)
+    main = max(
+        readable, key=lambda stream: stream.codec_context.width * stream.codec_context.height
+    )
     for stream in container.streams:
         if stream.index != main.index:
             stream.discard = Discard.all

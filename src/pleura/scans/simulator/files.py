@@ -72,7 +72,8 @@ def _encode(pixels: NDArray[np.uint8]) -> bytes:
     with av.open(video, "w", format="mp4") as container:
         container.metadata["comment"] = "Synthetic scan made by Pleura; not of a real patient"
         stream = container.add_stream("libx264", rate=FRAME_RATE, options=dict(_ENCODER_OPTIONS))
-        stream.width, stream.height, stream.pix_fmt = columns, rows, "yuv420p"
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt = columns, rows, "yuv420p"
         for picture in pixels:
             planes[:rows] = _VIDEO_LEVELS.take(picture)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
