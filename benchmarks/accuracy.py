@@ -150,17 +150,12 @@ def phase() -> Iterator[str]:
 
 def ct_methods(cohort: object) -> Iterator[str]:
     """Balanced accuracy and AUC by group, then balanced accuracy with slices split at random."""
-    recipes = [f"wavelet-cnn:method={method}" for method in ("proposed", "transfer", "svm")]
-    result = pleura.evaluate(cohort, recipes, cv="image-kfold", progress=False)
-    for title, run in result.metrics["recipes"].items():
-        figures = (
-            run["scan"]["balanced_accuracy"],
-            run["scan"]["auc"],
-            run["split_by_image"]["frame"]["balanced_accuracy"],
-        )
+    for method in ("proposed", "transfer", "svm"):
+        (run,) = shuffles(cohort, f"wavelet-cnn:method={method}", [0], cv="image-kfold")
+        by_group, by_slice = run["scan"], run["split_by_image"]["frame"]
+        figures = (by_group["balanced_accuracy"], by_group["auc"], by_slice["balanced_accuracy"])
         cells = ("{value:.3f} ({low:.2f} to {high:.2f})".format(**figure) for figure in figures)
-        yield f"| `{title}` | {' | '.join(cells)} |"
-    yield repr(result)
+        yield f"| `{method}` | {' | '.join(cells)} |"
 
 
 def ct_malignant() -> Iterator[str]:
@@ -168,8 +163,9 @@ def ct_malignant() -> Iterator[str]:
 
 
 def ct_types() -> Iterator[str]:
+    """Every second slice, since neighbours are nearly the same."""
     cohort = pleura.load_cohort(DATA / "ct")
-    cancers = tuple(entry for entry in cohort if entry.label != "normal")
+    cancers = tuple(entry for entry in cohort if entry.label != "normal")[::2]
     return ct_methods(replace(cohort, entries=cancers))
 
 

@@ -36,10 +36,11 @@ class Warp:
         return (places + 0.5) * source_side - 0.5
 
 
-# A probe can be turned about, so ultrasound is mirrored too. A patient in a scanner cannot.
+# A probe can be turned about, so ultrasound is mirrored too. CT is only moved, since a turned or
+# zoomed wavelet band is not the band of any slice.
 _POSES = {
     Modality.ULTRASOUND: Warp(degrees=10, zoom=(0.85, 1.2), stretch=0.08, shift=0.06, bend=0),
-    Modality.CT: Warp(degrees=10, zoom=(0.9, 1.15), stretch=0.05, shift=0.04, bend=0),
+    Modality.CT: Warp(degrees=0, zoom=(1, 1), stretch=0, shift=0.08, bend=0),
 }
 
 
