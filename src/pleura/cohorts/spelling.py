@@ -39,9 +39,9 @@ def is_unrecorded(text: str) -> bool:
 
 def unified(texts: Sequence[str]) -> list[str]:
     """Each text in its commonest spelling, so that `Covid` and `covid` are one class."""
-    commonest: dict[str, str] = {}
+    counts, commonest = Counter(texts), dict[str, str]()
+    plainest_first = sorted(counts, key=lambda text: (-counts[text], text != folded(text)))
     spelling = {
-        text: commonest.setdefault(folded(text), " ".join(text.split()))
-        for text, _ in Counter(texts).most_common()
+        text: commonest.setdefault(folded(text), " ".join(text.split())) for text in plainest_first
     }
     return [spelling[text] for text in texts]
