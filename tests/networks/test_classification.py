@@ -42,7 +42,9 @@ def test_each_fusion_learns_a_tiny_problem(fusion):
 
 
 def linear(classes):
-    return torch.nn.Sequential(torch.nn.AvgPool2d(8), torch.nn.Flatten(), torch.nn.Linear(128, classes))
+    return torch.nn.Sequential(
+        torch.nn.AvgPool2d(8), torch.nn.Flatten(), torch.nn.Linear(128, classes)
+    )
 
 
 def test_early_stopping_watches_whole_training_patients_with_classes_weighed_alike(monkeypatch):
@@ -103,7 +105,9 @@ def test_alexnet_loads_a_file_in_torchvisions_layout(tmp_path):
 def test_weights_that_cannot_be_loaded_never_become_random_ones(backbone, tmp_path):
     torch.save({"other.weight": torch.zeros(1)}, tmp_path / "wrong.pth")
     with pytest.raises(PleuraError, match=r"could not be loaded with the weights .*wrong\.pth"):
-        Transfer(backbone=backbone, weights=str(tmp_path / "wrong.pth"), side=227).with_new_output(2)
+        Transfer(backbone=backbone, weights=str(tmp_path / "wrong.pth"), side=227).with_new_output(
+            2
+        )
 
 
 @pytest.mark.parametrize(("modality", "sides"), [(Modality.ULTRASOUND, 2), (Modality.CT, 1)])
