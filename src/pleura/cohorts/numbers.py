@@ -23,11 +23,11 @@ def looks_like_number(text: str) -> bool:
 
 def decimal_mark(texts: Iterable[str], separator: str) -> str | None:
     """The mark that a column uses, from the values that can be read only one way."""
-    readings = [_readings(text) for text in set(texts)]
-    marks = {mark for found in readings if len(found) == 1 for mark in found}
+    readings = {text: _readings(text) for text in set(texts)}
+    marks = {mark for found in readings.values() if len(found) == 1 for mark in found}
     if marks:
         return marks.pop() if len(marks) == 1 else None
-    doubtful = "".join(text for text in set(texts) if len(set(_readings(text).values())) > 1)
+    doubtful = "".join(text for text, found in readings.items() if len(set(found.values())) > 1)
     # Spreadsheets separate cells with semicolons where the comma is the decimal mark.
     usual, unusual = ",." if separator == ";" else ".,"
     return None if unusual in doubtful else usual

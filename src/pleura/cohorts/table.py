@@ -1,7 +1,6 @@
 """Finding the table in a manifest file, and its columns by name."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -116,12 +115,11 @@ def _find_heading(sheet: Sheet) -> _Heading | None:
         # Quotes look stray at the wrong separator, so this matters only if this one is chosen.
         rest = _raising(error)
     roles = [{role_of(cell) for cell in row[:MAX_COLUMNS]} - {None} for row in top]
-    with suppress(ValueError):
-        candidates = (index for index, found in enumerate(roles) if "path" in found)
-        index = max(candidates, key=lambda index: len(roles[index]))
-        below = chain(top[index + 1 :], rest)
-        return _Heading(sheet, index + 1, top[index], len(roles[index]), below)
-    return None
+    candidates = [index for index, found in enumerate(roles) if "path" in found]
+    if not candidates:
+        return None
+    index = max(candidates, key=lambda index: len(roles[index]))
+    return _Heading(sheet, index + 1, top[index], len(roles[index]), chain(top[index + 1 :], rest))
 
 
 def _raising(error: CohortError) -> Iterator[list[str]]:

@@ -71,17 +71,16 @@ class Intake:
             except ScanError as error:
                 self._fail(index, error)
 
-    def stop_if_bad(self, extractor: Extractor | None = None, done: Sequence[int] = ()) -> None:
+    def stop_if_bad(self, extractor: Extractor, done: Sequence[int] = ()) -> None:
         """Once one file is bad, only decode the rest, to name them all without the long work."""
         if self._skip_bad or not self._bad():
             return
-        if extractor:
-            rest = sorted(self._usable.keys() - set(done))
-            decode = partial(attempt, lambda entry: extractor.view_entry(entry).numbers)
-            outcomes = self._runner.map(decode, self._at(rest), "Looking for bad scans")
-            for index, outcome in zip(rest, outcomes, strict=True):
-                if isinstance(outcome, ScanError):
-                    self._fail(index, outcome)
+        rest = sorted(self._usable.keys() - set(done))
+        decode = partial(attempt, lambda entry: extractor.view_entry(entry).numbers)
+        outcomes = self._runner.map(decode, self._at(rest), "Looking for bad scans")
+        for index, outcome in zip(rest, outcomes, strict=True):
+            if isinstance(outcome, ScanError):
+                self._fail(index, outcome)
         raise bad_files(self._bad())
 
     def extract(self, extractor: Extractor) -> dict[int, ScanRows]:
