@@ -66,6 +66,10 @@ class Recipe(BaseModel):
     def feature_family(self, name: str) -> str:
         return name
 
+    def in_words(self, name: str) -> str:
+        """A feature as an explanation names it. Features with the same words count as one."""
+        return self.feature_family(name)
+
     @abstractmethod
     def estimator(self, seed: int) -> Estimator: ...
 
