@@ -3,20 +3,19 @@
 import hashlib
 import json
 import zipfile
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pleura.errors import PleuraError
 from pleura.folders import cache_folder
 from pleura.outputs import written_whole
-from pleura.recipes.recipe import Recipe
 
 _EXTRACTING_FOLDERS = ("scans", "imaging", "features", "recipes")
 _EXTRACTING_LIBRARIES = (
@@ -31,35 +30,26 @@ _EXTRACTING_LIBRARIES = (
 )
 
 
-@dataclass(frozen=True)
-class Extracted:
-    """What a recipe took from one scan."""
-
-    numbers: list[int]
-    values: NDArray[Any]
-    """A row for each frame in `numbers`."""
-
-
 class Cache:
-    """One recipe's results. A damaged entry or a full disk costs time, never a run."""
+    """One kind of result. A damaged entry or a full disk costs time, never a run."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        identity = json.dumps([recipe.name, recipe.extraction_settings(), _code_version()])
-        self._name = hashlib.sha256(identity.encode()).hexdigest()[:24]
+    def __init__(self, *identity: object) -> None:
+        described = json.dumps([*identity, _code_version()])
+        self._name = hashlib.sha256(described.encode()).hexdigest()[:24]
 
-    def load(self, key: str) -> Extracted | None:
+    def load(self, key: str) -> dict[str, NDArray[Any]] | None:
         damaged = (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile)
         with suppress(*damaged), self._path(key).open("rb") as file, np.load(file) as stored:
-            return Extracted(stored["numbers"].tolist(), stored["values"])
+            return dict(stored)
         return None
 
-    def store(self, key: str, extracted: Extracted) -> None:
+    def store(self, key: str, arrays: Mapping[str, ArrayLike]) -> None:
         with (
             suppress(OSError, PleuraError),
             written_whole(self._path(key), force=True) as draft,
             draft.open("wb") as file,
         ):
-            np.savez(file, numbers=extracted.numbers, values=extracted.values)
+            np.savez(file, **arrays)  # type: ignore[arg-type]
 
     def _path(self, key: str) -> Path:
         return cache_folder() / self._name / f"{key}.npz"

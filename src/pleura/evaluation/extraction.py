@@ -5,13 +5,14 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pleura.cohorts.cohort import Entry
 from pleura.errors import Refusal, ScanError
-from pleura.evaluation.cache import Cache, Extracted
+from pleura.evaluation.cache import Cache
 from pleura.imaging.mask_files import read_mask
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner
@@ -28,6 +29,15 @@ MODALITY_NAMES = {
     Modality.CT: "CT",
     Modality.OTHER: "neither ultrasound, X-ray nor CT",
 }
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """What a recipe took from one scan."""
+
+    numbers: list[int]
+    values: NDArray[Any]
+    """A row for each frame in `numbers`."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +71,7 @@ class Extractor:
         self, entries: Sequence[Entry], runner: Runner
     ) -> Generator[Extracted | ScanError, None, None]:
         """For each entry in order, its arrays or why it has none."""
-        cache = Cache(self.recipe) if runner.cache else None
+        cache = Cache(self.recipe.name, self.recipe.extraction_settings()) if runner.cache else None
 
         def extract(entry: Entry) -> Extracted:
             scan = self.open(entry)
@@ -70,10 +80,10 @@ class Extractor:
             check_fit(scan.name, scan.modality, scan.unfit, self.modality)
             mask = [entry.mask] if entry.mask and self.recipe.lungs else []
             key = f"{content_digest([*entry.location.files, *mask])}-{scan.modality}"
-            extracted = cache.load(key)
-            if extracted is None:
-                extracted = self.extract(scan, entry.mask)
-                cache.store(key, extracted)
+            if stored := cache.load(key):
+                return Extracted(stored["numbers"].tolist(), stored["values"])
+            extracted = self.extract(scan, entry.mask)
+            cache.store(key, vars(extracted))
             return extracted
 
         return runner.map(partial(attempt, extract), entries, "Measuring scans")

@@ -12,8 +12,7 @@ from pleura.cohorts.loading import StrPath, load_inputs
 from pleura.cohorts.modalities import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import ScanError, UsageError
-from pleura.evaluation.cache import Extracted
-from pleura.evaluation.extraction import Extractor, attempt
+from pleura.evaluation.extraction import Extracted, Extractor, attempt
 from pleura.learning.decision import Decision
 from pleura.learning.predictor import Predictor
 from pleura.learning.samples import Samples

@@ -10,8 +10,7 @@ import pyarrow as pa
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.cohorts.spelling import encodable
 from pleura.errors import ScanError, UsageError
-from pleura.evaluation.cache import Extracted
-from pleura.evaluation.extraction import Extractor
+from pleura.evaluation.extraction import Extracted, Extractor
 from pleura.models.prediction import Status, unanswered
 from pleura.outputs import check_suffix, written_whole
 from pleura.reports.tables import as_text
