@@ -46,6 +46,8 @@ class Scan:
     """A pseudonym for the header's patient id."""
     unfit: str = ""
     """Why no model may be given this scan, although it decodes."""
+    colour: Callable[[], float] = field(default=lambda: 0.0, repr=False)
+    """The share of the middle frame that had colour beyond a tint. Free once that is decoded."""
 
     def frames(self, indices: Iterable[int] | None = None) -> Frames:
         """The frames at `indices`, in that order, or all of them. Negatives count from the end."""

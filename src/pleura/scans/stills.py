@@ -16,6 +16,7 @@ from PIL.ImageFile import ImageFile
 
 from pleura.errors import ScanError
 from pleura.scans import limits
+from pleura.scans.colour import ColourNote
 from pleura.scans.grey import Pixels, infer_range, to_grey
 from pleura.scans.orientation import Orientation
 from pleura.scans.scan import Frames, Scan
@@ -47,6 +48,8 @@ def read_still(source: Source, plugin: str) -> Scan:
         )
         frame_rate = _frame_rate(image) if len(pages) > 1 and plugin != "TIFF" else None
 
+    note = ColourNote(len(pages))
+
     @cache
     def clip_range() -> tuple[float, float]:
         return infer_range(pixels for pixels, _ in _load(source, plugin, pages))
@@ -55,10 +58,12 @@ def read_still(source: Source, plugin: str) -> Scan:
         limits.check_pixels_at_once(source.name, len(indices), shape)
         frames = np.empty((len(indices), *shape), np.float32)
         loaded = _load(source, plugin, [pages[index] for index in indices])
-        for frame, (pixels, page_tags) in zip(frames, loaded, strict=True):
+        for index, frame, (pixels, page_tags) in zip(indices, frames, loaded, strict=True):
             black, white = _stated_range(pixels, page_tags) or (
                 clip_range() if len(pages) > 1 else infer_range([pixels])
             )
+            if note.wants(index):
+                note.take(pixels, white)
             # Pillow inverts min-is-white only up to 8 bits.
             if page_tags.get(Tag.PhotometricInterpretation) == 0 and pixels.itemsize > 1:
                 black, white = white, black
@@ -75,6 +80,7 @@ def read_still(source: Source, plugin: str) -> Scan:
         stored_shape=stored_shape,
         decode=decode,
         frame_rate=frame_rate,
+        colour=note.reader(decode),
     )
 
 

@@ -8,6 +8,7 @@ from av.video.reformatter import ColorRange
 
 from pleura.errors import ScanError
 from pleura.scans import limits
+from pleura.scans.colour import SAMPLES_A_SIDE, ColourNote
 from pleura.scans.grey import Grey, to_grey
 from pleura.scans.orientation import Orientation
 from pleura.scans.scan import Frames, Scan
@@ -37,6 +38,7 @@ def read_video(source: Source, demuxer: str) -> Scan:
     if not index.packets.size:
         raise ScanError(source.name, DAMAGED)
     shape = orientation.upright_shape(square_shape)
+    note = ColourNote(len(index.packets))
 
     def decode(indices: Sequence[int]) -> Frames:
         limits.check_pixels_at_once(source.name, len(indices), shape)
@@ -44,6 +46,10 @@ def read_video(source: Source, demuxer: str) -> Scan:
 
         def keep(place: int, frame: av.VideoFrame) -> None:
             frames[place] = orientation.upright(resized(_grey(frame), square_shape))
+            if note.wants(indices[place]):
+                side = SAMPLES_A_SIDE
+                sample = frame.reformat(side, side, "rgba", interpolation="POINT", threads=1)
+                note.take(sample.to_ndarray(), 255)
 
         for shortcuts in (True, False) if index.allows_shortcuts else (False,):
             with open_track(source, demuxer) as track:
@@ -58,6 +64,7 @@ def read_video(source: Source, demuxer: str) -> Scan:
         stored_shape=stored_shape,
         decode=decode,
         frame_rate=float(rate) if rate else None,
+        colour=note.reader(decode),
     )
 
 
