@@ -6,7 +6,7 @@ import numpy as np
 
 from pleura.errors import Abstention
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS, Scheme
-from pleura.evaluation.roster import count_by_class, text_codes
+from pleura.evaluation.roster import count_by_class
 from pleura.evaluation.splits import NEVER_TESTED, training_rows
 from pleura.evaluation.study import Study
 
@@ -16,7 +16,6 @@ def cautions(study: Study) -> list[str]:
         *_about_the_data(study),
         *_about_ties(study),
         *_about_classes(study),
-        *_about_sources(study),
         *_about_patients(study),
     ]
 
@@ -76,28 +75,11 @@ def _about_patients(study: Study) -> Iterator[str]:
 
 def _about_ties(study: Study) -> Iterator[str]:
     roster = study.roster
-    if copies := len(roster.contents) - roster.contents.max() - 1:
-        classes = count_by_class(roster.labels, roster.contents, len(roster.classes)).sum()
-        conflict = (
-            " Some copies have different labels." if classes > roster.contents.max() + 1 else ""
-        )
-        yield f"Files that are exact copies of another: {copies}.{conflict}"
     ungrouped = sum(not entry.group for entry in roster.entries)
     if 0 < ungrouped < len(roster.entries):
         yield f"Scans with no group, though others have one: {ungrouped}."
     elif ungrouped and roster.units.max() < roster.patients.max():
         yield (
-            "Some patients share a DICOM id, a file, or an id but for its zeros or punctuation. "
+            "Some patients share a DICOM id, a picture, or an id but for its zeros or punctuation. "
             f"They were kept together, which leaves {roster.units.max() + 1} independent ones."
         )
-
-
-def _about_sources(study: Study) -> Iterator[str]:
-    roster = study.roster
-    sources = text_codes([entry.source for entry in roster.entries])
-    for code, name in enumerate(roster.classes):
-        if not np.isin(sources[roster.labels == code], sources[roster.labels != code]).any():
-            yield (
-                f"The class {name} shares no source with another class, so the model may have "
-                "learnt its scanner and not its disease."
-            )

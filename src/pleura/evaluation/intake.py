@@ -9,9 +9,11 @@ from functools import partial
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS
 from pleura.errors import Abstention, CohortError, ScanError, listing
+from pleura.evaluation.audit.glance import MOST_SURVEYED, Glance, Glancer, even_sample
 from pleura.evaluation.extraction import Extractor, attempt, check_fit, content_digest
 from pleura.evaluation.roster import Roster
 from pleura.folders import cache_folder
+from pleura.imaging.frame_choice import equal_intervals
 from pleura.learning.pictures import Pictures, Spool
 from pleura.learning.samples import ScanRows
 from pleura.runner import Runner
@@ -42,6 +44,8 @@ class Intake:
         self._runner, self._skip_bad = runner, skip_bad
         self._usable: dict[int, _Opened] = {}
         self._failures: dict[int, ScanError] = {}
+        self._glances: dict[int, Glance] = {}
+        self._near_copies: list[tuple[str, str]] = []
         opened = runner.map(partial(attempt, _open), self._entries, "Opening scans")
         for index, outcome in enumerate(opened):
             if isinstance(outcome, ScanError):
@@ -57,6 +61,16 @@ class Intake:
     def failures(self) -> list[Failure]:
         return [(self._entries[index], self._failures[index]) for index in sorted(self._failures)]
 
+    @property
+    def digests(self) -> dict[int, str]:
+        """Of the usable scans' content."""
+        return {index: scan.digest for index, scan in self._usable.items()}
+
+    def sample(self, count: int) -> list[Entry]:
+        """Usable training scans, evenly spread."""
+        training = [index for index in self._usable if index < self._training]
+        return self._at([training[place] for place in equal_intervals(len(training), count)])
+
     def header_modality(self) -> Modality | None:
         """The one that most of the training scans' headers name."""
         found = Counter(scan.modality for i, scan in self._usable.items() if i < self._training)
@@ -64,12 +78,13 @@ class Intake:
         return next(filter(None, known), None)
 
     def admit(self, modality: Modality, stated: Modality | None = None) -> None:
-        """Fail the scans whose headers rule them out."""
+        """Fail the scans whose headers rule them out, and glance at the rest."""
         for index, scan in list(self._usable.items()):
             try:
                 check_fit(self._entries[index].name, scan.modality or stated, scan.unfit, modality)
             except ScanError as error:
                 self._fail(index, error)
+        self._glance(Glancer(modality, self._runner.cache))
 
     def stop_if_bad(self, extractor: Extractor, done: Sequence[int] = ()) -> None:
         """Once one file is bad, only decode the rest, to name them all without the long work."""
@@ -110,7 +125,27 @@ class Intake:
             raise bad_files(self.failures, "None of the scans can be used:")
         digests = [scan.digest for scan in self._usable.values()]
         patients = [scan.patient for scan in self._usable.values()]
-        return Roster.build(self._at(self.usable), digests, external, patients)
+        glances = [self._glances[index] for index in self._usable if index in self._glances]
+        entries = self._at(self.usable)
+        return Roster.build(entries, digests, external, patients, glances, self._near_copies)
+
+    def _glance(self, glancer: Glancer) -> None:
+        indices, digests = self.usable, self.digests
+        training = [index for index in indices if index < self._training]
+        labels = [entry.label for entry in self._at(training)]
+        places = even_sample(labels, [digests[index] for index in training], MOST_SURVEYED)
+        surveyed = {training[place] for place in places}
+
+        def glance(index: int) -> Glance | ScanError:
+            look = partial(glancer.glance, digest=digests[index], survey=index in surveyed)
+            return attempt(look, self._entries[index])
+
+        outcomes = self._runner.map(glance, indices, "Glancing at scans")
+        for index, outcome in zip(indices, outcomes, strict=True):
+            if isinstance(outcome, ScanError):
+                self._fail(index, outcome)
+            else:
+                self._glances[index] = outcome
 
     def _at(self, indices: Sequence[int]) -> list[Entry]:
         return [self._entries[index] for index in indices]

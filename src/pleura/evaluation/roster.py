@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.spelling import folded
 from pleura.errors import CohortError, listing
+from pleura.evaluation.audit.glance import Glance
 from pleura.learning.samples import Codes
 
 
@@ -31,6 +32,9 @@ class Roster:
     """True for the scans of an external test set."""
     contents: Codes
     """Equal for files of equal content."""
+    pictures: Codes
+    """Equal for exact and near copies."""
+    glances: Sequence[Glance] = ()
 
     @classmethod
     def build(
@@ -39,7 +43,10 @@ class Roster:
         digests: Sequence[str],
         external: Sequence[bool],
         header_patients: Sequence[str] | None = None,
+        glances: Sequence[Glance] = (),
+        near_copies: Sequence[tuple[str, str]] = (),
     ) -> Self:
+        """`near_copies` are pairs of digests."""
         outside = np.array(external, bool)
         training = {entry.label for entry, out in zip(entries, external, strict=True) if not out}
         classes = tuple(sorted(training, key=folded))
@@ -48,7 +55,9 @@ class Roster:
             names = ", ".join(sorted(unknown))
             raise CohortError(f"The test set has classes that the training data lacks: {names}.")
         patients = _patient_codes(entries)
-        ties = [[entry.group for entry in entries], digests]
+        contents = text_codes(digests)
+        pictures = _picture_codes(digests, contents, glances, near_copies)
+        ties = [[entry.group for entry in entries], [str(code) for code in pictures.tolist()]]
         ties.append([_id_core(entry.subject) for entry in entries])
         if header_patients:
             ties.append(_without_placeholders(header_patients, patients))
@@ -58,12 +67,13 @@ class Roster:
             raise CohortError(
                 listing(
                     "These test scans share a patient id, a group or their very content with the "
-                    "training data. Remove them, or rename the ids if they are other patients:",
+                    "training data, if only as a near copy. Remove them, or rename the ids if "
+                    "they are other patients:",
                     [entries[index].place for index in np.flatnonzero(shared).tolist()],
                 )
             )
         labels = np.array([codes[folded(entry.label)] for entry in entries], np.intp)
-        return cls(entries, classes, labels, patients, units, outside, text_codes(digests))
+        return cls(entries, classes, labels, patients, units, outside, contents, pictures, glances)
 
 
 def text_codes(texts: Sequence[str]) -> Codes:
@@ -87,6 +97,21 @@ def _patient_codes(entries: Sequence[Entry]) -> Codes:
     return np.array([numbers[folded(entry.subject)] for entry in entries], np.intp)
 
 
+def _picture_codes(
+    digests: Sequence[str],
+    contents: Codes,
+    glances: Sequence[Glance],
+    near_copies: Sequence[tuple[str, str]],
+) -> Codes:
+    code = dict(zip(digests, contents.tolist(), strict=True))
+    links = [(code[one], code[other]) for one, other in near_copies if {one, other} <= code.keys()]
+    pictures = _components(contents.max() + 1, links)[contents]
+    # Two blank pictures are equal without being of one patient.
+    blank = [row for row, glance in enumerate(glances) if glance.blank]
+    pictures[blank] = pictures.max() + 1 + np.arange(len(blank))
+    return pictures
+
+
 def _id_core(subject: str) -> str:
     """`007`, `7` and `7.0`, or `P-01` and `p1`, may be one patient typed twice."""
     parts = re.findall(r"\d+|[^\W\d_]+", folded(subject).removesuffix(".0"))
@@ -107,6 +132,9 @@ def _linked(patients: Codes, ties: Sequence[Sequence[str]]) -> Codes:
         first: dict[str, int] = {}
         pairs = zip(patients.tolist(), map(folded, tie), strict=True)
         links += [(patient, first.setdefault(key, patient)) for patient, key in pairs if key]
-    size = patients.max() + 1
+    return _components(patients.max() + 1, links)[patients]
+
+
+def _components(size: int, links: Sequence[tuple[int, int]]) -> Codes:
     graph = coo_array((np.ones(len(links)), np.reshape(links, (-1, 2)).T), shape=(size, size))
-    return connected_components(graph, directed=False)[1][patients].astype(np.intp)
+    return connected_components(graph, directed=False)[1].astype(np.intp)

@@ -1,0 +1,1 @@
+"""Checks for what would make a study's figures better than its model."""

@@ -1,0 +1,77 @@
+"""What the scans and labels themselves show, before any model is fitted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pleura.evaluation.audit.findings import Finding
+from pleura.evaluation.audit.shortcuts import picture_shortcuts, try_shortcut
+from pleura.evaluation.audit.sources import source_finding
+from pleura.evaluation.roster import Roster
+from pleura.learning.samples import Codes
+from pleura.scans.scan import Modality
+
+
+@dataclass(frozen=True)
+class DataAudit:
+    findings: list[Finding]
+    """One for each check, the worst first."""
+    copies: list[tuple[int, ...]]
+    """The roster's rows, for each picture that is there more than once."""
+    shortcuts: dict[str, Finding]
+    """Those that could be tried, by title."""
+
+
+def audit_data(roster: Roster, modality: Modality, seed: int) -> DataAudit:
+    with threadpool_limits(1):
+        tried = {"Source": source_finding(roster, seed)}
+        for shortcut in picture_shortcuts(roster, modality):
+            tried[shortcut.title] = try_shortcut(shortcut, roster, seed)
+    ranked = sorted(tried.values(), key=lambda finding: -finding.figures.get("auc", 0))
+    copies = _sets(roster.pictures)
+    findings = [_conflicts(roster, copies), *ranked, _copies(roster, copies)]
+    findings.sort(key=lambda finding: not finding.undermines)
+    return DataAudit(findings, copies, {title: one for title, one in tried.items() if one.figures})
+
+
+def _sets(pictures: Codes) -> list[tuple[int, ...]]:
+    sets: dict[int, list[int]] = {}
+    for row in np.flatnonzero(np.bincount(pictures)[pictures] > 1).tolist():
+        sets.setdefault(pictures[row], []).append(row)
+    return [tuple(rows) for rows in sets.values()]
+
+
+def _varied(codes: Codes, sets: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+    return [rows for rows in sets if len({codes[row] for row in rows}) > 1]
+
+
+def _copies(roster: Roster, copies: list[tuple[int, ...]]) -> Finding:
+    rows = tuple(row for same in copies for row in same)
+    distinct = len({roster.contents[row] for row in rows})
+    exact, near = len(rows) - distinct, distinct - len(copies)
+    crossing = len(_varied(roster.patients, copies))
+    figures = {"exact": exact, "near": near, "across_patients": crossing}
+    if not copies:
+        return Finding("duplicates", "No scan is a copy of another.", False, figures)
+    text = f"Scans that are copies of another: {exact} exact and {near} near."
+    if crossing:
+        text += (
+            f" Pictures filed under more than one patient: {crossing}. Those patients were kept "
+            "in one fold, but other ids may be wrong too."
+        )
+    else:
+        text += " Each is filed under one patient, and so stays in one fold."
+    return Finding("duplicates", text, bool(crossing), figures, rows)
+
+
+def _conflicts(roster: Roster, copies: list[tuple[int, ...]]) -> Finding:
+    conflicts = _varied(roster.labels, copies)
+    text = "No picture has two labels."
+    if conflicts:
+        text = (
+            "Some copies have different labels, which cannot all be right. "
+            f"Pictures with more than one: {len(conflicts)}."
+        )
+    rows = tuple(row for same in conflicts for row in same)
+    return Finding("conflicting_labels", text, bool(conflicts), {"pictures": len(conflicts)}, rows)
