@@ -14,6 +14,7 @@ from pleura.apps.command import (
     predict,
     recipes,
     segment,
+    signs,
     study,
     train_segmenter,
 )
@@ -38,6 +39,7 @@ app.command("train", help="Evaluate a recipe, then save it as a model with its r
 )
 app.command()(predict.predict)
 app.command()(segment.segment)
+app.command()(signs.signs)
 app.command()(train_segmenter.train_segmenter)
 
 

@@ -1,0 +1,129 @@
+"""The pleural line: the bright ridge where the chest wall ends and air begins."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.features.signs.grid import (
+    DEPTHS,
+    RAYS,
+    TINY,
+    Mask,
+    Picture,
+    blur,
+    mean_where,
+    smooth,
+    stretches,
+)
+from pleura.imaging.fan import centres
+
+# Skin is as bright as pleura, and what is bright far down is an echo or the diaphragm.
+_LIKELY_DEPTH = np.interp(centres(DEPTHS), [0.03, 0.11, 0.4, 0.75], [0, 1, 1, 0]).astype(np.float32)
+_RAYS_A_STEP = 2
+_BEND_COST = 0.04
+_SEEN_FROM = 0.4
+_REACH = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class PleuralLine:
+    """Lengths are in rows of the grid."""
+
+    rows: Picture
+    """On each ray, carried on under the ribs."""
+    strength: Picture
+    """On each ray, from 0 to 1 where it is clearest."""
+    contrast: float
+    brightness: float
+    thickness: float
+    roughness: float
+    """How far the crest strays from a smooth curve."""
+    patchiness: float
+    """How much its brightness varies from ray to ray, as a share of it."""
+
+    @property
+    def seen(self) -> Mask:
+        return self.strength >= _SEEN_FROM
+
+    @property
+    def depth(self) -> float:
+        return mean_where(self.rows + 0.5, self.strength**2)
+
+    @property
+    def breaks(self) -> int:
+        return max(len(stretches(self.seen)) - 1, 0)
+
+    def band(self, picture: Picture, start: int, stop: int) -> Picture:
+        """The rows from `start` to `stop` below the line, with the line made straight."""
+        return _band(picture, self.rows, start, stop)
+
+
+def find_pleural_line(frames: NDArray[np.float32], held: Mask) -> PleuralLine:
+    usual = frames.mean(axis=0)
+    fine = blur(usual, 1.2, 2)
+    ridge = np.maximum(fine - blur(fine, 5, 0), 0)
+    # Fasciae are ridges too, but have brighter ones beneath them. Nothing outshines air.
+    beneath = np.maximum.accumulate(blur(fine, 0, 5)[::-1], axis=0)[::-1]
+    beneath = np.vstack([beneath[_REACH:], np.zeros((_REACH, RAYS), np.float32)])
+    outshines = np.clip(fine / (beneath + 0.05), 0, 1.3)
+    evidence = ridge * np.maximum(fine, 0) * outshines**2 * _LIKELY_DEPTH[:, None] * held
+    rows = smooth(_best_path(evidence / (evidence.max() + TINY)), 2.5)
+
+    strength = np.sqrt(smooth(_band(evidence, rows, -2, 3).max(axis=0), 1.5))
+    strength = (strength + TINY) / (strength.max() + TINY)
+    weights = strength**2 * (strength >= _SEEN_FROM)
+    # Shape is judged in single frames, since a mean over the clip would smear it.
+    shapes = [_shape(frame, rows, weights) for frame in frames[:: max(1, len(frames) // 4)]]
+    thickness, roughness, patchiness = np.median(shapes, axis=0).tolist()
+    return PleuralLine(
+        rows=rows,
+        strength=strength,
+        contrast=mean_where(_band(ridge, rows, -2, 3).max(axis=0), weights),
+        brightness=mean_where(_band(fine, rows, -2, 3).max(axis=0), weights),
+        thickness=thickness,
+        roughness=roughness,
+        patchiness=patchiness,
+    )
+
+
+def _best_path(evidence: Picture) -> Picture:
+    """The row on each ray that gathers most evidence for least bending, by dynamic programming."""
+    steps = evidence.reshape(DEPTHS, -1, _RAYS_A_STEP).mean(axis=2).T
+    moves = np.arange(-3, 4)
+    sources = np.clip(np.arange(DEPTHS)[:, None] + moves, 0, DEPTHS - 1)
+    costs = _BEND_COST * np.abs(moves) ** 1.5
+    totals = [steps[0]]
+    for step in steps[1:]:
+        totals.append(step + (totals[-1][sources] - costs).max(axis=1))
+    path = [int(totals[-1].argmax())]
+    for total in totals[-2::-1]:
+        nearby = sources[path[-1]]
+        path.append(int(nearby[(total[nearby] - costs).argmax()]))
+    return np.repeat(np.array(path[::-1], np.float32), _RAYS_A_STEP)
+
+
+def _shape(frame: Picture, rows: Picture, weights: Picture) -> tuple[float, float, float]:
+    """Thickness at half the height above its surroundings, roughness and patchiness."""
+    band = _band(blur(frame, 0.6, 1), rows, -2 * _REACH, 2 * _REACH + 1)
+    core = band[_REACH:-_REACH]
+    peak = core.max(axis=0)
+    floor = np.median(band, axis=0)
+    height = np.maximum(core - floor, 0) / (np.maximum(peak - floor, 0) + TINY)
+    above_half = np.clip(4 * (height - 0.5) + 0.5, 0, 1)
+    crest = (height**4 * np.arange(len(core))[:, None]).sum(axis=0) / (
+        (height**4).sum(axis=0) + TINY
+    )
+    return (
+        mean_where(above_half.sum(axis=0), weights),
+        mean_where(np.abs(crest - smooth(crest, 4)), weights),
+        mean_where(np.abs(peak - smooth(peak, 4)), weights) / max(mean_where(peak, weights), 0.1),
+    )
+
+
+def _band(picture: Picture, rows: Picture, start: int, stop: int) -> Picture:
+    down = rows + np.arange(start, stop, dtype=np.float32)[:, None]
+    across = np.tile(np.arange(RAYS, dtype=np.float32), (stop - start, 1))
+    band = cv2.remap(picture, across, down, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    return np.asarray(band, np.float32)

@@ -1,0 +1,118 @@
+"""The few frames that signs are measured on, unwrapped and brought to one brightness."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.errors import Abstention, Refusal
+from pleura.features.signs.grid import DEPTHS, RAYS, Mask, Picture, blur
+from pleura.imaging.fan import Fan
+from pleura.imaging.fan_fitting import fit_fan
+from pleura.imaging.frame_choice import UNCLEAR_SHARE, detail, equal_intervals
+from pleura.imaging.overlays import find_overlay, remove_overlay
+from pleura.imaging.resizing import resize
+from pleura.scans.scan import Frames, Scan
+
+# About one breath of an adult. A longer clip costs no more, since only this much is decoded.
+WINDOW_SECONDS = 4.0
+SPREAD_FRAMES = 16
+RUN_SECONDS = 1.4
+LEAST_RUN_SECONDS = 0.5
+LEAST_RUN_FRAMES = 4
+RUN_FRAMES_A_SECOND = 15
+USUAL_FRAME_RATE = 25.0
+_SMALLEST_SIDE = 32
+_LONGEST_SHAPE = 6
+_WORKING_SIDE = 512
+_PIXELS_AT_ONCE = 32_000_000
+_BLANK_WITHIN = 2 / 255
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """Frames of depth by ray, in which 0 is the darkest tissue and 1 about the brightest."""
+
+    fan: Fan
+    held: Mask
+    """The cells that the picture holds. The others repeat the nearest on their ray."""
+    numbers: list[int]
+    spread: Frames
+    """The frames of `numbers`, at equal intervals."""
+    run: Frames
+    """Neighbouring frames. There are none if the scan is too short or frozen."""
+    run_seconds: float
+
+
+def sample_scan(scan: Scan) -> Sample:
+    if min(scan.shape) < max(_SMALLEST_SIDE, max(scan.shape) / _LONGEST_SHAPE):
+        size = f"{scan.shape[1]} by {scan.shape[0]} pixels"
+        raise Abstention(scan.name, f"at {size}, the picture is too small or narrow to show signs")
+    rate = scan.frame_rate or USUAL_FRAME_RATE
+    spread, run, clear = _clear_window(scan, rate)
+    numbers = [number for number in spread if number in clear] or list(clear)[:SPREAD_FRAMES]
+    run = [number for number in run if number in clear]
+    run_seconds = (run[-1] - run[0] + 1) / rate if run else 0.0
+    if (
+        len(run) < LEAST_RUN_FRAMES
+        or run_seconds < LEAST_RUN_SECONDS
+        or all(np.abs(clear[number] - clear[run[0]]).mean() < 1e-4 for number in run[1:])
+    ):
+        run, run_seconds = [], 0.0
+
+    frames = np.stack([clear[number] for number in numbers + run])
+    frames = remove_overlay(frames, find_overlay(frames[: len(numbers)]))
+    fan = fit_fan(frames.mean(axis=0)).scaled_to(scan.shape)
+    held = fan.in_picture(DEPTHS, RAYS)
+    flat = fan.unwrap(frames, DEPTHS, RAYS).reshape(len(frames), -1)
+    flat = flat.take(_nearest_held(held), axis=1)
+    usual = blur(flat[: len(numbers)].mean(axis=0), 1, 1)
+    black, white = np.percentile(usual[held], [1, 99]) if held.any() else (0, 0)
+    if white - black < _BLANK_WITHIN:
+        raise Refusal(scan.name, "the picture is blank")
+    flat -= np.float32(black)
+    flat /= np.float32(white - black)
+    return Sample(
+        fan=fan,
+        held=held,
+        numbers=numbers,
+        spread=flat[: len(numbers)],
+        run=flat[len(numbers) :],
+        run_seconds=run_seconds,
+    )
+
+
+def _clear_window(scan: Scan, rate: float) -> tuple[list[int], list[int], dict[int, Picture]]:
+    """Numbers of spread and of neighbouring frames, and those of them that show something."""
+    length = min(scan.frame_count, max(SPREAD_FRAMES, round(WINDOW_SECONDS * rate)))
+    run_length = min(length, max(LEAST_RUN_FRAMES, round(RUN_SECONDS * rate)))
+    spare = scan.frame_count - length
+    # The middle, unless the probe was off the skin then.
+    for start in dict.fromkeys([spare // 2, 0, spare]):
+        spread = [start + number for number in equal_intervals(length, SPREAD_FRAMES)]
+        first = start + (length - run_length) // 2
+        run = list(range(first, first + run_length, max(1, round(rate / RUN_FRAMES_A_SECOND))))
+        frames = _decode_small(scan, sorted({*spread, *run}))
+        details = {number: detail(frame) for number, frame in frames.items()}
+        least = UNCLEAR_SHARE * np.percentile(list(details.values()), 80)
+        if clear := {number: frames[number] for number in frames if details[number] > least}:
+            return spread, run, clear
+    raise Refusal(scan.name, "the picture is blank")
+
+
+def _decode_small(scan: Scan, numbers: list[int]) -> dict[int, Picture]:
+    scale = min(1, _WORKING_SIDE / max(scan.shape))
+    rows, columns = (round(side * scale) for side in scan.shape)
+    at_once = max(1, _PIXELS_AT_ONCE // (scan.shape[0] * scan.shape[1]))
+    frames = [
+        resize(frame, rows, columns) if scale < 1 else frame
+        for start in range(0, len(numbers), at_once)
+        for frame in scan.frames(numbers[start : start + at_once])
+    ]
+    return dict(zip(numbers, frames, strict=True))
+
+
+def _nearest_held(held: Mask) -> NDArray[np.intp]:
+    """For each cell, the flat index of the nearest on its ray that the picture holds."""
+    first, last = held.argmax(axis=0), DEPTHS - 1 - held[::-1].argmax(axis=0)
+    return np.asarray(np.clip(np.arange(DEPTHS)[:, None], first, last) * RAYS + np.arange(RAYS))

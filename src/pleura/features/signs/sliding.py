@@ -1,0 +1,98 @@
+"""Lung sliding: with the chest wall held still, the pleural line and the lung go on changing."""
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from pleura.features.signs.grid import DEPTHS, RAYS, TINY, Picture, blur, saturating, smooth
+from pleura.features.signs.pleural_line import PleuralLine
+from pleura.scans.scan import Frames
+
+_LAG_SECONDS = 0.27
+_LUNG_ROWS = (-1, 10)
+# The furthest that the probe is followed between two frames, in rows and columns.
+_PLAY = (4, 12)
+_CLEAR_FROM = 0.12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sliding:
+    lung_change: float
+    wall_change: float
+    """One less the correlation of the speckle with itself a moment later."""
+    probe_motion: float
+    """The furthest that the wall strays, as a share of the grid."""
+    ray: int
+    m_mode: Picture = field(repr=False, compare=False)
+    """Depth by time on that ray, following the wall."""
+    seconds: float
+
+    @property
+    def score(self) -> float:
+        return saturating(self.lung_change - self.wall_change + 0.02, _CLEAR_FROM)
+
+
+def measure_sliding(run: Frames, seconds: float, line: PleuralLine) -> Sliding | None:
+    if not len(run):
+        return None
+    wall_rows = (-max(8, int(0.7 * line.depth)), -4)
+    grain = [frame - blur(frame, 0, 4) for frame in (blur(frame, 0.7, 0.7) for frame in run)]
+    shifts = _wall_shifts(grain, line, wall_rows)
+    steady = [_shifted(frame, shift) for frame, shift in zip(grain, shifts, strict=True)]
+    lag = int(np.clip(round(_LAG_SECONDS * len(run) / seconds), 1, len(run) // 2))
+    weights = line.strength**2 * line.seen
+    weights[: _PLAY[1]] = weights[-_PLAY[1] :] = 0
+    lung_change, wall_change = (
+        _change(np.stack([line.band(frame, *rows) for frame in steady]) * np.sqrt(weights), lag)
+        for rows in (_LUNG_ROWS, wall_rows)
+    )
+    ray = int(smooth(weights, 4).argmax())
+    columns = [_shifted(frame, shift)[:, ray] for frame, shift in zip(run, shifts, strict=True)]
+    return Sliding(
+        lung_change=lung_change,
+        wall_change=wall_change,
+        probe_motion=float(np.hypot(*(np.ptp(shifts, axis=0) / (DEPTHS, RAYS)))),
+        ray=ray,
+        m_mode=np.stack(columns, axis=1),
+        seconds=seconds,
+    )
+
+
+def _wall_shifts(grain: list[Picture], line: PleuralLine, rows: tuple[int, int]) -> Picture:
+    """How far down and across the wall has moved in each frame, from the middle one."""
+    down, across = _PLAY
+    shifts = np.zeros((len(grain), 2), np.float32)
+    middle = len(grain) // 2
+    for order in (range(middle + 1, len(grain)), range(middle - 1, -1, -1)):
+        for number in order:
+            last = number - order.step
+            wall = line.band(_shifted(grain[last], shifts[last]), *rows)[:, across:-across]
+            around = line.band(
+                _shifted(grain[number], shifts[last]), rows[0] - down, rows[1] + down
+            )
+            match = np.asarray(cv2.matchTemplate(around, wall, cv2.TM_CCORR_NORMED), np.float32)
+            row, column = np.unravel_index(match.argmax(), match.shape)
+            found = (_summit(match[:, column]) - down, _summit(match[row]) - across)
+            shifts[number] = shifts[last] + (found if match.max() > 0.3 else 0)
+    return shifts
+
+
+def _summit(profile: Picture) -> float:
+    """Where a parabola through the highest three values peaks."""
+    top = int(profile.argmax())
+    if top in (0, len(profile) - 1):
+        return top
+    before, peak, after = profile[top - 1 : top + 2].tolist()
+    return float(top + (after - before) / (2 * (2 * peak - before - after) + TINY))
+
+
+def _shifted(frame: Picture, shift: Picture) -> Picture:
+    move = np.array([[1, 0, -shift[1]], [0, 1, -shift[0]]], np.float32)
+    moved = cv2.warpAffine(frame, move, (RAYS, DEPTHS), borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(moved, np.float32)
+
+
+def _change(bands: Frames, lag: int) -> float:
+    earlier, later = bands[:-lag], bands[lag:]
+    return float(((later - earlier) ** 2).sum() / ((later**2 + earlier**2).sum() + TINY))

@@ -1,0 +1,99 @@
+"""Ultrasound signs for users' scans, with each patient's aeration score."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Unpack
+
+from pleura.cohorts.cohort import Cohort, Entry
+from pleura.cohorts.loading import StrPath, load_inputs
+from pleura.cohorts.modalities import parse_modality
+from pleura.cohorts.subjects import SubjectRule
+from pleura.errors import ScanError
+from pleura.evaluation.extraction import attempt, check_fit
+from pleura.features.signs import SIGN_COLUMNS, Signs, measure_signs
+from pleura.features.signs.record import Cell
+from pleura.models.prediction import Status, unanswered
+from pleura.runner import Runner, RunOptions
+from pleura.scans.reader import read
+from pleura.scans.scan import Modality, Scan
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanSigns:
+    """A refused or failed scan has no signs."""
+
+    path: str
+    subject: str = ""
+    zone: str = ""
+    signs: Signs | None = None
+    patient_grade_sum: int | None = None
+    """The sum, over the patient's zones, of the worst grade in each."""
+    patient_zones: int | None = None
+    status: Status = Status.OK
+    reason: str = ""
+
+    def row(self) -> dict[str, Cell]:
+        return {
+            "path": self.path,
+            "subject": self.subject or None,
+            "zone": self.zone or None,
+            **(self.signs.row() if self.signs else dict.fromkeys(SIGN_COLUMNS)),
+            "patient_grade_sum": self.patient_grade_sum,
+            "patient_zones": self.patient_zones,
+            "status": self.status.value,
+            "reason": self.reason or None,
+        }
+
+
+def signs_of(
+    data: Scan | Cohort | StrPath | Iterable[StrPath],
+    *,
+    modality: str | None = None,
+    **run: Unpack[RunOptions],
+) -> list[ScanSigns]:
+    """The signs of a scan, or of each scan in some files, folders or manifests, in order.
+
+    `modality` says what a file is if its header does not. By default it is ultrasound.
+    """
+    stated = parse_modality(modality) or Modality.ULTRASOUND
+    if isinstance(data, Scan):
+        entry = Entry(name=data.name, path=Path(data.name), subject=data.patient or "")
+        return with_patient_sums([_found(entry, attempt(lambda _: _measure(data), entry))])
+    cohort = data if isinstance(data, Cohort) else load_inputs(data, rule=SubjectRule())
+    work = partial(attempt, lambda entry: _measure(read(entry.location, modality=stated)))
+    outcomes = Runner(**run).map(work, cohort.entries, "Measuring signs")
+    return with_patient_sums([_found(*pair) for pair in zip(cohort, outcomes, strict=True)])
+
+
+def with_patient_sums(scans: Sequence[ScanSigns]) -> list[ScanSigns]:
+    """Scans that name no zone count as one zone, and only if none of the patient's names one."""
+    worst: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for scan in scans:
+        if scan.subject and scan.signs:
+            zones, zone = worst[scan.subject], scan.zone.strip().casefold()
+            zones[zone] = max(zones.get(zone, 0), scan.signs.grade)
+    for zones in worst.values():
+        if len(zones) > 1:
+            zones.pop("", None)
+    return [
+        replace(scan, patient_grade_sum=sum(zones.values()), patient_zones=len(zones))
+        if (zones := worst[scan.subject])
+        else scan
+        for scan in scans
+    ]
+
+
+def _measure(scan: Scan) -> Signs:
+    check_fit(scan.name, scan.modality, scan.unfit, Modality.ULTRASOUND)
+    return measure_signs(scan)
+
+
+def _found(entry: Entry, outcome: Signs | ScanError) -> ScanSigns:
+    named = ScanSigns(path=entry.name, subject=entry.subject, zone=entry.zone)
+    if isinstance(outcome, Signs):
+        return replace(named, signs=outcome)
+    failure = unanswered(entry, outcome)
+    return replace(named, status=failure.status, reason=failure.reason)
