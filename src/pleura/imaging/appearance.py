@@ -4,7 +4,7 @@ Model files hold statistics of these numbers, so a change to any of them needs a
 They are taken from a small copy, which shrinking and compression hardly alter.
 """
 
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -15,31 +15,36 @@ from pleura.scans.scan import Scan
 
 Look = NDArray[np.float32]
 Picture = NDArray[np.float32]
+Value = TypeVar("Value")
 
 
-class Traits(NamedTuple):
+class Traits(NamedTuple, Generic[Value]):
     """The head of a look. All but the first three are of the picture within its flat margins."""
 
-    colour: float
+    colour: Value
     """See `Scan.colour`."""
-    filled: float
+    filled: Value
     """The share of the frame that differs from its commonest grey, once lettering is gone."""
-    contrast: float
+    contrast: Value
     """From the darkest grey to the brightest, likewise."""
-    brightness: float
+    brightness: Value
     """The median, from 0 at the darkest to 1 at the brightest."""
-    flat: float
+    flat: Value
     """The share with no detail at all."""
-    paper: float
+    paper: Value
     """The share that is both flat and of the brightest grey."""
-    edges: float
+    edges: Value
     """The share of all steepness that lies in the steepest twentieth of the picture."""
-    grain: float
+    grain: Value
     """The share of the spread of greys that lies in fine detail."""
-    layering: float
+    layering: Value
     """From -1 if fine detail runs down the picture, to 1 if it runs across."""
-    symmetry: float
+    symmetry: Value
     """The correlation of left with right."""
+    hollow: Value
+    """The share that is dark and ringed by brighter matter."""
+    plateau: Value
+    """The share of that brighter matter which is all of one grey."""
 
 
 SIDE = 96
@@ -58,6 +63,7 @@ APPEARANCE_SIZE = TEXTURE.stop
 
 STEP = 1 / 255
 BLANK_FILL = 0.03
+BLANK_FLAT = 0.9
 BLANK_CONTRAST = 8 * STEP
 
 
@@ -72,13 +78,14 @@ def appearance(scan: Scan) -> Look:
     return looks[0]
 
 
-def traits(look: Look) -> Traits:
-    return Traits(*look[TRAITS].tolist())
+def traits(looks: Look) -> Traits[NDArray[np.float32]]:
+    """Of one look, or of a row of them."""
+    return Traits(*looks[..., TRAITS].T)
 
 
-def is_blank(look: Look) -> bool:
-    seen = traits(look)
-    return seen.filled < BLANK_FILL or seen.contrast < BLANK_CONTRAST
+def is_blank(looks: Look) -> NDArray[np.bool_]:
+    seen = traits(looks)
+    return (seen.filled < BLANK_FILL) | (seen.contrast < BLANK_CONTRAST) | (seen.flat > BLANK_FLAT)
 
 
 def describe(frame: Picture, colour: float = 0.0) -> Look:
@@ -91,7 +98,9 @@ def describe(frame: Picture, colour: float = 0.0) -> Look:
     across, down = steepness[:2].mean(axis=(1, 2))
     flat = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3))) < 2 * STEP
     halves = cells - cells.mean()
-    seen = Traits(
+    matter = picture >= np.percentile(picture, (10, 75)).mean()
+    solid = picture[matter]
+    seen: Traits[Any] = Traits(
         colour,
         *_content(whole),
         brightness=(median - darkest) / max(brightest - darkest, STEP),
@@ -101,6 +110,8 @@ def describe(frame: Picture, colour: float = 0.0) -> Look:
         grain=(picture - cv2.GaussianBlur(picture, (0, 0), 2)).std() / (picture.std() + STEP),
         layering=(down - across) / (down + across + STEP / 10),
         symmetry=(halves * halves[:, ::-1]).sum() / ((halves**2).sum() + STEP),
+        hollow=_enclosed(matter).mean(),
+        plateau=np.mean(abs(solid - np.median(solid)) <= 0.08 * np.median(solid)),
     )
     detail = np.log(
         (_cells(fine, GRID) + 0.2 * fine.mean() + STEP / 10) / (fine.mean() + STEP / 10)
@@ -120,7 +131,7 @@ def _within_margins(picture: Picture) -> Picture:
         busy = np.flatnonzero(spread > 0.05 * spread.max())
         enough = busy.size and busy[-1] - busy[0] >= len(lines) // 4
         kept.append(slice(busy[0], busy[-1] + 1) if enough else slice(None))
-    return picture[kept[0], kept[1]]
+    return picture[kept[0], kept[1]][2:-2, 2:-2]  # A bar's blurred edge goes too.
 
 
 def _content(picture: Picture) -> tuple[float, float]:
@@ -128,6 +139,12 @@ def _content(picture: Picture) -> tuple[float, float]:
     unlettered = cv2.medianBlur(greys, 5).astype(np.intp).ravel()
     background = np.bincount(unlettered).argmax()
     return float(np.mean(abs(unlettered - background) > 3)), float(np.ptp(unlettered) * STEP)
+
+
+def _enclosed(matter: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    gaps = np.pad(~matter, 1, constant_values=True).astype(np.uint8)
+    pieces = np.asarray(cv2.connectedComponents(gaps, connectivity=4)[1])
+    return np.asarray(~matter & (pieces[1:-1, 1:-1] != pieces[0, 0]))
 
 
 def _steepness(picture: Picture) -> Picture:

@@ -4,60 +4,142 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from pleura.imaging.appearance import APPEARANCE_SIZE, DETAIL, LAYOUT, TEXTURE, TRAITS, Look, Traits
-from pleura.learning.picture_kind import misfit
+from pleura.learning.picture_kind import REASONS, faults
 from pleura.learning.predictor import Array, Fitted
 from pleura.learning.samples import Codes
 from pleura.scans.scan import Modality
 
 Matrix = NDArray[np.float64]
+
 FOLDS = 5
+# More would not change a mean or a covariance.
+MOST_LOOKS = 20_000
+# A rule that more of the training scans break does not suit them.
+RULE_BROKEN_BY = 0.05
+QUANTILE, MARGIN = 0.98, 1.22
+LEAST_LIMIT, MOST_OVER_MEDIAN = 1.1, 2.6
+
+# What gain, framing and anatomy do to a look. It is added to the spread of the training scans,
+# so that a few patients, or one device, do not make every small difference a surprise.
 LEEWAY = np.empty(APPEARANCE_SIZE)
-LEEWAY[TRAITS] = Traits(1e3, 0.2, 0.2, 0.08, 0.08, 0.03, 0.02, 0.03, 0.04, 0.1)
 LEEWAY[LAYOUT], LEEWAY[DETAIL], LEEWAY[TEXTURE] = 0.07, 0.2, 0.08
+LEEWAY[TRAITS] = Traits(
+    colour=1,
+    filled=0.2,
+    contrast=0.2,
+    brightness=0.08,
+    flat=0.08,
+    paper=0.03,
+    edges=0.02,
+    grain=0.03,
+    layering=0.04,
+    symmetry=0.1,
+    hollow=0.04,
+    plateau=0.06,
+)
+# Each is judged apart, so that being usual in one cannot make up for being odd in another.
+ASPECTS = {"greys and texture": np.r_[TRAITS, TEXTURE], "layout": np.r_[LAYOUT, DETAIL]}
 
 
 class Familiarity(Fitted):
+    """The mean and covariance of the training looks, and how far from them a scan may lie."""
+
     modality: Modality | None
+    waived: tuple[str, ...]
+    """The rules of `picture_kind` that the training scans themselves break."""
     centre: Array
     whitening: Array
-    limit: float = Field(gt=0, allow_inf_nan=False)
+    """Takes a centred look to uncorrelated numbers of unit spread, each aspect by itself."""
+    limits: Array
+    """For each aspect, the most that their root mean square may be."""
 
     @model_validator(mode="after")
     def _check_arrays(self) -> Self:
         size = APPEARANCE_SIZE
-        for values, shape in ((self.centre, (size,)), (self.whitening, (size, size))):
+        shapes = {"centre": (size,), "whitening": (size, size), "limits": (len(ASPECTS),)}
+        for name, shape in shapes.items():
+            values = getattr(self, name)
             if values.shape != shape or values.dtype.kind != "f" or not np.isfinite(values).all():
-                raise ValueError(f"familiarity needs finite numbers shaped {shape}")
+                raise ValueError(f"{name} must be finite numbers shaped {shape}")
+        if (self.limits <= 0).any():
+            raise ValueError("limits must be above 0")
         return self
 
     @classmethod
     def fit(cls, looks: Look, units: Codes, modality: Modality | None, seed: int = 0) -> Self:
-        names, unit = np.unique(units, return_inverse=True)
-        fold = np.random.default_rng(seed).permutation(len(names))[unit] % FOLDS
-        held = [
-            _distances(looks[fold == one], *_spread(looks[fold != one]))
-            for one in (np.unique(fold) if len(names) > 1 else ())
-        ]
-        limit = max(1.0, 1.2 * np.quantile(np.concatenate([[0], *held]), 0.98))
+        """`looks` has a row a scan, and `units` says whose it is: a patient, or a larger group."""
+        random = np.random.default_rng(seed)
+        looks, units = np.asarray(looks), np.asarray(units)
+        if len(looks) > MOST_LOOKS:
+            rows = random.choice(len(looks), MOST_LOOKS, replace=False)
+            looks, units = looks[rows], units[rows]
+        waived, strays = _waive(looks, units, modality)
+        if not strays.all():
+            looks, units = looks[~strays], units[~strays]
         centre, whitening = _spread(looks)
-        return cls(modality=modality, centre=centre, whitening=whitening, limit=limit)
+        return cls(
+            modality=modality,
+            waived=waived,
+            centre=centre.astype(np.float32),
+            whitening=whitening.astype(np.float32),
+            limits=_limits(looks, units, random),
+        )
 
     def doubt(self, look: Look) -> str:
-        if reason := misfit(look, self.modality):
-            return reason
-        far = _distances(look[None], self.centre, self.whitening)[0] > self.limit
-        return "this looks unlike the scans that the model learned from" if far else ""
+        """Why the model should not answer for this scan. Empty if it may."""
+        for fault, found in faults(look, self.modality).items():
+            if found and fault not in self.waived:
+                return REASONS[fault]
+        (distances,) = _distances(look[None], self.centre, self.whitening)
+        odd = [
+            name for name, near in zip(ASPECTS, distances <= self.limits, strict=True) if not near
+        ]
+        unlike = "this is unlike the scans that the model learned from, in its "
+        return unlike + ", ".join(reversed(odd)) if odd else ""
+
+
+def _waive(
+    looks: Look, units: Codes, modality: Modality | None
+) -> tuple[tuple[str, ...], NDArray[np.bool_]]:
+    """The rules to drop, and the odd scans that break one of the rest."""
+    waived, strays = [], np.zeros(len(looks), bool)
+    for fault, found in faults(looks, modality).items():
+        if found.all() or (found.mean() > RULE_BROKEN_BY and len(set(units[found])) > 1):
+            waived.append(fault)
+        else:
+            strays |= found
+    return tuple(waived), strays
+
+
+def _limits(looks: Look, units: Codes, random: np.random.Generator) -> Matrix:
+    """A little beyond where the scans of unseen units lie."""
+    distinct, unit_of_row = np.unique(units, return_inverse=True)
+    if len(distinct) < 2:  # Nothing shows how patients differ.
+        return np.full(len(ASPECTS), LEAST_LIMIT * MOST_OVER_MEDIAN)
+    folds = random.permutation(len(distinct))[unit_of_row] % FOLDS
+    held = np.concatenate(
+        [_distances(looks[folds == one], *_spread(looks[folds != one])) for one in np.unique(folds)]
+    )
+    median, far = np.quantile(held, (0.5, QUANTILE), axis=0)
+    far *= 1 + 1.5 / len(distinct)  # The oddest of a few is less odd than the oddest of many.
+    # The cap keeps a few odd training scans from letting everything in.
+    return np.maximum(np.minimum(MARGIN * far, MOST_OVER_MEDIAN * median), LEAST_LIMIT)
 
 
 def _spread(looks: Look) -> tuple[Matrix, Matrix]:
     centre = looks.mean(axis=0, dtype=np.float64)
-    centred = looks - centre
-    covariance = centred.T @ centred / len(looks) + np.diag(LEEWAY**2)
-    return centre, np.linalg.inv(np.linalg.cholesky(covariance)).T
+    whitening = np.zeros((APPEARANCE_SIZE, APPEARANCE_SIZE))
+    for columns in ASPECTS.values():
+        centred = looks[:, columns] - centre[columns]
+        covariance = centred.T @ centred / len(looks) + np.diag(LEEWAY[columns] ** 2)
+        whitening[np.ix_(columns, columns)] = np.linalg.inv(np.linalg.cholesky(covariance)).T
+    return centre, whitening
 
 
 def _distances(looks: Look, centre: Matrix, whitening: Matrix) -> Matrix:
-    return np.asarray(np.sqrt((((looks - centre) @ whitening) ** 2).mean(axis=1)))
+    """Shaped (looks, aspects)."""
+    squares = ((looks - centre) @ whitening) ** 2
+    return np.sqrt(np.column_stack([squares[:, part].mean(axis=1) for part in ASPECTS.values()]))

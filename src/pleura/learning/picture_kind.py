@@ -1,28 +1,85 @@
 """What kind of picture a look is of, by rules that need no training."""
 
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
 from pleura.imaging.appearance import GRID, LAYOUT, Look, is_blank, traits
 from pleura.scans.scan import Modality
 
+Flags = NDArray[np.bool_]
+
+# Model files hold these keys.
+REASONS = {
+    "blank": "the picture is blank, or nearly",
+    "colour": "this looks like a colour photograph, not a scan",
+    "grainy": "this looks like text, noise or a pattern, not a scan",
+    "drawn": "this looks like a document or a drawing, not a scan",
+    "not-ultrasound": "this does not look like ultrasound",
+    "not-xray": "this does not look like an upright chest X-ray with white bones",
+    "not-ct": "this does not look like a CT slice of the chest",
+}
+
+
+class Evidence(NamedTuple):
+    """Unweighted sums of what tells the modalities apart."""
+
+    film: NDArray[np.float32]
+    """A bright spine and belly, upright edges, a light picture. About 1.2; 0 for ultrasound."""
+    section: NDArray[np.float32]
+    """A sharp ring of even tissue, with air inside and out. About 0.75; under 0.3 for others."""
+    body: NDArray[np.float32]
+    """Even tissue and enclosed air. Echoes, which fade and speckle, give under 0.3."""
+
+    @classmethod
+    def of(cls, looks: Look) -> Self:
+        seen, ranks = traits(looks), looks[..., LAYOUT].reshape(*looks.shape[:-1], GRID, GRID)
+        cells = (-2, -1)
+        spine = ranks[..., 2:4].mean(cells) - ranks[..., 1:4, 1::3].mean(cells)
+        belly = ranks[..., 3:, :].mean(cells) - ranks[..., :3, :].mean(cells)
+        corner = ranks[..., :: GRID - 1, :: GRID - 1].max(cells)
+        body = seen.hollow + seen.plateau
+        film = spine + belly + seen.brightness - seen.layering
+        return cls(film, np.where(corner < 0.5, body + seen.edges - corner, 0), body)
+
 
 def looks_like(look: Look) -> Modality | None:
+    """A best guess, for a vote among many scans. None if it is blank or could be either."""
     if is_blank(look):
         return None
     if misfit(look, None):
         return Modality.OTHER
-    seen, ranks = traits(look), look[LAYOUT].reshape(GRID, GRID)
-    if (
-        seen.edges > 0.22
-        and seen.grain > 0.24
-        and ranks[::5, ::5].max() < 0.35
-        and seen.brightness > 0.35
-    ):
+    film, section, body = Evidence.of(look)
+    if section > 0.5 and section > film - 0.5 and traits(look).hollow > 0.03:
         return Modality.CT
-    if seen.layering < -0.08 and seen.brightness > 0.3:
+    if film + body > 1.2:
         return Modality.XRAY
-    return Modality.ULTRASOUND if seen.brightness < 0.4 else None
+    return Modality.ULTRASOUND if film < 0.6 and body < 0.35 else None
 
 
 def misfit(look: Look, modality: Modality | None) -> str:
-    if is_blank(look):
-        return "the picture is blank, or nearly"
-    return "this looks like a colour photograph" if traits(look).colour > 0.5 else ""
+    """Why this is surely no scan of `modality`, or of any if that is None. Else empty."""
+    return next((REASONS[fault] for fault, found in faults(look, modality).items() if found), "")
+
+
+def faults(looks: Look, modality: Modality | None) -> dict[str, Flags]:
+    """For keys of `REASONS`, plainest first, which of the looks have that fault."""
+    seen, (film, section, body) = traits(looks), Evidence.of(looks)
+    found = {
+        "blank": is_blank(looks),
+        # A Doppler box covers up to a third of a picture.
+        "colour": seen.colour > 0.55,
+        "grainy": seen.grain > 0.7,
+        "drawn": (seen.paper > 0.4) | (seen.grain < 0.03),
+    }
+    surely_ct = (section > 0.5) & (section > film - 0.4) & (seen.hollow > 0.08)
+    surely_film = (film > 0.9) & (film + body > 1.3) & (seen.layering < 0)
+    match modality:
+        case Modality.ULTRASOUND:
+            found["not-ultrasound"] = surely_ct | surely_film
+        case Modality.XRAY:
+            found["not-xray"] = surely_ct | (film + body < 0.75)
+        case Modality.CT:
+            found["not-ct"] = (body < 0.2) | (surely_film & (section < film - 0.9))
+    return found

@@ -9,7 +9,7 @@ from pleura.scans.grey import Pixels, to_grey
 SAMPLES_A_SIDE = 48
 _BANDS = 16
 # Above what compression does to the colour of a grey or tinted picture.
-_OFF_TINT = 0.03
+_OFF_TINT = 0.02
 
 
 def off_tint_share(pixels: Pixels, white: float) -> float:
@@ -17,22 +17,29 @@ def off_tint_share(pixels: Pixels, white: float) -> float:
 
     A tint gives each brightness one colour, so it scores 0. Doppler and arrows score their area.
     """
-    down, across = (max(1, side // SAMPLES_A_SIDE) for side in pixels.shape[:2])
+    down, across = (max(1, side // (4 * SAMPLES_A_SIDE)) for side in pixels.shape[:2])
     sample = pixels[::down, ::across]
     if (sample[..., :3] == sample[..., :1]).all():
         return 0.0
-    luma = to_grey(sample[..., :3], 0, white).ravel()
-    chroma = sample[..., [0, 2]].reshape(-1, 2) / white - luma[:, None]
+    import cv2
+
+    colours = sample[..., :3].astype(np.float32) / np.float32(white)
+    if sample.shape[2] == 4:
+        colours *= sample[..., 3:] > 0
+    # Averaged, since compression keeps colour less sharp than brightness.
+    size = (SAMPLES_A_SIDE, SAMPLES_A_SIDE)
+    colours = np.asarray(cv2.resize(colours, size, interpolation=cv2.INTER_AREA))
+    luma = to_grey(colours, 0, 1).ravel()
+    chroma = colours[..., [0, 2]].reshape(-1, 2) - luma[:, None]
     # Bands of equal width follow a tint's curve, and their medians ignore what is drawn on top.
     band = (luma * _BANDS).astype(np.intp)
     members = [band == one for one in np.unique(band)]
     levels = [np.median(luma[member]) for member in members]
     tints = np.array([np.median(chroma[member], axis=0) for member in members])
     expected = np.column_stack([np.interp(luma, levels, tint) for tint in tints.T])
-    off_tint = np.hypot(*(chroma - expected).T) > _OFF_TINT
-    if sample.shape[2] == 4:
-        off_tint &= sample[..., 3].ravel() > 0
-    return float(off_tint.mean())
+    # Grey is never off, even in a band that Doppler has taken over.
+    off_tint = np.minimum(np.hypot(*(chroma - expected).T), 2 * np.hypot(*chroma.T))
+    return float(np.mean(off_tint > _OFF_TINT))
 
 
 class ColourNote:

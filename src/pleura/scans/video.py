@@ -48,7 +48,7 @@ def read_video(source: Source, demuxer: str) -> Scan:
             frames[place] = orientation.upright(resized(_grey(frame), square_shape))
             if note.wants(indices[place]):
                 side = SAMPLES_A_SIDE
-                sample = frame.reformat(side, side, "rgba", interpolation="POINT", threads=1)
+                sample = frame.reformat(side, side, "rgba", interpolation="AREA", threads=1)
                 note.take(sample.to_ndarray(), 255)
 
         for shortcuts in (True, False) if index.allows_shortcuts else (False,):
