@@ -10,11 +10,13 @@ from pleura.imaging.fan import Fan
 from pleura.imaging.resizing import resize
 
 _SIDE = 256
-_LIT_SHARE = 0.035
+_LIT_SHARE = 0.02
 # Tangents of the half-angles of real fans: from 7 to 52 degrees.
 _SLOPES = (0.12, 1.3)
 _ON_EDGE_WITHIN = 1.25
 _LEAST_EDGE_ROWS = 0.08
+# Bright skin lights the pixel above it too.
+_BLUR = 0.5
 
 
 class _Edge(NamedTuple):
@@ -32,7 +34,7 @@ def fit_fan(picture: NDArray[np.float32]) -> Fan:
     down, across = np.nonzero(lit)
     box = Fan.linear(
         (rows, columns),
-        (down.min() - 0.5, down.max() + 0.5),
+        (down.min() + _BLUR, down.max() + 0.5),
         (across.min() - 0.5, across.max() + 0.5),
     )
     return (_slanted(lit) or box).scaled_to((picture.shape[0], picture.shape[1]))
@@ -46,7 +48,7 @@ def _lit_area(picture: NDArray[np.float32]) -> NDArray[np.bool_]:
     levels = np.bincount((rim * 255).round().astype(int).clip(0))
     if levels.max() > 0.2 * rim.size and levels.argmax() / 255 < 0.25 * white:
         black = levels.argmax() / 255
-    lit = (np.abs(picture - black) > max(_LIT_SHARE * (white - black), 1.5 / 255)).view(np.uint8)
+    lit = (np.abs(picture - black) > max(_LIT_SHARE * (white - black), 1.2 / 255)).view(np.uint8)
     solid = cv2.morphologyEx(lit, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     count, parts, stats, _ = cv2.connectedComponentsWithStats(solid)
     areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
@@ -77,7 +79,7 @@ def _slanted(lit: NDArray[np.bool_]) -> Fan | None:
         shape=(lit.shape[0], lit.shape[1]),
         apex=(row, column),
         angles=(float(np.arctan(left.slope)), float(np.arctan(-right.slope))),
-        radii=(float(near) - 0.5, float(far) + 0.5),
+        radii=(float(near) + _BLUR, float(far) + 0.5),
     )
 
 

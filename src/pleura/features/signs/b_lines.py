@@ -1,4 +1,8 @@
-"""B-lines: bright rays that start at the pleural line and reach far down without fading."""
+"""B-lines: bright rays that start at the pleural line and reach far down without fading.
+
+The gap between two rib shadows is a bright ray too. Unlike a B-line it is crossed by the bands of
+reverberation, and it stays put while the lung breathes.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +11,7 @@ import numpy as np
 
 from pleura.features.signs.grid import (
     DEPTHS,
-    TINY,
+    RAYS,
     Mask,
     Picture,
     blur,
@@ -20,7 +24,15 @@ from pleura.features.signs.pleural_line import PleuralLine
 from pleura.scans.scan import Frames
 
 _LAYERS = 6
-_CLEAR_FROM = 0.06
+_CLEAR_OF_PLEURA = 8
+_WIDEST = 15
+_COUNTED_FROM = 0.055
+_WHITE_FROM = 0.4
+# How many times the banding on its ray a counted line, and white lung, must reach.
+_OVER_BANDS = 2
+_WHITE_OVER_BANDS = 15
+# A ray's contrast over the banding's, at which the score is one half.
+_EVEN_ODDS = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,45 +43,67 @@ class BLines:
     rays: tuple[int, ...]
     """The column of each in that frame."""
     contrast: float
+    flicker: float
+    """The contrast of rays that come and go."""
     persistence: float
     """The share of frames that show any."""
     coalescence: float
     """The share of the pleural line that has white lung beneath it."""
     glow: float
-    flicker: float
 
 
 def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
-    top = int(line.depth) + 8
-    bottom = max(top + _LAYERS, int(0.9 * DEPTHS))
-    layers = np.array(
-        [
-            cv2.resize(frame[top:bottom], (frame.shape[1], _LAYERS), interpolation=cv2.INTER_AREA)
-            for frame in frames
-        ],
-        np.float32,
+    top = min(int(line.depth) + _CLEAR_OF_PLEURA, DEPTHS - 4 * _LAYERS)
+    bottom = int(top + 0.85 * (DEPTHS - top))
+    lung = frames[:, top:bottom]
+    layers = np.array([_in_layers(frame) for frame in lung])
+    # A ray that leaves the picture early cannot be followed down.
+    shown = _in_layers(held[top:bottom].astype(np.float32)) > 0.5
+    followed = shown[_LAYERS // 2]
+    inner = smooth(np.pad(followed, 1), 2)[1:-1] > 0.99
+    rows = layers.reshape(-1, RAYS)
+
+    ridges = (blur(rows, 0, 1.5) - blur(rows, 0, 6)).reshape(layers.shape) * inner
+    contrast, flicker = (
+        max(float(np.percentile(_all_the_way(one).max(axis=1), 85)), 0)
+        for one in (ridges, ridges - ridges.mean(axis=0))
     )
-    rows = blur(layers.reshape(-1, layers.shape[2]), 0, 1)
-    narrow = (rows - opened(rows, 1, 13)).reshape(layers.shape)
-    profiles = np.sort(narrow, axis=1)[:, 1:4].mean(axis=1) * held[(top + bottom) // 2]
-    found = [_peaks(profile) for profile in profiles]
-    strongest = profiles.max(axis=1)
-    order = sorted(range(len(frames)), key=lambda one: (len(found[one]), strongest[one]))
-    best = order[int(0.7 * len(order))]
-    deep = layers[:, _LAYERS // 2 :].mean(axis=(0, 1))
-    contrast = float(np.percentile(strongest, 80))
+    usual = blur(lung.mean(axis=0), 1, 2)
+    bands = np.sqrt(smooth(((usual - blur(usual, 5, 0)) ** 2).mean(axis=0), 1))
+    banding = np.sqrt(mean_where(bands**2, inner))
+    evidence = contrast / 2 + flicker if flicker > 1e-4 else contrast
+
+    fine = blur(rows, 0, 1)
+    narrow = _all_the_way((fine - opened(fine, 1, _WIDEST)).reshape(layers.shape) * shown)
+    narrow *= narrow > _OVER_BANDS * bands
+    found = [_peaks(profile) for profile in narrow]
+    # Lines come and go, so a good frame is taken. The very best may owe a line to speckle.
+    order = sorted(range(len(frames)), key=lambda one: (len(found[one]), narrow[one].max()))
+    best = order[int(0.8 * len(order))]
+    glow = _all_the_way(fine.reshape(layers.shape)[:, :-1])
+    white = opened(glow, 1, 7)[best] > np.maximum(_WHITE_FROM, _WHITE_OVER_BANDS * bands)
     return BLines(
-        score=saturating(contrast, _CLEAR_FROM),
+        score=saturating(evidence / (float(banding) + 0.002), _EVEN_ODDS),
         frame=best,
         rays=found[best],
         contrast=contrast,
-        persistence=float((strongest > _CLEAR_FROM).mean()),
-        coalescence=mean_where(deep > 0.5 * line.brightness + TINY, line.seen),
-        glow=float(smooth(deep, 3).max()),
-        flicker=float(layers.mean(axis=1).std(axis=0).max()),
+        flicker=flicker,
+        persistence=float(np.mean([bool(rays) for rays in found])),
+        coalescence=mean_where(white, line.seen & followed),
+        glow=float((smooth(glow.mean(axis=0), 3) * followed).max()),
     )
+
+
+def _in_layers(lung: Picture) -> Picture:
+    return np.asarray(cv2.resize(lung, (RAYS, _LAYERS), interpolation=cv2.INTER_AREA), np.float32)
+
+
+def _all_the_way(layers: Frames) -> Picture:
+    """By frame and ray, what most layers reach. A bright spot lifts only one or two."""
+    return np.asarray(np.sort(layers, axis=1)[:, 1:3].mean(axis=1), np.float32)
 
 
 def _peaks(profile: Picture) -> tuple[int, ...]:
     highest = cv2.dilate(profile[None], np.ones((1, 5), np.uint8))[0]
-    return tuple(np.flatnonzero((profile == highest) & (profile > _CLEAR_FROM)).tolist())
+    tops = (profile == highest) & (profile > _COUNTED_FROM) & (profile > np.roll(profile, 1))
+    return tuple(np.flatnonzero(tops).tolist())

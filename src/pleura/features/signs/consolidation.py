@@ -8,11 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pleura.features.signs.grid import DEPTHS, Mask, Picture, blur, opened, saturating, smooth
+from pleura.features.signs.grid import (
+    AIMED_AT,
+    DEPTHS,
+    Mask,
+    Picture,
+    blur,
+    opened,
+    saturating,
+    smooth,
+)
 from pleura.features.signs.pleural_line import PleuralLine
 
-_THICKER_THAN_A_LINES = 7
-_CLEAR_FROM = 0.22
+_THICKER_THAN_A_LINES = 17
+_CLEAR_OF_PLEURA = 6
+_CLEAR_FROM = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +40,9 @@ class Consolidation:
 
 def find_consolidation(usual: Picture, held: Mask, line: PleuralLine) -> Consolidation:
     broad = blur(opened(blur(usual, 1, 2), _THICKER_THAN_A_LINES, 1), 1.5, 2) * held
-    lung = line.band(broad, 2, int(0.7 * DEPTHS))
+    lung = line.band(broad, _CLEAR_OF_PLEURA, int(0.7 * DEPTHS))
     rebound = lung - np.minimum.accumulate(np.maximum(lung, 0), axis=0)
-    by_ray = smooth(rebound.max(axis=0), 4)
+    by_ray = smooth(rebound.max(axis=0), 4) * np.sqrt(AIMED_AT)
     ray = int(by_ray.argmax())
     outside = np.flatnonzero(by_ray < 0.6 * by_ray[ray])
     return Consolidation(
@@ -41,5 +51,5 @@ def find_consolidation(usual: Picture, held: Mask, line: PleuralLine) -> Consoli
             int(outside[outside < ray].max(initial=0)),
             int(outside[outside > ray].min(initial=len(by_ray) - 1)),
         ),
-        reach=2.0 + int(rebound[:, ray].argmax()),
+        reach=_CLEAR_OF_PLEURA + float(np.argmax(rebound[:, ray] >= 0.9 * rebound[:, ray].max())),
     )

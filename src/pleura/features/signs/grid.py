@@ -4,12 +4,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.imaging.fan import centres
+
 Picture = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 DEPTHS = 192
 RAYS = 160
 TINY = 1e-6
+# A weight for each ray. The operator aims the middle ones at the lung; outer ones graze the wall.
+AIMED_AT = np.interp(centres(RAYS), [0, 0.3, 0.7, 1], [0.3, 1, 1, 0.3]).astype(np.float32)
 
 
 def blur(picture: Picture, down: float, across: float) -> Picture:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.features.signs.grid import (
+    AIMED_AT,
     DEPTHS,
     RAYS,
     TINY,
@@ -23,7 +24,7 @@ from pleura.imaging.fan import centres
 _LIKELY_DEPTH = np.interp(centres(DEPTHS), [0.03, 0.11, 0.4, 0.75], [0, 1, 1, 0]).astype(np.float32)
 _RAYS_A_STEP = 2
 _BEND_COST = 0.04
-_SEEN_FROM = 0.4
+_SEEN_FROM = 0.5
 _REACH = 6
 
 
@@ -68,10 +69,14 @@ def find_pleural_line(frames: NDArray[np.float32], held: Mask) -> PleuralLine:
     beneath = np.maximum.accumulate(blur(fine, 0, 5)[::-1], axis=0)[::-1]
     beneath = np.vstack([beneath[_REACH:], np.zeros((_REACH, RAYS), np.float32)])
     outshines = np.clip(fine / (beneath + 0.05), 0, 1.3)
-    evidence = ridge * np.maximum(fine, 0) * outshines**2 * _LIKELY_DEPTH[:, None] * held
-    rows = smooth(_best_path(evidence / (evidence.max() + TINY)), 2.5)
+    # Air also glows for some way beneath its surface, where bone casts a shadow.
+    glow = np.vstack([blur(fine, 5, 0)[2 * _REACH :], np.zeros((2 * _REACH, RAYS), np.float32)])
+    evidence = ridge * np.maximum(fine, 0) * outshines**2 * np.clip(glow + 0.1, 0.1, 0.7)
+    evidence *= _LIKELY_DEPTH[:, None] * held
+    likely = evidence * AIMED_AT
+    rows = smooth(_best_path(likely / (likely.max() + TINY)), 2.5)
 
-    strength = np.sqrt(smooth(_band(evidence, rows, -2, 3).max(axis=0), 1.5))
+    strength = np.sqrt(smooth(_band(evidence * np.sqrt(AIMED_AT), rows, -2, 3).max(axis=0), 1.5))
     strength = (strength + TINY) / (strength.max() + TINY)
     weights = strength**2 * (strength >= _SEEN_FROM)
     # Shape is judged in single frames, since a mean over the clip would smear it.

@@ -93,7 +93,8 @@ class Signs:
         if self.sliding is None:
             words.append("Lung sliding not measured: it needs half a second of moving picture")
         else:
-            words.append("Lung sliding seen" if self.sliding.score >= 0.5 else "No clear sliding")
+            unseen = "No clear lung sliding; a pause in breathing or a poor view can cause this"
+            words.append("Lung sliding seen" if self.sliding.score >= 0.5 else unseen)
         return [*words, f"Aeration grade {self.grade} of 3: {_GRADES[self.grade]}"]
 
 

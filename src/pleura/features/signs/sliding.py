@@ -9,11 +9,14 @@ from pleura.features.signs.grid import DEPTHS, RAYS, TINY, Picture, blur, satura
 from pleura.features.signs.pleural_line import PleuralLine
 from pleura.scans.scan import Frames
 
-_LAG_SECONDS = 0.27
-_LUNG_ROWS = (-1, 10)
+_LAG_SECONDS = 0.2
+# Below the pleural line. The line itself looks the same wherever it slides to.
+_LUNG_ROWS = (2, 14)
+_DEEP_ROWS = (60, 72)
 # The furthest that the probe is followed between two frames, in rows and columns.
 _PLAY = (4, 12)
-_CLEAR_FROM = 0.12
+_CLEAR_FROM = 0.07
+_SOFTNESS = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +24,8 @@ class Sliding:
     lung_change: float
     wall_change: float
     """One less the correlation of the speckle with itself a moment later."""
+    noise_change: float
+    """What electronic noise alone would do to `lung_change`."""
     probe_motion: float
     """The furthest that the wall strays, as a share of the grid."""
     ray: int
@@ -30,7 +35,9 @@ class Sliding:
 
     @property
     def score(self) -> float:
-        return saturating(self.lung_change - self.wall_change + 0.02, _CLEAR_FROM)
+        excess = self.lung_change - max(self.wall_change, self.noise_change)
+        # A soft floor, so that clips with no excess keep their order.
+        return saturating(_SOFTNESS * float(np.logaddexp(0, excess / _SOFTNESS)), _CLEAR_FROM)
 
 
 def measure_sliding(run: Frames, seconds: float, line: PleuralLine) -> Sliding | None:
@@ -43,15 +50,17 @@ def measure_sliding(run: Frames, seconds: float, line: PleuralLine) -> Sliding |
     lag = int(np.clip(round(_LAG_SECONDS * len(run) / seconds), 1, len(run) // 2))
     weights = line.strength**2 * line.seen
     weights[: _PLAY[1]] = weights[-_PLAY[1] :] = 0
-    lung_change, wall_change = (
+    (lung, lung_energy), (wall, wall_energy), (deep, _) = (
         _change(np.stack([line.band(frame, *rows) for frame in steady]) * np.sqrt(weights), lag)
-        for rows in (_LUNG_ROWS, wall_rows)
+        for rows in (_LUNG_ROWS, wall_rows, _DEEP_ROWS)
     )
     ray = int(smooth(weights, 4).argmax())
     columns = [_shifted(frame, shift)[:, ray] for frame, shift in zip(run, shifts, strict=True)]
     return Sliding(
-        lung_change=lung_change,
-        wall_change=wall_change,
+        lung_change=lung / lung_energy,
+        wall_change=wall / wall_energy,
+        # Noise is everywhere, so it is no more than the quietest band's change.
+        noise_change=min(wall, deep) / lung_energy,
         probe_motion=float(np.hypot(*(np.ptp(shifts, axis=0) / (DEPTHS, RAYS)))),
         ray=ray,
         m_mode=np.stack(columns, axis=1),
@@ -93,6 +102,7 @@ def _shifted(frame: Picture, shift: Picture) -> Picture:
     return np.asarray(moved, np.float32)
 
 
-def _change(bands: Frames, lag: int) -> float:
+def _change(bands: Frames, lag: int) -> tuple[float, float]:
+    """The mean squared change over `lag` frames, and what unrelated frames would give."""
     earlier, later = bands[:-lag], bands[lag:]
-    return float(((later - earlier) ** 2).sum() / ((later**2 + earlier**2).sum() + TINY))
+    return float(((later - earlier) ** 2).mean()), float((later**2 + earlier**2).mean()) + TINY**2
