@@ -98,7 +98,7 @@ def describe(frame: Picture, colour: float = 0.0) -> Look:
     across, down = steepness[:2].mean(axis=(1, 2))
     flat = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3))) < 2 * STEP
     halves = cells - cells.mean()
-    matter = picture >= np.percentile(picture, (10, 75)).mean()
+    matter = picture >= np.percentile(picture, (10, 87)).mean()
     solid = picture[matter]
     seen: Traits[Any] = Traits(
         colour,
@@ -128,7 +128,7 @@ def _within_margins(picture: Picture) -> Picture:
     for lines in (np.sort(picture, axis=1), np.sort(picture.T, axis=1)):
         tail = lines.shape[1] // 10
         spread = lines[:, -1 - tail] - lines[:, tail]
-        busy = np.flatnonzero(spread > 0.05 * spread.max())
+        busy = np.flatnonzero(spread > 0.035 * spread.max())
         enough = busy.size and busy[-1] - busy[0] >= len(lines) // 4
         kept.append(slice(busy[0], busy[-1] + 1) if enough else slice(None))
     return picture[kept[0], kept[1]][2:-2, 2:-2]  # A bar's blurred edge goes too.

@@ -6,42 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from pleura.imaging.appearance import APPEARANCE_SIZE, DETAIL, LAYOUT, TEXTURE, TRAITS, Look, Traits
+from pleura.imaging.appearance import APPEARANCE_SIZE, Look
+from pleura.learning.look_spread import ASPECTS, Matrix, distances, spread, upside_down
 from pleura.learning.picture_kind import REASONS, faults
 from pleura.learning.predictor import Array, Fitted
 from pleura.learning.samples import Codes
 from pleura.scans.scan import Modality
-
-Matrix = NDArray[np.float64]
 
 FOLDS = 5
 # More would not change a mean or a covariance.
 MOST_LOOKS = 20_000
 # A rule that more of the training scans break does not suit them.
 RULE_BROKEN_BY = 0.05
-QUANTILE, MARGIN = 0.98, 1.22
+QUANTILE, MARGIN = 0.98, 1.25
 LEAST_LIMIT, MOST_OVER_MEDIAN = 1.1, 2.6
-
-# What gain, framing and anatomy do to a look. It is added to the spread of the training scans,
-# so that a few patients, or one device, do not make every small difference a surprise.
-LEEWAY = np.empty(APPEARANCE_SIZE)
-LEEWAY[LAYOUT], LEEWAY[DETAIL], LEEWAY[TEXTURE] = 0.07, 0.2, 0.08
-LEEWAY[TRAITS] = Traits(
-    colour=1,
-    filled=0.2,
-    contrast=0.2,
-    brightness=0.08,
-    flat=0.08,
-    paper=0.03,
-    edges=0.02,
-    grain=0.03,
-    layering=0.04,
-    symmetry=0.1,
-    hollow=0.04,
-    plateau=0.06,
+DOUBTS = (
+    *(f"this is unlike the scans that the model learned from, in its {name}" for name in ASPECTS),
+    "this looks upside down beside the scans that the model learned from",
 )
-# Each is judged apart, so that being usual in one cannot make up for being odd in another.
-ASPECTS = {"greys and texture": np.r_[TRAITS, TEXTURE], "layout": np.r_[LAYOUT, DETAIL]}
 
 
 class Familiarity(Fitted):
@@ -54,12 +36,12 @@ class Familiarity(Fitted):
     whitening: Array
     """Takes a centred look to uncorrelated numbers of unit spread, each aspect by itself."""
     limits: Array
-    """For each aspect, the most that their root mean square may be."""
+    """For each of `DOUBTS`, the most that its measure may be."""
 
     @model_validator(mode="after")
     def _check_arrays(self) -> Self:
         size = APPEARANCE_SIZE
-        shapes = {"centre": (size,), "whitening": (size, size), "limits": (len(ASPECTS),)}
+        shapes = {"centre": (size,), "whitening": (size, size), "limits": (len(DOUBTS),)}
         for name, shape in shapes.items():
             values = getattr(self, name)
             if values.shape != shape or values.dtype.kind != "f" or not np.isfinite(values).all():
@@ -79,7 +61,7 @@ class Familiarity(Fitted):
         waived, strays = _waive(looks, units, modality)
         if not strays.all():
             looks, units = looks[~strays], units[~strays]
-        centre, whitening = _spread(looks)
+        centre, whitening = spread(looks)
         return cls(
             modality=modality,
             waived=waived,
@@ -93,12 +75,8 @@ class Familiarity(Fitted):
         for fault, found in faults(look, self.modality).items():
             if found and fault not in self.waived:
                 return REASONS[fault]
-        (distances,) = _distances(look[None], self.centre, self.whitening)
-        odd = [
-            name for name, near in zip(ASPECTS, distances <= self.limits, strict=True) if not near
-        ]
-        unlike = "this is unlike the scans that the model learned from, in its "
-        return unlike + ", ".join(reversed(odd)) if odd else ""
+        (near,) = _oddness(look[None], self.centre, self.whitening) <= self.limits
+        return next((doubt for doubt, fits in zip(DOUBTS, near, strict=True) if not fits), "")
 
 
 def _waive(
@@ -118,28 +96,18 @@ def _limits(looks: Look, units: Codes, random: np.random.Generator) -> Matrix:
     """A little beyond where the scans of unseen units lie."""
     distinct, unit_of_row = np.unique(units, return_inverse=True)
     if len(distinct) < 2:  # Nothing shows how patients differ.
-        return np.full(len(ASPECTS), LEAST_LIMIT * MOST_OVER_MEDIAN)
+        return np.full(len(DOUBTS), LEAST_LIMIT * MOST_OVER_MEDIAN)
     folds = random.permutation(len(distinct))[unit_of_row] % FOLDS
     held = np.concatenate(
-        [_distances(looks[folds == one], *_spread(looks[folds != one])) for one in np.unique(folds)]
+        [_oddness(looks[folds == one], *spread(looks[folds != one])) for one in np.unique(folds)]
     )
     median, far = np.quantile(held, (0.5, QUANTILE), axis=0)
-    far *= 1 + 1.5 / len(distinct)  # The oddest of a few is less odd than the oddest of many.
+    far *= 1 + 2 / len(distinct)  # The oddest of a few is less odd than the oddest of many.
     # The cap keeps a few odd training scans from letting everything in.
     return np.maximum(np.minimum(MARGIN * far, MOST_OVER_MEDIAN * median), LEAST_LIMIT)
 
 
-def _spread(looks: Look) -> tuple[Matrix, Matrix]:
-    centre = looks.mean(axis=0, dtype=np.float64)
-    whitening = np.zeros((APPEARANCE_SIZE, APPEARANCE_SIZE))
-    for columns in ASPECTS.values():
-        centred = looks[:, columns] - centre[columns]
-        covariance = centred.T @ centred / len(looks) + np.diag(LEEWAY[columns] ** 2)
-        whitening[np.ix_(columns, columns)] = np.linalg.inv(np.linalg.cholesky(covariance)).T
-    return centre, whitening
-
-
-def _distances(looks: Look, centre: Matrix, whitening: Matrix) -> Matrix:
-    """Shaped (looks, aspects)."""
-    squares = ((looks - centre) @ whitening) ** 2
-    return np.sqrt(np.column_stack([squares[:, part].mean(axis=1) for part in ASPECTS.values()]))
+def _oddness(looks: Look, centre: Matrix, whitening: Matrix) -> Matrix:
+    """A column for each of `DOUBTS`: the distances, then how much nearer turning over brings it."""
+    upright, turned = (distances(each, centre, whitening) for each in (looks, upside_down(looks)))
+    return np.column_stack([upright, (upright[:, -1] + 0.1) / (turned[:, -1] + 0.1)])

@@ -30,7 +30,7 @@ class Evidence(NamedTuple):
     section: NDArray[np.float32]
     """A sharp ring of even tissue, with air inside and out. About 0.75; under 0.3 for others."""
     body: NDArray[np.float32]
-    """Even tissue and enclosed air. Echoes, which fade and speckle, give under 0.3."""
+    """Even tissue and enclosed air. Echoes, which fade and speckle, give about 0.2."""
 
     @classmethod
     def of(cls, looks: Look) -> Self:
@@ -73,7 +73,7 @@ def faults(looks: Look, modality: Modality | None) -> dict[str, Flags]:
         "grainy": seen.grain > 0.7,
         "drawn": (seen.paper > 0.4) | (seen.grain < 0.03),
     }
-    surely_ct = (section > 0.5) & (section > film - 0.4) & (seen.hollow > 0.08)
+    surely_ct = (section > 0.55) & (film < 1.15) & (seen.hollow > 0.03)
     surely_film = (film > 0.9) & (film + body > 1.3) & (seen.layering < 0)
     match modality:
         case Modality.ULTRASOUND:
