@@ -10,6 +10,7 @@ from pleura.cohorts.cohort import Cohort, Entry
 from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS
 from pleura.errors import Abstention, CohortError, ScanError, listing
 from pleura.evaluation.audit.glance import MOST_SURVEYED, Glance, Glancer, even_sample
+from pleura.evaluation.audit.near_copies import Seen, find_near_copies
 from pleura.evaluation.extraction import Extractor, attempt, check_fit, content_digest
 from pleura.evaluation.roster import Roster
 from pleura.folders import cache_folder
@@ -146,6 +147,8 @@ class Intake:
                 self._fail(index, outcome)
             else:
                 self._glances[index] = outcome
+        seen = [Seen(self._entries[i], digests[i], glance) for i, glance in self._glances.items()]
+        self._near_copies = find_near_copies(seen, glancer)
 
     def _at(self, indices: Sequence[int]) -> list[Entry]:
         return [self._entries[index] for index in indices]

@@ -50,4 +50,4 @@ def _summary(frame: Picture, outside: Picture) -> Picture:
 
 
 def _cell_means(plane: Picture) -> Picture:
-    return cv2.resize(plane, (CELLS, CELLS), interpolation=cv2.INTER_AREA).ravel()
+    return resize(plane, CELLS, CELLS).ravel()

@@ -59,7 +59,7 @@ def picture_shortcuts(roster: Roster, modality: Modality) -> Iterator[Shortcut]:
     if any(glance.frame_count > 1 for glance in glances):
         timing = each(lambda glance: (glance.frame_count, round(glance.frame_rate)))
         yield Shortcut("frames", "The count and rate of frames", by_nearness, timing, rows)
-    surveyed = rows[[glances[row].surroundings is not None for row in rows]]
+    surveyed = rows[[glances[row].surroundings is not None for row in rows.tolist()]]
     title = _SURROUNDINGS.get(modality, "The picture outside the body")
     outside = each(lambda glance: glance.surroundings)
     yield Shortcut("outside_lungs", title, by_pattern, outside, surveyed)

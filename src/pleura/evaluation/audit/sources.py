@@ -40,7 +40,8 @@ def _classes_apart(roster: Roster, sources: Codes, rows: Codes, seed: int) -> li
     }
     if sampled := trial_of(roster, rows, seed):
         rows, trial = sampled
-        found = np.array([_overlaps(row, sources[rows], trial.weights) for row in trial.labellings])
+        present = np.unique(sources[rows], return_inverse=True)[1]
+        found = np.array([_overlaps(row, present, trial.weights) for row in trial.labellings])
         as_low = (found.min(axis=1)[:, None] <= found[0] + 1e-9).mean(axis=0)
         for code, p_value in zip(np.unique(roster.labels[rows]).tolist(), as_low, strict=True):
             if 0 < overlaps[code] < LITTLE_OVERLAP and p_value <= SIGNIFICANT:

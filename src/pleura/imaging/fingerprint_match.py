@@ -1,0 +1,100 @@
+"""Whether two pictures are one: align them, then compare their fine detail."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.imaging.fingerprint import SIDE, Picture, thumbnail
+from pleura.imaging.resizing import resize
+
+Warp = NDArray[np.float32]
+"""From the first picture to the second, each as a square from 0 to 1."""
+
+_IDENTITY = np.eye(2, 3, dtype=np.float32)
+_MOST_DISTORTION = 0.3
+_TILES = 12
+_LEAST_TILES = 12
+# Far under the rounding noise of an 8-bit picture.
+_FLAT = 0.05 / 255
+
+
+def outline_agreement(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tuple[float, Warp]:
+    """The correlation of two thumbnails once aligned, and the warp that aligns them."""
+    one, other = (pixels.astype(np.float32) / np.float32(255) for pixels in (first, second))
+    _, warp = _aligned(_band(one, 1, 5), _band(other, 1, 5), _IDENTITY, 8)
+    return _aligned(_band(one, 0.6, 2), _band(other, 0.6, 2), warp, 6)
+
+
+def detail_agreement(first: Picture, second: Picture, warp: Warp, side: int) -> float:
+    """The correlation that three in four tiles reach.
+
+    Different scans share their outline, a fan's edge or burnt-in text, but only in some tiles.
+    """
+    for length in sorted({min(2 * SIDE, side), side}):
+        one, other = (resize(picture, length, length) for picture in (first, second))
+        _, warp = _aligned(_band(one, 0.7, 2), _band(other, 0.7, 2), warp, 6)
+    details = _detail(one), _detail(_warped(other, warp))
+    shared = np.isfinite(details[1])
+    one, other = (np.where(shared, detail, 0).astype(np.float32) for detail in details)
+    energies = _tile_means(one * one), _tile_means(other * other)
+    telling = (np.minimum(*energies) > _FLAT**2) & (_tile_means(shared.astype(np.float32)) > 0.5)
+    if np.count_nonzero(telling) < _LEAST_TILES:
+        return 0
+    spread = np.sqrt(energies[0] * energies[1])
+    return float(np.quantile(_tile_means(one * other)[telling] / spread[telling], 0.25))
+
+
+def closest(picture: Picture, frames: Sequence[Picture]) -> list[Picture]:
+    """The frames of a clip that are likeliest to be `picture`, as it is or cropped."""
+    if len(frames) == 1:
+        return list(frames)
+    wanted, *bands = (_band(resize(one, 2 * SIDE, 2 * SIDE), 0.7, 2) for one in (picture, *frames))
+
+    def best(warp: Warp) -> int:
+        moved = (np.nan_to_num(_warped(band, warp)) for band in bands)
+        return int(np.argmax([np.vdot(wanted, one) / (cv2.norm(one) + 1e-6) for one in moved]))
+
+    in_place = best(_IDENTITY)
+    _, warp = outline_agreement(thumbnail(picture), thumbnail(frames[in_place]))
+    return [frames[number] for number in sorted({in_place, best(warp)})]
+
+
+def _warped(picture: Picture, warp: Warp) -> Picture:
+    """NaN where the picture does not reach."""
+    matrix, flags = _in_pixels(warp, len(picture)), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return np.asarray(cv2.warpAffine(picture, matrix, picture.shape, None, flags, 0, [np.nan]))
+
+
+def _detail(picture: Picture) -> Picture:
+    """Change along both axes at once: grain and speckle, more than ribs, layers or edges."""
+    return np.asarray(cv2.Sobel(cv2.GaussianBlur(picture, (0, 0), 0.6), -1, 1, 1, scale=0.25))
+
+
+def _band(picture: Picture, fine: float, coarse: float) -> Picture:
+    return cv2.GaussianBlur(picture, (0, 0), fine) - cv2.GaussianBlur(picture, (0, 0), coarse)
+
+
+def _tile_means(plane: Picture) -> Picture:
+    return np.asarray(cv2.resize(plane, (_TILES, _TILES), interpolation=cv2.INTER_AREA))
+
+
+def _aligned(first: Picture, second: Picture, warp: Warp, steps: int) -> tuple[float, Warp]:
+    side, until = len(first), (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, steps, 1e-3)
+    start, everywhere = _in_pixels(warp, side), np.ones(second.shape, np.uint8)
+    try:
+        agreement, found = cv2.findTransformECC(
+            first, second, start, cv2.MOTION_AFFINE, until, everywhere, 1
+        )
+    except cv2.error:  # Its way of saying that the pictures have nothing in common.
+        return 0, warp
+    found = found.astype(np.float32)
+    found[:, 2] = (found[:, 2] + 0.5 - found[:, :2].sum(axis=1) / 2) / side
+    return (agreement, found) if np.abs(found - _IDENTITY).max() < _MOST_DISTORTION else (0, warp)
+
+
+def _in_pixels(warp: Warp, side: int) -> Warp:
+    scaled = warp.copy()
+    scaled[:, 2] = warp[:, 2] * side + warp[:, :2].sum(axis=1) / 2 - 0.5
+    return scaled
