@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.imaging.fan import Fan
+from pleura.imaging.fan import Fan, centres
 from pleura.imaging.resizing import resize
 
 _SIDE = 256
@@ -17,6 +17,8 @@ _ON_EDGE_WITHIN = 1.25
 _LEAST_EDGE_ROWS = 0.08
 # Bright skin lights the pixel above it too.
 _BLUR = 0.5
+_LEAST_BEND, _MOST_BEND = 0.45, 1.6
+_PATCHES = 10
 
 
 class _Edge(NamedTuple):
@@ -28,16 +30,12 @@ class _Edge(NamedTuple):
 
 
 def fit_fan(picture: NDArray[np.float32]) -> Fan:
-    """The fan of a frame, or better of a clip's mean. With no slanted edge, rays are parallel."""
+    """The fan of a frame, or better of a clip's mean: from its edges, or else from its grain."""
     rows, columns = (max(8, round(side * _SIDE / max(picture.shape))) for side in picture.shape)
-    lit = _lit_area(resize(picture, rows, columns))
-    down, across = np.nonzero(lit)
-    box = Fan.linear(
-        (rows, columns),
-        (down.min() + _BLUR, down.max() + 0.5),
-        (across.min() - 0.5, across.max() + 0.5),
-    )
-    return (_slanted(lit) or box).scaled_to((picture.shape[0], picture.shape[1]))
+    small = resize(picture, rows, columns)
+    lit = _lit_area(small)
+    fan = _slanted(lit) or _edgeless(small, lit)
+    return fan.scaled_to((picture.shape[0], picture.shape[1]))
 
 
 def _lit_area(picture: NDArray[np.float32]) -> NDArray[np.bool_]:
@@ -99,3 +97,38 @@ def _left_edge(lit: NDArray[np.bool_]) -> _Edge:
         return _Edge(0, 0, 0)
     slope, offset = np.polyfit(rows[chosen], starts[chosen], 1)
     return _Edge(int(chosen.sum()), float(slope), float(offset))
+
+
+def _edgeless(picture: NDArray[np.float32], lit: NDArray[np.bool_]) -> Fan:
+    """A linear probe's picture, or a crop from within a fan."""
+    left, top, width, height = cv2.boundingRect(lit.view(np.uint8))
+    shape, bottom = (lit.shape[0], lit.shape[1]), top + height - 0.5
+    bend = _bend_of_grain(picture[top + height // 4 : top + height, left : left + width], height)
+    if bend < _LEAST_BEND:
+        return Fan.linear(shape, (top + _BLUR, bottom), (left - 0.5, left + width - 0.5))
+    near = height / bend - height / 4
+    half = float(np.arctan2(width / 2, near + height / 4))
+    return Fan(
+        shape=shape,
+        apex=(top - near, left + (width - 1) / 2),
+        angles=(-half, half),
+        radii=(near, near + height),
+    )
+
+
+def _bend_of_grain(deep: NDArray[np.float32], unit: float) -> float:
+    """The curvature, in 1 / `unit`, of the arcs along which speckle is drawn out at the top."""
+    if min(deep.shape) < _PATCHES:
+        return 0
+    down, across = np.gradient(cv2.GaussianBlur(deep, (0, 0), 1))
+    level, slanted, energy = (
+        cv2.resize(product, (_PATCHES, _PATCHES), interpolation=cv2.INTER_AREA)
+        for product in (down**2 - across**2, 2 * down * across, down**2 + across**2)
+    )
+    rows = centres(_PATCHES)[:, None] * deep.shape[0] / unit
+    columns = (centres(_PATCHES) - 0.5) * deep.shape[1] / unit
+    bends = np.linspace(0, _MOST_BEND, 17)[:, None, None]
+    twice = 2 * np.arctan2(bends * columns, 1 + bends * rows)
+    along = np.abs(level * np.cos(twice) + slanted * np.sin(twice))
+    agreement = (along / (energy + 0.2 * np.mean(energy) + 1e-12)).mean(axis=(1, 2))
+    return float(bends.flat[agreement.argmax()]) if agreement.max() > agreement[0] + 0.004 else 0

@@ -17,6 +17,7 @@ from pleura.features.signs.grid import (
     blur,
     mean_where,
     opened,
+    peaks,
     saturating,
     smooth,
 )
@@ -32,7 +33,9 @@ _WHITE_FROM = 0.4
 _OVER_BANDS = 2
 _WHITE_OVER_BANDS = 15
 # A ray's contrast over the banding's, at which the score is one half.
-_EVEN_ODDS = 2.0
+_HALF_SCORE_AT = 1.8
+_LEAST_BANDING = 0.002
+_SURE_FROM = 0.55
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +46,9 @@ class BLines:
     rays: tuple[int, ...]
     """The column of each in that frame."""
     contrast: float
+    """Of the clearest ray, as a multiple of the banding across it."""
     flicker: float
-    """The contrast of rays that come and go."""
+    """The same, of rays that come and go."""
     persistence: float
     """The share of frames that show any."""
     coalescence: float
@@ -63,27 +67,38 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
     inner = smooth(np.pad(followed, 1), 2)[1:-1] > 0.99
     rows = layers.reshape(-1, RAYS)
 
-    ridges = (blur(rows, 0, 1.5) - blur(rows, 0, 6)).reshape(layers.shape) * inner
+    usual = blur(lung.mean(axis=0), 1, 2)
+    bands = np.sqrt(smooth(((usual - blur(usual, 5, 0)) ** 2).mean(axis=0), 1))
+    # Half from the whole lung, so that a quiet rib shadow does not make noise look like a line.
+    overall = np.sqrt(mean_where(bands**2, inner)) + _LEAST_BANDING
+    banding = np.sqrt((smooth(bands**2, 4) + overall**2) / 2, dtype=np.float32)
+    ridges = (blur(rows, 0, 1.5) - blur(rows, 0, 6)).reshape(layers.shape) * inner / banding
     contrast, flicker = (
         max(float(np.percentile(_all_the_way(one).max(axis=1), 85)), 0)
         for one in (ridges, ridges - ridges.mean(axis=0))
     )
-    usual = blur(lung.mean(axis=0), 1, 2)
-    bands = np.sqrt(smooth(((usual - blur(usual, 5, 0)) ** 2).mean(axis=0), 1))
-    banding = np.sqrt(mean_where(bands**2, inner))
-    evidence = contrast / 2 + flicker if flicker > 1e-4 else contrast
+    # A still has no flicker, so its contrast counts in full.
+    evidence = contrast / 2 + flicker if flicker > 0.01 else contrast
+    score = saturating(evidence, _HALF_SCORE_AT)
 
     fine = blur(rows, 0, 1)
     narrow = _all_the_way((fine - opened(fine, 1, _WIDEST)).reshape(layers.shape) * shown)
     narrow *= narrow > _OVER_BANDS * bands
-    found = [_peaks(profile) for profile in narrow]
+    found = [peaks(profile, _COUNTED_FROM, apart=2) for profile in narrow]
+    if score >= _SURE_FROM:
+        # A line can be too broad or faint to be picked out alone, though the clip leaves no doubt.
+        broad = _all_the_way(ridges)
+        found = [
+            rays or peaks(profile, 0.8 * contrast, apart=RAYS)
+            for rays, profile in zip(found, broad, strict=True)
+        ]
     # Lines come and go, so a good frame is taken. The very best may owe a line to speckle.
     order = sorted(range(len(frames)), key=lambda one: (len(found[one]), narrow[one].max()))
     best = order[int(0.8 * len(order))]
     glow = _all_the_way(fine.reshape(layers.shape)[:, :-1])
     white = opened(glow, 1, 7)[best] > np.maximum(_WHITE_FROM, _WHITE_OVER_BANDS * bands)
     return BLines(
-        score=saturating(evidence / (float(banding) + 0.002), _EVEN_ODDS),
+        score=score,
         frame=best,
         rays=found[best],
         contrast=contrast,
@@ -101,9 +116,3 @@ def _in_layers(lung: Picture) -> Picture:
 def _all_the_way(layers: Frames) -> Picture:
     """By frame and ray, what most layers reach. A bright spot lifts only one or two."""
     return np.asarray(np.sort(layers, axis=1)[:, 1:3].mean(axis=1), np.float32)
-
-
-def _peaks(profile: Picture) -> tuple[int, ...]:
-    highest = cv2.dilate(profile[None], np.ones((1, 5), np.uint8))[0]
-    tops = (profile == highest) & (profile > _COUNTED_FROM) & (profile > np.roll(profile, 1))
-    return tuple(np.flatnonzero(tops).tolist())

@@ -48,6 +48,17 @@ def stretches(marked: Mask) -> list[tuple[int, int]]:
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
+def peaks(profile: Picture, least: float, apart: int) -> tuple[int, ...]:
+    """The places above `least` that have nothing higher within `apart` cells.
+
+    >>> peaks(np.array([0, 3, 3, 0, 2, 0, 0, 0, 2, 0, 0, 0, 1], np.float32), 1.5, apart=2)
+    (1, 8)
+    """
+    highest = cv2.dilate(profile[None], np.ones((1, 2 * apart + 1), np.uint8))[0]
+    tops = (profile == highest) & (profile > least) & (np.diff(profile, prepend=0) > 0)
+    return tuple(np.flatnonzero(tops).tolist())
+
+
 def saturating(value: float, half: float) -> float:
     """From 0 towards 1, and one half at `half`. Unlike a clip, it keeps strong cases in order."""
     return max(value, 0) / (max(value, 0) + half)

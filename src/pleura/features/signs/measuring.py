@@ -22,15 +22,16 @@ def measure_signs(scan: Scan) -> Signs:
     usual = sample.spread.mean(axis=0)
     line = find_pleural_line(sample.spread, sample.held)
     b_lines = find_b_lines(sample.spread, sample.held, line)
+    consolidation = find_consolidation(usual, sample.held, line)
     spacing = scan.pixel_spacing_mm
     return Signs(
         fan=sample.fan,
         frame=sample.numbers[b_lines.frame],
         pixel_mm=float(np.mean(spacing)) if spacing else None,
         pleural_line=line,
-        a_lines=find_a_lines(usual, sample.held, line),
+        a_lines=find_a_lines(usual, sample.held, line, consolidation.score),
         b_lines=b_lines,
-        consolidation=find_consolidation(usual, sample.held, line),
+        consolidation=consolidation,
         sliding=measure_sliding(sample.run, sample.run_seconds, line),
         echoes=measure_echoes(sample.spread, sample.held, line),
     )

@@ -17,7 +17,7 @@ from pleura.imaging.fan import Fan
 
 Cell = str | int | float | None
 
-_GRADES = ("normal aeration", "separate B-lines", "merging B-lines", "consolidation")
+_GRADES = ("normal aeration", "B-lines", "merging B-lines", "consolidation")
 # Up to two B-lines are normal.
 _ABNORMAL_B_LINES = 3
 _MERGED_FROM = 0.5
@@ -46,7 +46,9 @@ class Signs:
             return 3
         if self.b_lines.coalescence >= _MERGED_FROM:
             return 2
-        return int(len(self.b_lines.rays) >= _ABNORMAL_B_LINES)
+        # Neighbours often pass for one broad line, which then wipes out the A-lines.
+        dominant = self.b_lines.score > max(self.a_lines.score, 0.5)
+        return int(dominant or len(self.b_lines.rays) >= _ABNORMAL_B_LINES)
 
     @property
     def irregularity(self) -> float:
@@ -79,6 +81,8 @@ class Signs:
             else f"at {line.depth / DEPTHS:.0%} of the depth"
         )
         b_lines = f"{count or 'No separate'} B-line{'' if count == 1 else 's'}"
+        if not count and self.b_lines.score >= 0.5:
+            b_lines = "Faint or fleeting B-lines"
         if self.b_lines.coalescence >= _MERGED_FROM:
             b_lines += f", with white lung under {self.b_lines.coalescence:.0%} of the pleural line"
         words = [

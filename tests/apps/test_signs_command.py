@@ -1,0 +1,81 @@
+import csv
+import json
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from pleura.apps.command import main
+from pleura.cohorts.cohort import Cohort, Entry
+from pleura.models.signs import signs_of
+from pleura.scans.scan import Modality
+from pleura.scans.simulator import simulate_clip
+
+ROWS = """wet.png,=a,R1
+dry.png,=a,r1
+wet2.png,=a,L1
+blank.png,=a,L2
+wet3.png,=a,
+wet4.png,b,
+gone.png,c,R1
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("signs")
+    for name, lines in (("dry", 0), ("wet", 4)):
+        frame = simulate_clip("normal", seed=2, frames=1, b_lines=lines).scan.frames()[0]
+        cv2.imwrite(str(folder / f"{name}.png"), (frame * 255).astype(np.uint8))
+    cv2.imwrite(str(folder / "blank.png"), np.zeros((64, 64), np.uint8))
+    for copy in ("wet2", "wet3", "wet4"):
+        (folder / f"{copy}.png").write_bytes((folder / "wet.png").read_bytes())
+    (folder / "manifest.csv").write_text(f"path,subject,zone\n{ROWS}")
+    return folder
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as ended:
+        main(["signs", *map(str, arguments), "--jobs", "1"])
+    return ended.value.code
+
+
+def test_a_row_a_scan_in_order(folder, tmp_path):
+    output = tmp_path / "signs.csv"
+    assert run(folder, "-o", output) == 1
+    rows = list(csv.DictReader(output.read_text().splitlines()))
+    assert [row["grade"] for row in rows] == ["1", "0", "1", "", "1", "1", ""]
+    assert [row["status"] for row in rows] == [*["ok"] * 3, "refused", "ok", "ok", "error"]
+    assert (rows[0]["subject"], rows[0]["sliding"]) == ("'=a", "")
+
+
+def test_the_worst_scan_of_each_zone_is_summed(folder):
+    entries = (
+        Entry(name=name, path=folder / name, subject=subject, zone=zone)
+        for name, subject, zone in csv.reader(ROWS.splitlines())
+    )
+    scans = signs_of(Cohort("zones", tuple(entries)), jobs=1, progress=False)
+    sums = [(scan.patient_grade_sum, scan.patient_zones) for scan in scans]
+    assert sums == [*[(2, 2)] * 5, (1, 1), (None, None)]
+
+
+def test_existing_output_is_kept(folder, tmp_path):
+    output = tmp_path / "signs.csv"
+    output.write_text("mine")
+    assert run(folder / "dry.png", "-o", output) != 0
+    assert output.read_text() == "mine"
+
+
+def test_json_has_an_object_a_line(folder, capsys):
+    assert run(folder / "wet.png", folder / "dry.png", "--json") == 0
+    wet, dry = map(json.loads, capsys.readouterr().out.splitlines())
+    assert wet["b_lines"] > dry["b_lines"]
+    assert wet["sliding"] is wet["patient_grade_sum"] is None
+
+
+def test_another_modality_is_refused():
+    scan = simulate_clip("normal", frames=1).scan
+    (film,) = signs_of(replace(scan, modality=Modality.XRAY))
+    assert (film.status, film.signs) == ("refused", None)
+    assert "ultrasound is needed" in film.reason

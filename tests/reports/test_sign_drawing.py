@@ -1,0 +1,28 @@
+from dataclasses import replace
+
+import numpy as np
+
+from pleura.features.signs import measure_signs
+from pleura.reports.sign_drawing import draw_signs, m_mode_strip
+from pleura.scans.simulator import simulate_clip
+
+
+def test_b_lines_are_drawn_where_they_are():
+    clip = simulate_clip("normal", seed=4, probe="convex", b_lines=2, frames=1)
+    signs, frame = measure_signs(clip.scan), clip.scan.frames()[0]
+    picture = draw_signs(frame, signs)
+    assert (picture.shape, picture.dtype) == ((576, 640, 3), np.uint8)
+    without = draw_signs(frame, replace(signs, b_lines=replace(signs.b_lines, rays=())))
+    marks = np.argwhere((picture != without).any(axis=2))
+    for beam in clip.truth.b_line_beams_mm:
+        place = 2 * np.array(clip.truth.geometry.to_pixel(22, beam))
+        assert np.linalg.norm(marks - place, axis=1).min() < 8
+    assert m_mode_strip(signs) is None
+
+
+def test_the_strip_is_grainy_under_a_sliding_pleura():
+    def grain(sliding):
+        scan = simulate_clip("normal", seed=3, b_lines=0, sliding=sliding).scan
+        return m_mode_strip(measure_signs(scan))[110:160].std(axis=1).mean()
+
+    assert grain(True) > 2 * grain(False)
