@@ -28,6 +28,7 @@ _LAYERS = 6
 _CLEAR_OF_PLEURA = 8
 _WIDEST = 15
 _COUNTED_FROM = 0.055
+_OF_CLEAREST = 0.3
 _WHITE_FROM = 0.4
 # How many times the banding on its ray a counted line, and white lung, must reach.
 _OVER_BANDS = 2
@@ -84,7 +85,7 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
     fine = blur(rows, 0, 1)
     narrow = _all_the_way((fine - opened(fine, 1, _WIDEST)).reshape(layers.shape) * shown)
     narrow *= narrow > _OVER_BANDS * bands
-    found = [peaks(profile, _COUNTED_FROM, apart=2) for profile in narrow]
+    found = [peaks(one, max(_COUNTED_FROM, _OF_CLEAREST * one.max()), apart=2) for one in narrow]
     if score >= _SURE_FROM:
         # A line can be too broad or faint to be picked out alone, though the clip leaves no doubt.
         broad = _all_the_way(ridges)
