@@ -105,6 +105,8 @@ def simulated() -> Iterator[str]:
     misses = np.abs([row["b_line_count"] - truth.b_lines for truth, row in clips])
     yield f"| B-line count within one | {np.mean(misses <= 1):.1%} |"
     yield f"| B-line count exact | {np.mean(misses == 0):.1%} |"
+    dry = [row["b_lines"] >= 0.5 for truth, row in clips if not truth.b_lines]
+    yield f"| `b_lines` of 0.5 or more where none was drawn | {sum(dry)} of {len(dry)} |"
     for length in ("pleural_depth_mm", "pleural_thickness_mm"):
         errors = [abs(row[length] - getattr(truth, length)) for truth, row in clips]
         yield f"| `{length}`, median error | {np.median(errors):.2f} mm |"

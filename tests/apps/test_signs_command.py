@@ -11,6 +11,7 @@ from pleura.cohorts.cohort import Cohort, Entry
 from pleura.models.signs import signs_of
 from pleura.scans.scan import Modality
 from pleura.scans.simulator import simulate_clip
+from tests.chest_films import synthetic_film
 
 ROWS = """wet.png,=a,R1
 dry.png,=a,r1
@@ -58,6 +59,21 @@ def test_the_worst_scan_of_each_zone_is_summed(folder):
     scans = signs_of(Cohort("zones", tuple(entries)), jobs=1, progress=False)
     sums = [(scan.patient_grade_sum, scan.patient_zones) for scan in scans]
     assert sums == [*[(2, 2)] * 5, (1, 1), (None, None)]
+
+
+def test_a_manifests_zones_reach_the_sums(folder, capsys):
+    run(folder / "manifest.csv", "--json")
+    rows = list(map(json.loads, capsys.readouterr().out.splitlines()))
+    assert [row["zone"] for row in rows] == ["R1", "R1", "L1", "L2", None, None, "R1"]
+    assert (rows[0]["patient_grade_sum"], rows[0]["patient_zones"]) == (2, 2)
+
+
+def test_a_film_with_no_header_is_refused(tmp_path, capsys):
+    cv2.imwrite(str(tmp_path / "film.png"), synthetic_film(0)[0])
+    run(tmp_path / "film.png", "--json")
+    row = json.loads(capsys.readouterr().out)
+    assert (row["status"], row["b_lines"]) == ("refused", None)
+    assert "does not look like ultrasound" in row["reason"]
 
 
 def test_existing_output_is_kept(folder, tmp_path):

@@ -84,6 +84,7 @@ def load_inputs(
         if manifest := find_manifest(path):
             table = read_table(manifest)
             columns = _patient_columns(table, rule) if rule else {}
+            columns["zone"] = table.find("zone")
             if label:
                 columns["label"] = (
                     table.find("label") if label is True else table.require(label, exact=True)

@@ -11,10 +11,12 @@ from pleura.cohorts.cohort import Cohort, Entry
 from pleura.cohorts.loading import StrPath, load_inputs
 from pleura.cohorts.modalities import parse_modality
 from pleura.cohorts.subjects import SubjectRule
-from pleura.errors import ScanError
+from pleura.errors import Refusal, ScanError
 from pleura.evaluation.extraction import attempt, check_fit
 from pleura.features.signs import SIGN_COLUMNS, Signs, measure_signs
 from pleura.features.signs.record import Cell
+from pleura.imaging.appearance import appearance
+from pleura.learning.picture_kind import misfit
 from pleura.models.prediction import Status, unanswered
 from pleura.runner import Runner, RunOptions
 from pleura.scans.reader import read
@@ -88,6 +90,8 @@ def with_patient_sums(scans: Sequence[ScanSigns]) -> list[ScanSigns]:
 
 def _measure(scan: Scan) -> Signs:
     check_fit(scan.name, scan.modality, scan.unfit, Modality.ULTRASOUND)
+    if reason := misfit(appearance(scan), Modality.ULTRASOUND):
+        raise Refusal(scan.name, reason)
     return measure_signs(scan)
 
 

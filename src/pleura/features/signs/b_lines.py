@@ -22,6 +22,7 @@ from pleura.features.signs.grid import (
     smooth,
 )
 from pleura.features.signs.pleural_line import PleuralLine
+from pleura.features.signs.shimmer import measure_shimmer
 from pleura.scans.scan import Frames
 
 _LAYERS = 6
@@ -35,6 +36,8 @@ _OVER_BANDS = 2
 _WHITE_OVER_BANDS = 15
 # A ray's contrast over the banding's, at which the score is one half.
 _HALF_SCORE_AT = 1.8
+# The shimmer that is as much evidence as that.
+_HALF_SCORE_SHIMMER = 0.28
 _LEAST_BANDING = 0.002
 _SURE_FROM = 0.55
 
@@ -50,6 +53,7 @@ class BLines:
     """Of the clearest ray, as a multiple of the banding across it."""
     flicker: float
     """The same, of rays that come and go."""
+    shimmer: float
     persistence: float
     """The share of frames that show any."""
     coalescence: float
@@ -78,9 +82,15 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
         max(float(np.percentile(_all_the_way(one).max(axis=1), 85)), 0)
         for one in (ridges, ridges - ridges.mean(axis=0))
     )
-    # A still has no flicker, so its contrast counts in full.
-    evidence = contrast / 2 + flicker if flicker > 0.01 else contrast
-    score = saturating(evidence, _HALF_SCORE_AT)
+    # A still or a frozen clip has only its contrast to go by.
+    shimmer, evidence = 0.0, contrast / _HALF_SCORE_AT
+    if flicker > 0.01:
+        wall = slice(max(top - _CLEAR_OF_PLEURA, 1))
+        shimmer = measure_shimmer(frames, held, wall, slice(top, bottom))
+        # A geometric mean, with shimmer twice: a bright gap between ribs does not mimic it.
+        brightness = (contrast / 2 + flicker) / _HALF_SCORE_AT
+        evidence = float(np.cbrt(brightness * (shimmer / _HALF_SCORE_SHIMMER) ** 2))
+    score = saturating(evidence, 1)
 
     fine = blur(rows, 0, 1)
     narrow = _all_the_way((fine - opened(fine, 1, _WIDEST)).reshape(layers.shape) * shown)
@@ -104,6 +114,7 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
         rays=found[best],
         contrast=contrast,
         flicker=flicker,
+        shimmer=shimmer,
         persistence=float(np.mean([bool(rays) for rays in found])),
         coalescence=mean_where(white, line.seen & followed),
         glow=float((smooth(glow.mean(axis=0), 3) * followed).max()),

@@ -138,6 +138,7 @@ _MOTION_FEATURES: dict[str, tuple[str, Callable[[Signs, Sliding], float]]] = {
     "probe_motion": ("movement of the probe", lambda _, motion: motion.probe_motion),
     "b_line_persistence": ("share of the clip with B-lines", lambda s, _: s.b_lines.persistence),
     "b_line_flicker": ("B-lines moving with the breath", lambda s, _: s.b_lines.flicker),
+    "b_line_shimmer": ("thin streaks that come and go", lambda s, _: s.b_lines.shimmer),
 }
 _COLUMNS: dict[str, Callable[[Signs], Cell]] = {
     "a_lines": lambda s: s.a_lines.score,
