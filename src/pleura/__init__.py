@@ -7,15 +7,17 @@ from pleura.errors import PleuraError
 from pleura.version import __version__
 
 if TYPE_CHECKING:
-    from pleura.api import evaluate, extract_features, train
+    from pleura.api import audit, evaluate, extract_features, train
     from pleura.cohorts.cohort import Cohort
     from pleura.cohorts.loading import load_cohort
     from pleura.imaging.segmenter import load_segmenter
+    from pleura.models.explaining import explain
     from pleura.models.loading import load_model
     from pleura.models.model import Model
     from pleura.models.prediction import Prediction
     from pleura.models.segmenter_training import train_segmenter
     from pleura.models.segmenting import segment
+    from pleura.models.signs import signs_of
     from pleura.reports.result import Result
     from pleura.scans.reader import read
     from pleura.scans.scan import Scan
@@ -28,13 +30,16 @@ __all__ = [
     "Result",
     "Scan",
     "__version__",
+    "audit",
     "evaluate",
+    "explain",
     "extract_features",
     "load_cohort",
     "load_model",
     "load_segmenter",
     "read",
     "segment",
+    "signs_of",
     "train",
     "train_segmenter",
 ]
@@ -46,13 +51,16 @@ _HOMES = {
     "Prediction": "models.prediction",
     "Result": "reports.result",
     "Scan": "scans.scan",
+    "audit": "api",
     "evaluate": "api",
+    "explain": "models.explaining",
     "extract_features": "api",
     "load_cohort": "cohorts.loading",
     "load_model": "models.loading",
     "load_segmenter": "imaging.segmenter",
     "read": "scans.reader",
     "segment": "models.segmenting",
+    "signs_of": "models.signs",
     "train": "api",
     "train_segmenter": "models.segmenter_training",
 }

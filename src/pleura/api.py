@@ -8,15 +8,19 @@ from pleura.cohorts.loading import StrPath, load_cohort, load_inputs
 from pleura.cohorts.merging import merge_labels
 from pleura.cohorts.modalities import parse_modality
 from pleura.cohorts.subjects import SubjectRule
-from pleura.errors import UsageError
+from pleura.errors import CohortError, UsageError
+from pleura.evaluation.audit.data import audit_data
+from pleura.evaluation.audit.findings import Finding
 from pleura.evaluation.evaluator import evaluate_study
-from pleura.evaluation.extraction import Extractor
+from pleura.evaluation.intake import Intake
+from pleura.evaluation.modality_vote import open_extractor, vote
 from pleura.evaluation.protocol import Protocol, Scheme, choose_scheme
 from pleura.evaluation.study import Study, prepare_study
 from pleura.models.model import Model
 from pleura.models.training import fit_model
 from pleura.recipes.recipe import Recipe
 from pleura.recipes.registry import DEFAULT_RECIPE, make_recipe, make_recipes
+from pleura.reports.audit_records import audit_record
 from pleura.reports.result import Result
 from pleura.runner import Runner, RunOptions
 
@@ -36,6 +40,7 @@ class StudyOptions(RunOptions, total=False):
     positive: str | None
     seed: int
     skip_bad: bool
+    stress: int | None
 
 
 def evaluate(
@@ -58,13 +63,38 @@ def train(
     recipe: str | Recipe | None = None,
     *,
     settings: Mapping[str, object] | None = None,
+    about: str = "",
     **options: Unpack[StudyOptions],
 ) -> Model:
     """Evaluate a recipe, then fit it to the whole cohort. The model's card holds the figures."""
     study, runner = _prepare(cohort, make_recipes([recipe or DEFAULT_RECIPE], settings), options)
-    model = fit_model(evaluate_study(study, runner))
+    model = fit_model(evaluate_study(study, runner), about)
     runner.discard_checkpoints()
     return model
+
+
+def audit(
+    cohort: Cohort | StrPath,
+    recipe: str | Recipe | None = None,
+    *,
+    settings: Mapping[str, object] | None = None,
+    **options: Unpack[StudyOptions],
+) -> list[dict[str, Any]]:
+    """The findings of an evaluation's audit, worst first. Bad files are a finding too."""
+    cohort = cohort if isinstance(cohort, Cohort) else load_cohort(cohort, allow_missing_files=True)
+    try:
+        options["skip_bad"] = True
+        evaluation = evaluate(cohort, recipe, settings=settings, **options).evaluation
+    except CohortError as error:  # The data can be audited even if no model can be tested on it.
+        runner, stated = _runner(options), parse_modality(options.get("modality"))
+        intake = Intake(cohort, None, runner, skip_bad=True)
+        modality = intake.header_modality() or stated or vote(cohort.entries)
+        intake.admit(modality, stated)
+        roster = intake.roster()
+        untried = Finding("altered_scans", f"No model could be tried on altered scans. {error}")
+        findings = [*audit_data(roster, modality, options.get("seed", 0)).findings, untried]
+        return audit_record(findings, roster, intake.failures)
+    return audit_record(evaluation.findings, evaluation.study.roster, evaluation.study.skipped)
 
 
 def extract_features(
@@ -81,7 +111,9 @@ def extract_features(
     from pleura.reports.feature_table import feature_batches
 
     cohort = data if isinstance(data, Cohort) else load_inputs(data, rule=SubjectRule(), label=True)
-    extractor = Extractor(make_recipe(recipe, settings), stated=parse_modality(modality))
+    extractor = open_extractor(
+        make_recipe(recipe, settings), cohort.entries, parse_modality(modality)
+    )
     batches = feature_batches(extractor, cohort, Runner(**run))
     return pa.concat_tables(batches).to_pandas()
 
@@ -95,10 +127,10 @@ def _prepare(
             "recipe's settings in settings={...}."
         )
     test, skip_bad = options.get("test"), options.get("skip_bad", False)
-    runner = Runner(**_only(options, "jobs", "cache", "progress"))
+    runner = _runner(options)
     protocol = Protocol(
         scheme=choose_scheme(options.get("cv"), has_test_set=test is not None),
-        **_only(options, "folds", "holdout", "repeats", "seed", "positive"),
+        **_only(options, "folds", "holdout", "repeats", "seed", "positive", "stress"),
     )
     for option, scheme in (("folds", Scheme.KFOLD), ("holdout", Scheme.HOLDOUT)):
         if options.get(option) is not None and protocol.honest_scheme != scheme:
@@ -110,6 +142,10 @@ def _prepare(
     stated = parse_modality(options.get("modality"))
     study = prepare_study(cohort, test, recipes, protocol, runner, stated=stated, skip_bad=skip_bad)
     return study, runner
+
+
+def _runner(options: StudyOptions) -> Runner:
+    return Runner(**_only(options, "jobs", "cache", "progress"))
 
 
 def _only(options: Mapping[str, object], *names: str) -> dict[str, Any]:

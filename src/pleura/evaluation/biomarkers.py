@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.scores import pool
-from pleura.evaluation.study import Measurements
 
 ALPHA = 0.05
 
@@ -43,11 +43,11 @@ def biomarkers(measured: Measurements) -> list[Biomarker]:
 
 
 def compare_classes(groups: dict[str, Values], names: Sequence[str]) -> list[Biomarker]:
-    """Strongest first. `groups` holds (patients, features); constant features are left out."""
+    """Strongest first. `groups` holds (patients, features); constant or gappy ones are dropped."""
     groups = {name: group for name, group in groups.items() if len(group) >= MIN_PATIENTS_A_CLASS}
     if len(groups) < 2:
         return []
-    varying = np.flatnonzero(np.ptp(np.concatenate(list(groups.values())), axis=0))
+    varying = np.flatnonzero(np.ptp(np.concatenate(list(groups.values())), axis=0) > 0)
     if not len(varying):
         return []
     classes = [group[:, varying] for group in groups.values()]

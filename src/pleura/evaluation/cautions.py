@@ -33,8 +33,8 @@ def _about_the_data(study: Study) -> Iterator[str]:
     if len(study.skipped) > refused:
         yield f"Scans left out because they could not be used: {len(study.skipped) - refused}."
     for measured in study.measurements.values():
-        if measured.recipe.modality != study.modality:
-            yield f"{measured.recipe.name} is for {measured.recipe.modality}, not {study.modality}."
+        if measured.recipe.made_for != study.modality:
+            yield f"{measured.recipe.name} is for {measured.recipe.made_for}, not {study.modality}."
     for name in study.clinical:
         if missing := sum(entry.clinical[name] is None for entry in entries):
             yield (

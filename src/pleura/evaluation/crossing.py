@@ -1,6 +1,7 @@
 """Refitting an estimator in each fold, and predicting the rows that it did not see."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,14 +33,20 @@ def cross_predict(
     folds: Codes,
     runner: Runner,
     description: str = "Testing folds",
+    examine: Callable[[int, Estimator, Codes], None] | None = None,
 ) -> HeldOut:
-    """`labels`, `units` and `folds` have a row for each sample. The result's rows rise."""
+    """`labels`, `units` and `folds` have a row for each sample. The result's rows rise.
+
+    `examine` is given each fold, its fitted estimator and its training rows, in the fold's thread.
+    """
     classes = labels.max() + 1
 
     def run(fold: int) -> HeldOut:
         held = np.flatnonzero(folds == fold)
         train = training_rows(units, held)
         fitted: Estimator = clone(estimator).fit(samples[train], labels[train], units[train])
+        if examine:
+            examine(fold, fitted, train)
         tested = samples[held]
         # A class that this fold never saw gets no probability.
         probabilities = np.zeros((len(held), classes))

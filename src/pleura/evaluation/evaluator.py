@@ -7,8 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from pleura.errors import UsageError
-from pleura.evaluation.cautions import cautions
-from pleura.evaluation.crossing import HeldOut, cross_predict
+from pleura.evaluation.audit.data import audit_data
+from pleura.evaluation.audit.stress import summarise_stress
+from pleura.evaluation.crossing import cross_predict
+from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.metrics import Estimate, Metrics, measure, paired_differences
 from pleura.evaluation.protocol import LEAKY_SCHEMES, Scheme
 from pleura.evaluation.repeats import Run, significance
@@ -19,14 +21,12 @@ from pleura.evaluation.results import (
     Evaluation,
     RecipeResult,
 )
-from pleura.evaluation.scores import Scores
 from pleura.evaluation.splits import assign_folds
-from pleura.evaluation.study import Measurements, Study
+from pleura.evaluation.study import Study
+from pleura.evaluation.trial import run_trial
 from pleura.learning.folds import patient_folds
-from pleura.learning.predictor import Estimator
 from pleura.learning.samples import Codes, Samples
 from pleura.learning.selected_lda import SelectedLda
-from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
 
 MAX_IMAGES_LEFT_OUT = 5_000
@@ -49,7 +49,8 @@ def evaluate_study(study: Study, runner: Runner) -> Evaluation:
             Difference(result.title, CLINICAL_ONLY, _gaps(result.levels, baseline))
             for result in results
         ]
-    return Evaluation(study, results, baseline, differences, cautions(study))
+    audit = audit_data(study.roster, study.modality, study.protocol.seed)
+    return Evaluation(study, results, baseline, differences, audit)
 
 
 def _evaluate_recipe(
@@ -58,24 +59,19 @@ def _evaluate_recipe(
     flattered = (
         _flattered(study, measured, runner) if study.protocol.scheme in LEAKY_SCHEMES else None
     )
-    held, frames = _run(study, measured, runner)
-    levels = {"frame": measure(frames, study.protocol.seed), **_pooled_levels(study, frames)}
+    trial, seed = run_trial(study, measured, runner), study.protocol.seed
+    levels = {level: measure(scores, seed) for level, scores in trial.levels.items()}
     runs = [Run.of(levels["scan"], study.folds)]
     for repeat in range(1, study.protocol.repeats):
-        protocol = replace(study.protocol, seed=(study.protocol.seed + repeat) % 2**32)
+        protocol = replace(study.protocol, seed=(seed + repeat) % 2**32, stress=0)
         again = replace(study, protocol=protocol, folds=assign_folds(study.roster, protocol))
-        scans = _run(again, measured, runner)[1].by_scan()
+        scans = run_trial(again, measured, runner).levels["scan"]
         runs.append(Run.of(measure(scans, protocol.seed), again.folds))
-    names = measured.recipe.feature_names()
+    names, held = measured.recipe.feature_names(), trial.held
     chosen = Counter({names[feature]: folds for feature, folds in sorted(held.chosen.items())})
     curve = None if held.by_count is None else _count_curve(held.by_count, levels["frame"])
-    return RecipeResult(title, measured, levels, runs, chosen, curve, held.histories, flattered)
-
-
-def _run(study: Study, measured: Measurements, runner: Runner) -> tuple[HeldOut, Scores]:
-    estimator = measured.recipe.estimator(study.protocol.seed)
-    held = _cross(study, estimator, measured.samples, measured.scans, runner, "Testing folds")
-    return held, _scores(study, held, measured.scans, measured.recipe)
+    stress = summarise_stress(title, trial.stressed, trial.levels["scan"])
+    return RecipeResult(title, measured, trial, levels, runs, chosen, curve, flattered, stress)
 
 
 def _flattered(study: Study, measured: Measurements, runner: Runner) -> Metrics:
@@ -93,38 +89,16 @@ def _flattered(study: Study, measured: Measurements, runner: Runner) -> Metrics:
     held = cross_predict(
         estimator, measured.samples, labels, each, folds, runner, "Splitting by image"
     )
-    return measure(_scores(study, held, measured.scans, measured.recipe), protocol.seed)
+    return measure(study.scores(held.probabilities, measured.scans, measured.recipe), protocol.seed)
 
 
 def _clinical_baseline(study: Study, runner: Runner) -> dict[str, Metrics]:
     entries = study.roster.entries
     no_image = [np.empty((1, 0), np.float32)] * len(entries)
     samples = Samples.of_scans(no_image, [entry.clinical for entry in entries], study.clinical)
-    scans = np.arange(len(entries))
-    held = _cross(study, SelectedLda(0), samples, scans, runner, "Testing clinical values")
-    return _pooled_levels(study, _scores(study, held, scans))
-
-
-def _cross(
-    study: Study,
-    estimator: Estimator,
-    samples: Samples,
-    scans: Codes,
-    runner: Runner,
-    description: str,
-) -> HeldOut:
-    labels, units, folds = study.roster.labels[scans], study.roster.units[scans], study.folds[scans]
-    return cross_predict(estimator, samples, labels, units, folds, runner, description)
-
-
-def _scores(study: Study, held: HeldOut, scans: Codes, recipe: Recipe | None = None) -> Scores:
-    tested, roster = scans[held.rows], study.roster
-    labels, units = roster.labels[tested], roster.units[tested]
-    return Scores(held.probabilities, labels, units, tested, study.decision(recipe))
-
-
-def _pooled_levels(study: Study, frames: Scores) -> dict[str, Metrics]:
-    scans, seed = frames.by_scan(), study.protocol.seed
+    about = (study.roster.labels, study.roster.units, study.folds)
+    held = cross_predict(SelectedLda(0), samples, *about, runner, "Testing clinical values")
+    scans, seed = study.scores(held.probabilities, held.rows), study.protocol.seed
     patients = scans.pooled(study.roster.patients[scans.scans])
     return {"scan": measure(scans, seed), "subject": measure(patients, seed)}
 

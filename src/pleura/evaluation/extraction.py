@@ -3,16 +3,19 @@
 import hashlib
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.errors import Refusal, ScanError
-from pleura.evaluation.cache import Cache
+from pleura.imaging.alterations import Alteration, remembering
+from pleura.imaging.appearance import Look, appearance
+from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.mask_files import read_mask
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner
@@ -38,6 +41,7 @@ class Extracted:
     numbers: list[int]
     values: NDArray[Any]
     """A row for each frame in `numbers`."""
+    look: Look
 
 
 @dataclass(frozen=True)
@@ -51,42 +55,70 @@ class Extractor:
     """What the user says a file is, if its header does not say."""
 
     def open(self, entry: Entry) -> Scan:
-        return read(entry.location, modality=self.stated or self.modality or self.recipe.modality)
+        return read(entry.location, modality=self.stated or self.modality or self.recipe.made_for)
 
-    def view(self, scan: Scan, mask: Path | None = None) -> View:
+    def view(self, scan: Scan, mask: LungMask | None = None) -> View:
         check_fit(scan.name, scan.modality, scan.unfit, self.modality)
-        view = self.recipe.view(scan, read_mask(mask, scan) if mask and self.recipe.lungs else None)
+        view = self.recipe.view(scan, mask)
         if all(np.ptp(frame) < BLANK_WITHIN for frame in view.frames):
             raise Refusal(scan.name, "the picture is blank")
         return view
 
     def view_entry(self, entry: Entry) -> View:
-        return self.view(self.open(entry), entry.mask)
+        scan = self.open(entry)
+        return self.view(scan, self.read_mask(scan, entry.mask))
 
-    def extract(self, scan: Scan, mask: Path | None = None) -> Extracted:
+    def read_mask(self, scan: Scan, path: Path | None) -> LungMask | None:
+        return read_mask(path, scan) if path and self.recipe.lungs else None
+
+    def extract(self, scan: Scan, mask: LungMask | None = None) -> Extracted:
+        scan = remembering(scan)
         view = self.view(scan, mask)
-        return Extracted(view.numbers, self.recipe.extract(view))
+        return Extracted(view.numbers, self.recipe.extract(view), appearance(scan))
+
+    def versions(
+        self, entry: Entry, alterations: Sequence[Alteration | None], cached: bool
+    ) -> list[Extracted | ScanError]:
+        """For each alteration, or None, the scan's arrays or why it has none."""
+        opened = attempt(self._open_fit, entry)
+        if isinstance(opened, ScanError):
+            return [opened] * len(alterations)
+        scan = remembering(opened) if len(alterations) > 1 else opened
+        files = [*entry.location.files, *([entry.mask] if entry.mask and self.recipe.lungs else [])]
+        digest = cache(lambda: content_digest(files))
+
+        def extract(alteration: Alteration | None, entry: Entry) -> Extracted:
+            key = (
+                f"{digest()}-{scan.modality}-{alteration.key if alteration else ''}"
+                if cached
+                else ""
+            )
+            if key and (stored := self._cache.load(key)):
+                return Extracted(stored["numbers"].tolist(), stored["values"], stored["look"])
+            pair = scan, self.read_mask(scan, entry.mask)
+            extracted = self.extract(*(alteration.apply(*pair) if alteration else pair))
+            if key:
+                self._cache.store(key, vars(extracted))
+            return extracted
+
+        return [attempt(partial(extract, alteration), entry) for alteration in alterations]
 
     def extract_each(
         self, entries: Sequence[Entry], runner: Runner
     ) -> Generator[Extracted | ScanError, None, None]:
         """For each entry in order, its arrays or why it has none."""
-        cache = Cache(self.recipe.name, self.recipe.extraction_settings()) if runner.cache else None
+        return runner.map(
+            lambda entry: self.versions(entry, [None], runner.cache)[0], entries, "Measuring scans"
+        )
 
-        def extract(entry: Entry) -> Extracted:
-            scan = self.open(entry)
-            if cache is None:
-                return self.extract(scan, entry.mask)
-            check_fit(scan.name, scan.modality, scan.unfit, self.modality)
-            mask = [entry.mask] if entry.mask and self.recipe.lungs else []
-            key = f"{content_digest([*entry.location.files, *mask])}-{scan.modality}"
-            if stored := cache.load(key):
-                return Extracted(stored["numbers"].tolist(), stored["values"])
-            extracted = self.extract(scan, entry.mask)
-            cache.store(key, vars(extracted))
-            return extracted
+    @cached_property
+    def _cache(self) -> Cache:
+        return Cache(self.recipe.name, self.recipe.extraction_settings())
 
-        return runner.map(partial(attempt, extract), entries, "Measuring scans")
+    def _open_fit(self, entry: Entry) -> Scan:
+        scan = self.open(entry)
+        check_fit(scan.name, scan.modality, scan.unfit, self.modality)
+        return scan
 
 
 def check_fit(name: str, found: Modality | None, unfit: str, needed: Modality | None) -> None:

@@ -12,11 +12,8 @@ from pleura.errors import Abstention, CohortError, ScanError, listing
 from pleura.evaluation.audit.glance import MOST_SURVEYED, Glance, Glancer, even_sample
 from pleura.evaluation.audit.near_copies import Seen, find_near_copies
 from pleura.evaluation.extraction import Extractor, attempt, check_fit, content_digest
+from pleura.evaluation.measurements import Taken, take_each
 from pleura.evaluation.roster import Roster
-from pleura.folders import cache_folder
-from pleura.imaging.frame_choice import equal_intervals
-from pleura.learning.pictures import Pictures, Spool
-from pleura.learning.samples import ScanRows
 from pleura.runner import Runner
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
@@ -67,11 +64,6 @@ class Intake:
         """Of the usable scans' content."""
         return {index: scan.digest for index, scan in self._usable.items()}
 
-    def sample(self, count: int) -> list[Entry]:
-        """Usable training scans, evenly spread."""
-        training = [index for index in self._usable if index < self._training]
-        return self._at([training[place] for place in equal_intervals(len(training), count)])
-
     def header_modality(self) -> Modality | None:
         """The one that most of the training scans' headers name."""
         found = Counter(scan.modality for i, scan in self._usable.items() if i < self._training)
@@ -99,26 +91,18 @@ class Intake:
                 self._fail(index, outcome)
         raise bad_files(self._bad())
 
-    def extract(self, extractor: Extractor) -> dict[int, ScanRows]:
-        """Features stay in memory. A network's pictures go to a spool as they come."""
-        extracted: dict[int, ScanRows] = {}
-        indices, spool = self.usable, None
-        with closing(extractor.extract_each(self._at(indices), self._runner)) as outcomes:
-            for index, outcome in zip(indices, outcomes, strict=True):
-                if isinstance(outcome, ScanError):
-                    self._fail(index, outcome)
-                    if not (self._skip_bad or isinstance(outcome, Abstention)):
-                        break
-                elif outcome.values.ndim == 2:
-                    extracted[index] = outcome.values
-                else:
-                    # Beside the cache, since the system's temporary folder is often in memory.
-                    spool = spool or Spool(
-                        outcome.values, cache_folder() if self._runner.cache else None
-                    )
-                    extracted[index] = Pictures(spool, spool.append(outcome.values))
-        self.stop_if_bad(extractor, list(extracted))
-        return extracted
+    def extract(self, extractor: Extractor) -> dict[int, Taken]:
+        taken: dict[int, Taken] = {}
+        with closing(take_each(extractor, self._at(self.usable), self._runner)) as outcomes:
+            for index, outcome in zip(self.usable, outcomes, strict=True):
+                if isinstance(outcome, Taken):
+                    taken[index] = outcome
+                    continue
+                self._fail(index, outcome)
+                if not (self._skip_bad or isinstance(outcome, Abstention)):
+                    break
+        self.stop_if_bad(extractor, list(taken))
+        return taken
 
     def roster(self) -> Roster:
         external = [index >= self._training for index in self._usable]

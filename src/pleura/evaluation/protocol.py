@@ -34,6 +34,8 @@ class Protocol:
     repeats: int = 1
     positive: str | None = None
     """Of two classes, the one that sensitivity is about."""
+    stress: int = 48
+    """Test scans that are tried again shrunk, recompressed, brightened and cropped."""
 
     def __post_init__(self) -> None:
         if self.folds < 2:
@@ -42,6 +44,8 @@ class Protocol:
             raise UsageError(f"--holdout is a share between 0 and 1, not {self.holdout}.")
         if not 0 <= self.seed < 2**32:
             raise UsageError(f"--seed must lie between 0 and {2**32 - 1}, not {self.seed}.")
+        if self.stress < 0:
+            raise UsageError(f"--stress must be 0 or more, not {self.stress}.")
         if self.repeats < 1:
             raise UsageError(f"--repeats must be 1 or more, not {self.repeats}.")
         if self.repeats > 1 and self.honest_scheme not in (Scheme.KFOLD, Scheme.HOLDOUT):

@@ -7,14 +7,22 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.evaluation.audit.data import DataAudit
+from pleura.evaluation.audit.findings import Finding
+from pleura.evaluation.audit.stress import Stress
 from pleura.evaluation.biomarkers import Biomarker, biomarkers
+from pleura.evaluation.cautions import cautions
+from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.metrics import Estimate, Metrics
+from pleura.evaluation.reliability import Reliability, reliability
 from pleura.evaluation.repeats import Run, Significance
-from pleura.evaluation.study import Measurements, Study
+from pleura.evaluation.study import Study
+from pleura.evaluation.trial import Trial
 from pleura.learning.schedule import History
 from pleura.recipes.recipe import Recipe
 
 CLINICAL_ONLY = "clinical values only"
+USUAL_REFUSALS = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class CountCurve:
 class RecipeResult:
     title: str
     measured: Measurements
+    trial: Trial
     levels: dict[str, Metrics]
     """By "frame", "scan" and "subject"."""
     runs: list[Run]
@@ -36,10 +45,27 @@ class RecipeResult:
     chosen: Counter[str]
     """In how many folds each image feature was kept."""
     curve: CountCurve | None
-    histories: list[History]
-    """A network's losses, fold by fold."""
     flattered: Metrics | None
     """By frame, with the patient's other frames in training."""
+    stress: Stress | None
+
+    @property
+    def histories(self) -> list[History]:
+        """A network's losses, fold by fold."""
+        return self.trial.held.histories
+
+    @cached_property
+    def reliability(self) -> Reliability:
+        return reliability(self.levels["scan"].scores, self.recipe)
+
+    @cached_property
+    def evidence(self) -> dict[str, float]:
+        """How much each source counted, as a mean over the folds, the most first."""
+        shares = self.trial.shares
+        sources = {source for fold in shares for source in fold}
+        means = {one: float(np.mean([fold.get(one, 0) for fold in shares])) for one in sources}
+        ranked = sorted(means, key=lambda source: (-means[source], source))
+        return {self.recipe.feature_family(source): means[source] for source in ranked}
 
     @property
     def recipe(self) -> Recipe:
@@ -67,5 +93,23 @@ class Evaluation:
     baseline: dict[str, Metrics] | None
     """The clinical columns alone, by scan and patient."""
     differences: list[Difference]
-    cautions: list[str]
-    """What a reader must know before trusting the figures. They name no file or patient."""
+    audit: DataAudit
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """The whole audit, with those that undermine the result first."""
+        stresses = [result.stress.finding for result in self.results if result.stress]
+        return sorted([*self.audit.findings, *stresses], key=lambda one: not one.undermines)
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """What a reader must know before trusting the figures. They name no file or patient."""
+        undermining = [finding.text for finding in self.findings if finding.undermines]
+        unfamiliar = [
+            f"In use, {result.title} would refuse {len(result.trial.doubts)} of the {tested} test "
+            "scans as unlike those it learnt from. The figures include them."
+            for result in self.results
+            if len(result.trial.doubts)
+            > USUAL_REFUSALS * (tested := len(result.levels["scan"].scores.labels))
+        ]
+        return [*undermining, *cautions(self.study), *unfamiliar]

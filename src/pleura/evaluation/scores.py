@@ -1,6 +1,6 @@
 """Held-out probabilities, and how they pool from frames to scans to patients."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,10 +22,24 @@ class Scores:
     scans: Codes
     """The row's scan in the roster; a patient's first."""
     decision: Decision = field(default_factory=Decision)
+    answers: Codes | None = None
+    sets: NDArray[np.bool_] | None = None
+    """With `answers`, what each row's own fold decided, in the place of `decision`."""
 
     @cached_property
     def predicted(self) -> Codes:
-        return self.decision.answers(self.probabilities)
+        return self.decision.answers(self.probabilities) if self.answers is None else self.answers
+
+    @cached_property
+    def possible(self) -> NDArray[np.bool_]:
+        """For each row, the classes that were not ruled out."""
+        return self.decision.possible(self.probabilities) if self.sets is None else self.sets
+
+    def with_probabilities(self, probabilities: Probabilities) -> Self:
+        return replace(self, probabilities=probabilities, answers=None, sets=None)
+
+    def with_answers(self, answers: Codes, sets: NDArray[np.bool_]) -> Self:
+        return replace(self, answers=answers, sets=sets)
 
     def by_scan(self) -> Self:
         """Frames, which come scan by scan, pooled as a prediction would pool them."""

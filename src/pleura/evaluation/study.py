@@ -2,55 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pleura.cohorts.cohort import ClinicalKind, Cohort
 from pleura.errors import CohortError, UsageError
 from pleura.evaluation.class_roles import positive_class, well_class
 from pleura.evaluation.extraction import Extractor
 from pleura.evaluation.intake import Failure, Intake, bad_files
+from pleura.evaluation.measurements import Measurements
+from pleura.evaluation.modality_vote import vote
 from pleura.evaluation.protocol import Protocol
 from pleura.evaluation.roster import Roster
+from pleura.evaluation.scores import Scores
 from pleura.evaluation.splits import assign_folds
 from pleura.learning.decision import EVEN, Decision
-from pleura.learning.predictor import Estimator
-from pleura.learning.samples import Codes, Samples
+from pleura.learning.samples import Codes, Probabilities
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
-
-
-@dataclass(frozen=True)
-class Measurements:
-    """One recipe's rows, and the roster's scan that each comes from."""
-
-    extractor: Extractor
-    samples: Samples
-    scans: Codes
-    roster: Roster
-    seed: int
-    runner: Runner
-
-    @property
-    def recipe(self) -> Recipe:
-        return self.extractor.recipe
-
-    @cached_property
-    def training_rows(self) -> Codes:
-        """All but an external test set."""
-        return np.flatnonzero(~self.roster.external[self.scans])
-
-    @cached_property
-    def final_estimator(self) -> Estimator:
-        """Fitted to every training patient, to be saved and described but never scored."""
-        rows, roster = self.training_rows, self.roster
-        labels, units = roster.labels[self.scans[rows]], roster.units[self.scans[rows]]
-        estimator = self.recipe.estimator(self.seed)
-        with threadpool_limits(1), self.runner.as_current():
-            return estimator.fit(self.samples[rows], labels, units)
 
 
 @dataclass(frozen=True)
@@ -74,6 +42,13 @@ class Study:
             deciding_share=recipe.deciding_share() if recipe else 1,
         )
 
+    def scores(
+        self, probabilities: Probabilities, scans: Codes, recipe: Recipe | None = None
+    ) -> Scores:
+        """Of rows from these scans, as the estimator gave them."""
+        labels, units = self.roster.labels[scans], self.roster.units[scans]
+        return Scores(probabilities, labels, units, scans, self.decision(recipe))
+
 
 def prepare_study(
     cohort: Cohort,
@@ -85,16 +60,22 @@ def prepare_study(
     stated: Modality | None = None,
     skip_bad: bool = False,
 ) -> Study:
-    """The modality is the headers', else the `stated` one, else the first recipe's own."""
+    """The modality is the headers', else the `stated` one, a recipe's own, or the pictures'."""
     if test and dict(test.clinical) != dict(cohort.clinical):
         raise CohortError(f"Load {test.name} with clinical=cohort.clinical, as the training data.")
-    if len(cohort.classes) > 2 and any(recipe.threshold != EVEN for recipe in recipes.values()):
+    one_sided = any(one.threshold != EVEN or one.sensitivity for one in recipes.values())
+    if len(cohort.classes) > 2 and one_sided:
         raise UsageError(f"A threshold needs two classes, and there are {len(cohort.classes)}.")
     for recipe in recipes.values():
-        recipe.estimator(protocol.seed)  # A missing extra is told before any work.
+        if recipe.modality:
+            recipe.estimator(protocol.seed)  # A missing extra is told before any work.
     intake = Intake(cohort, test, runner, skip_bad=skip_bad)
-    modality = intake.header_modality() or stated or next(iter(recipes.values())).modality
-    extractors = {title: Extractor(recipe, modality, stated) for title, recipe in recipes.items()}
+    known = (intake.header_modality(), stated, *(one.made_for for one in recipes.values()))
+    modality = next(filter(None, known), None) or vote(cohort.entries)
+    extractors = {
+        title: Extractor(recipe.settled(modality), modality, stated)
+        for title, recipe in recipes.items()
+    }
     intake.admit(modality, stated)
     intake.stop_if_bad(next(iter(extractors.values())))
     # Too few patients are told before the long work, and again if it leaves too few.
@@ -104,12 +85,11 @@ def prepare_study(
         roster, folds, positive = _plan(intake, protocol)
 
     measurements = {}
-    clinical = [entry.clinical for entry in roster.entries]
     for title, extractor in extractors.items():
-        values = [extracted[title][index] for index in intake.usable]
-        samples = Samples.of_scans(values, clinical, cohort.clinical)
-        scans = np.repeat(np.arange(len(values)), [len(scan) for scan in values])
-        measurements[title] = Measurements(extractor, samples, scans, roster, protocol.seed, runner)
+        taken = [extracted[title][index] for index in intake.usable]
+        measurements[title] = Measurements.of(
+            extractor, taken, roster, cohort.clinical, protocol.seed, runner
+        )
     return Study(
         protocol, roster, folds, positive, modality, cohort.clinical, measurements, intake.failures
     )

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.learning.predictor import Fitted, Predictor
+from pleura.learning.predictor import Contributions, Fitted, Predictor
 from pleura.learning.samples import Codes, Samples
 
 # An answer that only one patient gave teaches nothing, and could be a name.
@@ -60,6 +60,12 @@ class TabularPredictor(Predictor):
             for coding in self.clinical
             if not coding.known(samples.clinical[coding.name]).all()
         ]
+
+    def by_input(self, columns: NDArray[np.float64], features: Codes) -> Contributions:
+        """From a contribution for each column of `design_matrix`."""
+        *parts, rest = np.split(columns, np.cumsum([len(c.fill) for c in self.clinical], dtype=int))
+        clinical = {c.name: float(part.sum()) for c, part in zip(self.clinical, parts, strict=True)}
+        return Contributions(clinical, np.bincount(features, rest).astype(float))
 
 
 def fit_codings(samples: Samples, patients: Codes) -> tuple[ColumnCoding, ...]:

@@ -3,8 +3,10 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
+from pleura.learning.calibration import Calibration, Floors
 from pleura.learning.predictor import Fitted
 from pleura.learning.samples import Codes, Probabilities
 
@@ -18,6 +20,22 @@ class Decision(Fitted):
     well: int | None = Field(None, ge=0)
     """The class that means no disease, if there is one."""
     deciding_share: float = Field(1, gt=0, le=1)
+    calibration: Calibration | None = None
+    floors: Floors | None = None
+
+    def of_scan(self, frames: Probabilities) -> Probabilities:
+        """One row, from a row for each of a scan's frames."""
+        return self.calibrated(frames[self.deciding_frames(frames)].mean(axis=0, keepdims=True))
+
+    def calibrated(self, probabilities: Probabilities) -> Probabilities:
+        return self.calibration.apply(probabilities) if self.calibration else probabilities
+
+    def possible(self, calibrated: Probabilities, *, patients: bool = False) -> NDArray[np.bool_]:
+        """The conformal sets: the answer, and every other class that cannot be ruled out."""
+        sets = np.arange(calibrated.shape[1]) == self.answers(calibrated)[:, None]
+        if self.floors:
+            sets |= calibrated >= (self.floors.patient if patients else self.floors.scan)
+        return sets
 
     def deciding_frames(self, probabilities: Probabilities) -> Codes:
         """The frames whose mean is the scan's: the least well, or else the surest.

@@ -6,7 +6,7 @@ import numpy as np
 
 from pleura.imaging.graphs import Graph
 from pleura.learning.linear import LinearPredictor, softmax
-from pleura.learning.predictor import Predictor
+from pleura.learning.predictor import Contributions, Predictor
 from pleura.learning.samples import Probabilities, Samples
 
 
@@ -24,6 +24,11 @@ class GraphPredictor(Predictor):
         frames = [self._session.run(picture[None]) for picture in samples.pictures or ()]
         logits = np.concatenate(frames, dtype=np.float64)
         return softmax(logits + self.clinical.scores(samples) if self.clinical else logits)
+
+    def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
+        if self.clinical:
+            return self.clinical.contributions(samples, answer, rival)
+        return Contributions({}, np.empty(0))
 
     def filled_in(self, samples: Samples) -> list[str]:
         return self.clinical.filled_in(samples) if self.clinical else []

@@ -4,8 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.learning.clinical_coding import TabularPredictor, design_matrix
-from pleura.learning.predictor import Array
+from pleura.learning.predictor import Array, Contributions
 from pleura.learning.samples import Probabilities, Samples
+
+CLINICAL = "clinical"
 
 
 class LinearPredictor(TabularPredictor):
@@ -20,9 +22,25 @@ class LinearPredictor(TabularPredictor):
         return softmax(self.scores(samples))
 
     def scores(self, samples: Samples) -> NDArray[np.float64]:
-        centred = design_matrix(samples, self.clinical, self.features) - self.centre
         # Not BLAS, whose last digit depends on how many rows come together.
-        return np.einsum("rf,fc->rc", centred, self.weights) + self.bias
+        return np.einsum("rf,fc->rc", self.centred(samples), self.weights) + self.bias
+
+    def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
+        weights = self.weights[:, answer] - self.weights[:, rival]
+        return self.by_input(self.centred(samples).mean(axis=0) * weights, self.features)
+
+    def centred(self, samples: Samples) -> NDArray[np.float64]:
+        return design_matrix(samples, self.clinical, self.features) - self.centre
+
+
+class BoundedPredictor(LinearPredictor):
+    """No one odd value can carry the answer, and one that was not measured says nothing."""
+
+    reach: Array
+    """How far from `centre` each value may count."""
+
+    def centred(self, samples: Samples) -> NDArray[np.float64]:
+        return np.nan_to_num(super().centred(samples)).clip(-self.reach, self.reach)
 
 
 def softmax(scores: NDArray[np.float64]) -> Probabilities:

@@ -1,6 +1,7 @@
 """The two faces of a fitted method: the estimator, and the plain data that it leaves behind."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -24,6 +25,15 @@ class Fitted(BaseModel):
     )
 
 
+@dataclass(frozen=True)
+class Contributions:
+    """How much each input favours one class over another, beside an average training scan."""
+
+    clinical: dict[str, float]
+    features: NDArray[np.float64]
+    """In the order of the recipe's features. Those past its end count for nothing."""
+
+
 class Predictor(Fitted):
     """Predicts without scikit-learn, so that it starts quickly and outlives library upgrades."""
 
@@ -33,6 +43,10 @@ class Predictor(Fitted):
     @abstractmethod
     def filled_in(self, samples: Samples) -> list[str]:
         """The clinical columns with a value that is missing, or that training never saw."""
+
+    @abstractmethod
+    def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
+        """For `answer` over `rival`, as a mean over the rows."""
 
 
 class Estimator(Protocol):
@@ -56,6 +70,20 @@ class RanksFeatures(Protocol):
 
     def predict_by_count(self, samples: Samples) -> Codes:
         """Predicted labels, shaped (counts, rows), with 1, 2, ... of the best features."""
+
+
+@runtime_checkable
+class HoldsOut(Protocol):
+    """An estimator that has tested itself on training patients, which saves doing so again."""
+
+    held_out_: tuple[Codes, Probabilities]
+    """Training rows, and their probabilities from a fit that had not learnt them."""
+
+
+@runtime_checkable
+class WeighsSources(Protocol):
+    shares_: dict[str, float]
+    """How much each source of evidence counts. They add up to 1."""
 
 
 @runtime_checkable

@@ -27,13 +27,22 @@ class Samples:
     clinical: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """By column: floats with NaN for missing, or text with "" for missing."""
     pictures: Pictures | None = None
+    copies: tuple[NDArray[np.float32], ...] = ()
+    """`values` again, for each altered copy of the scans."""
+    owners: Codes | None = None
+
+    @property
+    def scans(self) -> Codes:
+        """Equal for the rows of one scan."""
+        return np.arange(len(self)) if self.owners is None else self.owners
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Codes) -> Self:
         clinical = {name: column[rows] for name, column in self.clinical.items()}
-        return type(self)(self.values[rows], clinical, self.pictures and self.pictures[rows])
+        pictures, copies = self.pictures and self.pictures[rows], (one[rows] for one in self.copies)
+        return type(self)(self.values[rows], clinical, pictures, tuple(copies), self.scans[rows])
 
     @classmethod
     def of_scans(
@@ -44,7 +53,7 @@ class Samples:
     ) -> Self:
         """Stack each scan's frames, and repeat its clinical values for each of them."""
         frame_counts = [len(scan) for scan in scans]
-        columns = {}
+        owners, columns = np.repeat(np.arange(len(scans)), frame_counts), {}
         for name, kind in kinds.items():
             cells = [scan.get(name) for scan in clinical]
             if kind == ClinicalKind.CATEGORY:
@@ -60,5 +69,5 @@ class Samples:
         elif stacked.ndim > 2:
             pictures = Pictures(stacked, np.arange(len(stacked)))
         else:
-            return cls(stacked, columns)
-        return cls(np.empty((len(pictures), 0), np.float32), columns, pictures)
+            return cls(stacked, columns, owners=owners)
+        return cls(np.empty((len(pictures), 0), np.float32), columns, pictures, owners=owners)

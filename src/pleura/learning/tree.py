@@ -1,5 +1,7 @@
 """A fitted decision tree over the features' principal components and their cluster."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -7,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from pleura.learning.clinical_coding import ColumnCoding, TabularPredictor, design_matrix
-from pleura.learning.predictor import Array, Fitted
+from pleura.learning.predictor import Array, Contributions, Fitted
 from pleura.learning.samples import Codes, Probabilities, Samples
 
 LEAF = -1
@@ -66,12 +68,44 @@ class TreePredictor(TabularPredictor):
         return self
 
     def probabilities(self, samples: Samples) -> Probabilities:
+        *_, leaves = self._walk(samples)
+        return self.shares[leaves]
+
+    def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
+        """Each question's gain goes to its column, or to the features behind that."""
+        clinical, projection = sum(len(coding.fill) for coding in self.clinical), self.projection
+        margins, centred = (
+            self.shares[:, answer] - self.shares[:, rival],
+            samples.values - projection.centre,
+        )
+        gains = np.zeros(clinical + len(projection.centre))
+        # A cluster is a direction among the components, as a component is among the features.
+        directions = np.hstack(
+            [projection.loadings, projection.loadings @ projection.cluster_centres.T]
+        )
+        for parents, children in pairwise(self._walk(samples)):
+            for row in np.flatnonzero(parents != children):
+                column, gain = (
+                    self.column[parents[row]],
+                    margins[children[row]] - margins[parents[row]],
+                )
+                if column < clinical:
+                    gains[column] += gain
+                    continue
+                side = -1 if children[row] == self.yes[parents[row]] else 1
+                pushes = np.maximum(side * centred[row] * directions[:, column - clinical], 0)
+                gains[clinical:] += gain * pushes / (pushes.sum() or 1)
+        return self.by_input(gains / len(samples), np.arange(len(projection.centre)))
+
+    def _walk(self, samples: Samples) -> Iterator[Codes]:
+        """Each row's node, from the root down. A row waits at its leaf."""
         design = tree_columns(samples, self.clinical, self.projection)
         rows, nodes = np.arange(len(design)), np.zeros(len(design), np.intp)
+        yield nodes
         while (inner := self.yes[nodes] != LEAF).any():
             under = design[rows, np.where(inner, self.column[nodes], 0)] <= self.limit[nodes]
             nodes = np.where(inner, np.where(under, self.yes[nodes], self.no[nodes]), nodes)
-        return self.shares[nodes]
+            yield nodes
 
 
 def tree_columns(

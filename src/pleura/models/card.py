@@ -31,3 +31,11 @@ class Card(_Part):
     figures: dict[str, dict[str, Figure]]
     """By level, then by metric, on patients held out from training."""
     cautions: tuple[str, ...]
+    evidence: dict[str, float] = {}
+    """How much each source of evidence counted."""
+    reliability: dict[str, float] = {}
+    """Of the held-out scans: calibration error, and the shares covered, uncertain and refused."""
+    altered: dict[str, float] = {}
+    """Balanced accuracy on some held-out scans, as they were and after each alteration."""
+    about: str = ""
+    """In the maker's words: whom it was trained on, the credit for the data, and its limits."""

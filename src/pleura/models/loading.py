@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pleura.cohorts.cohort import ClinicalKind
 from pleura.errors import ModelFileError
 from pleura.learning.decision import Decision
+from pleura.learning.novelty import Familiarity
 from pleura.learning.samples import Samples
 from pleura.models.archive import damaged, unpack
 from pleura.models.card import Card
@@ -30,11 +31,16 @@ class _Document(BaseModel):
     clinical: dict[str, ClinicalKind]
     card: Card
     predictor: dict[str, Any]
+    familiarity: Familiarity | None = None
+
+
+def built_in_models() -> dict[str, Path]:
+    return {file.stem: file for file in Path(__file__).with_name("built_in").glob("*.pleura")}
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    """Open a `.pleura` file. This runs no code from it."""
-    path = Path(path)
+    """Open a `.pleura` file, or a built-in model by its name. This runs no code from it."""
+    path = built_in_models().get(os.fspath(path), Path(path))
     try:
         document = _Document.model_validate(unpack(path))
         if document.recipe not in recipe_names():
@@ -56,6 +62,7 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         decision=document.decision,
         card=document.card,
         predictor=predictor,
+        familiarity=document.familiarity,
     )
     if not _parts_fit_together(model):
         raise damaged(path, "its parts do not fit together")
@@ -68,10 +75,12 @@ def _parts_fit_together(model: Model) -> bool:
     try:
         with np.errstate(all="ignore"):
             trial = model.predictor.probabilities(Samples.of_scans([blank], [{}], model.clinical))
-            model.decision.answers(trial[model.decision.deciding_frames(trial)])
+            model.decision.answers(model.decision.of_scan(trial))
     except (ValueError, TypeError, LookupError):
         return False
     distinct = len(set(model.classes))
+    if model.recipe.made_for is None:
+        return False
     return trial.shape == (1, distinct) == (1, len(model.classes)) and bool(
         np.isfinite(trial).all()
     )

@@ -1,21 +1,26 @@
 """A trained model, and the one prediction call that every front end uses."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
 
 from pleura.cohorts.clinical import read_typed_values
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.cohorts.loading import StrPath, load_inputs
 from pleura.cohorts.modalities import parse_modality
 from pleura.cohorts.subjects import SubjectRule
-from pleura.errors import ScanError, UsageError
+from pleura.errors import Refusal, ScanError, UsageError
 from pleura.evaluation.extraction import Extracted, Extractor, attempt
+from pleura.imaging.appearance import Look
 from pleura.learning.decision import Decision
+from pleura.learning.novelty import Familiarity
+from pleura.learning.picture_kind import misfit
 from pleura.learning.predictor import Predictor
-from pleura.learning.samples import Samples
+from pleura.learning.samples import Probabilities, Samples
 from pleura.models.archive import pack
 from pleura.models.card import Card
 from pleura.models.prediction import Prediction, answered, unanswered
@@ -39,6 +44,7 @@ class Model:
     decision: Decision = field(repr=False)
     card: Card = field(repr=False)
     predictor: Predictor = field(repr=False)
+    familiarity: Familiarity | None = field(default=None, repr=False)
     evaluation: "Evaluation | None" = field(default=None, repr=False)
     """The test behind the card. It names files and patients, so it is never saved."""
 
@@ -67,7 +73,23 @@ class Model:
         if isinstance(opened, ScanError):
             return unanswered(entry, opened)
         entry = replace(entry, subject=opened.patient or "")
-        return self._answer(entry, attempt(lambda _: extractor.extract(opened, mask_file), entry))
+
+        def extract(_: Entry) -> Extracted:
+            return extractor.extract(opened, extractor.read_mask(opened, mask_file))
+
+        return self._answer(entry, attempt(extract, entry))
+
+    def pool(self, answers: Sequence[Prediction]) -> Prediction:
+        """One patient's answer: the mean over those of their scans that were answered."""
+        subjects = {answer.subject for answer in answers} - {""}
+        entry = Entry(name="", path=Path(), subject=min(subjects, default=""))
+        if len(subjects) > 1:
+            return unanswered(entry, Refusal("", "these scans are of more than one patient"))
+        rows = [[one.probabilities[c] for c in self.classes] for one in answers if one.prediction]
+        if not rows:
+            return unanswered(entry, Refusal("", "none of the scans could be used"))
+        notes = [f"from {len(rows)} of {len(answers)} scans"] * (len(rows) < len(answers))
+        return self._decide(entry, np.mean(rows, axis=0, keepdims=True), notes, patient=True)
 
     def predict_each(
         self,
@@ -104,6 +126,7 @@ class Model:
                 "decision": self.decision.model_dump(),
                 "card": self.card.model_dump(mode="json"),
                 "predictor": self.predictor.model_dump(),
+                "familiarity": self.familiarity and self.familiarity.model_dump(),
             }
         )
 
@@ -113,6 +136,8 @@ class Model:
     def _answer(self, entry: Entry, outcome: Extracted | ScanError) -> Prediction:
         if isinstance(outcome, ScanError):
             return unanswered(entry, outcome)
+        if doubt := self._doubt(outcome.look):
+            return unanswered(entry, Refusal(entry.name, doubt))
         samples = Samples.of_scans([outcome.values], [entry.clinical], self.clinical)
         frames = self.predictor.probabilities(samples)
         deciding, notes = self.decision.deciding_frames(frames), []
@@ -121,10 +146,19 @@ class Model:
             notes.append(f"decided by slices {slices}")
         if filled := self.predictor.filled_in(samples):
             notes.append(f"filled in from the training patients: {', '.join(filled)}")
-        pooled = frames[deciding].mean(axis=0, keepdims=True)
-        answer = answered(entry, self.classes, pooled[0], self.decision.answers(pooled)[0])
-        numbers = tuple(outcome.numbers[row] for row in deciding)
-        return replace(answer, reason="; ".join(notes), frames=numbers)
+        answer = self._decide(entry, self.decision.of_scan(frames), notes)
+        return replace(answer, frames=tuple(outcome.numbers[row] for row in deciding))
+
+    def _doubt(self, look: Look) -> str:
+        if self.familiarity:
+            return self.familiarity.doubt(look)
+        return misfit(look, self.modality) if self.recipe.refuse_unfamiliar else ""
+
+    def _decide(
+        self, entry: Entry, row: Probabilities, notes: Sequence[str], *, patient: bool = False
+    ) -> Prediction:
+        code, possible = self.decision.answers(row), self.decision.possible(row, patients=patient)
+        return answered(entry, self.classes, row[0], code[0], possible[0], notes)
 
     def _needs_clinical(self, advice: str) -> UsageError:
         return UsageError(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import compress
 
 from pleura.cohorts.cohort import Entry
 from pleura.errors import Refusal, ScanError
@@ -27,6 +28,16 @@ class Prediction:
     reason: str = ""
     frames: tuple[int, ...] = ()
     """The frames or slices whose mean is the answer, counted from 0."""
+    possible: tuple[str, ...] = ()
+    """The classes that could not be ruled out. With more than one, the status is uncertain."""
+
+    def in_words(self) -> str:
+        if self.prediction is None:
+            return f"{self.status}: {self.reason}"
+        likeliest_first = sorted(self.probabilities.items(), key=lambda item: -item[1])
+        chances = ", ".join(f"{name} {percent(chance)}" for name, chance in likeliest_first[:3])
+        lead = "uncertain, leaning to " * (self.status == Status.UNCERTAIN)
+        return f"{lead}{self.prediction} ({chances}) {self.reason}".rstrip()
 
     def row(self, classes: Sequence[str]) -> dict[str, str | float | None]:
         """The columns of a predictions table."""
@@ -40,14 +51,30 @@ class Prediction:
         }
 
 
+def percent(chance: float) -> str:
+    """Rounding must not promise certainty."""
+    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
+
+
 def answered(
-    entry: Entry, classes: Sequence[str], probabilities: Iterable[float], code: int
+    entry: Entry,
+    classes: Sequence[str],
+    probabilities: Iterable[float],
+    code: int,
+    possible: Iterable[bool],
+    notes: Sequence[str] = (),
 ) -> Prediction:
+    left = tuple(compress(classes, possible))
+    others = [name for name in left if name != classes[code]]
+    doubt = [f"cannot rule out {', '.join(others)}"] if others else []
     return Prediction(
         path=entry.name,
         subject=entry.subject,
         prediction=classes[code],
         probabilities=dict(zip(classes, map(float, probabilities), strict=True)),
+        status=Status.UNCERTAIN if others else Status.OK,
+        reason="; ".join([*doubt, *notes]),
+        possible=left,
     )
 
 

@@ -4,7 +4,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from itertools import chain
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
@@ -16,9 +16,10 @@ from torch.nn import functional
 from pleura.learning.classifier import Classifier
 from pleura.learning.folds import inner_splits
 from pleura.learning.graph_predictor import GraphPredictor
+from pleura.learning.linear import softmax
 from pleura.learning.logistic import Logistic, unscaled_weights
 from pleura.learning.pictures import Pictures
-from pleura.learning.samples import Codes, Samples
+from pleura.learning.samples import Codes, Probabilities, Samples
 from pleura.learning.schedule import Schedule
 from pleura.networks.augmentation import varied_channels
 from pleura.networks.chance import seeded
@@ -82,7 +83,11 @@ class _GraphClassifier(Classifier):
             if samples.clinical
             else None,
         )
+        self.held_out_ = self._held_out(samples)
         return self
+
+    @abstractmethod
+    def _held_out(self, samples: Samples) -> tuple[Codes, Probabilities]: ...
 
     @abstractmethod
     def _learn(
@@ -112,6 +117,7 @@ class NetworkClassifier(_GraphClassifier):
         self, network: _Standardised, pictures: Pictures, codes: Codes, groups: Codes
     ) -> None:
         rows, watched = _set_aside(codes, groups, self.random_state)
+        self._watched = watched
         for part in network.modules():
             if isinstance(part, Pretrained):
                 some = pictures.load(rows[:: -(-len(rows) // FRAMES_MEASURED)])
@@ -138,6 +144,12 @@ class NetworkClassifier(_GraphClassifier):
             watched_rows=watched if len(watched) else None,
             checkpoint=runner.checkpoint(self._identity(network, pictures, codes, rows)),
         )
+
+    def _held_out(self, samples: Samples) -> tuple[Codes, Probabilities]:
+        """The patients set aside, since training again for each inner fold would take too long."""
+        if not len(self._watched):
+            return self._watched, np.empty((0, len(self.classes_)))
+        return self._watched, self.predict_proba(samples[self._watched])
 
     def _identity(self, network: nn.Module, pictures: Pictures, codes: Codes, rows: Codes) -> str:
         """Of all that decides the result, so that only the same run is ever resumed."""
@@ -170,15 +182,25 @@ class FeatureSvm(_GraphClassifier):
         scaler = StandardScaler()
         standard = scaler.fit_transform(np.concatenate(features))
         # The primal solver draws nothing from liblinear's generator, which all threads share.
-        svm = LinearSVC(C=1 / standard.shape[1], class_weight="balanced", dual=False).fit(
-            standard, codes
-        )
-        weights, bias = unscaled_weights(svm, scaler)
+        svm = LinearSVC(C=1 / standard.shape[1], class_weight="balanced", dual=False)
+        self._scores = np.full((len(codes), codes.max() + 1), np.nan)
+        for train, held in inner_splits(codes, groups, self.random_state):
+            if len(np.unique(codes[train])) == self._scores.shape[1]:
+                weights, bias = unscaled_weights(svm.fit(standard[train], codes[train]), scaler)
+                self._scores[held] = (standard[held] * scaler.scale_) @ weights + bias
+        weights, bias = unscaled_weights(svm.fit(standard, codes), scaler)
         last.load_state_dict(
             {"weight": torch.tensor(weights.T), "bias": torch.tensor(bias - scaler.mean_ @ weights)}
         )
         network.body = nn.Sequential(*frozen, last)
         network.cpu()
+
+    def _held_out(self, samples: Samples) -> tuple[Codes, Probabilities]:
+        rows = np.flatnonzero(~np.isnan(self._scores[:, 0]))
+        clinical = cast(GraphPredictor, self.predictor_).clinical
+        return rows, softmax(
+            self._scores[rows] + (clinical.scores(samples[rows]) if clinical else 0)
+        )
 
 
 def _set_aside(codes: Codes, groups: Codes, seed: int) -> tuple[Codes, Codes]:

@@ -85,6 +85,14 @@ class DtcwtLda(Recipe):
     def feature_family(self, name: str) -> str:
         return texture.feature_family(name)
 
+    def in_words(self, name: str) -> str:
+        level, band, half, *_ = name.split(".")
+        if band == "lowpass":
+            return f"the pattern of brightness in the {half} half"
+        size = {"level1": "fine", "level2": "medium"}.get(level, "coarse")
+        lie = ("horizontal", "slanting", "vertical")[(90 - abs(int(band[:-3]) % 180 - 90)) // 30]
+        return f"{size} {lie} streaks in the {half} half"
+
     def estimator(self, seed: int) -> Estimator:
         from pleura.learning.selected_lda import SelectedLda
 

@@ -62,6 +62,11 @@ class HaralickTree(Recipe):
     def feature_names(self) -> tuple[str, ...]:
         return lung_feature_names(self.levels)
 
+    def in_words(self, name: str) -> str:
+        side, family, level, *_ = name.split(".")
+        size = {"level1": "fine", "level2": "medium"}.get(level, "coarse")
+        return f"{'evenness' if family == 'haralick' else f'{size} detail'} of the {side} lung"
+
     def estimator(self, seed: int) -> Estimator:
         from pleura.learning.clustered_tree import ClusteredTree
 

@@ -51,6 +51,12 @@ class KurtosisEntropy(Recipe):
     def feature_names(self) -> tuple[str, ...]:
         return ("kurtosis", "entropy")
 
+    def in_words(self, name: str) -> str:
+        return {
+            "kurtosis": "how much of the film is very dark or very bright (kurtosis)",
+            "entropy": "how varied neighbouring greys are (entropy)",
+        }[name]
+
     def estimator(self, seed: int) -> Estimator:
         from pleura.learning.logistic import Logistic
 

@@ -13,12 +13,16 @@ from pleura.recipes.recipe import View
 from pleura.scans.scan import Scan
 
 
-def find_lungs(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> LungMask:
-    """A mask of the film's size, or an `Abstention`."""
+def segmented(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> tuple[LungMask, str]:
     try:
-        mask, doubt = segmenter.segment(film)
+        return segmenter.segment(film)
     except ValueError as error:
         raise ScanError(name, f"the segmenter could not be used: {error}") from error
+
+
+def find_lungs(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> LungMask:
+    """A mask of the film's size, or an `Abstention`."""
+    mask, doubt = segmented(name, film, segmenter)
     if doubt:
         raise Abstention(name, f"{doubt}; it may not be an upright frontal chest film")
     return mask

@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from pleura.imaging.alterations import Alteration
 from pleura.imaging.lung_masks import LungMask
 from pleura.learning.decision import EVEN
 from pleura.learning.exhibits import Exhibit
@@ -24,6 +26,10 @@ class View:
     numbers: list[int]
     frames: Frames
     lungs: LungMask | None = None
+    close_ups: Frames | None = None
+    """For each frame a second picture, of the lung alone."""
+    measured: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    """What was measured on the whole scan, such as motion."""
 
 
 class Recipe(BaseModel):
@@ -38,12 +44,40 @@ class Recipe(BaseModel):
 
     name: ClassVar[str]
     summary: ClassVar[str]
-    modality: ClassVar[Modality]
+    modality: ClassVar[Modality | None]
+    """None for a recipe that suits all, and must be `settled` on one before use."""
     predictor_type: ClassVar[type[Predictor]]
 
     lungs: Lungs = None
     threshold: Annotated[float, Field(gt=0, lt=1), FIT_ONLY] = EVEN
     """Of two classes, answer the positive one when its probability is over this."""
+    sensitivity: Annotated[Annotated[float, Field(gt=0, lt=1)] | None, FIT_ONLY] = None
+    """Of two classes, set the threshold to find this share of the positive one."""
+    calibrate: Annotated[bool, FIT_ONLY] = True
+    """Fit the probabilities and the status 'uncertain' to held-out training patients."""
+    error_rate: Annotated[float, Field(gt=0, le=0.5), FIT_ONLY] = 0.1
+    """The most, of all scans, that may be answered wrongly without being called uncertain."""
+    refuse_unfamiliar: Annotated[bool, FIT_ONLY] = True
+    """Refuse a scan that looks unlike the training scans."""
+
+    @model_validator(mode="after")
+    def _has_one_threshold(self) -> Self:
+        if self.sensitivity and (self.threshold != EVEN or not self.calibrate):
+            raise ValueError("sensitivity sets the threshold itself, and needs calibrate=true")
+        return self
+
+    @property
+    def made_for(self) -> Modality | None:
+        return self.modality
+
+    @property
+    def equal_priors(self) -> bool:
+        """Whether its probabilities take the classes to be equally common."""
+        return getattr(self, "priors", "equal") == "equal" and getattr(self, "class_weights", True)
+
+    def settled(self, modality: Modality) -> Self:
+        """With whatever it left open decided, for scans of this modality."""
+        return self
 
     @abstractmethod
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
@@ -70,6 +104,14 @@ class Recipe(BaseModel):
         """A feature as an explanation names it. Features with the same words count as one."""
         return self.feature_family(name)
 
+    def feature_places(self, view: View) -> NDArray[np.float64] | None:
+        """Where each feature lies, if all have a place: down, across, height and width, 0 to 1."""
+        return None
+
+    def training_copies(self) -> tuple[Alteration, ...]:
+        """Each training scan is also extracted with these, into `Samples.copies`."""
+        return ()
+
     @abstractmethod
     def estimator(self, seed: int) -> Estimator: ...
 
@@ -81,5 +123,5 @@ class Recipe(BaseModel):
 
     def extraction_settings(self) -> dict[str, Any]:
         fields = type(self).model_fields
-        fit_only = {name for name, field in fields.items() if FIT_ONLY in field.metadata}
+        fit_only = {name for name, about in fields.items() if FIT_ONLY in about.metadata}
         return self.model_dump(mode="json", exclude=fit_only)

@@ -11,8 +11,17 @@ from pydantic import ValidationError
 from pleura.errors import UsageError
 from pleura.recipes.recipe import Recipe
 
-DEFAULT_RECIPE = "dtcwt-lda"
-_NOT_RECIPES = {"lung_step", "network_recipe", "recipe", "registry", "settings"}
+DEFAULT_RECIPE = "auto"
+_NOT_RECIPES = {
+    "auto_evidence",
+    "auto_views",
+    "embedding_setting",
+    "lung_step",
+    "network_recipe",
+    "recipe",
+    "registry",
+    "settings",
+}
 
 
 def recipe_names() -> list[str]:

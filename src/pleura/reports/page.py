@@ -9,7 +9,7 @@ from pleura.evaluation.method import describe_test, software_versions
 from pleura.evaluation.resampling import RESAMPLES
 from pleura.evaluation.results import Evaluation
 from pleura.models.card import NOTICE
-from pleura.reports import plots, sections, wording
+from pleura.reports import audit_records, plots, sections, wording
 from pleura.reports.discretion import discreet_failures
 
 
@@ -22,12 +22,13 @@ def render_report(evaluation: Evaluation) -> str:
         lstrip_blocks=True,
     )
     environment.globals |= {"plots": plots, "sections": sections, "wording": wording}
+    environment.globals["audit_records"] = audit_records
     page = environment.get_template("report.html").render(
         evaluation=evaluation,
         roster=evaluation.study.roster,
         classes=evaluation.study.roster.classes,
         testing=describe_test(evaluation.study),
-        failures=discreet_failures(evaluation.study),
+        failures=discreet_failures(evaluation.study.skipped, evaluation.study.roster),
         resamples=RESAMPLES,
         versions=software_versions(),
         today=date.today().isoformat(),

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from pleura.evaluation.metrics import Metrics
+from pleura.evaluation.reliability import Reliability
 from pleura.evaluation.results import CountCurve
 from pleura.imaging.resizing import grey_within
 from pleura.learning.exhibits import Scatter
@@ -81,6 +82,17 @@ def roc_plot(axes: Axes, metrics: Metrics, classes: Sequence[str], positive: int
     axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle="-", linewidth=0.8, zorder=0)
     axes.set(xlabel="False alarms (1 - specificity)", ylabel="Cases found (sensitivity)")
     axes.legend(lines, names, loc="lower right")
+
+
+@plot
+def reliability_plot(axes: Axes, reliability: Reliability) -> None:
+    points = [(one.confidence, one.accuracy) for one in reliability.bins]
+    axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle="-", linewidth=0.8)
+    axes.plot(*zip(*points, strict=True), color="C0", linestyle="-", marker="o", clip_on=False)
+    for point, one in zip(points, reliability.bins, strict=True):
+        axes.annotate(str(one.count), point, xytext=(-6, 4), textcoords="offset points", ha="right")
+    axes.set(xlabel="Probability of the likeliest class", ylabel="How often it was right")
+    axes.set(xlim=(0, 1.01), ylim=(0, 1.04))
 
 
 @plot

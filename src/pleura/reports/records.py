@@ -9,6 +9,7 @@ from pleura.evaluation.metrics import METRICS, Estimate, Metrics
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.results import Evaluation, RecipeResult
 from pleura.models.prediction import answered, unanswered
+from pleura.reports.audit_records import finding_record
 
 TOO_FEW = f"too few patients: a figure needs {MIN_PATIENTS_A_CLASS} independent ones a class"
 
@@ -39,6 +40,7 @@ def metrics_record(evaluation: Evaluation) -> dict[str, Any]:
         "testing": describe_test(evaluation.study),
         "seed": protocol.seed,
         "cautions": evaluation.cautions,
+        "audit": [finding_record(one, evaluation.study.roster) for one in evaluation.findings],
         "versions": software_versions(),
     }
 
@@ -49,11 +51,17 @@ def prediction_rows(evaluation: Evaluation) -> Iterator[dict[str, object]]:
     for result in evaluation.results:
         scores = result.levels["scan"].scores
         rows = []
-        for scan, probabilities, code in zip(
-            scores.scans, scores.probabilities, scores.predicted, strict=True
+        for scan, probabilities, code, possible in zip(
+            scores.scans.tolist(),
+            scores.probabilities,
+            scores.predicted,
+            scores.possible,
+            strict=True,
         ):
             entry, fold = roster.entries[scan], int(evaluation.study.folds[scan]) + 1
-            answer = answered(entry, roster.classes, probabilities, code)
+            doubt = result.trial.doubts.get(scan)
+            notes = [f"would be refused in use: {doubt}"] if doubt else []
+            answer = answered(entry, roster.classes, probabilities, code, possible, notes)
             rows.append((entry, answer, roster.classes[roster.labels[scan]], fold or None))
         if evaluation.study.skipped:
             rows += [
@@ -97,7 +105,16 @@ def _recipe_record(result: RecipeResult, classes: Sequence[str]) -> dict[str, An
         record["by_feature_count"] = {
             name: row.tolist() for name, row in vars(result.curve).items()
         }
+    if result.stress:
+        record["altered_scans"] = {
+            "count": result.stress.scans,
+            "untouched": result.stress.untouched,
+            "altered": {name: asdict(strain) for name, strain in result.stress.altered.items()},
+        }
     return record | {
+        "reliability": asdict(result.reliability),
+        "would_refuse": len(result.trial.doubts),
+        "evidence": result.evidence,
         "recipe": result.recipe.name,
         "settings": result.recipe.model_dump(mode="json"),
         "chosen_features": dict(result.chosen.most_common()),

@@ -64,6 +64,27 @@ def repeated_runs(result: RecipeResult) -> str:
     return f"By scan, the mean of {len(result.runs)} runs: {', '.join(figures)}."
 
 
+def reliability_lines(result: RecipeResult) -> Iterator[str]:
+    found, recipe = result.reliability, result.recipe
+    balance = "equally common" if recipe.equal_priors else "as common as in training"
+    yield (
+        f"The probabilities are {'' if recipe.calibrate else 'not '}calibrated, and take the "
+        f"classes to be {balance}. Their expected calibration error is "
+        f"{found.expected_calibration_error:.3f}."
+    )
+    if recipe.calibrate:
+        sure = found.accuracy_when_sure
+        rest = "" if sure is None else f", and {sure:.0%} of the rest were right"
+        yield (
+            f"{found.uncertain:.0%} of scans were called uncertain{rest}. The true class was the "
+            f"answer, or was not ruled out, for {found.coverage:.0%}; the aim was at least "
+            f"{1 - recipe.error_rate:.0%}."
+        )
+    if recipe.refuse_unfamiliar:
+        tested = len(result.levels["scan"].scores.labels)
+        yield f"In use, {len(result.trial.doubts)} of these {tested} scans would have been refused."
+
+
 def flattery_caution(result: RecipeResult) -> str:
     if result.flattered is None:
         return ""
@@ -91,6 +112,10 @@ def _summary_lines(evaluation: Evaluation) -> Iterator[str]:
             cells = [with_interval(metrics.overall[name]) for name in shown if metrics.overall]
             yield f"{'By ' + LEVEL_NAMES[level]:<12}" + ("   ".join(cells) or "too few patients")
         yield ""
+        if result.evidence:
+            used = ", ".join(f"{name} {share:.0%}" for name, share in result.evidence.items())
+            yield f"It used: {used}."
+        yield from reliability_lines(result)
         if len(result.runs) > 1:
             yield repeated_runs(result)
         if result.flattered:

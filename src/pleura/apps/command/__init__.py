@@ -8,7 +8,9 @@ from typing import Annotated
 import typer
 
 from pleura.apps.command import (
+    audit,
     demo,
+    explain,
     features,
     inspect,
     predict,
@@ -38,6 +40,8 @@ app.command("train", help="Evaluate a recipe, then save it as a model with its r
     study.study
 )
 app.command()(predict.predict)
+app.command()(audit.audit)
+app.command()(explain.explain)
 app.command()(segment.segment)
 app.command()(signs.signs)
 app.command()(train_segmenter.train_segmenter)

@@ -28,15 +28,15 @@ def features(
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.modalities import parse_modality
     from pleura.cohorts.subjects import SubjectRule
-    from pleura.evaluation.extraction import Extractor
+    from pleura.evaluation.modality_vote import open_extractor
     from pleura.recipes.registry import make_recipe, parse_settings
     from pleura.reports.feature_table import write_features
     from pleura.runner import Runner
 
     method = make_recipe(recipe, parse_settings(settings or []))
-    extractor = Extractor(method, stated=parse_modality(modality))
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     cohort = load_inputs(inputs, rule=rule, label=label or True)
+    extractor = open_extractor(method, cohort.entries, parse_modality(modality))
     failures = write_features(
         extractor, cohort, Runner(jobs=jobs, cache=not no_cache), output, force=force
     )

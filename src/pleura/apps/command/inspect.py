@@ -1,6 +1,7 @@
 """`pleura inspect`."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -21,7 +22,7 @@ def inspect(
         typer.Option("--output", "-o", help="FILE.png: a contact sheet of what a model would see."),
     ] = None,
     model_file: Annotated[
-        Path | None, typer.Option("--model", help="The model that the sheet is for.")
+        str | None, typer.Option("--model", help="The model that the sheet is for.")
     ] = None,
     recipe: shared.OneRecipe = None,
     settings: shared.Settings = None,
@@ -36,6 +37,7 @@ def inspect(
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.modalities import parse_modality
     from pleura.evaluation.extraction import Extractor, attempt
+    from pleura.evaluation.modality_vote import open_extractor
     from pleura.recipes.registry import make_recipe, parse_settings
     from pleura.reports.inspection import in_words, inspect_entry
     from pleura.runner import Runner
@@ -46,12 +48,15 @@ def inspect(
     if output:
         check_suffix(output, ".png")
         check_free([output], force=force)
+    entries, failed = load_inputs(inputs).entries, False
+    if output:
         if model_file:
             model = pleura.load_model(model_file)
             extractor = Extractor(model.recipe, model.modality, stated)
         else:
-            extractor = Extractor(make_recipe(recipe, parse_settings(settings or [])), None, stated)
-    entries, failed = load_inputs(inputs).entries, False
+            method = make_recipe(recipe, parse_settings(settings or []))
+            # A sheet may mix modalities.
+            extractor = replace(open_extractor(method, entries, stated), modality=None)
     look = partial(attempt, partial(inspect_entry, stated=stated))
     for facts in Runner(jobs=jobs, progress=False).map(look, entries, ""):
         if isinstance(facts, ScanError):

@@ -11,6 +11,9 @@ Data = Annotated[
         help="A manifest (CSV, TSV, XLSX), a folder with manifest.csv, or one of class folders."
     ),
 ]
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="A .pleura file, or the built-in xray-pneumonia.")
+]
 Inputs = Annotated[list[str], Argument(help="Scans, folders or manifests.", metavar="PATH...")]
 OneRecipe = Annotated[
     str | None, Option("--recipe", metavar="NAME", help="The method; see `pleura recipes`.")
@@ -44,6 +47,10 @@ Holdout = Annotated[
 ]
 Repeats = Annotated[
     int, Option(metavar="N", help="Runs with other seeds, and a significance test of recipes.")
+]
+Stress = Annotated[
+    int | None,
+    Option(metavar="N", help="Test scans that are tried again altered; 0 for none.  [default: 48]"),
 ]
 Test = Annotated[
     Path | None, Option(metavar="DATA", help="An external test set, in place of cross-validation.")

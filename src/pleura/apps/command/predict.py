@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def predict(
-    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A .pleura file.")],
+    model_name: shared.Model,
     inputs: shared.Inputs,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="FILE.csv.")] = None,
     modality: shared.Modality = None,
@@ -40,7 +40,7 @@ def predict(
     if output:
         check_suffix(output, ".csv")
         check_free([output], force=force)
-    model = pleura.load_model(model_file)
+    model = pleura.load_model(model_name)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     cohort = load_inputs(inputs, clinical=model.clinical, rule=rule)
     # Results that scroll past on the screen are their own progress bar.
@@ -74,8 +74,4 @@ def predict(
 
 
 def in_words(answer: "Prediction") -> str:
-    if answer.prediction is None:
-        return f"{answer.path}: {answer.status}: {answer.reason}"
-    likeliest_first = sorted(answer.probabilities.items(), key=lambda item: -item[1])
-    chances = ", ".join(f"{name} {chance:.0%}" for name, chance in likeliest_first[:3])
-    return f"{answer.path}: {answer.prediction} ({chances}) {answer.reason}".rstrip()
+    return f"{answer.path}: {answer.in_words()}"

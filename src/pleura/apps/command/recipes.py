@@ -18,10 +18,12 @@ def recipes(as_json: shared.Json = False) -> None:
         }
         defaults = kind().model_dump(mode="json") | unrecorded
         if as_json:
-            about = {"name": name, "modality": kind.modality, "summary": kind.summary}
+            about = {"name": name, "modality": kind.modality or "any", "summary": kind.summary}
             say(json.dumps(about | {"settings": defaults}))
             continue
-        say(f"{name} ({kind.modality}{', the default' if name == DEFAULT_RECIPE else ''})")
+        say(
+            f"{name} ({kind.modality or 'any modality'}{', the default' if name == DEFAULT_RECIPE else ''})"
+        )
         say(f"  {kind.summary}")
         for key, value in defaults.items():
             typed = re.sub(r'[][" ]', "", json.dumps(value))

@@ -41,12 +41,16 @@ def study(
     folds: shared.Folds = None,
     holdout: shared.Holdout = None,
     repeats: shared.Repeats = 1,
+    stress: shared.Stress = None,
     test: shared.Test = None,
     positive: shared.Positive = None,
     skip_bad: shared.SkipBad = False,
     biomarkers: Annotated[
         bool, typer.Option("--biomarkers", help="In evaluate, also write biomarkers.csv.")
     ] = False,
+    about: Annotated[
+        str, typer.Option(metavar="TEXT", help="In train, words for the card: population, credit.")
+    ] = "",
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
     no_cache: shared.NoCache = False,
@@ -64,6 +68,8 @@ def study(
         raise UsageError("A model has one recipe. Compare several with `pleura evaluate`.")
     if training and biomarkers:
         raise UsageError("--biomarkers belongs to `pleura evaluate`.")
+    if about and not training:
+        raise UsageError("--about belongs to `pleura train`.")
     if training:
         written = [output, output.with_suffix(".html")]
     else:
@@ -88,6 +94,7 @@ def study(
         "folds": folds,
         "holdout": holdout,
         "repeats": repeats,
+        "stress": stress,
         "positive": positive,
         "skip_bad": skip_bad,
         "seed": seed,
@@ -95,14 +102,15 @@ def study(
         "cache": not no_cache,
     }
     if training:
-        model = pleura.train(cohort, recipe[0] if recipe else None, **options)
+        model = pleura.train(cohort, recipe[0] if recipe else None, about=about, **options)
         result = pleura.Result.of(model)
         contents = [model.to_bytes(), result.html.encode()]
         write_files(dict(zip(written, contents, strict=True)), force=force)
     else:
         result = pleura.evaluate(cohort, recipe, **options)
         result.save(output, biomarkers=biomarkers, force=force)
-    for entry, reason in discreet_failures(result.evaluation.study):
+    done = result.evaluation.study
+    for entry, reason in discreet_failures(done.skipped, done.roster):
         warn(f"Left out {entry.place}: {reason}")
     say(json.dumps(result.metrics) if as_json else repr(result))
     warn(f"Wrote {', '.join(map(str, written))}")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
-from pleura.evaluation.cache import Cache
 from pleura.imaging.fingerprint import KEY_FRAMES, Fingerprint, reduced
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.surroundings import outside_body, outside_lungs

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 from threadpoolctl import threadpool_limits
 
+from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
 from pleura.evaluation.audit.glance import Glance, Glancer
-from pleura.evaluation.cache import Cache
 from pleura.imaging.fingerprint_match import outline_agreement
 from pleura.imaging.fingerprint_pairs import MOST_FRAMES, Part, agreement
 from pleura.imaging.fingerprint_search import nearest, signatures

@@ -17,7 +17,7 @@ from pleura.errors import PleuraError
 from pleura.folders import cache_folder
 from pleura.outputs import written_whole
 
-_EXTRACTING_FOLDERS = ("scans", "imaging", "features", "recipes")
+_EXTRACTING_FOLDERS = ("scans", "imaging", "features", "networks", "recipes")
 _EXTRACTING_LIBRARIES = (
     "av",
     "numba",
@@ -63,7 +63,7 @@ def _code_version() -> str:
     versions = [cv2.__version__, *map(metadata.version, _EXTRACTING_LIBRARIES)]
     code = hashlib.sha256(repr(versions).encode())
     for folder in _EXTRACTING_FOLDERS:
-        for source in sorted((Path(__file__).parents[1] / folder).rglob("*.*")):
+        for source in sorted((Path(__file__).parent / folder).rglob("*.*")):
             if source.suffix in (".py", ".onnx"):
                 code.update(source.read_bytes())
     return code.hexdigest()

@@ -1,0 +1,84 @@
+"""Edges, lines and grain, from Gaussian derivatives of a small picture."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.features.structure.cells import Grid
+
+Picture = NDArray[np.float32]
+
+SIDE = 128
+SCALES = ("fine", "medium", "coarse")
+EDGE_ANGLES = range(0, 360, 30)
+LINE_ANGLES = (0, 45, 90, 135)
+
+_EDGE_CENTRES = np.radians(EDGE_ANGLES, dtype=np.float32)[:, None, None]
+_SHAPES = (*(f"{angle}deg" for angle in LINE_ANGLES), "most", "least")
+_MAPS = {
+    "edges": [f"{angle}deg" for angle in EDGE_ANGLES],
+    "lines": [f"{tone}_{shape}" for tone in ("dark", "bright") for shape in _SHAPES],
+    "grain": [f"{angle}deg" for angle in LINE_ANGLES],
+    "mottle": [f"{first}deg_{then}deg" for first in LINE_ANGLES for then in LINE_ANGLES],
+}
+
+
+def structure(picture: Picture, grid: Grid) -> NDArray[np.float32]:
+    """Of a levelled picture of `SIDE` pixels, in the order of `structure_names`."""
+    values = [grid.means(picture[None])]
+    for scale in SCALES:
+        smooth = _blur(picture, 0.8)
+        curvatures = _curvatures(smooth)
+        values.append(np.log(grid.means(abs(curvatures[:4])) + np.float32(2e-3)))
+        if scale != SCALES[-1]:
+            values += map(np.sqrt, map(grid.means, (_edges(smooth), _lines(curvatures))))
+            values.append(np.log(grid.halved.means(_mottle(curvatures)) + np.float32(1e-3)))
+        picture = np.asarray(cv2.pyrDown(picture), np.float32)
+    return np.concatenate(values, axis=None)
+
+
+def structure_names(grid: Grid) -> Iterator[str]:
+    """As `family.map.cell`."""
+    yield from (f"shade.mean.{cell}" for cell in grid.names)
+    for scale in SCALES:
+        families = ("grain",) if scale == SCALES[-1] else ("grain", "edges", "lines", "mottle")
+        for family in families:
+            cells = (grid.halved if family == "mottle" else grid).names
+            yield from (f"{scale}_{family}.{one}.{cell}" for one in _MAPS[family] for cell in cells)
+
+
+def _edges(smooth: Picture) -> NDArray[np.float32]:
+    """Steepness by the way that it climbs, relative to the steepness nearby."""
+    steepness, angle = cv2.cartToPolar(_derivative(smooth, 1, 0), _derivative(smooth, 0, 1))
+    steepness /= _blur(np.asarray(steepness, np.float32), 3) + np.float32(0.05)
+    off = abs(abs(angle - _EDGE_CENTRES) - np.float32(np.pi))
+    width = np.float32(2 * np.pi / len(EDGE_ANGLES))
+    return np.maximum(off - (np.float32(np.pi) - width), 0) * (steepness / width)
+
+
+def _curvatures(smooth: Picture) -> NDArray[np.float32]:
+    """The second derivative in four directions, then the Hessian's two eigenvalues."""
+    across, down, mixed = (_derivative(smooth, *order) for order in ((2, 0), (0, 2), (1, 1)))
+    mean, gap = (across + down) / 2, cv2.magnitude((across - down) / 2, mixed)
+    return np.stack([across, mean + mixed, down, mean - mixed, mean + gap, mean - gap])
+
+
+def _lines(curvatures: NDArray[np.float32]) -> NDArray[np.float32]:
+    relative = curvatures / (_blur(abs(curvatures).mean(axis=0), 4) + np.float32(5e-3))
+    return np.maximum(np.concatenate([relative, -relative]), 0)
+
+
+def _mottle(curvatures: NDArray[np.float32]) -> NDArray[np.float32]:
+    """How unevenly the grain of each direction is spread: a second order of scattering."""
+    grains = (np.asarray(cv2.pyrDown(abs(one)), np.float32) for one in curvatures[:4])
+    return np.concatenate([abs(_curvatures(_blur(grain, 1))[:4]) for grain in grains])
+
+
+def _derivative(picture: Picture, across: int, down: int) -> Picture:
+    return np.asarray(cv2.Sobel(picture, cv2.CV_32F, across, down), np.float32)
+
+
+def _blur(picture: Picture, sigma: float) -> Picture:
+    return np.asarray(cv2.GaussianBlur(picture, (0, 0), sigma), np.float32)

@@ -1,0 +1,58 @@
+"""Where in a frame the evidence for an answer lies, in units of log odds."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import product
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.errors import ScanError
+from pleura.imaging.resizing import resize
+from pleura.scans.scan import Scan
+
+Map = NDArray[np.float32]
+
+SIDE = 48
+PATCHES = 6
+_ACROSS = ((np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
+_REGIONS = (("upper", "middle", "lower"), ("left", "centre", "right"))
+
+
+def from_places(places: NDArray[np.floating], weights: NDArray[np.floating]) -> Map:
+    """Each feature's contribution, spread over its cell. See `Recipe.feature_places`."""
+    cells, cell_of = np.unique(places, axis=0, return_inverse=True)
+    totals, evidence = np.bincount(cell_of.ravel(), weights), np.zeros((SIDE, SIDE), np.float32)
+    for (down, across, height, width), total in zip(cells, totals, strict=True):
+        patch = np.outer(_bell(_ACROSS, down, height), _bell(_ACROSS, across, width))
+        evidence += total * patch / patch.sum()
+    return evidence
+
+
+def by_covering(frame: Map, margin: Callable[[Scan], float]) -> Map:
+    """How far `margin` falls when each patch in turn is smoothed into its surroundings.
+
+    The patches have soft edges, since a sharp one would itself be a feature.
+    """
+    rows, columns = frame.shape
+    smooth = resize(np.asarray(cv2.GaussianBlur(resize(frame, 32, 32), (0, 0), 3)), rows, columns)
+    down, across = ((np.arange(length, dtype=np.float32) + 0.5) / length for length in frame.shape)
+    falls, middles = np.zeros((PATCHES, PATCHES), np.float32), (np.arange(PATCHES) + 0.5) / PATCHES
+    with suppress(ScanError):
+        whole = margin(Scan.from_array(frame.clip(0, 1)))
+        for (row, y), (column, x) in product(enumerate(middles.tolist()), repeat=2):
+            bell = np.outer(_bell(down, y, 1 / PATCHES), _bell(across, x, 1 / PATCHES))
+            covered = frame + np.minimum(2 * bell, 1) * (smooth - frame)
+            falls[row, column] = whole - margin(Scan.from_array(covered.clip(0, 1)))
+    return resize(falls, SIDE, SIDE) * np.float32((PATCHES / SIDE) ** 2)
+
+
+def by_region(evidence: Map) -> dict[str, float]:
+    sums = evidence.reshape(3, SIDE // 3, 3, SIDE // 3).sum(axis=(1, 3))
+    names = (f"the pattern in the picture's {y} {x}" for y, x in product(*_REGIONS))
+    return dict(zip(names, sums.ravel().tolist(), strict=True))
+
+
+def _bell(places: Map, middle: float, width: float) -> Map:
+    return np.exp(-0.5 * ((places - float(middle)) / (0.55 * float(width))) ** 2)

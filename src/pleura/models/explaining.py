@@ -1,0 +1,130 @@
+"""Why a model answered as it did: where the evidence lies, and the top reasons in words."""
+
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.cohorts.clinical import read_typed_values
+from pleura.cohorts.loading import StrPath
+from pleura.errors import ScanError
+from pleura.evaluation.extraction import Extractor
+from pleura.features.signs import Signs, measure_signs
+from pleura.imaging.alterations import remembering
+from pleura.learning.predictor import Contributions
+from pleura.learning.samples import Samples
+from pleura.models import evidence_maps
+from pleura.models.model import Model
+from pleura.models.prediction import Prediction
+from pleura.scans.reader import read
+from pleura.scans.scan import Modality, Scan
+
+REASONS_FOR, REASONS_AGAINST = 3, 1
+# Of all the evidence. Less is not worth a reader's time.
+LEAST_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class Reason:
+    words: str
+    favours: str
+    share: float
+    """Of all the evidence, for and against."""
+
+    def __str__(self) -> str:
+        return f"For {self.favours}: {self.words} ({self.share:.0%} of the evidence)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """It shows what the model used, which is not always disease."""
+
+    prediction: Prediction
+    scan: Scan
+    frame: int
+    """The number of the frame that `evidence` is for."""
+    evidence: NDArray[np.float32]
+    """A small map of the frame: up to 1 for the answer, and down to -1 for `rival`."""
+    rival: str
+    """The likeliest of the other classes."""
+    reasons: list[Reason]
+    signs: Signs | None
+
+
+def explain(
+    model: Model,
+    scan: Scan | StrPath,
+    clinical: Mapping[str, object] | None = None,
+    *,
+    mask: StrPath | None = None,
+) -> Explanation:
+    """Raises `ScanError` for a scan that gets no answer, since there is then nothing to explain."""
+    scan = remembering(scan if isinstance(scan, Scan) else read(scan, modality=model.modality))
+    prediction = model.predict(scan, clinical, mask=mask)
+    if prediction.prediction is None:
+        raise ScanError(scan.name, f"{prediction.status}: {prediction.reason}")
+    others = [name for name in model.classes if name != prediction.prediction]
+    names = prediction.prediction, max(others, key=prediction.probabilities.__getitem__)
+    answer, rival = map(model.classes.index, names)
+
+    extractor, values = (
+        Extractor(model.recipe),
+        read_typed_values(clinical or {}, model.clinical)[0],
+    )
+    view = extractor.view(scan, extractor.read_mask(scan, Path(mask) if mask else None))
+    samples = Samples.of_scans([model.recipe.extract(view)], [values], model.clinical)
+    frames = model.predictor.probabilities(samples)
+    deciding = model.decision.deciding_frames(frames)
+    row = deciding[frames[deciding, answer].argmax()]
+
+    def margin(still: Scan) -> float:
+        one = model.recipe.extract(model.recipe.view(still, view.lungs))
+        found = model.predictor.probabilities(Samples.of_scans([one], [values], model.clinical))
+        return float(np.subtract(*np.log(found[0, [answer, rival]] + 1e-300)))
+
+    if (places := model.recipe.feature_places(view)) is not None:
+        own = model.predictor.contributions(samples[np.array([row])], answer, rival)
+        evidence = evidence_maps.from_places(places, own.features)
+    else:
+        evidence = evidence_maps.by_covering(scan.frames([view.numbers[row]])[0], margin)
+    contributions = model.predictor.contributions(samples[deciding], answer, rival)
+    signs = None
+    with suppress(ScanError):
+        signs = measure_signs(scan) if model.modality == Modality.ULTRASOUND else None
+    return Explanation(
+        prediction=prediction,
+        scan=scan,
+        frame=view.numbers[row],
+        evidence=evidence / max(abs(evidence).max(), np.float32(1e-9)),
+        rival=names[1],
+        reasons=_reasons(_in_words(model, contributions, evidence), *names),
+        signs=signs,
+    )
+
+
+def _in_words(
+    model: Model, contributions: Contributions, evidence: NDArray[np.float32]
+) -> dict[str, float]:
+    weights: dict[str, float] = Counter()  # type: ignore[assignment]
+    for name, weight in zip(model.recipe.feature_names(), contributions.features, strict=False):
+        if weight:
+            weights[model.recipe.in_words(name)] += weight
+    if not model.recipe.feature_names():  # A network has only places to name.
+        weights |= evidence_maps.by_region(evidence)
+    return {**weights, **{f"the value of {n}": one for n, one in contributions.clinical.items()}}
+
+
+def _reasons(weights: Mapping[str, float], answer: str, rival: str) -> list[Reason]:
+    total, reasons = sum(map(abs, weights.values())), []
+    for sign, favoured, count in ((1, answer, REASONS_FOR), (-1, rival, REASONS_AGAINST)):
+        for place, words in enumerate(
+            sorted(weights, key=lambda one: -sign * weights[one])[:count]
+        ):
+            first = sign == 1 and place == 0
+            if sign * weights[words] > (0 if first else LEAST_SHARE * total):
+                reasons.append(Reason(words, favoured, float(abs(weights[words]) / total)))
+    return reasons

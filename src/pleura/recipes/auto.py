@@ -1,0 +1,112 @@
+"""Pleura's own method: every kind of evidence that a scan holds, weighed in inner folds."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field
+
+from pleura.cohorts.modalities import parse_modality
+from pleura.features.structure import SIDE
+from pleura.imaging.alterations import Alteration
+from pleura.imaging.embedder import Embedder
+from pleura.imaging.lung_masks import LungMask
+from pleura.imaging.segmenter import BUILT_IN
+from pleura.learning.linear import BoundedPredictor
+from pleura.learning.predictor import Estimator
+from pleura.recipes.auto_evidence import Evidence, evidence_for
+from pleura.recipes.auto_views import view_clip, view_film, view_slices
+from pleura.recipes.embedding_setting import IF_AT_HAND, Embedding, fetch_embedder
+from pleura.recipes.recipe import Recipe, View
+from pleura.recipes.settings import FIT_ONLY, Lungs
+from pleura.scans.scan import Modality, Scan
+
+_COPIES = (
+    Alteration(trim=0.06, side=200, quality=55),
+    Alteration(trim=0.12, side=448, gamma=1.3),
+    Alteration(trim=0.09, side=288, gamma=0.75, quality=70),
+    Alteration(trim=0.15, side=160, quality=85),
+)
+
+
+class Auto(Recipe):
+    name = "auto"
+    summary = (
+        "Texture, lung regions, measured signs, motion, clinical values and a pretrained "
+        "embedding, each weighted by how much it helps in inner folds of patients."
+    )
+    modality = None
+    predictor_type = BoundedPredictor
+
+    lungs: Lungs = Field(  # type: ignore[assignment]
+        BUILT_IN,
+        description=f"Also look at an X-ray's lungs, found by {BUILT_IN} or FILE.onnx; or none. "
+        "A manifest's masks come first.",
+    )
+    scans: Annotated[Modality | None, BeforeValidator(parse_modality)] = None
+    """ultrasound, xray or ct. By default the headers say, or else the pictures."""
+    embedding: Embedding = IF_AT_HAND
+    frames: int = Field(4, ge=1, le=100)
+    """Frames taken from a clip, at equal intervals."""
+    slices: int = Field(24, ge=1, le=2000)
+    """Slices taken from a CT series or volume, at equal intervals."""
+    top_share: Annotated[float, Field(gt=0, le=1), FIT_ONLY] = 0.15
+    """The share of a series' slices, the least normal, whose mean is its answer."""
+    copies: Annotated[int, Field(ge=0, le=len(_COPIES)), FIT_ONLY] = 1
+    """Shrunk, compressed and reframed copies of each training scan, to learn to ignore those."""
+
+    @property
+    def made_for(self) -> Modality | None:
+        return self.scans
+
+    def settled(self, modality: Modality) -> Self:
+        modality = self.scans or modality
+        lungs = self.lungs if modality == Modality.XRAY else None
+        found = {"scans": modality, "lungs": lungs, "embedding": fetch_embedder(self.embedding)}
+        return self.model_copy(update=found)
+
+    def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        if self.scans == Modality.ULTRASOUND:
+            return view_clip(scan, self.frames, self._side)
+        if self.scans == Modality.XRAY:
+            return view_film(scan, self.lungs, mask, self._side)
+        return view_slices(scan, self.slices, self._side)
+
+    def extract(self, view: View) -> NDArray[np.float32]:
+        return self._evidence.measure(view)
+
+    def feature_names(self) -> tuple[str, ...]:
+        return self._evidence.names
+
+    def feature_family(self, name: str) -> str:
+        return self._evidence.source_in_words(name)
+
+    def in_words(self, name: str) -> str:
+        return self._evidence.in_words(name)
+
+    def feature_places(self, view: View) -> NDArray[np.float64] | None:
+        return self._evidence.places(view)
+
+    def deciding_share(self) -> float:
+        return self.top_share if self.scans == Modality.CT else 1
+
+    def training_copies(self) -> tuple[Alteration, ...]:
+        return _COPIES[: self.copies]
+
+    def estimator(self, seed: int) -> Estimator:
+        from pleura.learning.blend import Blend
+
+        return Blend(self.feature_names(), random_state=seed)
+
+    @property
+    def _side(self) -> int:
+        return max(SIDE, self._embedder.side if self._embedder else 0)
+
+    @property
+    def _embedder(self) -> Embedder | None:
+        return self.embedding if isinstance(self.embedding, Embedder) else None
+
+    @property
+    def _evidence(self) -> Evidence:
+        close_up = self.scans == Modality.ULTRASOUND or self.lungs is not None
+        return evidence_for(self.scans, close_up, self._embedder)

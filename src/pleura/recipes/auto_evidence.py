@@ -1,0 +1,127 @@
+"""What the `auto` recipe measures on each kind of scan."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.features.signs import SIGN_FEATURES
+from pleura.features.structure import SIDE, Grid, structure, structure_names
+from pleura.imaging.embedder import Embedder
+from pleura.imaging.levelling import Picture, lung_box
+from pleura.imaging.resizing import resize
+from pleura.recipes.recipe import View
+from pleura.scans.scan import Modality
+
+_SOURCES = {
+    "picture": "texture of the whole picture",
+    "lungs": "texture of the lungs",
+    "signs": "measured signs and motion",
+    "embedding": "pretrained embedding (DINOv2)",
+    "clinical": "clinical values",
+}
+_DEPTHS = (("in the near field", "in the far field"), ("by the pleural line", "deep in the lung"))
+_FAMILIES = {
+    "shade": "brightness",
+    "grain": "grain",
+    "edges": "outlines",
+    "lines": "lines and spots",
+    "mottle": "mottling",
+    "patches": "overall look",
+}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Features are named `source.family.map.cell`."""
+
+    modality: Modality | None
+    close_up: bool
+    embedder: Embedder | None
+
+    @property
+    def _echoes(self) -> bool:
+        """Ultrasound is described by depth alone, since a probe may be held either way round."""
+        return self.modality == Modality.ULTRASOUND
+
+    @property
+    def _grids(self) -> tuple[Grid, Grid]:
+        """For texture, and for the embedding."""
+        if self._echoes:
+            return Grid(4, 1), Grid(2, 1)
+        return (Grid(8, 8) if self.modality == Modality.XRAY else Grid(4, 4)), Grid(2, 2)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._names())
+
+    def _names(self) -> Iterator[str]:
+        fine, coarse = self._grids
+        for source in ("picture", "lungs")[: 1 + self.close_up]:
+            yield from (f"{source}.{name}" for name in structure_names(fine))
+        for channel in range(self.embedder.channels if self.embedder else 0):
+            yield from (f"embedding.patches.{channel}.{cell}" for cell in coarse.names)
+        yield from (f"signs.measured.{name}" for name in SIGN_FEATURES if self._echoes)
+
+    def measure(self, view: View) -> NDArray[np.float32]:
+        rows = []
+        for row, frame in enumerate(view.frames):
+            pictures = [frame] if view.close_ups is None else [frame, view.close_ups[row]]
+            parts = [self._texture(resize(picture, SIDE, SIDE)) for picture in pictures]
+            if self.embedder:
+                # An unwrapped fan is like nothing that the network was trained on.
+                picture, side = pictures[0 if self._echoes else -1], self.embedder.side
+                maps = self.embedder.maps(resize(picture, side, side))
+                parts.append(self._grids[1].means(maps))
+            rows.append(np.concatenate([*parts, view.measured], axis=None, dtype=np.float32))
+        return np.stack(rows)
+
+    def _texture(self, picture: Picture) -> NDArray[np.float32]:
+        ways = (picture, picture[:, ::-1].copy()) if self._echoes else (picture,)
+        return np.mean([structure(one, self._grids[0]) for one in ways], axis=0)
+
+    def places(self, view: View) -> NDArray[np.float64] | None:
+        """None for ultrasound, whose cells span the picture and whose signs have no cell."""
+        if self._echoes:
+            return None
+        places, in_lungs = self._places
+        if view.lungs is None:
+            return places
+        starts, stops = lung_box(view.lungs).T
+        return np.where(in_lungs, places * np.tile(stops - starts, 2) + [*starts, 0, 0], places)
+
+    @cached_property
+    def _places(self) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        parts = [name.split(".") for name in self.names]
+        places = [self._cell(source, family, cell) for source, family, *_, cell in parts]
+        return np.array(places), np.array([[source != "picture"] for source, *_ in parts])
+
+    def _cell(self, source: str, family: str, cell: str) -> tuple[float, float, float, float]:
+        grid = self._grids[source == "embedding"]
+        return (grid.halved if "mottle" in family else grid).place(cell)
+
+    def source_in_words(self, name: str) -> str:
+        return _SOURCES.get(name.partition(".")[0], name)
+
+    def in_words(self, name: str) -> str:
+        source, family, *_, cell = name.split(".")
+        if source == "signs":
+            return SIGN_FEATURES[cell]
+        down, across, *_ = self._cell(source, family, cell)
+        if self._echoes:
+            near, far = _DEPTHS[source == "lungs"]
+            place = near if down < 0.5 else far
+        elif source != "picture" and self.close_up:
+            level = "upper" if down < 0.5 else "lower"
+            place = f"in the {level} {'right' if across < 0.5 else 'left'} lung"
+        elif max(abs(down - 0.5), abs(across - 0.5)) > 0.35:
+            return "what lies at the edges of the picture"
+        else:
+            level = "upper" if down < 0.5 else "lower"
+            place = f"in the picture's {level} {'left' if across < 0.5 else 'right'}"
+        return f"{_FAMILIES[family.rpartition('_')[2]]} {place}"
+
+
+evidence_for = lru_cache(maxsize=4)(Evidence)

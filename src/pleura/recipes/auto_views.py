@@ -1,0 +1,62 @@
+"""What the `auto` recipe looks at in each kind of scan."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pleura.errors import Abstention
+from pleura.features.signs import SIGN_FEATURES, measure_signs
+from pleura.features.signs.grid import DEPTHS
+from pleura.imaging import overlays
+from pleura.imaging.frame_choice import choose_frames, equal_intervals
+from pleura.imaging.levelling import Picture, around_lungs, levelled
+from pleura.imaging.lung_masks import LungMask
+from pleura.imaging.resizing import resize
+from pleura.imaging.segmenter import Segmenter
+from pleura.recipes.lung_step import segmented
+from pleura.recipes.recipe import View
+from pleura.scans.scan import Frames, Scan
+
+_ECHO_GREY, _FILM_GREY = 0.3, 0.55
+# Enough for the box around the lungs to be shrunk, not enlarged.
+_FILM_SIDE = 384
+# As a share of the depth, so that the pleural line itself is in the close-up.
+_ABOVE_PLEURA = 0.06
+
+
+def view_clip(scan: Scan, count: int, side: int) -> View:
+    """The middle of each frame, away from lettering, and the unwrapped lung under the pleura."""
+    numbers, frames = choose_frames(scan.frames, scan.frame_count, count)
+    frames = overlays.remove_overlay(frames, overlays.find_overlay(frames))
+    rows, columns = scan.shape
+    middles = frames[:, rows // 20 : rows - rows // 7, columns // 5 : columns - columns // 5]
+    try:
+        signs = measure_signs(scan)
+    except Abstention:  # Texture can still be read where signs cannot.
+        lungs, measured = middles, np.full(len(SIGN_FEATURES), np.nan, np.float32)
+    else:
+        top = max(0, round((signs.pleural_line.depth / DEPTHS - _ABOVE_PLEURA) * side))
+        lungs = signs.fan.unwrap(frames, side, side)[:, top:, side // 8 : -side // 8]
+        measured = signs.features()
+    pictures, close_ups = (_prepared(one, side, _ECHO_GREY) for one in (middles, lungs))
+    return View(numbers, pictures, close_ups=close_ups, measured=measured)
+
+
+def view_film(scan: Scan, segmenter: Segmenter | None, given: LungMask | None, side: int) -> View:
+    number = scan.frame_count // 2
+    film = resize(scan.frames([number])[0], _FILM_SIDE, _FILM_SIDE)
+    whole = _prepared([film], side, _FILM_GREY)
+    if segmenter is None:
+        return View([number], whole)
+    # Doubtful lungs are used too, since they are most often the sickest.
+    lungs = segmented(scan.name, whole[0], segmenter)[0] if given is None else given
+    return View([number], whole, lungs, _prepared([around_lungs(film, lungs)], side, _FILM_GREY))
+
+
+def view_slices(scan: Scan, count: int, side: int) -> View:
+    numbers = equal_intervals(scan.frame_count, count)
+    return View(numbers, _prepared(scan.frames(numbers), side, _FILM_GREY))
+
+
+def _prepared(pictures: Iterable[Picture], side: int, middle_grey: float) -> Frames:
+    return np.stack([levelled(resize(one, side, side), middle_grey) for one in pictures])
