@@ -1,37 +1,35 @@
-"""A linear model of several sources of evidence, each weighted by how well it does alone."""
+"""One model of several sources of evidence, each weighted by how much it helps."""
 
 from collections.abc import Sequence
-from itertools import product
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import log_softmax
+from sklearn.utils.extmath import randomized_svd
 
 from pleura.learning.classifier import Classifier
 from pleura.learning.clinical_coding import design_matrix, fit_codings
+from pleura.learning.curved import CurvedPredictor
 from pleura.learning.folds import inner_splits
-from pleura.learning.linear import CLINICAL, BoundedPredictor, softmax
-from pleura.learning.ridge import Matrix, Ridge, balanced, held_out_scores
+from pleura.learning.linear import softmax
+from pleura.learning.mixing import choose_mix, sharpen
+from pleura.learning.ridge import Matrix, Ridge
 from pleura.learning.samples import Codes, Samples
 
-PENALTIES = (0.06, 0.25, 1.0, 4.0)
-SHARPNESSES = np.geomspace(0.5, 64, 15)
 # A value counts as no further than this many standard deviations from the mean.
 REACH = 4
-# Choosing among blends takes time with the cube of this.
-MOST_SCANS_CHOOSING = 1_200
+MOST_COMPONENTS = 32
+# So that no component is one patient's own.
+PATIENTS_A_COMPONENT = 10
+# The weight of the components' products, beside 1 for the features.
+BEND = 0.7
 
 
 class Blend(Classifier):
-    """Ridge regression on standardised features, named `source.family.anything`.
+    """Ridge regression on features named `source.family.anything`, and on their altered copies."""
 
-    Every set of sources is tried with every penalty, in inner folds of patients. The fit takes
-    the mean of those, by their held-out likelihood, since the single best of a few is mostly luck.
-    """
-
-    predictor_: BoundedPredictor
+    predictor_: CurvedPredictor
 
     def __init__(self, names: Sequence[str], *, random_state: int = 0) -> None:
         self.names = names
@@ -39,68 +37,57 @@ class Blend(Classifier):
 
     def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self:
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        codings, features = fit_codings(samples, groups), np.arange(len(self.names))
-        clinical = design_matrix(samples, codings, features[:0]).astype(np.float32)
-        versions = [np.hstack([clinical, one]) for one in (samples.values, *samples.copies)]
-        design, count = np.concatenate(versions), len(versions)
+        codings, features = fit_codings(samples, groups), np.arange(len(self.names), dtype=np.int32)
+        clinical = design_matrix(samples, codings, np.arange(0)).astype(np.float32)
+        design = np.block([[clinical, version] for version in (samples.values, *samples.copies)])
         centre, spread = _standardise(design)
-        names = [f"{CLINICAL}.values"] * clinical.shape[1] + list(self.names)
+        names = ["clinical.values"] * clinical.shape[1] + list(self.names)
         titles, sources, scales = _sources(names, spread > 0)
         design *= scales
 
-        scans = np.tile(np.unique(samples.scans, return_inverse=True)[1], count)
-        shares = 1 / np.bincount(scans)[scans]
-        first = np.unique(scans, return_index=True)[1]
-        by_scan = csr_array((shares.astype(np.float32), (scans, np.arange(len(scans))))) @ design
-        mix, penalty = self._choose(by_scan, sources, codes[first], groups[first])
+        _, first, scans = np.unique(samples.scans, return_index=True, return_inverse=True)
+        scans = np.resize(scans, len(design))
+        shares = (1 / np.bincount(scans)[scans]).astype(np.float32)
+        by_scan = csr_array((shares, (scans, np.arange(len(scans))))) @ design
+        mix, penalty = choose_mix(by_scan, sources, codes[first], groups[first], self.random_state)
         self.shares_ = dict(zip(titles, mix.tolist(), strict=True))
         emphasis = np.sqrt(mix, dtype=np.float32)[sources]
         design *= emphasis
 
-        ridge, scores = Ridge(design, np.tile(codes, count), shares), []
-        splits = list(inner_splits(codes, groups, self.random_state))
-        for train, held in splits:
-            weights, bias = ridge.solve(np.flatnonzero(np.isin(scans, scans[train])), penalty)
-            scores.append(design[held] @ weights + bias)
-        rows = np.concatenate([np.arange(0), *(held for _, held in splits)])
-        held_scores = np.concatenate([np.empty((0, len(self.classes_))), *scores])
-        sharpness = _fit(held_scores, codes[rows], shares[rows])[0] if splits else 1
-        self.held_out_ = rows, softmax(sharpness * held_scores)
+        count = min(MOST_COMPONENTS, len(np.unique(groups)) // PATIENTS_A_COMPONENT, len(names))
+        loadings = _principal_axes(by_scan * emphasis, count, self.random_state)
+        components = design @ loadings
+        products = BEND * components[:, :, None] * components[:, None, :]
+        design = np.hstack([design, products.reshape(len(design), count**2)])
+        ridge = Ridge(design, np.resize(codes, len(design)), shares)
 
-        weights, bias = ridge.solve(np.arange(len(design)), penalty)
-        factors = sharpness * scales * emphasis / np.where(spread > 0, spread, 1)
-        self.predictor_ = BoundedPredictor(
+        scores, held_out = np.zeros((len(codes), len(self.classes_))), np.zeros(len(codes), bool)
+        for train, held in inner_splits(codes, groups, self.random_state):
+            weights, bias = ridge.solve(np.flatnonzero(np.isin(scans, scans[train])), penalty)
+            scores[held], held_out[held] = design[held] @ weights + bias, True
+        rows = np.flatnonzero(held_out)
+        sharpness = sharpen(scores[rows], codes[rows], shares[rows])[0] if len(rows) else 1
+        self.held_out_ = rows, softmax(sharpness * scores[rows])
+
+        weights, bias = (sharpness * part for part in ridge.solve(np.arange(len(design)), penalty))
+        factors = (scales * emphasis / np.where(spread > 0, spread, np.inf))[:, None]
+        self.predictor_ = CurvedPredictor(
             clinical=codings,
-            features=features.astype(np.int32),
+            features=features,
             centre=centre,
             reach=REACH * spread,
-            weights=(weights * factors[:, None]).astype(np.float32),
-            bias=sharpness * bias,
+            weights=(factors * weights[: len(names)]).astype(np.float32),
+            bias=bias,
+            loadings=(factors * loadings).astype(np.float32),
+            curvature=BEND * weights[len(names) :].T.reshape(len(bias), count, count),
         )
         return self
 
-    def _choose(
-        self, design: Matrix, sources: Codes, labels: Codes, groups: Codes
-    ) -> tuple[Matrix, float]:
-        """Each source's share of the whole, and the penalty."""
-        random = np.random.default_rng(self.random_state)
-        rows = np.sort(random.permutation(len(labels))[:MOST_SCANS_CHOOSING])
-        design, labels, groups = design[rows], labels[rows], groups[rows]
-        splits = list(inner_splits(labels, groups, self.random_state))
-        parts = (design[:, sources == source] for source in range(sources.max() + 1))
-        kernels = np.stack([part @ part.T for part in parts])
-        subsets = np.array(list(product((0, 1), repeat=len(kernels)))[1:], np.float32)
-        mixes = subsets / subsets.sum(axis=1, keepdims=True)
-        losses = np.zeros((len(mixes), len(PENALTIES)))
-        for row, mix in enumerate(mixes):
-            kernel = np.tensordot(mix, kernels, 1)
-            for column, penalty in enumerate(PENALTIES):
-                scores = held_out_scores(kernel, labels, splits, penalty)
-                losses[row, column] = _fit(scores, labels, np.ones(len(labels)))[1]
-        # Independent patients are the evidence, and their folds overlap: count half of them.
-        belief = np.exp((losses.min() - losses) * len(np.unique(groups)) / 2)
-        belief /= belief.sum()
-        return belief.sum(axis=1) @ mixes, float(np.exp(belief.sum(axis=0) @ np.log(PENALTIES)))
+
+def _principal_axes(design: Matrix, count: int, seed: int) -> Matrix:
+    if not count:
+        return np.empty((design.shape[1], 0), np.float32)
+    return randomized_svd(design, count, n_iter=3, random_state=seed)[2].T
 
 
 def _standardise(design: NDArray[np.float32]) -> tuple[Matrix, Matrix]:
@@ -129,11 +116,3 @@ def _sources(names: Sequence[str], varying: NDArray[np.bool_]) -> tuple[list[str
     siblings = np.bincount(sources[first], sizes > 0)
     scales = 1 / np.sqrt(np.maximum(sizes[families] * siblings[sources], 1))
     return titles.tolist(), sources, scales.astype(np.float32)
-
-
-def _fit(scores: Matrix, labels: Codes, shares: Matrix) -> tuple[float, float]:
-    """The factor that makes the scores the best logits, and their class-balanced loss then."""
-    logs = log_softmax(SHARPNESSES[:, None, None] * scores, axis=2)
-    weights = balanced(labels, shares, scores.shape[1])[1]
-    losses = np.average(-logs[:, np.arange(len(labels)), labels], axis=1, weights=weights)
-    return float(SHARPNESSES[losses.argmin()]), float(losses.min())

@@ -7,8 +7,6 @@ from pleura.learning.clinical_coding import TabularPredictor, design_matrix
 from pleura.learning.predictor import Array, Contributions
 from pleura.learning.samples import Probabilities, Samples
 
-CLINICAL = "clinical"
-
 
 class LinearPredictor(TabularPredictor):
     """softmax((x - centre) @ weights + bias), where x is the clinical values, then `features`."""
@@ -31,16 +29,6 @@ class LinearPredictor(TabularPredictor):
 
     def centred(self, samples: Samples) -> NDArray[np.float64]:
         return design_matrix(samples, self.clinical, self.features) - self.centre
-
-
-class BoundedPredictor(LinearPredictor):
-    """No one odd value can carry the answer, and one that was not measured says nothing."""
-
-    reach: Array
-    """How far from `centre` each value may count."""
-
-    def centred(self, samples: Samples) -> NDArray[np.float64]:
-        return np.nan_to_num(super().centred(samples)).clip(-self.reach, self.reach)
 
 
 def softmax(scores: NDArray[np.float64]) -> Probabilities:

@@ -12,7 +12,7 @@ from pleura.imaging.alterations import Alteration
 from pleura.imaging.embedder import Embedder
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN
-from pleura.learning.linear import BoundedPredictor
+from pleura.learning.curved import CurvedPredictor
 from pleura.learning.predictor import Estimator
 from pleura.recipes.auto_evidence import Evidence, evidence_for
 from pleura.recipes.auto_views import view_clip, view_film, view_slices
@@ -36,7 +36,7 @@ class Auto(Recipe):
         "embedding, each weighted by how much it helps in inner folds of patients."
     )
     modality = None
-    predictor_type = BoundedPredictor
+    predictor_type = CurvedPredictor
 
     lungs: Lungs = Field(  # type: ignore[assignment]
         BUILT_IN,

@@ -21,9 +21,8 @@ def recipes(as_json: shared.Json = False) -> None:
             about = {"name": name, "modality": kind.modality or "any", "summary": kind.summary}
             say(json.dumps(about | {"settings": defaults}))
             continue
-        say(
-            f"{name} ({kind.modality or 'any modality'}{', the default' if name == DEFAULT_RECIPE else ''})"
-        )
+        default = ", the default" * (name == DEFAULT_RECIPE)
+        say(f"{name} ({kind.modality or 'any modality'}{default})")
         say(f"  {kind.summary}")
         for key, value in defaults.items():
             typed = re.sub(r'[][" ]', "", json.dumps(value))

@@ -1,0 +1,51 @@
+"""Choosing how much each source of evidence counts, in inner folds of patients."""
+
+from itertools import product
+
+import numpy as np
+from scipy.special import log_softmax
+
+from pleura.learning.folds import inner_splits
+from pleura.learning.ridge import Matrix, balanced, held_out_scores
+from pleura.learning.samples import Codes
+
+PENALTIES = (0.06, 0.25, 1.0, 4.0)
+SHARPNESSES = np.geomspace(0.5, 64, 15)
+# Choosing takes time with the cube of this.
+MOST_SCANS = 1_200
+
+
+def choose_mix(
+    design: Matrix, sources: Codes, labels: Codes, groups: Codes, seed: int
+) -> tuple[Matrix, float]:
+    """Each source's share of the whole, and the penalty. `design` has a row a scan.
+
+    Every set of sources is tried with every penalty. The result is their mean by held-out
+    likelihood, since among a few patients the single best is mostly luck.
+    """
+    random = np.random.default_rng(seed)
+    rows = np.sort(random.permutation(len(labels))[:MOST_SCANS])
+    design, labels, groups = design[rows], labels[rows], groups[rows]
+    splits = list(inner_splits(labels, groups, seed))
+    parts = (design[:, sources == source] for source in range(sources.max() + 1))
+    kernels = np.stack([part @ part.T for part in parts])
+    subsets = np.array(list(product((0, 1), repeat=len(kernels)))[1:], np.float32)
+    mixes = subsets / subsets.sum(axis=1, keepdims=True)
+    losses = np.zeros((len(mixes), len(PENALTIES)))
+    for row, mix in enumerate(mixes):
+        kernel = np.tensordot(mix, kernels, 1)
+        for column, penalty in enumerate(PENALTIES):
+            scores = held_out_scores(kernel, labels, splits, penalty)
+            losses[row, column] = sharpen(scores, labels, np.ones(len(labels)))[1]
+    # Independent patients are the evidence, and their folds overlap: count half of them.
+    belief = np.exp((losses.min() - losses) * len(np.unique(groups)) / 2)
+    belief /= belief.sum()
+    return belief.sum(axis=1) @ mixes, float(np.exp(belief.sum(axis=0) @ np.log(PENALTIES)))
+
+
+def sharpen(scores: Matrix, labels: Codes, shares: Matrix) -> tuple[float, float]:
+    """The factor that makes the scores the best logits, and their class-balanced loss then."""
+    logs = log_softmax(SHARPNESSES[:, None, None] * scores, axis=2)
+    weights = balanced(labels, shares, scores.shape[1])[1]
+    losses = np.average(-logs[:, np.arange(len(labels)), labels], axis=1, weights=weights)
+    return float(SHARPNESSES[losses.argmin()]), float(losses.min())
