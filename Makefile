@@ -2,7 +2,7 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test check benchmark accuracy segmenter
+.PHONY: demo test check benchmark accuracy segmenter xray-pneumonia
 
 demo: .venv/.core
 	$(BIN)/pleura demo -o pleura-demo --force
@@ -21,12 +21,22 @@ benchmark: .venv/.peers
 
 accuracy: .venv/.peers
 	$(BIN)/python -m benchmarks.accuracy $(ONLY)
+ifndef ONLY
+	$(BIN)/python -m benchmarks.sign_accuracy
+	$(BIN)/python -m benchmarks.refusal_accuracy
+endif
 
 # The U-Net that ships. Only rows whose film and mask are both CC BY may train it.
 segmenter: .venv/.dev
 	$(BIN)/pleura train-segmenter $(DATA)/cxr-masks --where attribution_only=yes --by convention \
 		--credit "$$(cat src/pleura/imaging/lung_unet.credit.txt)" \
 		--jobs 1 --force -o src/pleura/imaging/lung_unet.onnx
+
+# The model that ships.
+xray-pneumonia: .venv/.core
+	$(BIN)/pleura train $(DATA)/cxr-pneumonia --set embedding=none --stress 840 \
+		--about "$$(cat src/pleura/models/built_in/$@.txt)" --force -o build/$@.pleura
+	cp build/$@.pleura src/pleura/models/built_in/
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

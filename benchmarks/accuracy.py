@@ -45,10 +45,92 @@ def row(title: str, runs: Sequence[dict[str, Any]]) -> str:
 def shuffles(
     cohort: object, recipe: str, seeds: Sequence[int] = SEEDS, **options: Any
 ) -> list[dict]:
-    results = (
-        pleura.evaluate(cohort, recipe, seed=seed, progress=False, **options) for seed in seeds
-    )
-    return [result.metrics for result in results]
+    """The papers' recipes run as published, without calibration."""
+    options = {"stress": 0, "progress": False} | options
+    settings = {} if recipe.startswith("auto") else {"calibrate": False}
+    return [
+        pleura.evaluate(cohort, recipe, settings=settings, seed=seed, **options).metrics
+        for seed in seeds
+    ]
+
+
+def auto(recipe: str) -> Iterator[str]:
+    """After the three figures: calibration error, coverage, uncertain and refused scans."""
+    clinical = pleura.load_cohort(DATA / "lus-blues", clinical=BLUES_CLINICAL)
+    by_source = {"seeds": [0], "cv": "leave-one-source-out"}
+    for title, cohort, options in (
+        ("`cxr-pneumonia`", DATA / "cxr-pneumonia", {}),
+        ("`cxr-multi`", DATA / "cxr-multi", {}),
+        ("`cxr-multi`, leave one source out", DATA / "cxr-multi", by_source),
+        ("`lus`", DATA / "lus", {}),
+        ("`lus`, leave one source out", DATA / "lus", by_source),
+        ("`lus-blues`, images", DATA / "lus-blues", {}),
+        ("`lus-blues`, with clinical values", clinical, {}),
+        ("`ct`, malignant or normal", DATA / "ct" / "manifest_iqoth.csv", {}),
+    ):
+        runs = shuffles(cohort, recipe, **options)
+        error, covered, uncertain = (
+            np.mean([run["reliability"][name] for run in runs])
+            for name in ("expected_calibration_error", "coverage", "uncertain")
+        )
+        refused = np.mean([run["would_refuse"] / run["scan"]["count"] for run in runs])
+        yield f"{row(title, runs)} {error:.3f} | {covered:.0%} | {uncertain:.0%} | {refused:.1%} |"
+
+
+def auto_core() -> Iterator[str]:
+    return auto("auto:embedding=none")
+
+
+def auto_deep() -> Iterator[str]:
+    return auto("auto:embedding=dinov2")
+
+
+def altered(recipe: str) -> Iterator[str]:
+    """Every film of `cxr-pneumonia`, altered after its fold's model was fitted."""
+    runs = [run["altered_scans"] for run in shuffles(DATA / "cxr-pneumonia", recipe, stress=840)]
+    yield f"| As they are | {np.mean([run['untouched'] for run in runs]):.3f} |"
+    for name in runs[0]["altered"]:
+        figure = np.mean([run["altered"][name]["balanced_accuracy"] for run in runs])
+        yield f"| {name} | {figure:.3f} |"
+
+
+def altered_core() -> Iterator[str]:
+    return altered("auto:embedding=none")
+
+
+def altered_deep() -> Iterator[str]:
+    return altered("auto:embedding=dinov2")
+
+
+def altered_haralick() -> Iterator[str]:
+    return altered("haralick-tree")
+
+
+def built_in_model() -> Iterator[str]:
+    """On files that took no part in its training or design."""
+    model, multi = pleura.load_model("xray-pneumonia"), pleura.load_cohort(DATA / "cxr-multi")
+    trained = {entry.subject for entry in pleura.load_cohort(DATA / "cxr-pneumonia")}
+    films = [*multi, *pleura.load_cohort(DATA / "cxr-pneumonia" / "full-size")]
+    children = [one for one in films if one.source == "kermany" and one.subject not in trained]
+    others = [
+        DATA / "ct" / "images",
+        DATA / "ct" / "iqoth_malignant",
+        DATA / "lus",
+        DATA / "lus-blues",
+    ]
+    adults = [entry for entry in multi if entry.source != "kermany"]
+    for title, entries in (("Other children", children), ("Other hospitals", adults)):
+        answers = list(model.predict_each([entry.path for entry in entries], progress=False))
+        ill = np.array([entry.label != "normal" for entry in entries])
+        given = np.array([answer.prediction or "" for answer in answers])
+        found, cleared = (
+            np.mean(given[rows & (given != "")] == name)
+            for rows, name in ((ill, "pneumonia"), (~ill, "normal"))
+        )
+        counts = f"{len(entries)} ({ill.sum()} ill) | {np.mean(given == ''):.1%}"
+        yield f"| {title} | {counts} | {found:.1%} | {cleared:.1%} |"
+    refused = [answer.status == "refused" for answer in model.predict_each(others, progress=False)]
+    yield f"| CT and ultrasound | {len(refused)} | {np.mean(refused):.1%} | | |"
 
 
 def ultrasound() -> Iterator[str]:
@@ -81,7 +163,10 @@ def ultrasound_peer() -> Iterator[str]:
     from benchmarks.texture_peer import public_features
 
     results = [
-        pleura.evaluate(DATA / "lus", "dtcwt-lda", seed=seed, progress=False) for seed in range(20)
+        pleura.evaluate(
+            DATA / "lus", "dtcwt-lda:calibrate=false", seed=seed, stress=0, progress=False
+        )
+        for seed in range(20)
     ]
     measured = results[0].evaluation.results[0].measured
     roster, scans = measured.roster, measured.scans
@@ -172,6 +257,12 @@ def ct_types() -> Iterator[str]:
 SUITES = {
     suite.__name__: suite
     for suite in (
+        auto_core,
+        auto_deep,
+        altered_core,
+        altered_deep,
+        altered_haralick,
+        built_in_model,
         ultrasound,
         ultrasound_peer,
         neonatal,

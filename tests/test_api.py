@@ -203,7 +203,11 @@ def test_bad_files_are_dropped_only_on_request_and_then_listed(evaluate, spoiled
     result = evaluate(spoiled(["cut.png", "gone.mp4", "blank.png"]), skip_bad=True)
     assert result.metrics["scan"]["count"] == 33
     status = result.predictions["status"]
-    assert status[status != "ok"].to_dict() == {4: "error", 15: "error", 30: "refused"}
+    assert status[result.predictions["prediction"].isna()].to_dict() == {
+        4: "error",
+        15: "error",
+        30: "refused",
+    }
     assert "gone.mp4" in result.html
 
 

@@ -24,4 +24,4 @@ def test_the_python_example_runs(edit_manifest, tmp_path, monkeypatch, capsys):
     shutil.copy(pleura.load_cohort(manifest).entries[0].path, tmp_path / "clip.mp4")
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1], {})
-    assert capsys.readouterr().out.startswith("ok ")
+    assert capsys.readouterr().out.split()[0] in ("ok", "uncertain")

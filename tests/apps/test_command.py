@@ -161,7 +161,7 @@ def test_the_demo_leaves_a_report_and_a_model_that_works(run, tmp_path, monkeypa
     done = run("demo", "-o", tmp_path)
     assert done.status == 0 and "synthetic" in (tmp_path / "report.html").read_text()
     _, *suggested = done.out.splitlines()[-1].split()
-    assert run(*suggested).out.count(",ok,") == 6
+    assert run(*suggested).out.count(",uncertain,") == 6, "six patients can rule nothing out"
     assert run("demo", "-o", tmp_path).status == 1
 
 

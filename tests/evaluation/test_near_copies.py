@@ -103,7 +103,6 @@ def test_a_file_whose_pixels_are_cut_short_fails_at_the_glance(films):
     intake = admitted(cohort_of(films[:5]))
     assert [entry.name for entry, _ in intake.failures] == ["1.png"]
     assert list(intake.digests) == [0, 2, 3, 4]
-    assert [entry.name for entry in intake.sample(2)] == ["2.png", "4.png"]
 
 
 def test_a_second_run_decodes_nothing_and_finds_the_same(films, tmp_path, monkeypatch):

@@ -93,6 +93,7 @@ def test_a_film_without_lungs_is_refused_and_counted_but_stops_no_evaluation(
 
 
 def test_real_films_are_classified_well(shared_data):
-    result = pleura.evaluate(shared_data / "cxr-pneumonia", ["kurtosis-entropy", "haralick-tree"])
+    recipes = ["kurtosis-entropy", "haralick-tree:calibrate=false"]
+    result = pleura.evaluate(shared_data / "cxr-pneumonia", recipes, stress=0)
     simple, textured = (recipe["scan"]["auc"] for recipe in result.metrics["recipes"].values())
     assert 0.5 < simple["low"] < textured["low"]

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pleura.imaging.graphs import Graph
 from pleura.learning.linear import LinearPredictor, softmax
@@ -21,9 +22,12 @@ class GraphPredictor(Predictor):
         return Graph(self.graph)
 
     def probabilities(self, samples: Samples) -> Probabilities:
+        return softmax(self.scores(samples))
+
+    def scores(self, samples: Samples) -> NDArray[np.float64]:
         frames = [self._session.run(picture[None]) for picture in samples.pictures or ()]
         logits = np.concatenate(frames, dtype=np.float64)
-        return softmax(logits + self.clinical.scores(samples) if self.clinical else logits)
+        return logits + self.clinical.scores(samples) if self.clinical else logits
 
     def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
         if self.clinical:

@@ -40,6 +40,10 @@ class Predictor(Fitted):
     @abstractmethod
     def probabilities(self, samples: Samples) -> Probabilities: ...
 
+    def scores(self, samples: Samples) -> NDArray[np.float64]:
+        """What rises with each class's probability, and goes on rising where that is nearly 1."""
+        return self.probabilities(samples)
+
     @abstractmethod
     def filled_in(self, samples: Samples) -> list[str]:
         """The clinical columns with a value that is missing, or that training never saw."""

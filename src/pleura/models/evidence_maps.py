@@ -1,4 +1,4 @@
-"""Where in a frame the evidence for an answer lies, in units of log odds."""
+"""Where in a frame the evidence for an answer lies."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -39,12 +39,13 @@ def by_covering(frame: Map, margin: Callable[[Scan], float]) -> Map:
     smooth = resize(np.asarray(cv2.GaussianBlur(resize(frame, 32, 32), (0, 0), 3)), rows, columns)
     down, across = ((np.arange(length, dtype=np.float32) + 0.5) / length for length in frame.shape)
     falls, middles = np.zeros((PATCHES, PATCHES), np.float32), (np.arange(PATCHES) + 0.5) / PATCHES
-    with suppress(ScanError):
-        whole = margin(Scan.from_array(frame.clip(0, 1)))
-        for (row, y), (column, x) in product(enumerate(middles.tolist()), repeat=2):
-            bell = np.outer(_bell(down, y, 1 / PATCHES), _bell(across, x, 1 / PATCHES))
-            covered = frame + np.minimum(2 * bell, 1) * (smooth - frame)
+    whole = margin(Scan.from_array(frame.clip(0, 1)))
+    for (row, y), (column, x) in product(enumerate(middles.tolist()), repeat=2):
+        bell = np.outer(_bell(down, y, 1 / PATCHES), _bell(across, x, 1 / PATCHES))
+        covered = frame + np.minimum(2 * bell, 1) * (smooth - frame)
+        with suppress(ScanError):  # Nothing may be left to measure.
             falls[row, column] = whole - margin(Scan.from_array(covered.clip(0, 1)))
+    falls -= np.median(falls)  # What smoothing does anywhere says nothing of a place.
     return resize(falls, SIDE, SIDE) * np.float32((PATCHES / SIDE) ** 2)
 
 

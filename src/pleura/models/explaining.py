@@ -83,8 +83,8 @@ def explain(
 
     def margin(still: Scan) -> float:
         one = model.recipe.extract(model.recipe.view(still, view.lungs))
-        found = model.predictor.probabilities(Samples.of_scans([one], [values], model.clinical))
-        return float(np.subtract(*np.log(found[0, [answer, rival]] + 1e-300)))
+        (scores,) = model.predictor.scores(Samples.of_scans([one], [values], model.clinical))
+        return float(scores[answer] - scores[rival])
 
     if (places := model.recipe.feature_places(view)) is not None:
         own = model.predictor.contributions(samples[np.array([row])], answer, rival)

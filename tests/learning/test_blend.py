@@ -1,0 +1,91 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import linear_model
+
+from pleura.learning.blend import Blend
+from pleura.learning.ridge import Ridge, balanced
+from pleura.learning.samples import Samples
+
+NAMES = [f"{source}.all.{column}" for source in ("noise", "signal") for column in range(10)]
+PATIENTS = np.arange(120)
+LABELS = PATIENTS % 2
+
+
+def samples(seed, shift=0.8):
+    values = np.random.default_rng(seed).normal(size=(120, 20)).astype(np.float32)
+    values[:, 10:] += shift * LABELS[:, None]
+    return Samples(values)
+
+
+def accuracy(blend, tested):
+    return (blend.predict(tested) == LABELS).mean()
+
+
+@given(st.integers(0, 100), st.sampled_from([5, 60]))
+def test_ridge_agrees_with_scikit_learn_whether_rows_or_columns_are_fewer(seed, columns):
+    random = np.random.default_rng(seed)
+    design, labels = random.normal(size=(30, columns)).astype(np.float32), np.arange(30) % 3
+    shares, rows = random.uniform(0.2, 1, 30), np.arange(4, 29)
+    weights, bias = Ridge(design, labels, shares).solve(rows, 0.5)
+    targets, row_weights = balanced(labels[rows], shares[rows], 3)
+    oracle = linear_model.Ridge(0.5, fit_intercept=False)
+    oracle.fit(np.column_stack([design[rows], np.ones(len(rows))]), targets, row_weights)
+    assert np.vstack([weights, bias]) == pytest.approx(oracle.coef_.T, abs=1e-3)
+
+
+def test_it_weighs_the_source_that_helps():
+    blend = Blend(NAMES).fit(samples(0), LABELS, PATIENTS)
+    assert blend.shares_["signal"] > 0.6 and sum(blend.shares_.values()) == pytest.approx(1)
+    assert accuracy(blend, samples(1)) > 0.8
+
+
+def test_a_clinical_column_is_a_source_too():
+    def with_age(seed):
+        return replace(samples(seed, shift=0), clinical={"age": 40.0 + 20 * LABELS + PATIENTS % 7})
+
+    blend = Blend(NAMES).fit(with_age(0), LABELS, PATIENTS)
+    assert max(blend.shares_, key=blend.shares_.get) == "clinical"
+    assert accuracy(blend, with_age(1)) == 1
+
+
+def test_altered_copies_teach_it_to_ignore_what_alteration_changes():
+    plain = samples(0)
+    plain.values[:, :10] += 3 * LABELS[:, None]
+    altered = replace(plain, copies=(np.hstack([plain.values[::-1, :10], plain.values[:, 10:]]),))
+    tested = samples(1)
+    tested.values[:, :10] += 3 * LABELS[::-1, None]
+    assert accuracy(Blend(NAMES).fit(plain, LABELS, PATIENTS), tested) < 0.3
+    assert accuracy(Blend(NAMES).fit(altered, LABELS, PATIENTS), tested) > 0.8
+
+
+def test_it_learns_what_no_straight_line_separates():
+    def rings(seed):
+        values = np.random.default_rng(seed).normal(size=(120, 2)).astype(np.float32)
+        return Samples(values * (1 + 3 * LABELS[:, None]).astype(np.float32))
+
+    assert accuracy(Blend(NAMES[:2]).fit(rings(0), LABELS, PATIENTS), rings(1)) > 0.7
+
+
+def test_its_own_held_out_scores_are_at_chance_on_noise_with_repeated_frames():
+    frames = np.repeat(PATIENTS, 4)
+    blend = Blend(NAMES).fit(samples(0, shift=0)[frames], LABELS[frames], frames)
+    rows, probabilities = blend.held_out_
+    assert abs((probabilities.argmax(axis=1) == LABELS[frames][rows]).mean() - 0.5) < 0.15
+
+
+def test_gaps_constants_and_wild_values_give_finite_probabilities():
+    train, tested = samples(0), samples(1)
+    train.values[:, 0], train.values[:, 1], train.values[::3, 12] = 7, np.nan, np.nan
+    tested.values[:, :3], tested.values[::2, 12] = 1e30, np.nan
+    assert accuracy(Blend(NAMES).fit(train, LABELS, PATIENTS), tested) > 0.75
+
+
+def test_contributions_add_up_to_the_log_odds():
+    predictor, one = Blend(NAMES).fit(samples(0), LABELS, PATIENTS).predictor_, samples(1)[[3]]
+    (first, second), bias = predictor.probabilities(one)[0], predictor.bias[1] - predictor.bias[0]
+    total = predictor.contributions(one, 1, 0).features.sum() + bias
+    assert total == pytest.approx(np.log(second / first), abs=1e-4)

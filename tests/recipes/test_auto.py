@@ -1,0 +1,149 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from chest_films import synthetic_film
+from PIL import Image
+
+import pleura
+from pleura.errors import PleuraError, UsageError
+from pleura.recipes import embedding_setting
+
+QUIET = {"stress": 0, "progress": False}
+ILL = {"ill": ["viral", "bacterial"]}
+
+
+@pytest.fixture(scope="module")
+def film_model(film_manifest):
+    return pleura.train(pleura.load_cohort(film_manifest, merge=ILL), stress=8)
+
+
+def test_it_is_the_default_and_tells_the_modality_from_the_pictures(film_model, synthetic_manifest):
+    assert (film_model.recipe.name, film_model.modality) == ("auto", "xray")
+    clips = pleura.evaluate(synthetic_manifest, **QUIET).metrics
+    assert clips["modality"] == "ultrasound" and clips["scan"]["auc"]["low"] > 0.6
+    assert "measured signs and motion" in clips["evidence"]
+
+
+def test_the_report_names_what_was_used_and_how_far_to_trust_it(film_model):
+    page = pleura.Result.of(film_model).html
+    for words in ("Texture of the lungs", "No pretrained embedding", "calibration error", "224"):
+        assert words in page
+    assert sum(film_model.card.evidence.values()) == pytest.approx(1)
+    assert film_model.card.altered["untouched"] == 1
+
+
+def test_a_saved_model_answers_alike_and_without_heavy_libraries(film_model, tmp_path):
+    film_model.save(tmp_path / "m.pleura")
+    Image.fromarray(synthetic_film(99, mottled=True)[0]).save(tmp_path / "film.png")
+    answer = film_model.predict(tmp_path / "film.png")
+    assert (answer.prediction, answer.status) == ("ill", "ok")
+    assert pleura.load_model(tmp_path / "m.pleura").predict(tmp_path / "film.png") == answer
+    script = (
+        "import sys, pleura; pleura.load_model('m.pleura').predict('film.png');"
+        "print({'numba', 'pandas', 'scipy', 'sklearn', 'torch'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.stdout.strip() == b"set()"
+
+
+def test_a_model_refuses_what_it_does_not_know(film_model, synthetic_manifest):
+    clip = pleura.load_cohort(synthetic_manifest).entries[0].path
+    noise = np.random.default_rng(0).random((200, 200))
+    upside_down = synthetic_film(99)[0][::-1] / 255
+    for scan in (clip, *map(pleura.Scan.from_array, (noise, 0 * noise, 1 - upside_down))):
+        answer = film_model.predict(scan)
+        assert (answer.status, answer.prediction, answer.probabilities) == ("refused", None, {})
+        assert answer.reason
+
+
+def test_random_labels_and_hidden_copies_score_at_chance(tmp_path):
+    rows, labels = [], np.random.default_rng(0).permutation(40) % 2
+    for patient, label in enumerate(labels):
+        film = Image.fromarray(synthetic_film(patient, mottled=True)[0])
+        for name, copy in (("png", film), ("jpg", film.point(lambda grey: 0.9 * grey))):
+            copy.save(tmp_path / f"{patient}.{name}", quality=92)
+            rows.append((f"{patient}.{name}", "ab"[label], f"synthetic-{name}-{patient}"))
+    pd.DataFrame(rows, columns=["path", "label", "subject"]).to_csv(tmp_path / "manifest.csv")
+    result = pleura.evaluate(tmp_path, **QUIET)
+    assert result.metrics["scan"]["balanced_accuracy"]["value"] < 0.7
+    assert (result.predictions.groupby(np.arange(80) // 2)["fold"].nunique() == 1).all()
+    assert "more than one patient" in result.metrics["cautions"][0]
+    assert (result.predictions["status"] == "uncertain").mean() > 0.7
+
+
+def test_a_series_is_decided_by_its_least_normal_slices(tmp_path):
+    random, lines = np.random.default_rng(0), ["path,label,subject"]
+
+    def ct_slice(tumour):
+        picture = random.normal(0.4, 0.03, (64, 64))
+        picture[20:34, 14:28] += 0.4 * tumour
+        return picture.clip(0, 1)
+
+    for number in range(16):
+        Image.fromarray(np.uint8(255 * ct_slice(number % 2))).save(tmp_path / f"{number}.png")
+        lines.append(f"{number}.png,{('normal', 'tumour')[number % 2]},synthetic-{number}")
+    (tmp_path / "manifest.csv").write_text("\n".join(lines))
+    model = pleura.train(tmp_path, "auto:refuse_unfamiliar=false", modality="ct", **QUIET)
+    answer = model.predict(pleura.Scan.from_array([ct_slice(n in (4, 5)) for n in range(12)]))
+    assert (answer.prediction, answer.frames) == ("tumour", (4, 5))
+
+
+def test_features_have_a_name_each(film_manifest):
+    table = pleura.extract_features(film_manifest)
+    assert len(table) == 30 and table.filter(like="lungs.").notna().all(axis=None)
+
+
+def test_an_embedding_travels_in_the_model(film_manifest, tmp_path):
+    torch = pytest.importorskip("torch")
+    from pleura.networks.export import export_graph
+
+    graph = export_graph(torch.nn.Conv2d(1, 6, 8, 8), torch.zeros(1, 1, 64, 64))
+    model = pleura.train(film_manifest, settings={"embedding": graph}, **QUIET)
+    assert "pretrained embedding (DINOv2)" in model.card.evidence
+    model.save(tmp_path / "m.pleura")
+    film = film_manifest.parent / "0.png"
+    assert pleura.load_model(tmp_path / "m.pleura").predict(film) == model.predict(film)
+
+
+def test_dinov2_is_fetched_and_converted(film):
+    pytest.importorskip("timm")
+    from pleura.networks import foundation
+
+    try:
+        embedder = embedding_setting.fetch_embedder("dinov2")
+    except PleuraError:
+        pytest.skip("needs facebook/dinov2-small from Hugging Face")
+    picture = np.asarray(Image.fromarray(film[0]).resize((196, 196)), np.float32) / 255
+    maps = embedder.maps(picture)
+    assert maps.shape == (384 * len(foundation.BLOCKS), 14, 14)
+    # Trained weights see that the two lungs are alike, and unlike the spine between them.
+    right, spine, left = (maps[-384:, 6, column] for column in (4, 7, 9))
+    assert np.corrcoef(right, left)[0, 1] > np.corrcoef(right, spine)[0, 1]
+
+
+def test_an_embedding_that_was_asked_for_is_never_left_out_in_silence(film_manifest, tmp_path):
+    pytest.importorskip("timm")
+    (tmp_path / "model.safetensors").write_bytes(b"not weights")
+    with pytest.raises(PleuraError, match="could not be loaded"):
+        pleura.train(film_manifest, settings={"embedding": tmp_path / "model.safetensors"})
+    with pytest.raises(UsageError, match="or a file"):
+        pleura.train(film_manifest, "auto:embedding=resnet")
+
+
+def test_the_built_in_model_answers_for_childrens_films_only(shared_data, run):
+    films = shared_data / "cxr-pneumonia" / "full-size"
+    others = [shared_data / "lus" / "covid", shared_data / "formats" / "ct_series"]
+    rows = pd.read_csv(io.StringIO(run("predict", "xray-pneumonia", films, *others).out))
+    truth = pd.read_csv(films / "manifest.csv")["label"]
+    assert (rows["prediction"][: len(truth)] == truth).mean() > 0.9
+    assert set(rows["status"][len(truth) :]) == {"refused"}
+
+
+def test_the_built_in_model_says_whom_it_is_for():
+    card = pleura.load_model("xray-pneumonia").card
+    assert all(words in card.about for words in ("Kermany", "CC BY 4.0", "children"))
+    assert any("aspect ratio" in caution.lower() for caution in card.cautions)
