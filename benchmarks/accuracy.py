@@ -102,6 +102,10 @@ def altered_deep() -> Iterator[str]:
     return altered("auto:embedding=dinov2")
 
 
+def altered_lungs_only() -> Iterator[str]:
+    return altered("auto:embedding=none,whole=false")
+
+
 def altered_haralick() -> Iterator[str]:
     return altered("haralick-tree")
 
@@ -261,6 +265,7 @@ SUITES = {
         auto_deep,
         altered_core,
         altered_deep,
+        altered_lungs_only,
         altered_haralick,
         built_in_model,
         ultrasound,

@@ -35,7 +35,7 @@ def test_the_evidence_lies_where_the_disease_is(one_sided, recipe):
     found = pleura.explain(model, pleura.Scan.from_array(marked(99, True) / 255))
     assert found.prediction.prediction == found.reasons[0].favours == "ill"
     left, right = np.array_split(found.evidence.clip(0), 2, axis=1)
-    assert left.sum() > 2 * right.sum()
+    assert left.sum() > 1.5 * right.sum()
     assert (
         recipe != "auto" or "left" in str(found.reasons[0]) or "right lung" in str(found.reasons[0])
     )

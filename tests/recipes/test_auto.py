@@ -95,6 +95,8 @@ def test_a_series_is_decided_by_its_least_normal_slices(tmp_path):
 def test_features_have_a_name_each(film_manifest):
     table = pleura.extract_features(film_manifest)
     assert len(table) == 30 and table.filter(like="lungs.").notna().all(axis=None)
+    inside = pleura.extract_features(film_manifest, "auto:whole=false")
+    assert inside.equals(table.drop(columns=table.filter(like="picture.").columns))
 
 
 def test_an_embedding_travels_in_the_model(film_manifest, tmp_path):

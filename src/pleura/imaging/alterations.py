@@ -41,8 +41,11 @@ class Alteration:
         spacing = scan.pixel_spacing_mm
 
         def decode(numbers: Sequence[int]) -> Frames:
-            frames = (resize(frame[kept], rows, columns) for frame in scan.decode(numbers))
-            return np.stack([self._saved(frame) for frame in frames])
+            frames = np.empty((len(numbers), rows, columns), np.float32)
+            for frame, place in zip(scan.decode(numbers), frames, strict=True):
+                shrunk = resize(frame[kept], rows, columns) if scale < 1 else frame[kept]
+                np.multiply(self._saved(shrunk), np.float32(1 / 255), out=place)
+            return frames
 
         altered = replace(
             scan,
@@ -52,12 +55,13 @@ class Alteration:
         )
         return altered, None if mask is None else resize_mask(mask, *scan.shape)[kept]
 
-    def _saved(self, frame: NDArray[np.float32]) -> NDArray[np.float32]:
-        levels = cv2.convertScaleAbs(cv2.pow(frame, self.gamma), alpha=255)
+    def _saved(self, frame: NDArray[np.float32]) -> NDArray[np.uint8]:
+        curve = (np.linspace(0, 1, 256) ** self.gamma * 255).round().astype(np.uint8)
+        levels = cv2.LUT(cv2.convertScaleAbs(frame, alpha=255), curve)
         if self.quality:
             encoded = cv2.imencode(".jpg", levels, [cv2.IMWRITE_JPEG_QUALITY, self.quality])[1]
             levels = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE))
-        return np.multiply(levels, 1 / 255, dtype=np.float32)
+        return np.asarray(levels, np.uint8)
 
 
 def remembering(scan: Scan) -> Scan:

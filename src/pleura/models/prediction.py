@@ -37,7 +37,7 @@ class Prediction:
         likeliest_first = sorted(self.probabilities.items(), key=lambda item: -item[1])
         chances = ", ".join(f"{name} {percent(chance)}" for name, chance in likeliest_first[:3])
         lead = "uncertain, leaning to " * (self.status == Status.UNCERTAIN)
-        return f"{lead}{self.prediction} ({chances}) {self.reason}".rstrip()
+        return f"{lead}{self.prediction} ({chances})" + f"; {self.reason}" * bool(self.reason)
 
     def row(self, classes: Sequence[str]) -> dict[str, str | float | None]:
         """The columns of a predictions table."""

@@ -45,6 +45,8 @@ class Auto(Recipe):
     )
     scans: Annotated[Modality | None, BeforeValidator(parse_modality)] = None
     """ultrasound, xray or ct. By default the headers say, or else the pictures."""
+    whole: bool = True
+    """Use the whole picture too. Without it, side markers and framing can mislead less."""
     embedding: Embedding = IF_AT_HAND
     frames: int = Field(4, ge=1, le=100)
     """Frames taken from a clip, at equal intervals."""
@@ -109,4 +111,4 @@ class Auto(Recipe):
     @property
     def _evidence(self) -> Evidence:
         close_up = self.scans == Modality.ULTRASOUND or self.lungs is not None
-        return evidence_for(self.scans, close_up, self._embedder)
+        return evidence_for(self.scans, self.whole or not close_up, close_up, self._embedder)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,7 @@ class Evidence:
     """Features are named `source.family.map.cell`."""
 
     modality: Modality | None
+    whole: bool
     close_up: bool
     embedder: Embedder | None
 
@@ -59,7 +61,7 @@ class Evidence:
 
     def _names(self) -> Iterator[str]:
         fine, coarse = self._grids
-        for source in ("picture", "lungs")[: 1 + self.close_up]:
+        for source in compress(("picture", "lungs"), (self.whole, self.close_up)):
             yield from (f"{source}.{name}" for name in structure_names(fine))
         for channel in range(self.embedder.channels if self.embedder else 0):
             yield from (f"embedding.patches.{channel}.{cell}" for cell in coarse.names)
@@ -69,7 +71,9 @@ class Evidence:
         rows = []
         for row, frame in enumerate(view.frames):
             pictures = [frame] if view.close_ups is None else [frame, view.close_ups[row]]
-            parts = [self._texture(resize(picture, SIDE, SIDE)) for picture in pictures]
+            parts = [
+                self._texture(resize(picture, SIDE, SIDE)) for picture in pictures[not self.whole :]
+            ]
             if self.embedder:
                 # An unwrapped fan is like nothing that the network was trained on.
                 picture, side = pictures[0 if self._echoes else -1], self.embedder.side
