@@ -8,7 +8,7 @@ demo: .venv/.core
 	$(BIN)/pleura demo -o pleura-demo --force
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 check: .venv/.dev
 	$(BIN)/ruff check .
@@ -46,7 +46,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[deep,dev]'
+	$(BIN)/pip install --quiet --editable '.[cluster,deep,dev,serve]'
 	touch $@
 
 .venv/.peers: .venv/.dev benchmarks/requirements.txt

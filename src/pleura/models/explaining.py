@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.cohorts.clinical import read_typed_values
+from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import StrPath
 from pleura.errors import ScanError
 from pleura.evaluation.extraction import Extractor
@@ -19,7 +20,7 @@ from pleura.learning.predictor import Contributions
 from pleura.learning.samples import Samples
 from pleura.models import evidence_maps
 from pleura.models.model import Model
-from pleura.models.prediction import Prediction
+from pleura.models.prediction import Prediction, unanswered
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality, Scan
 
@@ -63,12 +64,39 @@ def explain(
     mask: StrPath | None = None,
 ) -> Explanation:
     """Raises `ScanError` for a scan that gets no answer, since there is then nothing to explain."""
-    scan = remembering(scan if isinstance(scan, Scan) else read(scan, modality=model.modality))
+    prediction, explanation = consult(model, scan, clinical, mask=mask)
+    if explanation is None:
+        raise ScanError(prediction.path, prediction.in_words())
+    return explanation
+
+
+def consult(
+    model: Model,
+    scan: Scan | StrPath,
+    clinical: Mapping[str, object] | None = None,
+    *,
+    mask: StrPath | None = None,
+) -> tuple[Prediction, Explanation | None]:
+    """What `model.predict` says, and why, if it gave an answer. This is what front ends show."""
+    try:
+        scan = remembering(scan if isinstance(scan, Scan) else read(scan, modality=model.modality))
+    except ScanError as error:
+        return unanswered(Entry(name=error.name, path=Path(error.name)), error), None
     prediction = model.predict(scan, clinical, mask=mask)
     if prediction.prediction is None:
-        raise ScanError(scan.name, f"{prediction.status}: {prediction.reason}")
+        return prediction, None
+    return prediction, _explained(model, scan, prediction, clinical, mask)
+
+
+def _explained(
+    model: Model,
+    scan: Scan,
+    prediction: Prediction,
+    clinical: Mapping[str, object] | None,
+    mask: StrPath | None,
+) -> Explanation:
     others = [name for name in model.classes if name != prediction.prediction]
-    names = prediction.prediction, max(others, key=prediction.probabilities.__getitem__)
+    names = str(prediction.prediction), max(others, key=prediction.probabilities.__getitem__)
     answer, rival = map(model.classes.index, names)
 
     extractor, values = (
