@@ -9,6 +9,7 @@ import typer
 
 from pleura.apps.command import (
     audit,
+    bot,
     demo,
     explain,
     features,
@@ -44,6 +45,7 @@ app.command()(audit.audit)
 app.command()(explain.explain)
 app.command()(segment.segment)
 app.command()(signs.signs)
+app.command()(bot.bot)
 app.command()(train_segmenter.train_segmenter)
 
 

@@ -1,0 +1,1 @@
+"""The Telegram bot: send a scan, get the answer and its picture."""

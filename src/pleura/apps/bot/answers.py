@@ -1,0 +1,95 @@
+"""A prediction as a message and a picture."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from pleura.apps.bot.log import fault, log
+from pleura.apps.bot.reasons import translated
+from pleura.apps.bot.wording import ENGLISH, Words
+from pleura.cohorts.headers import role_of
+from pleura.models.card import NOTICE
+from pleura.models.explaining import Explanation, consult
+from pleura.models.model import Model
+from pleura.models.prediction import Prediction, percent
+from pleura.reports.explanation_picture import GAP, explanation_png, panels
+
+
+class Answer(NamedTuple):
+    prediction: Prediction
+    picture: bytes | None = None
+    key: str = ""
+
+
+def work_out(model: Model, path: Path, typed: Mapping[str, str | None], words: Words) -> Answer:
+    """Slow, so for a thread. What it returns needs the file no more."""
+    try:
+        prediction, explanation = consult(model, path, typed)
+        if explanation is None:
+            return Answer(prediction)
+        if words is ENGLISH:
+            return Answer(prediction, explanation_png(explanation))
+        key = words.key.format(answer=prediction.prediction, rival=explanation.rival)
+        key += f" {words.signs_key}" * bool(explanation.signs)
+        return Answer(prediction, _wordless_png(explanation), key)
+    except Exception as error:
+        log.error("A scan could not be explained (%s).", fault(error))
+        return Answer(model.predict(path, typed))
+
+
+def answer_text(
+    model: Model, answer: Answer, typed: Mapping[str, str | None], notes: list[str], words: Words
+) -> str:
+    """The status leads, so that it is what a phone's notification shows."""
+    prediction = answer.prediction
+    chances = sorted(prediction.probabilities.items(), key=lambda item: -item[1])
+    values = "; ".join(f"{label(n, words)} = {text or words.unknown}" for n, text in typed.items())
+    result = [
+        words.headlines[prediction.status].format(answer=prediction.prediction),
+        *(f"{name}: {percent(chance)}" for name, chance in chances),
+        prediction.reason and words.reason.format(reason=translated(prediction.reason, words)),
+    ]
+    context = [values and words.values.format(values=values), *notes, answer.key]
+    blocks = ("\n".join(filter(None, lines)) for lines in (result, context, _notices(model, words)))
+    return "\n\n".join(filter(None, blocks))
+
+
+def help_text(model: Model, megabytes: int, words: Words) -> str:
+    about = words.about.format(
+        modality=words.terms.get(model.modality, model.modality),
+        classes=", ".join(model.classes),
+        patients=sum(count.patients for count in model.card.training.values()),
+    )
+    example = "; ".join(f"{label(name, words)}=…" for name in model.clinical)
+    parts = [
+        words.help.format(megabytes=megabytes),
+        example and words.caption_help.format(example=example),
+        about,
+        model.card.about,
+        *model.card.cautions,
+        *_notices(model, words),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def label(column: str, words: Words) -> str:
+    return words.terms.get(role_of(column) or "", column)
+
+
+def _notices(model: Model, words: Words) -> list[str]:
+    return [words.notice, model.card.notice * (model.card.notice != NOTICE)]
+
+
+def _wordless_png(explanation: Explanation) -> bytes:
+    """The panels alone, since the full picture's text is English."""
+    shown = [Image.fromarray(panel) for _, panel in panels(explanation)]
+    size = sum(panel.width + GAP for panel in shown) - GAP, max(panel.height for panel in shown)
+    page, left, encoded = Image.new("RGB", size, "white"), 0, io.BytesIO()
+    for panel in shown:
+        page.paste(panel, (left, 0))
+        left += panel.width + GAP
+    page.save(encoded, "PNG", compress_level=3)
+    return encoded.getvalue()

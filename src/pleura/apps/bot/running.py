@@ -1,0 +1,97 @@
+"""Starting, letting in the listed users, and stopping."""
+
+import asyncio
+import signal
+import tempfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+from pleura.apps.bot.case import Clinic
+from pleura.apps.bot.conversation import Conversation
+from pleura.apps.bot.line import Line
+from pleura.apps.bot.log import fault, log
+from pleura.apps.bot.settings import Settings
+from pleura.errors import PleuraError
+from pleura.models.model import Model
+
+FAREWELL_SECONDS = 5
+
+
+def run_bot(model: Model, settings: Settings) -> None:
+    """Until Ctrl-C or SIGTERM. Raises `PleuraError` if Telegram will not serve this bot."""
+    # The thread ends first, so that no file is in use when the folder goes.
+    with (
+        tempfile.TemporaryDirectory(prefix="pleura-bot-") as folder,
+        ThreadPoolExecutor(1) as worker,
+        suppress(asyncio.CancelledError, KeyboardInterrupt),
+    ):
+        asyncio.run(_serve(Clinic(model, Line(settings), Path(folder), worker)))
+    log.info("Stopped.")
+
+
+async def _serve(clinic: Clinic) -> None:
+    conversations: dict[int, Conversation] = {}
+    # The default handler would print the error's text.
+    asyncio.get_running_loop().set_exception_handler(
+        lambda _, context: log.error("Fault: %s.", fault(context.get("exception", Exception())))
+    )
+    with _cancelled_by_signals():
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                log.info("@%s is listening. Stop it with Ctrl-C.", await clinic.line.name())
+                for user in clinic.line.settings.users:
+                    conversations[user] = Conversation(clinic, user, tasks)
+                    tasks.create_task(conversations[user].listen())
+                await _route(clinic.line, conversations)
+        except ExceptionGroup as group:
+            error = group.exceptions[0]
+            known = isinstance(error, PleuraError)
+            raise PleuraError(str(error) if known else f"The bot failed: {fault(error)}.") from None
+        finally:
+            try:
+                await _farewell(conversations.values())
+            finally:
+                await clinic.line.bot.session.close()
+
+
+async def _route(line: Line, conversations: dict[int, Conversation]) -> None:
+    @lru_cache(maxsize=1000)  # Once each, so that a stranger cannot flood the log.
+    def ignore(sender: int, listed: bool) -> None:
+        log.info("Ignored %d: %s.", sender, "not a private chat" if listed else "not a listed user")
+
+    async for update in line.updates():
+        message = update.message or update.edited_message
+        if message is None or message.from_user is None:
+            continue
+        sender = message.from_user.id
+        if sender in conversations and message.chat.type == "private":
+            await conversations[sender].inbox.put(message)
+        else:
+            ignore(sender, sender in conversations)
+
+
+async def _farewell(conversations: Iterable[Conversation]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(FAREWELL_SECONDS):
+            await asyncio.gather(*(c.say_stopped() for c in conversations), return_exceptions=True)
+
+
+@contextmanager
+def _cancelled_by_signals() -> Iterator[None]:
+    """`asyncio.run` does this for Ctrl-C. Service managers and closed terminals send others."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    before = {
+        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
+        for number in numbers
+        if signal.getsignal(number) != signal.SIG_IGN  # As under nohup.
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
