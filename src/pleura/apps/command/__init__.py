@@ -14,6 +14,7 @@ from pleura.apps.command import (
     explain,
     features,
     inspect,
+    node,
     predict,
     recipes,
     segment,
@@ -46,6 +47,7 @@ app.command()(explain.explain)
 app.command()(segment.segment)
 app.command()(signs.signs)
 app.command()(bot.bot)
+app.command()(node.node)
 app.command()(train_segmenter.train_segmenter)
 
 

@@ -1,0 +1,118 @@
+"""From a gathered scan to its report and overlay."""
+
+from dataclasses import dataclass, replace
+
+from pleura.apps.node import Log
+from pleura.apps.node.clinical import ClinicalRule
+from pleura.apps.node.job import Job
+from pleura.apps.node.origin import Origin
+from pleura.apps.node.overlay import overlay_image
+from pleura.apps.node.report import Author, structured_report
+from pleura.apps.node.spool import Spool
+from pleura.errors import ScanError
+from pleura.models.explaining import Explanation, consult
+from pleura.models.model import Model
+from pleura.models.prediction import Prediction, Status
+from pleura.scans.finding import Location
+from pleura.scans.reader import read
+from pleura.version import __version__
+
+# More than one, since the process may have been killed through no fault of the scan's.
+MOST_ATTEMPTS = 3
+
+Outcome = tuple[Prediction, Explanation | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answerer:
+    model: Model
+    author: Author
+    clinical: ClinicalRule
+    with_overlay: bool
+    spool: Spool
+    log: Log
+
+    def handle(self, job: Job) -> None:
+        """An `OSError` from the spool leaves the job where it is, to be taken again."""
+        if not job.is_answered:
+            results = self._counted_attempt(job)
+            if results is None:
+                self.spool.set_aside(job)
+                self.log(f"{job}: no report could be made. It is kept in {self.spool.failed}.")
+                return
+            job.record_results(results)
+        self.spool.post(job)
+
+    def _counted_attempt(self, job: Job) -> dict[str, bytes] | None:
+        """The count stays raised only if the process dies."""
+        crashes = job.attempts
+        if crashes > MOST_ATTEMPTS:
+            return None
+        job.record_attempts(crashes + 1)
+        try:
+            return self._results(job, crashes)
+        except Exception as error:
+            self.log(f"{job}: {type(error).__name__} in making its report.")
+            return None
+        finally:
+            job.record_attempts(crashes)
+
+    def _results(self, job: Job, crashes: int) -> dict[str, bytes]:
+        files, earlier = job.files, self.spool.earlier_slices(job)
+        names = {file.name for file in files}
+        if not names or names < earlier:
+            self.log(f"{job}: holds nothing that has not been reported on.")
+            return {}
+        origin = Origin.read(files)
+        values = self.clinical.values(origin.text)
+        if not earlier <= names:
+            outcome = _unanswered(Status.REFUSED, _late(len(names - earlier), len(earlier)))
+        elif crashes == MOST_ATTEMPTS:
+            outcome = _unanswered(Status.ERROR, f"the node stopped {crashes} times on this scan")
+        else:
+            outcome = self._consult(job, values)
+        answer, explanation = outcome
+        if job.is_series and explanation:
+            answer = replace(answer, reason=_with_extent(answer.reason, origin, len(files)))
+            explanation = replace(explanation, prediction=answer)
+        # The same scan with the same answer gets the same UIDs, so a PACS keeps one copy.
+        contents = [self.spool.name_for_content(file) for file in files]
+        name = self.spool.name_for(contents, self.author, __version__, values, answer.in_words())
+        report = structured_report(name, origin, answer, self.author, values)
+        results = {f"{name}-report.dcm": report}
+        if self.with_overlay:
+            results[f"{name}-overlay.dcm"] = overlay_image(name, origin, answer, explanation)
+        self.log(f"{job}: {answer.status}, as result {name}.")
+        return results
+
+    def _consult(self, job: Job, values: dict[str, str]) -> Outcome:
+        try:
+            scan = read(Location(job.folder, job.files), modality=self.model.modality)
+            return consult(self.model, scan, values)
+        except ScanError as error:
+            return _unanswered(Status.ERROR, error.reason)
+        except Exception as error:  # Its message might quote the header.
+            return _unanswered(Status.ERROR, f"Pleura failed on this scan ({type(error).__name__})")
+
+
+def _unanswered(status: Status, reason: str) -> Outcome:
+    return Prediction(path="", status=status, reason=reason), None
+
+
+def _slices(count: int) -> str:
+    return f"{count:,} slice{'s' * (count != 1)}"
+
+
+def _late(late: int, earlier: int) -> str:
+    return (
+        f"{_slices(late)} came after {earlier:,} had been reported on, so no report is of the "
+        "whole series; send all of it again"
+    )
+
+
+def _with_extent(reason: str, origin: Origin, count: int) -> str:
+    """DICOM does not say when a series is whole, so the answer says what it rests on."""
+    places = origin.instance_numbers
+    has_gaps = bool(places) and max(places) - min(places) >= len(places)
+    extent = f"from the {_slices(count)} received" + ", whose numbers have gaps" * has_gaps
+    return "; ".join(filter(None, [reason, extent]))

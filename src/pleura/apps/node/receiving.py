@@ -1,0 +1,98 @@
+"""The listening side: C-ECHO, and C-STORE into the spool."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydicom import Dataset
+from pynetdicom import AE, evt
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+
+from pleura.apps.node import Log
+from pleura.apps.node.access import Access
+from pleura.apps.node.conformance import STORAGE_CLASSES, TRANSFER_SYNTAXES
+from pleura.apps.node.connections import PDU_BYTES, SILENCE_SECONDS, Meter, hang_up
+from pleura.apps.node.filing import file_in
+from pleura.apps.node.spool import QueueFull, Spool
+from pleura.errors import PleuraError, ScanError
+
+MOST_ASSOCIATIONS = 10
+SUCCESS, OUT_OF_RESOURCES, NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
+# Result, source and reason of an A-ASSOCIATE-RJ.
+_CALLER_UNKNOWN, _CALLED_UNKNOWN = (1, 1, 3), (1, 1, 7)
+
+
+class Receiver:
+    def __init__(self, access: Access, spool: Spool, most_object_bytes: int, log: Log) -> None:
+        self._access, self._spool, self._log = access, spool, log
+        self._most_object_bytes = most_object_bytes
+
+    @contextmanager
+    def listening(self, port: int) -> Iterator[int]:
+        """Gives the port, which the system chooses if it is 0."""
+        entity, host = AE(self._access.title), str(self._access.host)
+        entity.maximum_associations, entity.maximum_pdu_size = MOST_ASSOCIATIONS, PDU_BYTES
+        entity.network_timeout = SILENCE_SECONDS
+        entity.add_supported_context(Verification)
+        for kind in STORAGE_CLASSES:
+            entity.add_supported_context(kind, list(TRANSFER_SYNTAXES))
+        try:
+            server: Any = entity.start_server(
+                (host, port), block=False, evt_handlers=[(evt.EVT_CONN_OPEN, self._connected)]
+            )
+        except OSError as error:
+            advice = "--host" if error.errno == errno.EADDRNOTAVAIL else "--port"
+            raise PleuraError(
+                f"Cannot listen on {host} port {port}: {error.strerror}. Give another {advice}."
+            ) from None
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+            hang_up(entity)
+
+    def _connected(self, event: evt.Event) -> None:
+        meter = Meter(event.assoc, self._spool.incoming, self._most_object_bytes)
+        event.assoc.bind(evt.EVT_REQUESTED, self._requested, [meter])
+
+    def _requested(self, event: evt.Event, meter: Meter) -> None:
+        """pynetdicom goes on if this fails, so storing is bound only once the caller has passed."""
+        peer = event.assoc.requestor
+        request: Any = peer.primitive
+        passcode = getattr(peer.user_identity, "secondary_field", None) or b""
+        objection = self._access.objection(request.calling_ae_title, peer.address, passcode)
+        if not objection and request.called_ae_title == self._access.title:
+            event.assoc.bind(evt.EVT_C_STORE, self._store, [meter])
+            return
+        reason = objection or f"it called {request.called_ae_title!r}"
+        self._log(f"Turned away {request.calling_ae_title!r} at {peer.address}: {reason}.")
+        event.assoc.acse.send_reject(*(_CALLER_UNKNOWN if objection else _CALLED_UNKNOWN))
+        event.assoc.kill()
+
+    def _store(self, event: evt.Event, meter: Meter) -> Dataset:
+        reply = Dataset()
+        reply.Status, reason = self._outcome(event.request, meter)
+        if reason:
+            reply.ErrorComment = reason[:64]
+            self._log(f"Declined an object from {event.assoc.requestor.ae_title!r}: {reason}.")
+        return reply
+
+    def _outcome(self, request: Any, meter: Meter) -> tuple[int, str]:
+        if request._dataset_file is None:
+            return NOT_UNDERSTOOD, "the request holds no object"
+        try:
+            request._dataset_file.close()
+            file = Path(request._dataset_file.name)
+            if objection := meter.objection(file):
+                return OUT_OF_RESOURCES, objection
+            if file_in(self._spool, file) is None:
+                self._log("Ignored a result of Pleura's that was sent back.")
+        except ScanError as error:
+            return NOT_UNDERSTOOD, error.reason
+        except QueueFull:
+            return OUT_OF_RESOURCES, "the queue is full"
+        except OSError as error:
+            return OUT_OF_RESOURCES, f"the spool cannot be written ({error.strerror})"
+        return SUCCESS, ""

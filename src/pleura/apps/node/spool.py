@@ -1,0 +1,145 @@
+"""The queue on disk. A job moves on by one rename, so a crash leaves it in one stage or the next.
+
+incoming -> gathering -> working -> outbox, or `failed` if not even a report can be made.
+"""
+
+import hashlib
+import hmac
+import os
+import secrets
+import shutil
+import sqlite3
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pleura.apps.node import durable
+from pleura.apps.node.job import Job
+from pleura.errors import PleuraError
+
+SERIES_REMEMBERED_SECONDS = 30 * 24 * 3600
+# Well past the time after which a silent sender is cut off.
+ABANDONED_SECONDS = 600
+
+
+class QueueFull(Exception):
+    pass
+
+
+class Spool:
+    def __init__(self, folder: Path, *, quiet_seconds: float, most_scans: int) -> None:
+        self.folder, self._quiet_seconds, self._most_scans = folder, quiet_seconds, most_scans
+        self._claim = _claim(folder)
+        stages = [folder / name for name in ("gathering", "working", "outbox", "failed")]
+        self._gathering, self._working, self._outbox, self.failed = stages
+        self.incoming, self._series = folder / "incoming", folder / "series"
+        shutil.rmtree(self.incoming, ignore_errors=True)  # None of it was acknowledged.
+        for stage in (*stages, self.incoming, self._series):
+            durable.make_folder(stage)
+        if not (folder / "key").exists():
+            durable.write(folder / "key", secrets.token_bytes(32))
+        self._key = (folder / "key").read_bytes()
+        self._changed = threading.Condition()
+        # Quiet is counted from now, since no slice could arrive while the node was down.
+        self._due = {job: self._due_time(job) for job in _jobs(self._gathering)}
+
+    def close(self) -> None:
+        self._claim.close()
+
+    def __len__(self) -> int:
+        return sum(len(os.listdir(s)) for s in (self._gathering, self._working, self._outbox))  # noqa: PTH208
+
+    def name_for(self, *parts: object) -> str:
+        """The same for the same parts, and telling nothing of them without the spool's key."""
+        return hmac.new(self._key, ascii(parts).encode(), "sha256").hexdigest()[:32]
+
+    def name_for_content(self, file: Path) -> str:
+        with file.open("rb") as stream:
+            return self.name_for(hashlib.file_digest(stream, "sha256").hexdigest())
+
+    def keep(self, file: Path, scan: str, instance: str) -> Job:
+        """Take a file from `incoming`. When this returns, it may be acknowledged."""
+        durable.sync(file)
+        job = Job(self._gathering / scan)
+        with self._changed:
+            # A series that has begun may always finish.
+            if job not in self._due and len(self) >= self._most_scans:
+                raise QueueFull
+            durable.make_folder(job.folder)
+            self._due[job] = self._due_time(job)
+            durable.move(file, job.folder / f"{instance}.dcm")
+            self._changed.notify()
+        return job
+
+    def take(self, wait_seconds: float) -> Job | None:
+        """The job that was interrupted, else the one that has been ready longest."""
+        if interrupted := _jobs(self._working):
+            return interrupted[0]
+        with self._changed:
+            job = min(self._due, key=self._due.__getitem__, default=None)
+            early = self._due[job] - time.monotonic() if job else wait_seconds
+            if job is None or early > 0:
+                self._changed.wait(min(early, wait_seconds))
+                return None
+            taken = Job(self._working / job.folder.name)
+            job.folder.replace(taken.folder)
+            del self._due[job]
+        durable.sync(self._working)
+        return taken
+
+    def earlier_slices(self, job: Job) -> set[str]:
+        """The names of this series' files that earlier reports were about."""
+        record = self._series / job.folder.name
+        return set(record.read_text().split()) if record.exists() else set()
+
+    def post(self, job: Job) -> None:
+        """Hand an answered job over for delivery."""
+        if job.is_series:
+            names = self.earlier_slices(job) | {file.name for file in job.files}
+            durable.write(self._series / job.folder.name, "\n".join(sorted(names)).encode())
+        _file_away(job, self._outbox)
+
+    def set_aside(self, job: Job) -> None:
+        _file_away(job, self.failed)
+
+    def posted(self) -> list[Job]:
+        return _jobs(self._outbox)
+
+    def sweep(self) -> None:
+        """Delete what broken transfers left, and forget old series."""
+        lifetimes = {self.incoming: ABANDONED_SECONDS, self._series: SERIES_REMEMBERED_SECONDS}
+        for stage, seconds in lifetimes.items():
+            for file in stage.iterdir():
+                with suppress(OSError):
+                    if time.time() - file.stat().st_mtime > seconds:
+                        file.unlink()
+
+    def _due_time(self, job: Job) -> float:
+        return time.monotonic() + self._quiet_seconds * job.is_series
+
+
+def _jobs(stage: Path) -> list[Job]:
+    return [Job(folder) for folder in sorted(stage.iterdir()) if folder.is_dir()]
+
+
+def _file_away(job: Job, stage: Path) -> None:
+    """Under a name of its own, as the same scan may come again before this one has left."""
+    durable.move(job.folder, stage / f"{job.folder.name}-{secrets.token_hex(4)}")
+
+
+def _claim(folder: Path) -> sqlite3.Connection:
+    """SQLite's lock works on every system, and ends with the process however that ends."""
+    lock = folder / "pleura-node.lock"
+    try:
+        durable.make_folder(folder)
+        if not lock.exists() and any(folder.iterdir()):
+            raise PleuraError(f"{folder} holds other files. Give --spool a folder of its own.")
+        folder.chmod(0o700)
+        claim = sqlite3.connect(lock, timeout=0)
+        claim.execute("BEGIN EXCLUSIVE")
+    except (OSError, sqlite3.Error) as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            raise PleuraError(f"Another node is using {folder}. Give another --spool.") from None
+        raise PleuraError(f"{folder} cannot be used as the spool: {error}.") from None
+    return claim
