@@ -18,6 +18,7 @@ from pleura.apps.command import (
     predict,
     recipes,
     segment,
+    serve,
     signs,
     study,
     train_segmenter,
@@ -46,6 +47,7 @@ app.command()(audit.audit)
 app.command()(explain.explain)
 app.command()(segment.segment)
 app.command()(signs.signs)
+app.command()(serve.serve)
 app.command()(bot.bot)
 app.command()(node.node)
 app.command()(train_segmenter.train_segmenter)

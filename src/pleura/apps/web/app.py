@@ -1,0 +1,114 @@
+"""The routes."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from pleura.apps.web.access import Access
+from pleura.apps.web.answering import answer_patient, answer_scan
+from pleura.apps.web.catalogue import describe
+from pleura.apps.web.desk import Desk
+from pleura.apps.web.guard import Guard
+from pleura.apps.web.openapi import PROBLEMS, form_body, with_bearer_token
+from pleura.apps.web.replies import Health, PatientReply, Problem, Row, ServedModel
+from pleura.apps.web.sent_scans import NO_ZONE, ZONES
+from pleura.models.card import NOTICE
+from pleura.models.model import Model
+from pleura.version import __version__
+
+# Stated here, since on Windows the registry decides them, and a script of the wrong type won't run.
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+
+
+def create_app(models: Mapping[str, Model], access: Access, desk: Desk) -> FastAPI:
+    app = FastAPI(
+        title="Pleura",
+        version=__version__,
+        description=NOTICE,
+        # These two pages would load their scripts from the internet.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.add_middleware(Guard, access=access)
+    _add_page(app)
+    _add_calls(app, models, desk)
+    if access.token:
+        app.openapi_schema = with_bearer_token(app.openapi())
+    return app
+
+
+def _add_page(app: FastAPI) -> None:
+    files = {
+        file.name: (file.read_bytes(), _TYPES[file.suffix])
+        for file in Path(__file__).with_name("static").iterdir()
+        if file.suffix in _TYPES
+    }
+
+    @app.get("/static/{name}", include_in_schema=False)
+    async def static(name: str) -> Response:
+        if name not in files:
+            raise HTTPException(404)
+        return Response(files[name][0], media_type=files[name][1])
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return await static("index.html")
+
+
+def _add_calls(app: FastAPI, models: Mapping[str, Model], desk: Desk) -> None:
+    described = [describe(*pair) for pair in models.items()]
+
+    def named(name: str) -> Model:
+        if name not in models:
+            raise HTTPException(404, f"There is no such model. Choose from: {', '.join(models)}.")
+        return models[name]
+
+    @app.exception_handler(RequestValidationError)
+    async def wrong_query(request: Request, error: RequestValidationError) -> Response:
+        problems = (f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors())
+        return JSONResponse({"detail": "; ".join(problems)}, 422)
+
+    @app.get("/health", openapi_extra={"security": []})
+    async def health() -> Health:
+        """Answers at once, however long the queue is."""
+        return Health(requests=desk.in_hand)
+
+    @app.get("/v1/models", responses={401: PROBLEMS[401]})
+    async def list_models() -> list[ServedModel]:
+        """Each model, with the clinical fields that it needs and its card."""
+        return described
+
+    unusable = "A row whose status is error, or a missing or misplaced file or clinical field"
+
+    @app.post(
+        "/v1/models/{name}/predict",
+        response_model=Row,
+        response_description="A row whose status is ok, uncertain or refused",
+        responses=PROBLEMS | {422: {"model": Row | Problem, "description": unusable}},
+        openapi_extra=form_body([NO_ZONE]),
+    )
+    async def predict(name: str, request: Request) -> Response:
+        """One scan's row of `pleura predict`. Repeat `file` for the slices of a series."""
+        return await desk.handle(request, (NO_ZONE,), partial(answer_scan, named(name)))
+
+    @app.post(
+        "/v1/models/{name}/patient",
+        response_model=PatientReply,
+        responses=PROBLEMS,
+        openapi_extra=form_body([NO_ZONE, *ZONES]),
+    )
+    async def patient(name: str, request: Request, explain: bool = False) -> Response:
+        """One patient's scans, each in `file` or in the field of its zone, and their mean."""
+        work = partial(answer_patient, named(name), explain=explain, most_scans=desk.limits.scans)
+        return await desk.handle(request, (NO_ZONE, *ZONES), work)

@@ -1,0 +1,79 @@
+"""Which of a form's files are one scan, and that scan's answer."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from pleura.apps.web.faults import log_fault
+from pleura.apps.web.forms import SentFile
+from pleura.errors import ScanError
+from pleura.models.explaining import Explanation, consult
+from pleura.models.model import Model
+from pleura.models.prediction import Prediction, Status
+from pleura.scans.finding import Location, is_litter, locate_scans
+from pleura.scans.reader import read
+from pleura.scans.scan import Scan
+
+NO_ZONE = "file"
+ZONES = ("R1", "R2", "R3", "L1", "L2", "L3")
+_FAULT = "Pleura failed on this scan; check that it is a whole scan, or export it again"
+
+
+@dataclass(frozen=True)
+class SentScan:
+    files: Sequence[SentFile]
+
+    @property
+    def zone(self) -> str | None:
+        return self.files[0].field if self.files[0].field in ZONES else None
+
+    def answer(
+        self, model: Model, values: Mapping[str, str], *, explain: bool = False
+    ) -> tuple[Prediction, Explanation | None]:
+        """Under the sender's names. Whatever goes wrong becomes the row's status."""
+        explanation = None
+        try:
+            scan = self._opened(model)
+            if explain:
+                prediction, explanation = consult(model, scan, values)
+            else:
+                prediction = model.predict(scan, values)
+        except ScanError as error:
+            prediction = Prediction(path="", status=Status.ERROR, reason=error.reason)
+        except Exception as error:
+            log_fault(error)
+            prediction = Prediction(path="", status=Status.ERROR, reason=_FAULT)
+        if explain and prediction.status == Status.ERROR:
+            # It may be only the explaining that failed, which must not change the answer.
+            return self.answer(model, values)
+        names = {file.path.name: file.name for file in self.files}
+        reason = re.sub(r"upload-\d+", lambda ours: names.get(ours[0], ours[0]), prediction.reason)
+        return replace(prediction, path=self.files[0].name, reason=reason), explanation
+
+    def _opened(self, model: Model) -> Scan | Path:
+        first, *others = paths = tuple(file.path for file in self.files)
+        return read(Location(first, paths), modality=model.modality) if others else first
+
+
+def gather_scans(files: Sequence[SentFile]) -> tuple[list[SentScan], list[str]]:
+    """The scans in the order sent, and the names of files that are none, such as a report."""
+    scans = []
+    for field in dict.fromkeys(file.field for file in files):
+        scans += _scans_among([file for file in files if file.field == field])
+    used = {file.path for scan in scans for file in scan.files}
+    scans.sort(key=lambda scan: scan.files[0].path.name)
+    return scans, [file.name for file in files if file.path not in used]
+
+
+def _scans_among(files: Sequence[SentFile]) -> list[SentScan]:
+    by_path = {file.path: file for file in files}
+    found = locate_scans(files[0].path.parent) if len(files) > 1 else []
+    scans = [SentScan([by_path[path] for path in location.files]) for location in found]
+    scans = [scan for scan in scans if not all(map(_is_litter, scan.files))]
+    # If nothing is a scan, each file gets a row that says why.
+    return scans or [SentScan([file]) for file in files]
+
+
+def _is_litter(file: SentFile) -> bool:
+    return is_litter(PurePosixPath(file.name).name)

@@ -1,0 +1,102 @@
+"""Listening, and stopping cleanly."""
+
+import asyncio
+import errno
+import logging
+import os
+import socket
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from pleura.apps.web.access import Access
+from pleura.apps.web.app import create_app
+from pleura.apps.web.desk import Desk
+from pleura.apps.web.limits import Limits
+from pleura.errors import PleuraError
+from pleura.models.model import Model
+
+GRACE_SECONDS = 3
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=512)
+    except (OSError, UnicodeError, TypeError) as error:
+        number = getattr(error, "errno", None) or 0
+        if number == errno.EADDRINUSE:
+            raise PleuraError(f"Port {port} is in use. Choose another with --port.") from error
+        why = os.strerror(number) if number > 0 else "there is no such address"
+        raise PleuraError(
+            f"Cannot listen on {host!r}, port {port}: {why}. Check --host and --port."
+        ) from error
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextmanager
+def prepared_server(
+    models: Mapping[str, Model], access: Access, limits: Limits, workers: int
+) -> Iterator[uvicorn.Server]:
+    """Call its `run([listener])`, and set its `should_exit` to stop it."""
+    # Their messages quote what was sent. Faults reach the log through `log_fault`.
+    for name in ("python_multipart", "uvicorn.error"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    # One BLAS thread a worker, as in `pleura predict`, so that the sums are the same.
+    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
+        config = uvicorn.Config(
+            create_app(models, access, Desk(pool, limits)),
+            http=_impatient(limits.patience_seconds),
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+        )
+        yield uvicorn.Server(config)
+
+
+def _impatient(seconds: float) -> type[H11Protocol]:
+    class Impatient(H11Protocol):
+        """Uvicorn would wait for ever for headers, and for the rest of a rejected upload."""
+
+        _timer: asyncio.TimerHandle | None = None
+
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            # Otherwise a reply's body waits 40 ms for its headers to be acknowledged.
+            with suppress(OSError):
+                peer = transport.get_extra_info("socket")
+                peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._expect_request()
+
+        def on_response_complete(self) -> None:
+            self._expect_request()
+            super().on_response_complete()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            if self._timer:
+                self._timer.cancel()
+            super().connection_lost(exc)
+
+        def _expect_request(self) -> None:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = self.loop.call_later(seconds, self._close_if_still, self.cycle)
+
+        def _close_if_still(self, last_request: object) -> None:
+            if self.cycle is last_request:
+                self.transport.close()
+
+    return Impatient

@@ -1,0 +1,35 @@
+// What a model says about itself.
+
+import { list, make } from "./dom.js";
+import { count, sentence } from "./words.js";
+
+const METRICS = {
+  balanced_accuracy: "Balanced accuracy",
+  sensitivity: "Sensitivity",
+  specificity: "Specificity",
+  auc: "AUC",
+};
+
+export function card({ name, recipe, card: { about, cautions, figures, ...rest } }) {
+  const level = figures.subject ? "subject" : "scan";
+  const tiles = Object.entries(METRICS).map(([key, title]) => {
+    const figure = figures[level]?.[key];
+    if (!figure) return null;
+    const range = make("small", `${figure.low.toFixed(2)} to ${figure.high.toFixed(2)}`);
+    return make("div", make("dt", title), make("dd", make("b", figure.value.toFixed(2)), range));
+  });
+  const classes = Object.entries(rest.training).map(
+    ([label, { patients }]) => `${label} (${count(patients, "patient")})`,
+  );
+  const method =
+    `Figures are by ${level === "subject" ? "patient" : "scan"}, with 95% intervals. ` +
+    `Tested by: ${sentence(rest.testing)} ` +
+    `Trained on ${rest.created} with the recipe ${recipe}, on ${classes.join(", ")}.`;
+  return [
+    make("h2", `About the model ${name}`),
+    about.split("\n").map((paragraph) => paragraph && make("p", paragraph)),
+    make("dl.figures", tiles),
+    make("p.quiet", method),
+    cautions.length > 0 && make("div.cautions", make("h3", "Cautions"), list("ul", cautions)),
+  ];
+}

@@ -1,0 +1,50 @@
+// A reply on one sheet of paper. Only the print style shows it.
+
+import { card } from "./card.js";
+import { list, make } from "./dom.js";
+import { poster } from "./player.js";
+import { bars, factList, headline, reason } from "./results.js";
+import * as words from "./words.js";
+
+const MOST_PICTURES = 6;
+
+export function summary(reply, model, values) {
+  const { scans } = reply;
+  const answer = words.leading(reply);
+  const when = new Date().toLocaleString(undefined, { dateStyle: "long", timeStyle: "short" });
+  const pictured = scans.length <= MOST_PICTURES;
+  const drawn = pictured ? scans.map((scan) => scan.explanation?.pictures).filter(Boolean) : [];
+  const key = "Outlined: evidence for that scan's answer. Hatched: against it. It is not always disease. ";
+  return [
+    make("h2", scans.length === 1 ? "Result for this scan" : "Result for the patient"),
+    make("div.halves", make("div", headline("p", answer.row), reason(answer.row)), bars(answer)),
+    factList([["Analysed", when], ...words.facts(reply, model, values)]),
+    scans.length === 1
+      ? inFull(answer)
+      : make(pictured ? "div.tiles" : "div.tiles.plain", scans.map((scan) => tile(scan, pictured))),
+    drawn.length > 0 && make("p.quiet", key, drawn[0].signs && words.SIGNS_KEY),
+    make("section.model", card(model)),
+  ];
+}
+
+function inFull({ explanation }) {
+  if (!explanation) return null;
+  const { pictures, reasons, signs } = explanation;
+  const part = (title, lines) => lines.length > 0 && [make("h3", title), list("ul", lines)];
+  const text = make("div", part("Reasons", reasons), part("Signs", signs));
+  return make("div.halves", pictures && poster(pictures), text);
+}
+
+function tile(scan, pictured) {
+  const { row, zone, explanation } = scan;
+  const chances = words.chances(scan).slice(0, 3).map(({ name, shown }) => `${name} ${shown}`);
+  const grade = Number.isInteger(explanation?.grade) && `aeration grade ${explanation.grade}`;
+  return make(
+    "div",
+    pictured && explanation?.pictures && poster(explanation.pictures),
+    make("p.name", zone && make("b", `${zone} `), make("bdi", words.scanName(scan))),
+    headline("p", row),
+    make("p", [chances.join(", "), grade].filter(Boolean).join("; ")),
+    (pictured || row.prediction === null) && reason(row),
+  );
+}
