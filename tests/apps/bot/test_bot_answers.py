@@ -1,0 +1,193 @@
+"""Through the real command, with a model that needs no clinical values."""
+
+import io
+import json
+import signal
+import threading
+
+import pytest
+from PIL import Image
+
+from pleura.models.card import NOTICE
+from pleura.models.prediction import percent
+
+pytest.importorskip("aiogram")
+from apps.bot.stand_in import MEGABYTE, TOKEN, Rejected
+
+ANA, BEN, STRANGER = 11, 12, 99
+NAME = "<b>Maria_Silva</b> *1*.mp4"
+HEADLINES = {"ok": "RESULT: ", "uncertain": "UNCERTAIN, leaning to "}
+ANSWERED = tuple(HEADLINES.values())
+
+
+@pytest.fixture(scope="module")
+def running(started, small_model):
+    with started(small_model, "--user", f"{ANA},{BEN}", "--queue", "2") as bot:
+        yield bot
+
+
+@pytest.fixture
+def api(running):
+    yield running.api
+    # Once this is answered, the scans before it have left the queue.
+    running.api.reply(running.api.write(ANA, text="/help"))
+    assert not list(running.temporary.glob("pleura-bot-*/*"))
+    for secret in (TOKEN.partition(":")[2], "Maria", "Traceback"):
+        assert secret not in running.log()
+
+
+@pytest.fixture
+def send(api, clips):
+    def send(data=None, user=ANA, **more):
+        data = clips[0].read_bytes() if data is None else data
+        return api.write(user, document=api.document(data, NAME), **more)
+
+    return send
+
+
+def blank():
+    Image.new("L", (112, 96)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def test_the_operator_is_told_where_scans_go(running):
+    assert "pass through Telegram" in running.log()
+    assert NOTICE in running.log()
+
+
+def test_the_answer_is_that_of_predict(api, send, run, small_model, clips):
+    for line in run("predict", small_model, *clips[::12], "--json").out.splitlines():
+        row = json.loads(line)
+        reply = api.reply(send(next(c for c in clips if str(c) == row["path"]).read_bytes()))
+        lines = reply.text.splitlines()
+        assert lines[0] == HEADLINES[row["status"]] + row["prediction"]
+        assert {f"{k[2:]}: {percent(p)}" for k, p in row.items() if k[:2] == "p_"} < set(lines)
+        assert {NOTICE, f"File: {NAME}"} < set(lines)
+        assert reply.picture.width > 400
+        assert "parse_mode" not in reply.fields
+
+
+@pytest.mark.parametrize(
+    ("data", "language", "start", "reason"),
+    [
+        (blank(), "en", "REFUSED", "the picture is blank"),
+        (blank(), "pt-BR", "RECUSADO", "a imagem está em branco"),
+        (b"Dear Maria", "de", "ERROR", "this is not a picture or a video"),
+        (b"Dear Maria", "pt", "ERRO:", "isto não é uma imagem nem um vídeo; exporte"),
+    ],
+    ids=["refused", "recusado", "error", "erro"],
+)
+def test_no_result_is_as_plain_as_a_result(api, send, data, language, start, reason):
+    reply = api.reply(send(data, language=language))
+    assert reply.text.startswith(start)
+    assert reason in reply.text
+    assert "%" not in reply.text
+    assert reply.picture is None
+
+
+def test_a_command_outranks_the_language_of_the_app(api, send):
+    assert "Envie um exame" in api.reply(api.write(BEN, text="/pt")).text
+    reply = api.reply(send(user=BEN))
+    assert reply.picture and "Laranja" in reply.text and "Somente para pesquisa" in reply.text
+    assert "Send a scan" in api.reply(api.write(ANA, text="/start")).text
+    assert "Send a scan" in api.reply(api.write(BEN, text="/en@pleura_bot", language="pt")).text
+
+
+def test_strangers_and_groups_get_nothing(running, api, send):
+    fetched = len(api.fetched)
+    ignored = [send(user=STRANGER), send(user=STRANGER), send(group=-5)]
+    api.reply(send())
+    assert not any(map(api.quoting, ignored))
+    assert len(api.fetched) == fetched + 1
+    assert running.log().count(f"Ignored {STRANGER}: not a listed user") == 1
+
+
+def test_recompressed_media_are_not_fetched(api, clips):
+    fetched, data = len(api.fetched), clips[0].read_bytes()
+    shape = {"width": 112, "height": 96, "duration": 1, "mime_type": "video/mp4"}
+    video, gif, silent = (api.document(data, name) for name in ("a.mp4", "a.GIF.mp4", "a.mp4"))
+    for content in (
+        {"photo": [video | shape]},
+        {"video": video | shape},
+        {"animation": gif | shape, "document": gif},
+    ):
+        assert "original as a file" in api.reply(api.write(ANA, **content)).text
+    assert len(api.fetched) == fetched
+    reply = api.reply(api.write(ANA, animation=silent | shape, document=silent))
+    assert reply.text.startswith(ANSWERED) and "as an animation" in reply.text
+
+
+@pytest.mark.parametrize("sized", [True, False])
+def test_an_oversize_file(api, sized):
+    document = api.document(bytes(20 * MEGABYTE + 1), sized=sized)
+    assert "over the limit of 20 MB" in api.reply(api.write(ANA, document=document)).text
+    assert (document["file_id"] in api.fetched) != sized
+
+
+def test_429_is_waited_out(api, send):
+    api.faults["sendPhoto"].append(Rejected(429, "Too Many Requests: retry after 1", 1))
+    first, second = send(), send()
+    assert api.reply(first).picture and api.reply(second).picture
+    assert not api.faults["sendPhoto"]
+    assert api.too_early == 0
+
+
+def test_network_failures_lose_no_answer(api, send):
+    for method in ("getUpdates", "download", "sendPhoto"):
+        api.faults[method] += ["html", "drop"]
+    api.faults["getFile"].append(Rejected(500, "Internal Server Error"))
+    assert api.reply(scan := send()).text.startswith(ANSWERED)
+    api.reply(api.write(ANA, text="/help"))
+    assert len(api.quoting(scan)) == 1
+    assert not any(api.faults.values())
+
+
+def test_a_rejected_picture_leaves_the_text(api, send):
+    api.faults["sendPhoto"].append(Rejected(400, "Bad Request: IMAGE_PROCESS_FAILED"))
+    assert api.reply(send()).text.startswith(ANSWERED)
+
+
+def test_a_lost_file_a_block_and_an_unknown_message_stop_nothing(api, send):
+    api.faults["getFile"].append(Rejected(400, "Bad Request: wrong file_id"))
+    assert "could not fetch" in api.reply(send()).text
+    api.faults["sendMessage"].append(Rejected(403, "Forbidden: bot was blocked by the user"))
+    api.write(ANA, text="/help")
+    api.write(STRANGER, forward_origin={"type": "from the future"})
+    assert api.reply(send()).picture
+
+
+def test_busy_comes_before_the_answers(running, api, send):
+    gate, downloads = threading.Event(), api.calls["download"]
+    api.faults["download"] += [gate, gate]
+    first, second, third = send(), send(), send()
+    assert api.reply(third).text.startswith("Busy")
+    api.wait(lambda: api.calls["download"] == downloads + 2)
+    (private,) = running.temporary.glob("pleura-bot-*")
+    assert private.stat().st_mode & 0o077 == 0
+    assert [path.name for path in private.glob("*/*")] == ["scan", "scan"]
+    assert api.reply(send(user=BEN)).picture
+    del api.messages[first]  # The user deletes the scan from the chat.
+    gate.set()
+    assert api.reply(first).picture and api.reply(second).picture
+
+
+def test_local_mode_and_ctrl_c(started, small_model, clips, tmp_path):
+    (served := tmp_path / "server").mkdir()
+    options = "--user", str(ANA), "--local-folder", served
+    with started(small_model, *options, local_folder=served) as bot:
+        api, data = bot.api, clips[0].read_bytes()
+        large = api.document(data) | {"file_size": 30 * MEGABYTE}
+        assert api.reply(api.write(ANA, document=large)).picture
+        api.local_folder = tmp_path / "elsewhere"
+        assert "no result" in api.reply(api.write(ANA, document=api.document(data))).text
+        assert "--local-folder" in bot.log()
+
+        api.faults["getFile"].append(threading.Event())
+        scan = api.write(ANA, document=api.document(data))
+        api.wait(lambda: api.calls["getFile"] == 3)
+        bot.process.send_signal(signal.SIGINT)
+        assert bot.process.wait(60) == 0
+        assert "was stopped" in api.reply(scan).text
+        assert bot.log().endswith("Stopped.\n")
+        assert TOKEN.partition(":")[2] not in bot.log()
+        assert not list(bot.temporary.glob("pleura-bot-*"))

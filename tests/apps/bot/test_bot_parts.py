@@ -1,0 +1,175 @@
+import asyncio
+import io
+import re
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import pleura
+from pleura.cohorts.cohort import ClinicalKind, Entry
+from pleura.learning.novelty import DOUBTS
+from pleura.learning.picture_kind import REASONS
+from pleura.models.prediction import answered
+from pleura.scans.source import DAMAGED
+
+pytest.importorskip("aiogram")
+from apps.bot.stand_in import TOKEN, Rejected, StandIn, units
+
+from pleura.apps.bot import answers, line
+from pleura.apps.bot.chat import Chat, pieces
+from pleura.apps.bot.form import Form
+from pleura.apps.bot.reasons import translated
+from pleura.apps.bot.settings import Settings
+from pleura.apps.bot.wording import ENGLISH, PORTUGUESE
+
+KINDS = {"weight": ClinicalKind.NUMBER, "CGA": ClinicalKind.WEEKS}
+
+
+@pytest.fixture
+def api(monkeypatch):
+    monkeypatch.setenv("PLEURA_BOT_TOKEN", TOKEN)
+    monkeypatch.setattr(line, "FIRST_PAUSE", 0.001)
+    yield (api := StandIn())
+    api.close()
+
+
+@pytest.mark.parametrize(
+    ("token", "options", "status", "advice"),
+    [
+        (TOKEN, [], 2, "--user ID"),
+        (TOKEN, ["--user", "@ana"], 2, "numeric"),
+        (TOKEN, ["--user", TOKEN], 2, "numeric"),
+        (TOKEN, ["--user", "1", "--expiry", "0"], 2, "--expiry"),
+        ("", ["--user", "1"], 2, "PLEURA_BOT_TOKEN is not set"),
+        ("Not-a-real one", ["--user", "1"], 2, "does not look like a token"),
+        ("1:Not-a-real", ["--user", "1"], 1, "rejects the token"),
+    ],
+)
+def test_a_wrong_start(api, run, small_model, monkeypatch, token, options, status, advice):
+    monkeypatch.setenv("PLEURA_BOT_TOKEN", token)
+    result = run("bot", small_model, "--api", api.address, *options)
+    assert result.status == status
+    assert advice in result.err
+    assert "Not-a-real" not in result.out + result.err
+
+
+@pytest.mark.parametrize(
+    ("method", "faults", "advice"),
+    [
+        ("getUpdates", [Rejected(409, "Conflict: terminated by other getUpdates")], "Another copy"),
+        ("getUpdates", [Rejected(409, "Conflict: webhook is active")], "has a webhook"),
+        ("getUpdates", ["drop", Rejected(401, "Unauthorized")], "rejects the token"),
+        ("getMe", ["html"] * line.TRIES_AT_START, "Check the network"),
+    ],
+)
+def test_a_server_that_will_not_serve(api, run, small_model, method, faults, advice):
+    api.faults[method] += faults
+    result = run("bot", small_model, "--api", api.address, "--user", "1")
+    assert result.status == 1
+    assert advice in result.err
+    assert "Not-a-real" not in result.err
+
+
+def test_a_missing_extra_gives_the_install_line(api, run, small_model, monkeypatch):
+    for name in ("running", "case", "chat"):
+        monkeypatch.delitem(sys.modules, f"pleura.apps.bot.{name}", raising=False)
+    for name in ("aiogram", "aiogram.types"):
+        monkeypatch.setitem(sys.modules, name, None)
+    result = run("bot", small_model, "--api", api.address, "--user", "1")
+    assert result.status == 1
+    assert 'pip install ".[serve]"' in result.err
+
+
+def test_the_command_loads_nothing_heavy():
+    code = "import sys, pleura.apps.command.bot; sys.exit('aiogram' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_long_answer_arrives_whole(api):
+    text = "\n".join(f"class 🫁 {number}: <1%" for number in range(400))
+    Image.new("L", (9, 9)).save(picture := io.BytesIO(), "PNG")
+    settings = Settings(
+        token=TOKEN, users={1}, api=api.address, local_folder=None, queue=1, expiry_seconds=1
+    )
+
+    async def show():
+        async with line.Line(settings).bot as bot:
+            await Chat(bot, 1).show(picture.getvalue(), text, 7)
+
+    asyncio.run(show())
+    *texts, last = api.quoting(7)
+    assert "".join(sent.text for sent in texts) == text
+    assert last.picture
+
+
+@given(st.text("a🫁\n", max_size=60), st.integers(2, 12))
+def test_pieces_fit_and_lose_nothing(text, limit):
+    parts = list(pieces(text, limit))
+    assert all(0 < units(part) <= limit for part in parts)
+    assert "".join(parts).replace("\n", "") == text.replace("\n", "")
+
+
+def test_uncertain_leads_the_message(small_model):
+    model = pleura.load_model(small_model)
+    unsure = answered(Entry(name="", path=None), "abc", [0.5, 0.4, 0.1], 0, [True, True, False])
+    english, portuguese = (
+        answers.answer_text(model, answers.Answer(unsure), {}, [], words)
+        for words in (ENGLISH, PORTUGUESE)
+    )
+    assert english.startswith("UNCERTAIN, leaning to a\na: 50%") and "rule out b" in english
+    assert portuguese.startswith("INCERTO") and "não é possível descartar b" in portuguese
+
+
+def test_a_failed_explanation_keeps_the_answer(small_model, clips, monkeypatch, caplog):
+    monkeypatch.setattr(answers, "explanation_png", lambda _: int("Maria"))
+    model = pleura.load_model(small_model)
+    assert answers.work_out(model, clips[0], {}, ENGLISH) == (model.predict(clips[0]), None, "")
+    assert "ValueError" in caplog.text and "Maria" not in caplog.text
+
+
+@pytest.mark.parametrize("reason", [*REASONS.values(), *DOUBTS, DAMAGED])
+def test_the_common_reasons_are_translated(reason):
+    assert not re.search(r"\b(the|this|it|and|layout)\b", translated(reason, PORTUGUESE))
+
+
+def test_an_unknown_reason_is_kept():
+    assert translated("odd {0}; the file is empty", PORTUGUESE) == "odd {0}; o arquivo está vazio"
+
+
+def test_both_languages_have_the_same_gaps():
+    for name, english in vars(ENGLISH).items():
+        gaps = [set(re.findall(r"\{\w+\}", str(t))) for t in (english, getattr(PORTUGUESE, name))]
+        assert gaps[0] == gaps[1], name
+
+
+@pytest.mark.parametrize(
+    ("caption", "words", "missing", "problem"),
+    [
+        ("weight=1,5, corrected age: 33+1", ENGLISH, [], ""),
+        ("Weight = unknown\nga=30+1; dias de vida=14 dias", PORTUGUESE, [], ""),
+        ("cga=32 semanas e 4 dias; note: bed 4", PORTUGUESE, ["weight"], ""),
+        ("bed 4", ENGLISH, ["weight", "CGA"], ""),
+        ("weight=1.250", ENGLISH, ["CGA"], ""),
+        ("weight=1.250", PORTUGUESE, ["weight", "CGA"], "pode ser 1.25 ou 1250; escreva"),
+        ("weight=1,250", ENGLISH, ["weight", "CGA"], "could be 1.25 or 1250"),
+        ("weight=3 kg", PORTUGUESE, ["weight", "CGA"], "não é um número simples; omita"),
+        ("cga=3", PORTUGUESE, ["weight", "CGA"], "equivale a 3 semanas"),
+        ("weight=1; weight=2", ENGLISH, ["weight", "CGA"], "given twice"),
+    ],
+)
+def test_captions(caption, words, missing, problem):
+    form = Form(KINDS, {})
+    problems = translated("".join(form.fill(form.named_in(caption), words)), words)
+    assert form.missing == missing
+    assert problem in problems and bool(problem) == bool(problems)
+
+
+@given(st.text(max_size=300), st.sampled_from([*KINDS]), st.sampled_from([ENGLISH, PORTUGUESE]))
+def test_any_reply_is_taken_or_has_a_problem(text, name, words):
+    form = Form(KINDS, {})
+    problems = form.fill([(name, text)], words)
+    assert bool(problems) == (name in form.missing)
