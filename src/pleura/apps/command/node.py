@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +15,8 @@ from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import warn
 from pleura.errors import UsageError
 from pleura.extras import needing_extra
+
+_ONE_LINE_AT_A_TIME = threading.Lock()
 
 
 def node(
@@ -117,4 +120,5 @@ def _digest(model_name: str) -> str:
 
 
 def _log(line: str) -> None:
-    warn(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}")
+    with _ONE_LINE_AT_A_TIME:
+        warn(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}")

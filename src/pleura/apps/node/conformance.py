@@ -4,11 +4,13 @@ from pydicom import uid
 
 from pleura.scans.dicom.compression import SYNTAXES
 
+RETIRED_CLASSES = (uid.UID("1.2.840.10008.5.1.4.1.1.6"), uid.UID("1.2.840.10008.5.1.4.1.1.3"))
+"""The ultrasound still and cine of older scanners."""
+
 STORAGE_CLASSES = (
     uid.UltrasoundImageStorage,
     uid.UltrasoundMultiFrameImageStorage,
-    uid.UID("1.2.840.10008.5.1.4.1.1.6"),  # The retired forms of those two, from older scanners.
-    uid.UID("1.2.840.10008.5.1.4.1.1.3"),
+    *RETIRED_CLASSES,
     uid.ComputedRadiographyImageStorage,
     uid.DigitalXRayImageStorageForPresentation,
     uid.DigitalXRayImageStorageForProcessing,

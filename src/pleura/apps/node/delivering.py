@@ -79,7 +79,7 @@ class Courier:
                 raise
             except Exception as error:  # Only our own messages are sure not to quote the result.
                 problem = str(error) if isinstance(error, Rejected) else type(error).__name__
-        if problem:
+        if job.results:
             again = self._rejections[job].lengthen(self._clock())
             self._log(f"{job}: not taken by {self._destination}: {problem}. {again}")
             return

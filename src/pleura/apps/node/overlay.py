@@ -21,8 +21,8 @@ def overlay_image(
     name: str, origin: Origin, answer: Prediction, explanation: Explanation | None
 ) -> bytes:
     page = Image.open(io.BytesIO(explanation_png(explanation))) if explanation else _card(answer)
-    # Even sides, since an odd count of bytes trips some encoders.
-    pixels = np.pad(page, ((0, page.height % 2), (0, page.width % 2), (0, 0)), "edge")
+    # An even height, since DICOM allows no odd count of bytes.
+    pixels = np.asarray(page)[: page.height // 2 * 2]
     image = SCImage(
         pixels,
         photometric_interpretation="RGB",
@@ -32,7 +32,7 @@ def overlay_image(
         study_instance_uid=origin.text("StudyInstanceUID"),
         **own_attributes(name, "overlay", SERIES_NUMBER),
     )
-    image.PatientOrientation = None  # highdicom insists on one, but a page has none.
+    image.PatientOrientation = []  # highdicom insists on one, but a page has none.
     image.ImageType, image.ConversionType = ["DERIVED", "SECONDARY"], "WSD"
     image.ImageComments = NOTICE
     image.SourceImageSequence = [_reference(origin, instance) for instance in origin.instances]

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pydicom import Dataset
-from pynetdicom import AE, evt
+from pynetdicom import AE, evt, register_uid
+from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from pleura.apps.node import Log
 from pleura.apps.node.access import Access
-from pleura.apps.node.conformance import STORAGE_CLASSES, TRANSFER_SYNTAXES
+from pleura.apps.node.conformance import RETIRED_CLASSES, STORAGE_CLASSES, TRANSFER_SYNTAXES
 from pleura.apps.node.connections import PDU_BYTES, SILENCE_SECONDS, Meter, hang_up
 from pleura.apps.node.filing import file_in
 from pleura.apps.node.spool import QueueFull, Spool
@@ -22,6 +23,9 @@ MOST_ASSOCIATIONS = 10
 SUCCESS, OUT_OF_RESOURCES, NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
 # Result, source and reason of an A-ASSOCIATE-RJ.
 _CALLER_UNKNOWN, _CALLED_UNKNOWN = (1, 1, 3), (1, 1, 7)
+
+for retired in RETIRED_CLASSES:  # pynetdicom aborts on a class that it does not know.
+    register_uid(retired, retired.keyword, StorageServiceClass)
 
 
 class Receiver:

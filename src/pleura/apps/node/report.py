@@ -85,6 +85,7 @@ def _findings(
         source_images=[
             sr.SourceImageForMeasurementGroup(origin.header.sop_class, instance)
             for instance in origin.instances
+            if uid.UID(instance).is_valid  # Readers reject a whole report over one that is not.
         ],
     )
     texts = {"Result": answer.in_words(), "Reason": answer.reason, "Notice": NOTICE}
@@ -98,7 +99,8 @@ def _findings(
 def _evidence(origin: Origin, instance: str) -> Dataset:
     """Blank, and of a class that highdicom knows: it fails on retired ones. Both are set later."""
     evidence = Dataset()
-    evidence.update(dict.fromkeys(ALWAYS_COPIED))
+    for keyword in ALWAYS_COPIED:
+        setattr(evidence, keyword, None)
     evidence.StudyInstanceUID = origin.text("StudyInstanceUID")
     evidence.SeriesInstanceUID = origin.text("SeriesInstanceUID")
     evidence.SOPClassUID, evidence.SOPInstanceUID = uid.SecondaryCaptureImageStorage, instance

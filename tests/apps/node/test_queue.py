@@ -1,0 +1,212 @@
+"""The spool, answering and delivery, with no network."""
+
+import io
+import os
+import shutil
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydicom import dcmread
+
+pytest.importorskip("pynetdicom")
+pytest.importorskip("highdicom")
+
+import pleura
+from pleura.apps.node import answering
+from pleura.apps.node.clinical import ClinicalRule
+from pleura.apps.node.delivering import LONGEST_WAIT_SECONDS, Courier
+from pleura.apps.node.destinations import Folder, Pacs, Rejected, Unreachable
+from pleura.apps.node.filing import file_in
+from pleura.apps.node.origin import Origin
+from pleura.apps.node.report import Author, structured_report
+from pleura.apps.node.spool import QueueFull, Spool
+from pleura.models.prediction import Prediction
+
+AUTHOR = Author("model", "0" * 64, "1.2.3")
+
+
+@pytest.fixture
+def spool(tmp_path):
+    with closing(Spool(tmp_path / "spool", quiet_seconds=0, most_scans=3)) as spool:
+        yield spool
+
+
+@pytest.fixture
+def receive(spool):
+    def receive(*files):
+        for file in files:
+            file_in(spool, shutil.copyfile(file, spool.incoming / "object"))
+
+    return receive
+
+
+@pytest.fixture
+def answer(spool, findings):
+    def answer(model, clinical=None):
+        """Answer all that waits, and give the findings."""
+        answerer = answering.Answerer(
+            model=pleura.load_model(model),
+            author=AUTHOR,
+            clinical=clinical or ClinicalRule({}, {}),
+            with_overlay=True,
+            spool=spool,
+            log=print,
+        )
+        before = set(spool.posted())
+        while job := spool.take(0):
+            answerer.handle(job)
+        new = [job.results for job in spool.posted() if job not in before]
+        return [findings(dcmread(results[0])) for results in new if results]
+
+    return answer
+
+
+def test_a_late_slice_is_not_answered_as_a_series(spool, receive, answer, ct_model, ct_slices):
+    def reports_on(*slices):
+        receive(*slices)
+        found = answer(ct_model)
+        for job in spool.posted():
+            job.delete()
+        return found
+
+    (part,) = reports_on(*ct_slices[:2], *ct_slices[3:])
+    assert part["Reason"].endswith("4 slices received, whose numbers have gaps")
+    assert reports_on(ct_slices[0]) == []
+    (late,) = reports_on(ct_slices[2])
+    assert late["Status"] == "refused" and late["Reason"].startswith("1 slice came after 4")
+    (whole,) = reports_on(*ct_slices)
+    assert "Class" in whole and whole["Reason"].endswith("5 slices received")
+
+
+def test_a_full_queue_lets_a_series_finish(spool, receive, ct_slices, write_cine):
+    receive(ct_slices[0], write_cine(0), write_cine(1), *ct_slices[1:])
+    with pytest.raises(QueueFull):
+        receive(write_cine(2))
+    assert len([*spool.folder.rglob("*.dcm")]) == 7 and len(spool) == 3
+
+
+def test_two_scans_with_one_uid_are_both_answered(receive, answer, small_model, write_cine):
+    receive(*(write_cine(number, SOPInstanceUID="1.2.3") for number in (0, 8)))
+    first, second = answer(small_model)
+    assert first["Result"] != second["Result"]
+
+
+def test_a_scan_is_synced_before_it_is_kept(spool, receive, write_cine, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    receive(write_cine())
+    (file,) = spool.folder.rglob("*.dcm")
+    assert {path.stat().st_ino for path in (file, *file.parents[:2])} <= set(synced)
+
+
+def test_a_scan_that_ends_the_process_is_given_up(
+    spool, receive, answer, small_model, write_cine, monkeypatch
+):
+    def stopped(*_):
+        counts_on_disk.append(spool.take(0).attempts)
+        raise KeyboardInterrupt
+
+    counts_on_disk = []
+    monkeypatch.setattr(answering, "consult", stopped)
+    receive(write_cine())
+    with pytest.raises(KeyboardInterrupt):
+        answer(small_model)
+    assert counts_on_disk == [1] and spool.take(0).attempts == 0  # Ctrl-C is no crash.
+
+    spool.take(0).record_attempts(answering.MOST_ATTEMPTS)
+    (found,) = answer(small_model)
+    assert found["Status"] == "error" and "stopped 3 times" in found["Reason"]
+
+    receive(write_cine(1))
+    spool.take(0).record_attempts(answering.MOST_ATTEMPTS + 1)
+    assert answer(small_model) == [] and len([*spool.failed.rglob("*.dcm")]) == 1
+
+
+def test_a_bug_gives_a_report_that_quotes_nothing(
+    receive, answer, small_model, write_cine, monkeypatch, capsys
+):
+    monkeypatch.setattr(answering, "consult", lambda *_: int("MRN7351902"))
+    receive(write_cine())
+    (found,) = answer(small_model)
+    assert found["Status"] == "error" and "MRN" not in found["Result"] + capsys.readouterr().out
+
+
+def test_clinical_values_reach_the_model(receive, answer, write_cine, synthetic_manifest, quick):
+    path = write_cine().with_name("clinical.pleura")
+    cohort = pleura.load_cohort(synthetic_manifest, clinical=["day_of_life"])
+    pleura.train(cohort, "dtcwt-lda", settings=quick, stress=0).save(path)
+    rule = ClinicalRule({}, {"day_of_life": "age-days"})
+    receive(cine := write_cine(PatientBirthDate="20240228", StudyDate="20240302"))
+    (found,) = answer(path, rule)
+    assert found["Algorithm Parameters"] == "day_of_life=3"
+    assert found["Result"] == pleura.load_model(path).predict(cine, {"day_of_life": 3}).in_words()
+    receive(write_cine())
+    (found,) = answer(path, rule)
+    assert "filled in from the training patients: day_of_life" in found["Reason"]
+
+
+def test_a_rejected_result_blocks_no_other(spool, receive, answer, small_model, write_cine):
+    def send(result):
+        tried.append((now, result))
+        if now < 3:
+            raise Unreachable
+        if result == unwanted:
+            raise Rejected
+
+    receive(*map(write_cine, range(3)))
+    answer(small_model)
+    stuck, tried = spool.posted()[0], []
+    unwanted = stuck.results[0]
+    courier = Courier(spool, SimpleNamespace(send=send), print, lambda: now)
+    for now in range(1200):
+        courier.deliver_due()
+        assert len(spool) == (3 if now < 3 else 1)
+    times = [when for when, result in tried if result == unwanted]
+    assert times[:7] == [0, 1, 3, 4, 6, 10, 18] and times[-1] - times[-2] == LONGEST_WAIT_SECONDS
+    assert stuck.files and stuck.results == [unwanted]
+
+
+def test_a_pacs_that_breaks_off_has_not_taken_the_result(
+    spool, receive, answer, small_model, write_cine, start_pacs, pacs_port
+):
+    receive(write_cine())
+    answer(small_model)
+    start_pacs("--abort-after")
+    with pytest.raises(Rejected):
+        Pacs(f"PACS@127.0.0.1:{pacs_port}", "PLEURA").send(spool.posted()[0].results[0])
+
+
+def test_a_folder_that_is_gone_keeps_the_scan(
+    spool, receive, answer, small_model, write_cine, tmp_path
+):
+    receive(write_cine())
+    answer(small_model)
+    folder = Folder(tmp_path / "share" / "out")
+    (tmp_path / "share").touch()
+    Courier(spool, folder, print).deliver_due()
+    assert len(spool.posted()[0].results) == 2
+
+
+def test_old_leftovers_are_swept(spool):
+    for name in ("old", "arriving"):
+        (spool.incoming / name).touch()
+    os.utime(spool.incoming / "old", (0, 0))
+    spool.sweep()
+    assert [file.name for file in spool.incoming.iterdir()] == ["arriving"]
+
+
+@settings(max_examples=15)
+@given(st.lists(st.text(min_size=1, max_size=90), min_size=2, max_size=3, unique=True))
+def test_any_class_names_fit_a_report(write_cine, classes):
+    origin = Origin.read([write_cine(SpecificCharacterSet="ISO_IR 192", PatientName="山田^太郎")])
+    chances = dict.fromkeys(classes, 1 / len(classes))
+    result = Prediction(path="", prediction=classes[0], probabilities=chances)
+    report = dcmread(io.BytesIO(structured_report("0" * 32, origin, result, AUTHOR, {})))
+    assert report.PatientName == "山田^太郎"
+    group = report.ContentSequence[-1].ContentSequence[0].ContentSequence
+    names = [item.ConceptNameCodeSequence[0] for item in group if item.ValueType == "NUM"]
+    assert len({name.CodeValue for name in names}) == len(classes)
+    assert all(len(name.CodeMeaning.encode()) <= 64 for name in names)
