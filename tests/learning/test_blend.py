@@ -52,6 +52,12 @@ def test_a_clinical_column_is_a_source_too():
     assert accuracy(blend, with_age(1)) == 1
 
 
+def test_a_constant_column_or_one_patients_own_value_gets_no_weight_and_is_not_kept():
+    clinical = {"ward": np.full(120, 5.0), "rare": np.where(PATIENTS, np.nan, 1234.5)}
+    blend = Blend(NAMES).fit(replace(samples(0), clinical=clinical), LABELS, PATIENTS)
+    assert blend.shares_["clinical"] == 0 and "1234" not in repr(blend.predictor_)
+
+
 def test_altered_copies_teach_it_to_ignore_what_alteration_changes():
     plain = samples(0)
     plain.values[:, :10] += 3 * LABELS[:, None]

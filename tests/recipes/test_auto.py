@@ -75,6 +75,44 @@ def test_random_labels_and_hidden_copies_score_at_chance(tmp_path):
     assert (result.predictions["status"] == "uncertain").mean() > 0.7
 
 
+def with_rows(manifest, folder, *rows):
+    table = pd.read_csv(manifest)[["path", "label", "subject"]]
+    table["path"] = f"{manifest.parent}/" + table["path"]
+    pd.concat([table, pd.DataFrame(rows, columns=table.columns)]).to_csv(folder / "manifest.csv")
+    return folder
+
+
+def test_another_recipe_or_a_stray_header_does_not_set_the_modality(
+    film_manifest, film, tmp_path, write_dicom
+):
+    both = pleura.evaluate(
+        film_manifest, ["dtcwt-lda:rows=64,columns=64,levels=1", "auto"], **QUIET
+    )
+    assert both.metrics["modality"] == "xray"
+    write_dicom(film[0], "stray.dcm", Modality="CT")
+    with pytest.raises(PleuraError, match=r"stray.dcm.*this is CT"):
+        pleura.train(with_rows(film_manifest, tmp_path, ("stray.dcm", "normal", "stray")))
+
+
+def test_clips_among_films_are_told_at_the_top(film_manifest, synthetic_manifest, tmp_path):
+    clips = pleura.load_cohort(synthetic_manifest).entries[:8:2]
+    rows = [(entry.path, "normal", f"clip-{entry.subject}") for entry in clips]
+    model = pleura.train(with_rows(film_manifest, tmp_path, *rows), **QUIET)
+    assert any("do not look like xray: 4 of 34" in caution for caution in model.card.cautions)
+
+
+def test_one_mistyped_label_does_not_spoil_the_calibration(film_manifest, tmp_path):
+    Image.fromarray(synthetic_film(77)[0]).save(tmp_path / "typo.png")
+    folder = with_rows(film_manifest, tmp_path, ("typo.png", "nromal", "synthetic-77"))
+    model = pleura.train(pleura.load_cohort(folder, merge=ILL), **QUIET)
+    assert model.predict(film_manifest.parent / "0.png").probabilities["normal"] > 0.8
+
+
+def test_the_cache_changes_no_byte_of_a_model(film_manifest):
+    models = [pleura.train(film_manifest, cache=cache, **QUIET) for cache in (True, False)]
+    assert models[0].to_bytes() == models[1].to_bytes()
+
+
 def test_a_series_is_decided_by_its_least_normal_slices(tmp_path):
     random, lines = np.random.default_rng(0), ["path,label,subject"]
 

@@ -5,9 +5,9 @@ from sklearn.base import clone
 
 from pleura.evaluation.roster import Roster
 from pleura.evaluation.scores import Scores
-from pleura.learning.calibration import Calibration, Floors, Weights, conformal_floor, lower_bound
+from pleura.learning.calibration import Calibration, Floors, conformal_floor, lower_bound
 from pleura.learning.decision import Decision
-from pleura.learning.folds import inner_splits
+from pleura.learning.folds import held_out_weights, inner_splits
 from pleura.learning.predictor import Estimator, HoldsOut
 from pleura.learning.samples import Codes, Probabilities, Samples
 from pleura.recipes.recipe import Recipe
@@ -38,7 +38,8 @@ def fit_decision(frames: Scores, roster: Roster, recipe: Recipe) -> Decision:
     if not len(frames.labels):  # With nothing to go by, nothing can be ruled out.
         return decision.model_copy(update={"floors": Floors(error_rate=rate, scan=0, patient=0)})
     scans = frames.by_scan()
-    weights, independent = class_weights(scans.labels, recipe), len(np.unique(scans.units))
+    weights = held_out_weights(scans.labels, scans.units, equal=recipe.equal_priors)
+    independent = len(np.unique(scans.units))
     calibration = Calibration.fit(scans.probabilities, scans.labels, weights, independent)
     scans = scans.with_probabilities(calibration.apply(scans.probabilities))
     scan, patient = (
@@ -55,8 +56,3 @@ def fit_decision(frames: Scores, roster: Roster, recipe: Recipe) -> Decision:
         least = lower_bound(chances, scans.units[cases], 1 - recipe.sensitivity) or chances.min()
         fitted["threshold"] = float(np.nextafter(least, 0))
     return decision.model_copy(update=fitted)
-
-
-def class_weights(labels: Codes, recipe: Recipe) -> Weights:
-    """The balance of classes that a recipe's probabilities assume."""
-    return 1 / np.bincount(labels)[labels] if recipe.equal_priors else np.ones(len(labels))

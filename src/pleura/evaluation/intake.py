@@ -65,8 +65,10 @@ class Intake:
         return {index: scan.digest for index, scan in self._usable.items()}
 
     def header_modality(self) -> Modality | None:
-        """The one that most of the training scans' headers name."""
+        """The one that most headers name, if at least half of the training scans have one."""
         found = Counter(scan.modality for i, scan in self._usable.items() if i < self._training)
+        if 2 * found[None] > found.total():
+            return None
         known = (modality for modality, _ in found.most_common() if modality != Modality.OTHER)
         return next(filter(None, known), None)
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pleura.evaluation.calibrating import class_weights
 from pleura.evaluation.scores import Scores
+from pleura.learning.folds import held_out_weights
 from pleura.recipes.recipe import Recipe
 
 BINS = 10
@@ -30,12 +30,12 @@ class Reliability:
 
 
 def reliability(scores: Scores, recipe: Recipe) -> Reliability:
-    weights = class_weights(scores.labels, recipe)
+    weights = held_out_weights(scores.labels, scores.units, equal=recipe.equal_priors)
     confidence = scores.probabilities.max(axis=1)
     right = scores.probabilities.argmax(axis=1) == scores.labels
     places = np.minimum(confidence * BINS, BINS - 1).astype(int)
     bins, error = [], 0.0
-    for rows in (places == place for place in np.unique(places)):
+    for rows in (places == place for place in np.unique(places[weights > 0])):
         said, found = (np.average(one[rows], weights=weights[rows]) for one in (confidence, right))
         bins.append(Bin(float(said), float(found), int(rows.sum())))
         error += abs(said - found) * weights[rows].sum() / weights.sum()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pleura.evaluation.audit.data import DataAudit
 from pleura.evaluation.audit.findings import Finding
+from pleura.evaluation.audit.misfits import misfit_finding
 from pleura.evaluation.audit.stress import Stress
 from pleura.evaluation.biomarkers import Biomarker, biomarkers
 from pleura.evaluation.cautions import cautions
@@ -18,6 +19,7 @@ from pleura.evaluation.reliability import Reliability, reliability
 from pleura.evaluation.repeats import Run, Significance
 from pleura.evaluation.study import Study
 from pleura.evaluation.trial import Trial
+from pleura.learning.decision import EVEN
 from pleura.learning.schedule import History
 from pleura.recipes.recipe import Recipe
 
@@ -99,7 +101,10 @@ class Evaluation:
     def findings(self) -> list[Finding]:
         """The whole audit, with those that undermine the result first."""
         stresses = [result.stress.finding for result in self.results if result.stress]
-        return sorted([*self.audit.findings, *stresses], key=lambda one: not one.undermines)
+        misfits = misfit_finding(self.results[0].measured.looks, self.study.modality)
+        return sorted(
+            [*self.audit.findings, misfits, *stresses], key=lambda one: not one.undermines
+        )
 
     @cached_property
     def cautions(self) -> list[str]:
@@ -112,4 +117,10 @@ class Evaluation:
             if len(result.trial.doubts)
             > USUAL_REFUSALS * (tested := len(result.levels["scan"].scores.labels))
         ]
-        return [*undermining, *cautions(self.study), *unfamiliar]
+        one_sided = [
+            f"At its threshold, {result.title} gave every test scan the same answer."
+            for result in self.results
+            if result.recipe.threshold != EVEN
+            and not np.ptp(result.levels["scan"].scores.predicted)
+        ]
+        return [*undermining, *cautions(self.study), *unfamiliar, *one_sided]

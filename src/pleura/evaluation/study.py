@@ -70,8 +70,9 @@ def prepare_study(
         if recipe.modality:
             recipe.estimator(protocol.seed)  # A missing extra is told before any work.
     intake = Intake(cohort, test, runner, skip_bad=skip_bad)
-    known = (intake.header_modality(), stated, *(one.made_for for one in recipes.values()))
-    modality = next(filter(None, known), None) or vote(cohort.entries)
+    made_for = [recipe.made_for for recipe in recipes.values()]
+    own = made_for[0] if all(made_for) else None
+    modality = intake.header_modality() or stated or own or vote(cohort.entries)
     extractors = {
         title: Extractor(recipe.settled(modality), modality, stated)
         for title, recipe in recipes.items()

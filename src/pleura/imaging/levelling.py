@@ -14,13 +14,15 @@ _ABOVE, _BELOW, _BESIDE = 0.05, 0.1, 0.05
 _LEAST_BOX = 0.25
 
 
-def levelled(picture: Picture, middle_grey: float) -> Picture:
-    """White is the brightest percent, and the centre's median is `middle_grey`.
+def levelled(picture: Picture, middle_grey: float | None) -> Picture:
+    """White is the brightest percent, and the centre's median is `middle_grey`, if one is given.
 
     So neither a gain nor a gamma changes the result.
     """
     sample = picture[::2, ::2]
     white = max(float(np.percentile(sample, 99)), 1 / 255)
+    if middle_grey is None:
+        return (picture / white).clip(0, 1)
     rows, columns = (length // 8 for length in sample.shape)
     centre = sample[rows : len(sample) - rows, columns : sample.shape[1] - columns] / white
     tissue = centre[centre > _BACKGROUND]

@@ -11,7 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from pleura.learning.classifier import Classifier
 from pleura.learning.clinical_coding import design_matrix, fit_codings
 from pleura.learning.curved import CurvedPredictor
-from pleura.learning.folds import inner_splits
+from pleura.learning.folds import held_out_weights, inner_splits
 from pleura.learning.linear import softmax
 from pleura.learning.mixing import choose_mix, sharpen
 from pleura.learning.ridge import Matrix, Ridge
@@ -66,7 +66,8 @@ class Blend(Classifier):
             weights, bias = ridge.solve(np.flatnonzero(np.isin(scans, scans[train])), penalty)
             scores[held], held_out[held] = design[held] @ weights + bias, True
         rows = np.flatnonzero(held_out)
-        sharpness = sharpen(scores[rows], codes[rows], shares[rows])[0] if len(rows) else 1
+        by_row = held_out_weights(codes[first], groups[first])[scans] * shares
+        sharpness = sharpen(scores[rows], codes[rows], by_row[rows])[0] if len(rows) else 1
         self.held_out_ = rows, softmax(sharpness * scores[rows])
 
         weights, bias = (sharpness * part for part in ridge.solve(np.arange(len(design)), penalty))

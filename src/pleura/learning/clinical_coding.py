@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pleura.learning.predictor import Contributions, Fitted, Predictor
 from pleura.learning.samples import Codes, Samples
 
-# An answer that only one patient gave teaches nothing, and could be a name.
+# An answer that only one patient gave teaches nothing, and could be a name or give them away.
 MIN_PATIENTS_A_CATEGORY = 2
 MAX_CATEGORIES = 30
 
@@ -27,7 +27,9 @@ class ColumnCoding(Fitted):
         if column.dtype != object:
             known = ~np.isnan(column)
             values = np.unique(np.column_stack([patients[known], column[known]]), axis=0)[:, 1]
-            return cls(name=name, categories=None, fill=(np.median(values) if len(values) else 0,))
+            if len(np.unique(patients[known])) < MIN_PATIENTS_A_CATEGORY:
+                return cls(name=name, categories=(), fill=())
+            return cls(name=name, categories=None, fill=(np.median(values),))
         answers = [text for _, text in set(zip(patients.tolist(), column, strict=True)) if text]
         texts, counts = np.unique(np.array(answers, object), return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]

@@ -1,7 +1,10 @@
 """A fitted linear classifier with a bend: products of a few principal components."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from pleura.learning.linear import LinearPredictor
 from pleura.learning.predictor import Array, Contributions
@@ -18,6 +21,15 @@ class CurvedPredictor(LinearPredictor):
     """How far from `centre` each value may count, so that no one odd value carries the answer."""
     loadings: Array
     curvature: Array
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        (columns, classes), (_, count) = self.weights.shape, self.loadings.shape
+        found = (self.centre, self.reach, self.loadings, self.bias, self.curvature)
+        wanted = [(columns,), (columns,), (columns, count), (classes,), (classes, count, count)]
+        if [array.shape for array in found] != wanted:
+            raise ValueError("its arrays do not fit together")
+        return self
 
     def scores(self, samples: Samples) -> NDArray[np.float64]:
         components = np.einsum("rf,fk->rk", self.centred(samples), self.loadings)

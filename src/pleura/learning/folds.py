@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
 from pleura.learning.samples import Codes
@@ -20,6 +21,16 @@ def inner_splits(labels: Codes, groups: Codes, seed: int) -> Iterator[tuple[Code
     folds = patient_folds(labels, groups, INNER_FOLDS, seed)
     for fold in np.unique(folds) if folds.any() else ():
         yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+def held_out_weights(labels: Codes, groups: Codes, *, equal: bool = True) -> NDArray[np.float64]:
+    """For scoring held-out rows, with the classes `equal` or as common as they are.
+
+    A class of one patient is never learnt while it is held out, so it would only add a fixed loss.
+    """
+    patients = np.bincount(np.unique(np.column_stack([labels, groups]), axis=0)[:, 0])
+    counted = patients > 1 if (patients > 1).any() else patients > 0
+    return counted[labels] / (np.bincount(labels)[labels] if equal else 1)
 
 
 def patient_folds(labels: Codes, groups: Codes, folds: int, seed: int) -> Codes:

@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 from scipy.special import log_softmax
 
-from pleura.learning.folds import inner_splits
-from pleura.learning.ridge import Matrix, balanced, held_out_scores
+from pleura.learning.folds import held_out_weights, inner_splits
+from pleura.learning.ridge import Matrix, held_out_scores
 from pleura.learning.samples import Codes
 
 PENALTIES = (0.06, 0.25, 1.0, 4.0)
@@ -30,22 +30,25 @@ def choose_mix(
     parts = (design[:, sources == source] for source in range(sources.max() + 1))
     kernels = np.stack([part @ part.T for part in parts])
     subsets = np.array(list(product((0, 1), repeat=len(kernels)))[1:], np.float32)
+    empty = ~kernels.any(axis=(1, 2))
+    if not empty.all():  # Such as a clinical column that is the same for everyone.
+        subsets = subsets[~subsets[:, empty].any(axis=1)]
     mixes = subsets / subsets.sum(axis=1, keepdims=True)
+    weights = held_out_weights(labels, groups)
     losses = np.zeros((len(mixes), len(PENALTIES)))
     for row, mix in enumerate(mixes):
         kernel = np.tensordot(mix, kernels, 1)
         for column, penalty in enumerate(PENALTIES):
             scores = held_out_scores(kernel, labels, splits, penalty)
-            losses[row, column] = sharpen(scores, labels, np.ones(len(labels)))[1]
+            losses[row, column] = sharpen(scores, labels, weights)[1]
     # Independent patients are the evidence, and their folds overlap: count half of them.
     belief = np.exp((losses.min() - losses) * len(np.unique(groups)) / 2)
     belief /= belief.sum()
     return belief.sum(axis=1) @ mixes, float(np.exp(belief.sum(axis=0) @ np.log(PENALTIES)))
 
 
-def sharpen(scores: Matrix, labels: Codes, shares: Matrix) -> tuple[float, float]:
-    """The factor that makes the scores the best logits, and their class-balanced loss then."""
+def sharpen(scores: Matrix, labels: Codes, weights: Matrix) -> tuple[float, float]:
+    """The factor that makes the scores the best logits, and their loss then."""
     logs = log_softmax(SHARPNESSES[:, None, None] * scores, axis=2)
-    weights = balanced(labels, shares, scores.shape[1])[1]
     losses = np.average(-logs[:, np.arange(len(labels)), labels], axis=1, weights=weights)
     return float(SHARPNESSES[losses.argmin()]), float(losses.min())

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pleura.cohorts.clinical import read_typed_values
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import StrPath
-from pleura.errors import ScanError
+from pleura.errors import Refusal, ScanError
 from pleura.evaluation.extraction import Extractor
 from pleura.features.signs import Signs, measure_signs
 from pleura.imaging.alterations import remembering
@@ -20,7 +20,7 @@ from pleura.learning.predictor import Contributions
 from pleura.learning.samples import Samples
 from pleura.models import evidence_maps
 from pleura.models.model import Model
-from pleura.models.prediction import Prediction, unanswered
+from pleura.models.prediction import Prediction, Status, unanswered
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality, Scan
 
@@ -66,7 +66,9 @@ def explain(
     """Raises `ScanError` for a scan that gets no answer, since there is then nothing to explain."""
     prediction, explanation = consult(model, scan, clinical, mask=mask)
     if explanation is None:
-        raise ScanError(prediction.path, prediction.in_words())
+        if prediction.status == Status.REFUSED:
+            raise Refusal(prediction.path, prediction.in_words())
+        raise ScanError(prediction.path, prediction.reason)
     return explanation
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pleura.cohorts.cohort import ClinicalKind
 from pleura.errors import ModelFileError
+from pleura.learning.curved import CurvedPredictor
 from pleura.learning.decision import Decision
 from pleura.learning.novelty import Familiarity
 from pleura.learning.samples import Samples
@@ -71,6 +72,11 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 def _parts_fit_together(model: Model) -> bool:
     """Try it on a blank row, so that a bad file fails now and not on a patient's scan."""
+    recipe, predictor = model.recipe, model.predictor
+    if recipe.modality is None and recipe.made_for != model.modality:
+        return False
+    if isinstance(predictor, CurvedPredictor) and len(predictor.features) != recipe.row_shape()[0]:
+        return False
     blank = np.zeros((1, *model.recipe.row_shape()), np.float32)
     try:
         with np.errstate(all="ignore"):
@@ -79,8 +85,6 @@ def _parts_fit_together(model: Model) -> bool:
     except (ValueError, TypeError, LookupError):
         return False
     distinct = len(set(model.classes))
-    if model.recipe.made_for is None:
-        return False
     return trial.shape == (1, distinct) == (1, len(model.classes)) and bool(
         np.isfinite(trial).all()
     )

@@ -1,12 +1,12 @@
 """Pleura's own method: every kind of evidence that a scan holds, weighed in inner folds."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from pleura.cohorts.modalities import parse_modality
+from pleura.errors import Abstention, UsageError
 from pleura.features.structure import SIDE
 from pleura.imaging.alterations import Alteration
 from pleura.imaging.embedder import Embedder
@@ -18,9 +18,10 @@ from pleura.recipes.auto_evidence import Evidence, evidence_for
 from pleura.recipes.auto_views import view_clip, view_film, view_slices
 from pleura.recipes.embedding_setting import IF_AT_HAND, Embedding, fetch_embedder
 from pleura.recipes.recipe import Recipe, View
-from pleura.recipes.settings import FIT_ONLY, Lungs
+from pleura.recipes.settings import FIT_ONLY, FrameCount, Lungs, word_none
 from pleura.scans.scan import Modality, Scan
 
+_SMALLEST_SIDE, _LONGEST_SHAPE = 32, 6
 _COPIES = (
     Alteration(trim=0.06, side=200, quality=55),
     Alteration(trim=0.12, side=448, gamma=1.3),
@@ -43,13 +44,12 @@ class Auto(Recipe):
         description=f"Also look at an X-ray's lungs, found by {BUILT_IN} or FILE.onnx; or none. "
         "A manifest's masks come first.",
     )
-    scans: Annotated[Modality | None, BeforeValidator(parse_modality)] = None
+    scans: Annotated[Literal["ultrasound", "xray", "ct"] | None, BeforeValidator(word_none)] = None
     """ultrasound, xray or ct. By default the headers say, or else the pictures."""
     whole: bool = True
     """Use the whole picture too. Without it, side markers and framing can mislead less."""
     embedding: Embedding = IF_AT_HAND
-    frames: int = Field(4, ge=1, le=100)
-    """Frames taken from a clip, at equal intervals."""
+    frames: FrameCount = 4
     slices: int = Field(24, ge=1, le=2000)
     """Slices taken from a CT series or volume, at equal intervals."""
     top_share: Annotated[float, Field(gt=0, le=1), FIT_ONLY] = 0.15
@@ -59,15 +59,24 @@ class Auto(Recipe):
 
     @property
     def made_for(self) -> Modality | None:
-        return self.scans
+        return Modality(self.scans) if self.scans else None
 
     def settled(self, modality: Modality) -> Self:
-        modality = self.scans or modality
+        modality = self.made_for or modality
         lungs = self.lungs if modality == Modality.XRAY else None
-        found = {"scans": modality, "lungs": lungs, "embedding": fetch_embedder(self.embedding)}
+        if not (self.whole or lungs or modality == Modality.ULTRASOUND):
+            raise UsageError("whole=false needs lungs to look at: ultrasound, or segmented X-rays.")
+        found = {
+            "scans": modality.value,
+            "lungs": lungs,
+            "embedding": fetch_embedder(self.embedding),
+        }
         return self.model_copy(update=found)
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        if min(scan.shape) < max(_SMALLEST_SIDE, max(scan.shape) / _LONGEST_SHAPE):
+            size = f"{scan.shape[1]} by {scan.shape[0]} pixels"
+            raise Abstention(scan.name, f"at {size}, the picture is too small or narrow to judge")
         if self.scans == Modality.ULTRASOUND:
             return view_clip(scan, self.frames, self._side)
         if self.scans == Modality.XRAY:
@@ -111,4 +120,4 @@ class Auto(Recipe):
     @property
     def _evidence(self) -> Evidence:
         close_up = self.scans == Modality.ULTRASOUND or self.lungs is not None
-        return evidence_for(self.scans, self.whole or not close_up, close_up, self._embedder)
+        return evidence_for(self.made_for, self.whole, close_up, self._embedder)

@@ -54,9 +54,10 @@ def view_film(scan: Scan, segmenter: Segmenter | None, given: LungMask | None, s
 
 
 def view_slices(scan: Scan, count: int, side: int) -> View:
+    """With no gamma, since a slice's median leaps from air to tissue as the lungs end."""
     numbers = equal_intervals(scan.frame_count, count)
-    return View(numbers, _prepared(scan.frames(numbers), side, _FILM_GREY))
+    return View(numbers, _prepared(scan.frames(numbers), side, None))
 
 
-def _prepared(pictures: Iterable[Picture], side: int, middle_grey: float) -> Frames:
+def _prepared(pictures: Iterable[Picture], side: int, middle_grey: float | None) -> Frames:
     return np.stack([levelled(resize(one, side, side), middle_grey) for one in pictures])

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from pleura.imaging.alterations import Alteration
 from pleura.imaging.lung_masks import LungMask
@@ -15,7 +15,7 @@ from pleura.learning.decision import EVEN
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.predictor import Estimator, Predictor
 from pleura.learning.samples import Samples
-from pleura.recipes.settings import FIT_ONLY, Lungs
+from pleura.recipes.settings import FIT_ONLY, Lungs, word_none
 from pleura.scans.scan import Frames, Modality, Scan
 
 
@@ -51,7 +51,9 @@ class Recipe(BaseModel):
     lungs: Lungs = None
     threshold: Annotated[float, Field(gt=0, lt=1), FIT_ONLY] = EVEN
     """Of two classes, answer the positive one when its probability is over this."""
-    sensitivity: Annotated[Annotated[float, Field(gt=0, lt=1)] | None, FIT_ONLY] = None
+    sensitivity: Annotated[
+        Annotated[float, Field(gt=0, lt=1)] | None, BeforeValidator(word_none), FIT_ONLY
+    ] = None
     """Of two classes, set the threshold to find this share of the positive one."""
     calibrate: Annotated[bool, FIT_ONLY] = True
     """Fit the probabilities and the status 'uncertain' to held-out training patients."""

@@ -41,6 +41,10 @@ FilmSide = Annotated[
 ]
 
 
+def word_none(value: object) -> object:
+    return None if isinstance(value, str) and value.lower() in ("none", "null") else value
+
+
 def split_words(value: object) -> object:
     return [word.strip() for word in value.split(",")] if isinstance(value, str) else value
 

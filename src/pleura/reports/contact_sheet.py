@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import cv2
@@ -12,10 +12,11 @@ from PIL import Image, ImageDraw
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.spelling import encodable
 from pleura.errors import ScanError
-from pleura.evaluation.extraction import Extractor, attempt
+from pleura.evaluation.extraction import attempt
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.lung_masks import LUNGS, resize_mask
 from pleura.imaging.resizing import grey_within
+from pleura.recipes.recipe import View
 from pleura.reports.discretion import discreet
 from pleura.runner import Runner
 
@@ -26,10 +27,12 @@ TILE, CAPTION, GAP = 224, 28, 6
 _OUTLINES = ((255, 160, 0), (80, 180, 255))
 
 
-def contact_sheet(extractor: Extractor, entries: Sequence[Entry], runner: Runner) -> bytes:
+def contact_sheet(
+    view_of: Callable[[Entry], View], entries: Sequence[Entry], runner: Runner
+) -> bytes:
     """A PNG of the first `MAX_SCANS` entries. A scan that is not seen shows its reason."""
     shown = entries[:MAX_SCANS]
-    outcomes = runner.map(partial(attempt, partial(_tiles, extractor)), shown, "Drawing scans")
+    outcomes = runner.map(partial(attempt, partial(_tiles, view_of)), shown, "Drawing scans")
     tiles = []
     for entry, outcome in zip(shown, outcomes, strict=True):
         name = encodable(discreet(entry).name)[-36:]
@@ -48,8 +51,8 @@ def contact_sheet(extractor: Extractor, entries: Sequence[Entry], runner: Runner
     return encoded.getvalue()
 
 
-def _tiles(extractor: Extractor, entry: Entry) -> list[tuple[Image.Image, str]]:
-    view = extractor.view_entry(entry)
+def _tiles(view_of: Callable[[Entry], View], entry: Entry) -> list[tuple[Image.Image, str]]:
+    view = view_of(entry)
     tiles = []
     for index in equal_intervals(len(view.numbers), FRAMES_A_SCAN):
         picture = np.dstack([grey_within(view.frames[index], TILE)] * 3)

@@ -28,6 +28,7 @@ def explain(
     force: shared.Force = False,
 ) -> None:
     """Show where the evidence for an answer lies, and the top reasons."""
+    from pleura.cohorts.headers import header_key
     from pleura.errors import UsageError
     from pleura.recipes.registry import parse_assignments
     from pleura.reports.explanation_picture import explanation_lines, explanation_png
@@ -35,9 +36,14 @@ def explain(
     check_suffix(output, ".png")
     check_free([output], force=force)
     model, clinical = pleura.load_model(model_name), parse_assignments(values or [], "--value")
-    if model.clinical and not clinical:
+    if {header_key(name) for name in clinical} != {header_key(name) for name in model.clinical}:
         needed = " ".join(f"--value {name}=..." for name in model.clinical)
-        raise UsageError(f"This model needs {needed}. Leave a value empty if it is unknown.")
+        advice = (
+            f"needs {needed}. Leave a value empty if it is unknown"
+            if needed
+            else "takes no --value"
+        )
+        raise UsageError(f"This model {advice}.")
     explanation = pleura.explain(model, path, clinical, mask=mask)
     write_files({output: explanation_png(explanation)}, force=force)
     say("\n".join(explanation_lines(explanation)))

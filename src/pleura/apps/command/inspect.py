@@ -1,10 +1,9 @@
 """`pleura inspect`."""
 
 import json
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +12,10 @@ from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import say, warn
 from pleura.errors import ScanError, UsageError
 from pleura.outputs import check_free, check_suffix, write_files
+
+if TYPE_CHECKING:
+    from pleura.cohorts.cohort import Entry
+    from pleura.recipes.recipe import View
 
 
 def inspect(
@@ -42,29 +45,31 @@ def inspect(
     from pleura.reports.inspection import in_words, inspect_entry
     from pleura.runner import Runner
 
-    stated, extractor = parse_modality(modality), None
+    stated = parse_modality(modality)
     if model_file and (recipe or settings):
         raise UsageError("A model has its own recipe and settings. Leave out --recipe and --set.")
     if output:
         check_suffix(output, ".png")
         check_free([output], force=force)
+        model = pleura.load_model(model_file) if model_file else None
+        method = model.recipe if model else make_recipe(recipe, parse_settings(settings or []))
+
+    def view(entry: "Entry") -> "View":
+        """A sheet may mix modalities, so without a model each scan is taken for what it is."""
+        if model:
+            return Extractor(method, model.modality, stated).view_entry(entry)
+        unembedded = method.model_copy(update={"embedding": None})  # Looking needs no download.
+        return open_extractor(unembedded, [entry], stated).view_entry(entry)
+
     entries, failed = load_inputs(inputs).entries, False
-    if output:
-        if model_file:
-            model = pleura.load_model(model_file)
-            extractor = Extractor(model.recipe, model.modality, stated)
-        else:
-            method = make_recipe(recipe, parse_settings(settings or []))
-            # A sheet may mix modalities.
-            extractor = replace(open_extractor(method, entries, stated), modality=None)
     look = partial(attempt, partial(inspect_entry, stated=stated))
     for facts in Runner(jobs=jobs, progress=False).map(look, entries, ""):
         if isinstance(facts, ScanError):
             facts, failed = {"path": facts.name, "error": facts.reason}, True
         say(json.dumps(facts) if as_json else in_words(facts))
-    if output and extractor:
+    if output:
         from pleura.reports.contact_sheet import MAX_SCANS, contact_sheet
 
-        write_files({output: contact_sheet(extractor, entries, Runner(jobs=jobs))}, force=force)
+        write_files({output: contact_sheet(view, entries, Runner(jobs=jobs))}, force=force)
         warn(f"Wrote {output}" + f", of the first {MAX_SCANS} scans" * (len(entries) > MAX_SCANS))
     raise typer.Exit(1 if failed else 0)

@@ -61,7 +61,7 @@ def _edges(smooth: Picture) -> NDArray[np.float32]:
 def _curvatures(smooth: Picture) -> NDArray[np.float32]:
     """The second derivative in four directions, then the Hessian's two eigenvalues."""
     across, down, mixed = (_derivative(smooth, *order) for order in ((2, 0), (0, 2), (1, 1)))
-    mean, gap = (across + down) / 2, cv2.magnitude((across - down) / 2, mixed)
+    mean, gap = (across + down) / 2, np.sqrt((across - down) ** 2 / 4 + mixed**2)
     return np.stack([across, mean + mixed, down, mean - mixed, mean + gap, mean - gap])
 
 
