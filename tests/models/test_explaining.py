@@ -47,7 +47,7 @@ def test_every_kind_of_model_is_explained(path, film):
     clip = model.modality == "ultrasound"
     scan = simulate_clip("rds", seed=5).scan if clip else pleura.Scan.from_array(film[0] / 255)
     found = pleura.explain(model, scan, dict.fromkeys(model.clinical))
-    assert found.reasons and sum(reason.share for reason in found.reasons) <= 1 + 1e-6
+    assert found.reasons and sum(reason.share or 0 for reason in found.reasons) <= 1 + 1e-6
     assert all("." not in reason.words for reason in found.reasons)
     assert len(list(panels(found))) == (3 if clip else 1)
     assert explanation_png(found).startswith(b"\x89PNG")

@@ -33,11 +33,12 @@ LEAST_SHARE = 0.04
 class Reason:
     words: str
     favours: str
-    share: float
-    """Of all the evidence, for and against."""
+    share: float | None
+    """Of all that sets the scan apart from the average, for and against."""
 
     def __str__(self) -> str:
-        return f"For {self.favours}: {self.words} ({self.share:.0%} of the evidence)"
+        share = "" if self.share is None else f" ({self.share:.0%} of the evidence)"
+        return f"For {self.favours}: {self.words}{share}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,6 +151,8 @@ def _in_words(
 
 def _reasons(weights: Mapping[str, float], answer: str, rival: str) -> list[Reason]:
     total, reasons = sum(map(abs, weights.values())), []
+    if total and max(weights.values()) <= 0:  # An average scan gets the answer more surely.
+        reasons.append(Reason("the scan is not far from the average training scan", answer, None))
     for sign, favoured, count in ((1, answer, REASONS_FOR), (-1, rival, REASONS_AGAINST)):
         for place, words in enumerate(
             sorted(weights, key=lambda one: -sign * weights[one])[:count]

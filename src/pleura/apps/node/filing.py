@@ -8,7 +8,7 @@ from pleura.apps.node.spool import Spool
 from pleura.errors import ScanError
 from pleura.scans.dicom.header import discreetly, read_header, text
 from pleura.scans.dicom.identity import is_localizer
-from pleura.scans.dicom.series import _series_key
+from pleura.scans.dicom.series import series_key
 from pleura.scans.source import Source
 
 # Without these, no report could say what it is about.
@@ -25,7 +25,7 @@ def file_in(spool: Spool, file: Path) -> Job | None:
             raise ScanError(file.name, f"it has no {missing[0]}")
         if is_our_result(header):
             return None
-        series = None if is_localizer(header) else _series_key(header)
+        series = None if is_localizer(header) else series_key(header)
         marks = [text(header.dataset, keyword) for keyword in _SLICE_MARKS]
     if series is None:
         name = spool.name_for_content(file)

@@ -24,7 +24,7 @@ def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
             with discreetly(str(file)):
                 header = _image_header(file)
                 if header:
-                    key = _series_key(header) or file
+                    key = series_key(header) or file
                     instances[key].update(numbers(header.dataset, "InstanceNumber"))
                     scans[key].append(file)
         except ScanError:
@@ -47,7 +47,7 @@ def _image_header(file: Path) -> Header | None:
     return header
 
 
-def _series_key(header: Header) -> Hashable | None:
+def series_key(header: Header) -> Hashable | None:
     """What the slices of a series share, or None for a file that is a scan by itself."""
     dataset, modality = header.dataset, header_modality(header)
     axes = patient_axes(header, 0)
