@@ -3,7 +3,16 @@
 import importlib
 import sys
 
-SUITES = ("texture", "cross_validation", "reading", "films", "transforms", "networks", "interfaces")
+SUITES = (
+    "texture",
+    "cross_validation",
+    "reading",
+    "films",
+    "transforms",
+    "networks",
+    "interfaces",
+    "serving",
+)
 
 
 def main(suites: list[str]) -> None:

@@ -13,6 +13,7 @@ from pleura.apps.web.answering import answer_patient, answer_scan
 from pleura.apps.web.catalogue import describe
 from pleura.apps.web.desk import Desk
 from pleura.apps.web.guard import Guard
+from pleura.apps.web.lingering import Lingering
 from pleura.apps.web.openapi import PROBLEMS, form_body, with_bearer_token
 from pleura.apps.web.replies import Health, PatientReply, Problem, Row, ServedModel
 from pleura.apps.web.sent_scans import NO_ZONE, ZONES
@@ -41,6 +42,7 @@ def create_app(models: Mapping[str, Model], access: Access, desk: Desk) -> FastA
         generate_unique_id_function=lambda route: route.name,
     )
     app.add_middleware(Guard, access=access)
+    app.add_middleware(Lingering)
     _add_page(app)
     _add_calls(app, models, desk)
     if access.token:

@@ -10,13 +10,16 @@ const METRICS = {
   auc: "AUC",
 };
 
+// Rounding must not promise perfection.
+const shown = (value) => (value < 1 ? Math.min(value, 0.999) : value).toFixed(3);
+
 export function card({ name, recipe, card: { about, cautions, figures, ...rest } }) {
   const level = figures.subject ? "subject" : "scan";
   const tiles = Object.entries(METRICS).map(([key, title]) => {
     const figure = figures[level]?.[key];
     if (!figure) return null;
-    const range = make("small", `${figure.low.toFixed(2)} to ${figure.high.toFixed(2)}`);
-    return make("div", make("dt", title), make("dd", make("b", figure.value.toFixed(2)), range));
+    const range = make("small", `${shown(figure.low)} to ${shown(figure.high)}`);
+    return make("div", make("dt", title), make("dd", make("b", shown(figure.value)), range));
   });
   const classes = Object.entries(rest.training).map(
     ([label, { patients }]) => `${label} (${count(patients, "patient")})`,

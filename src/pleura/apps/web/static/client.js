@@ -18,12 +18,12 @@ const UNREACHABLE = "The server did not answer. Check that it is still running";
 
 export const listModels = () => call("v1/models", {}, `${UNREACHABLE}, and reload this page.`);
 
-export function analyse(model, files, values, signal) {
+export function analyse(model, files, values, explain, signal) {
   const body = new FormData();
   for (const [name, value] of values) body.append(name, value);
   for (const { zone, file } of files) body.append(zone ?? "file", file, file.name);
   return call(
-    `v1/models/${encodeURIComponent(model.name)}/patient?explain=true`,
+    `v1/models/${encodeURIComponent(model.name)}/patient?explain=${explain}`,
     { method: "POST", body, signal },
     `${UNREACHABLE}, and that the files have not moved.`,
   );

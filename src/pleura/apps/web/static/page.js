@@ -9,6 +9,8 @@ import { results } from "./results.js";
 import { summary } from "./summary.js";
 import { MODALITIES } from "./words.js";
 
+const SMALL_UPLOAD_BYTES = 50e6;
+
 let models = [];
 let request = null;
 const picker = new Picker(forget);
@@ -44,8 +46,13 @@ async function submit(event) {
   const values = clinicalValues(model());
   showWaiting();
   try {
-    const reply = await analyse(model(), picker.chosen, values, signal);
-    if (!signal.aborted) show(reply, values);
+    for (const explain of worthSendingTwice(picker.chosen) ? [false, true] : [true]) {
+      const reply = await analyse(model(), picker.chosen, values, explain, signal);
+      if (signal.aborted) return;
+      const pending = !explain && reply.scans.some((scan) => scan.row.prediction !== null);
+      show(reply, values, pending);
+      if (!pending) return;
+    }
   } catch (error) {
     if (signal.aborted) return;
     forget();
@@ -54,14 +61,27 @@ async function submit(event) {
   }
 }
 
-function show(reply, values) {
-  forget();
+/** Explaining takes far longer than answering, so the answers to several scans come first. */
+const worthSendingTwice = (chosen) =>
+  chosen.length > 1 && chosen.reduce((sum, { file }) => sum + file.size, 0) <= SMALL_UPLOAD_BYTES;
+
+function show(reply, values, pending) {
+  const place = byId("results");
+  const lines = () => [...place.querySelectorAll("details")];
+  const stops = () => [...place.querySelectorAll("#outcome, .title button, summary")];
+  const isFirst = !place.hasChildNodes();
+  // A second reply leaves the reader where they were.
+  const opened = isFirst ? 0 : lines().findIndex((line) => line.open);
+  const focused = isFirst ? 0 : stops().indexOf(document.activeElement);
+  if (!pending) request = null;
+  showWaiting();
   picker.markAnswered();
   byId("waiting").hidden = true;
-  fill(byId("results"), results(reply, model(), values));
+  fill(place, results(reply, model(), values, pending));
   fill(byId("summary"), summary(reply, model(), values));
-  byId("outcome").focus({ preventScroll: true });
-  byId("outcome").scrollIntoView({ block: "nearest" });
+  lines()[opened]?.setAttribute("open", "");
+  stops()[focused]?.focus({ preventScroll: true });
+  if (isFirst) byId("outcome").scrollIntoView({ block: "nearest" });
 }
 
 function chooseModel() {
@@ -97,6 +117,7 @@ async function start(withToken) {
   document.querySelector("main").hidden = false;
   chooseModel();
   newPatient();
+  if (withToken) byId("model").focus();
 }
 
 byId("inputs").addEventListener("submit", submit);

@@ -4,6 +4,8 @@ import { list, make } from "./dom.js";
 import { origins, player } from "./player.js";
 import * as words from "./words.js";
 
+const PENDING = "Drawing the evidence…";
+
 export function headline(kind, row) {
   const { mark, words: text } = words.verdict(row);
   const sign = make("span.mark", { ariaHidden: "true" }, mark);
@@ -25,7 +27,8 @@ export function bars(answer) {
 export const factList = (pairs) =>
   make("dl.facts", pairs.map(([name, value]) => make("div", make("dt", name), make("dd", value))));
 
-export function results(reply, model, values) {
+/** `pending` says that a reply with explanations will follow. */
+export function results(reply, model, values, pending) {
   const answer = words.leading(reply);
   const lone = reply.scans.length === 1;
   const print = make("button", { type: "button", onclick: () => window.print() }, "Print or save");
@@ -36,13 +39,13 @@ export function results(reply, model, values) {
     make("div.halves", make("div", headline("p", answer.row), reason(answer.row)), bars(answer)),
     factList(words.facts(reply, model, values)),
   );
+  if (lone && pending) return [top, make("p.panel.quiet", PENDING)];
   if (lone) return [top, answer.explanation && make("section.panel", why(answer))];
-  const opened = reply.scans.find((scan) => scan.explanation);
-  const lines = reply.scans.map((scan) => scanLine(scan, scan === opened));
-  return [top, make("section.panel.scans", make("h2", "Each scan"), lines)];
+  const title = make("div.title", make("h2", "Each scan"), pending && make("p.quiet", PENDING));
+  return [top, make("section.panel.scans", title, reply.scans.map(scanLine))];
 }
 
-function scanLine(scan, open) {
+function scanLine(scan) {
   const { row, zone } = scan;
   const heading = [
     make(
@@ -54,11 +57,12 @@ function scanLine(scan, open) {
     make("span.chance", row.prediction !== null && scan.percents[row.prediction]),
   ];
   if (row.prediction === null) return make("div.scan", make("div.line", heading), reason(row));
-  const body = make("div.inside", reason(row), bars(scan), scan.explanation && why(scan));
-  return make("details.scan", { open, name: "scan" }, make("summary.line", heading), body);
+  const numbers = [reason(row), bars(scan)];
+  const body = make("div.inside", scan.explanation ? why(scan, numbers) : numbers);
+  return make("details.scan", { name: "scan" }, make("summary.line", heading), body);
 }
 
-function why(scan) {
+function why(scan, numbers) {
   const { reasons, signs, pictures } = scan.explanation;
   const strip = { src: pictures?.m_mode, alt: "M-mode: depth by time along the ray marked M" };
   const stripKey = "Depth by time, at M. Sliding lung looks grainy below the pleural line.";
@@ -70,6 +74,7 @@ function why(scan) {
       : make("p.quiet", "The scan could not be drawn."),
     make(
       "div",
+      numbers,
       make("h3", "Reasons"),
       list("ul", reasons) || make("p", "No one place or measure decides the answer."),
       signs.length > 0 && [make("h3", "Signs"), list("ul", signs)],

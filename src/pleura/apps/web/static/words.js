@@ -18,7 +18,7 @@ export const fieldName = (name) => capital(name.replaceAll("_", " "));
 /** A mark as well as words, so that no status rests on colour. The style draws that of a refusal. */
 export function verdict({ status, prediction }) {
   return {
-    ok: { mark: "●", words: prediction },
+    ok: { mark: "→", words: prediction },
     uncertain: { mark: "?", words: `Uncertain, leaning to ${prediction}` },
     refused: { mark: "", words: "Refused: no result" },
     error: { mark: "!", words: "Error: no result" },

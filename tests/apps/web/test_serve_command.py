@@ -1,0 +1,59 @@
+import os
+import signal
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from pleura.apps.web.server import listen
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_it_serves_and_stops_leaving_nothing(
+    models, dicom_film, tmp_path, uploads, begin_upload, until, stop
+):
+    models["films"].save(model := tmp_path / "films.pleura")
+    with subprocess.Popen(
+        [sys.executable, "-m", "pleura", "serve", model, "--port=0"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | {"TMPDIR": str(uploads), "PLEURA_CACHE_DIR": str(tmp_path / "cache")},
+    ) as server:
+        try:
+            url = next(line for line in server.stdout if line.startswith("http")).strip()
+            files = {"file": ("Doe.dcm", dicom_film.read_bytes())}
+            reply = httpx.post(f"{url}/v1/models/films/predict", files=files, trust_env=False)
+            begin_upload(url)
+            until(lambda: list(uploads.glob("pleura-*/*/*")))
+            server.send_signal(stop)
+            said_since = server.communicate(timeout=60)[0]
+        finally:
+            server.kill()
+    assert url.startswith("http://127.0.0.1:") and reply.json()["prediction"]
+    assert (server.returncode, said_since) == (0, "")
+    assert not list(uploads.glob("pleura-*")) and not list(tmp_path.glob("cache/**/*.np*"))
+
+
+def test_mistakes_get_a_clear_error(run, small_model, tmp_path, monkeypatch):
+    monkeypatch.delenv("PLEURA_SERVE_TOKEN", raising=False)
+    (broken := tmp_path / "broken.pleura").write_text("no model")
+    with listen("127.0.0.1", 0) as taken:
+        for arguments, status, words in [
+            ([small_model, "--port", taken.getsockname()[1]], 1, "is in use"),
+            ([broken], 1, "broken.pleura"),
+            ([small_model, tmp_path / small_model.name], 2, "both be called 'small'"),
+            ([small_model, "--allow-host", "lab.test"], 2, "PLEURA_SERVE_TOKEN"),
+            ([small_model, "--allow-host", "http://lab.test"], 2, "takes a name"),
+        ]:
+            done = run("serve", *arguments)
+            assert done.status == status and words in done.err
+
+
+def test_a_missing_extra_gives_the_install_line(run, small_model, monkeypatch):
+    monkeypatch.delitem(sys.modules, "pleura.apps.web.server")
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    done = run("serve", small_model)
+    assert done.status == 1 and 'pip install ".[serve]"' in done.err
