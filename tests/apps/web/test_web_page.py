@@ -1,6 +1,5 @@
 """The page in real Chromium, with synthetic scans."""
 
-import base64
 import re
 import shutil
 
@@ -145,16 +144,14 @@ def test_a_request_is_dropped_when_its_inputs_change(page, clips):
     expect(page.locator("#problem")).to_be_hidden()
 
 
-def test_a_dropped_series_is_one_scan(page, ct_series):
+def test_a_dropped_folder_of_slices_is_one_scan(page, ct_series):
     page.select_option("#model", "slices")
-    transfer = page.evaluate_handle(
-        """files => files.reduce((transfer, [name, text]) => {
-            transfer.items.add(new File([Uint8Array.from(atob(text), c => c.charCodeAt(0))], name));
-            return transfer;
-        }, new DataTransfer())""",
-        [[file.name, base64.b64encode(file.read_bytes()).decode()] for file in ct_series],
-    )
-    page.dispatch_event("#drop", "drop", {"dataTransfer": transfer})
+    box, protocol = page.locator("#drop").bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(ct_series[0].parent)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        event = {"type": kind, "x": box["x"] + 20, "y": box["y"] + 20, "data": data}
+        protocol.send("Input.dispatchDragEvent", event)
+    expect(page.locator("#chosen li")).to_have_count(3)
     expect(analysed(page)).to_contain_text("Series of 3 files")
     expect(page.get_by_role("slider", name="Slice")).to_be_visible()
 

@@ -14,7 +14,7 @@ class Limits:
     scans: int = 24
     fields: int = 200
     text_bytes: int = 2_000
-    """For a field's value, and for the headers of a part."""
+    """For a field's value, and for each header of a part."""
     requests: int = 32
     """Being uploaded, waiting or worked on."""
     patience_seconds: float = 20
