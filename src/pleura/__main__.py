@@ -1,3 +1,48 @@
-from pleura.apps.command import main
+"""The `pleura` process: what must be settled before the libraries load."""
 
-main()
+import os
+import signal
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from pleura.outputs import STOP_SIGNALS, abandon_drafts, scratch_folder
+
+_SHOW_CURSOR = b"\x1b[?25h"
+
+
+def main() -> None:
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _stop)
+    from pleura.apps import command
+
+    with ExitStack() as stack:
+        if not _can_write(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")):  # noqa: PTH111
+            # Without a folder for their caches, Numba will not run and Matplotlib complains.
+            with suppress(OSError):
+                folder = str(stack.enter_context(scratch_folder()))
+                os.environ.setdefault("MPLCONFIGDIR", folder)
+                if not _can_write(os.path.dirname(__file__)):  # noqa: PTH120
+                    os.environ.setdefault("NUMBA_CACHE_DIR", folder)
+        command.main()
+
+
+def _stop(number: int, _: object) -> None:
+    """End at once. A KeyboardInterrupt would wait for every thread, and libraries swallow it or
+    turn it into other errors while they load or compile."""
+    for again in STOP_SIGNALS:
+        signal.signal(again, lambda *_: None)
+    abandon_drafts()
+    with suppress(OSError):
+        after_a_bar = _SHOW_CURSOR + b"\n" if os.isatty(2) else b""
+        os.write(2, after_a_bar + b"Stopped. No file was left half written.\n")
+    os._exit(128 + number)
+
+
+def _can_write(folder: str) -> bool:
+    path = Path(folder).absolute()
+    return os.access(next(filter(os.path.exists, [path, *path.parents])), os.W_OK)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,12 +1,21 @@
 """Writing files whole or not at all, and never over earlier work unless told to."""
 
 import os
-import uuid
+import signal
+import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pleura.errors import PleuraError, UsageError
+
+STOP_SIGNALS = [
+    number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+]
+
+_drafts: set[Path] = set()
+_abandoned = threading.Event()
 
 
 def check_suffix(path: Path, *suffixes: str) -> None:
@@ -36,21 +45,98 @@ def check_free(paths: Iterable[Path], *, force: bool) -> None:
 @contextmanager
 def written_whole(path: Path, *, force: bool) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only if the block ends well."""
-    check_free([path], force=force)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with _draft_of(path, force=force) as draft, _blaming(path):
+        yield draft
+        draft.replace(path)
+
+
+def write_files(contents: Mapping[Path, bytes], *, force: bool) -> None:
+    """Write files that belong together. Either all take their places or none does."""
+    with ExitStack() as stack:
+        drafts = {path: stack.enter_context(_draft_of(path, force=force)) for path in contents}
+        for path, draft in drafts.items():
+            with _blaming(path):
+                draft.write_bytes(contents[path])
+        with _uninterrupted():
+            _put_in_place(drafts)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private temporary folder, which goes even if the process is stopped."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="pleura-") as name:
+        _drafts.add(folder := Path(name))
         try:
-            yield draft
-            draft.replace(path)
+            yield folder
         finally:
-            draft.unlink(missing_ok=True)
+            _drafts.discard(folder)
+
+
+def abandon_drafts() -> None:
+    """For a process that is about to end without unwinding. No draft can be begun after this."""
+    import shutil
+
+    _abandoned.set()
+    time.sleep(0.02)  # Another thread may have named a draft that it has yet to open.
+    for draft in list(_drafts):
+        with suppress(OSError):
+            shutil.rmtree(draft.rename(_beside(draft))) if draft.is_dir() else draft.unlink()
+
+
+@contextmanager
+def _draft_of(path: Path, *, force: bool) -> Iterator[Path]:
+    check_free([path], force=force)
+    with _blaming(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    _drafts.add(draft := _beside(path))
+    try:
+        if _abandoned.is_set():
+            raise PleuraError(f"{path} was not written, because Pleura is stopping.")
+        yield draft
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+        _drafts.discard(draft)
+
+
+def _put_in_place(drafts: Mapping[Path, Path]) -> None:
+    """One may fail, as when a spreadsheet holds it open. The others then get back what they had."""
+    earlier = {path: _beside(path) for path in list(drafts)[:-1] if path.exists()}
+    with ExitStack() as undo:
+        for path, draft in drafts.items():
+            with _blaming(path):
+                if path in earlier:
+                    undo.callback(path.replace(earlier[path]).replace, path)
+                undo.callback(draft.replace(path).unlink)
+        undo.pop_all()
+    for replaced in earlier.values():
+        replaced.unlink()
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{os.urandom(16).hex()}.part")
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise PleuraError(f"{path} could not be written: {error.strerror or error}.") from error
 
 
-def write_files(contents: Mapping[Path, bytes], *, force: bool) -> None:
-    """Write files that belong together. None is put in place until all are written."""
-    with ExitStack() as drafts:
-        for path, content in contents.items():
-            drafts.enter_context(written_whole(path, force=force)).write_bytes(content)
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits until the block ends. It can only ever land in the main thread."""
+    waiting: list[int] = []
+    with ExitStack() as stack:
+        stack.callback(lambda: waiting and signal.raise_signal(waiting[0]))
+        for number in STOP_SIGNALS:
+            if threading.current_thread() is threading.main_thread() and callable(
+                signal.getsignal(number)
+            ):
+                handler = signal.signal(number, lambda number, _: waiting.append(number))
+                stack.callback(signal.signal, number, handler)
+        yield

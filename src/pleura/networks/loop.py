@@ -5,6 +5,7 @@ import math
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -131,7 +132,12 @@ class _Trainer:
 
     def save(self, path: Path) -> None:
         state = {name: part.state_dict() for name, part in self._parts()}
-        with written_whole(path, force=True) as draft, draft.open("wb") as file:
+        # A full disk costs only the chance to resume. PyTorch reports it as a RuntimeError.
+        with (
+            suppress(PleuraError, RuntimeError),
+            written_whole(path, force=True) as draft,
+            draft.open("wb") as file,
+        ):
             torch.save(state | {"history": vars(self.history), "best": self.best_weights}, file)
 
     def restore(self, path: Path) -> None:

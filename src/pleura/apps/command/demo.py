@@ -1,6 +1,5 @@
 """`pleura demo`."""
 
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,7 @@ import typer
 import pleura
 from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import say
-from pleura.outputs import check_free, write_files
+from pleura.outputs import check_free, scratch_folder, write_files
 
 AGES = ("gestational_age", "corrected_age", "day_of_life")
 
@@ -30,8 +29,7 @@ def demo(
     manifest = output / "synthetic-scans" / "manifest.csv"
     check_free([model_file, report, manifest], force=force)
     plans = simulator.plan_cohort(simulator.BALANCED, seed=seed)
-    with tempfile.TemporaryDirectory() as scratch:
-        scans = Path(scratch)
+    with scratch_folder() as scans:
         list(
             Runner(jobs=jobs).map(
                 partial(simulator.write_clip, folder=scans), plans, "Simulating clips"
