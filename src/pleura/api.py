@@ -145,7 +145,7 @@ def _prepare(
 
 
 def _runner(options: StudyOptions) -> Runner:
-    return Runner(**_only(options, "jobs", "cache", "progress"))
+    return Runner(**_only(options, "jobs", "cache", "progress", "cluster"))
 
 
 def _only(options: Mapping[str, object], *names: str) -> dict[str, Any]:

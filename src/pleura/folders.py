@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+CHECKPOINTS = "pleura-checkpoints"
+
 
 def cache_folder() -> Path:
     """Made on first use, and private, since it holds what was taken from patients' scans."""

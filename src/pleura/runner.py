@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypedDict, TypeVar
 from threadpoolctl import threadpool_limits
 
 from pleura.errors import UsageError
-from pleura.folders import cache_folder
+from pleura.folders import CHECKPOINTS, cache_folder
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -34,6 +34,7 @@ class RunOptions(TypedDict, total=False):
     jobs: int | None
     cache: bool
     progress: bool
+    cluster: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,8 @@ class Runner:
     """Threads; all cores if None or -1. The decoders and kernels release the GIL."""
     cache: bool = True
     progress: bool = True
+    cluster: str | None = None
+    """The address of a Dask scheduler, whose workers take what is `spread`."""
     _display: "Progress | None" = None
     _stopped: Event = field(default_factory=Event)
     _checkpoints: set[Path] = field(default_factory=set)
@@ -92,6 +95,27 @@ class Runner:
                     inner._stopped.set()
                     pool.shutdown(cancel_futures=True)
 
+    def spread(
+        self,
+        function: Callable[[Item], Outcome],
+        items: Sequence[Item],
+        description: str,
+        shared: Path | None = None,
+    ) -> Generator[Outcome, None, None]:
+        """`map`, on the cluster if there is one. See `map_on_cluster`."""
+        if not self.cluster:
+            yield from self.map(function, items, description)
+            return
+        from pleura.cluster import map_on_cluster
+
+        with (
+            closing(map_on_cluster(self.cluster, function, items, shared)) as outcomes,
+            self.bar(description, len(items), stays=True) as advance,
+        ):
+            for outcome in outcomes:
+                advance()
+                yield outcome
+
     def stop_if_abandoned(self) -> None:
         """Long work calls this often, so that Ctrl-C does not wait for it to end."""
         if self._stopped.is_set():
@@ -101,7 +125,10 @@ class Runner:
         """A file for unfinished work, which outlives an interruption. None without a cache."""
         with suppress(OSError):
             if self.cache:
-                self._checkpoints.add(path := cache_folder() / f"{key}.checkpoint")
+                # In a folder of their own, which is private even if the cache's is not.
+                folder = cache_folder() / CHECKPOINTS
+                folder.mkdir(mode=0o700, exist_ok=True)
+                self._checkpoints.add(path := folder / f"{key}.checkpoint")
                 return path
         return None
 

@@ -1,11 +1,11 @@
 """Running a recipe's first half over scans."""
 
 import hashlib
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.errors import Refusal, ScanError
+from pleura.evaluation.scan_work import attempt, each_scan
 from pleura.imaging.alterations import Alteration, remembering
 from pleura.imaging.appearance import Look, appearance
 from pleura.imaging.lung_masks import LungMask
@@ -21,8 +22,6 @@ from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality, Scan
-
-Outcome = TypeVar("Outcome")
 
 # Under one step of an 8-bit picture.
 BLANK_WITHIN = 1 / 512
@@ -107,9 +106,12 @@ class Extractor:
         self, entries: Sequence[Entry], runner: Runner
     ) -> Generator[Extracted | ScanError, None, None]:
         """For each entry in order, its arrays or why it has none."""
-        return runner.map(
-            lambda entry: self.versions(entry, [None], runner.cache)[0], entries, "Measuring scans"
+        return each_scan(
+            partial(self.plain, cached=runner.cache), entries, runner, "Measuring scans"
         )
+
+    def plain(self, entry: Entry, cached: bool) -> Extracted | ScanError:
+        return self.versions(entry, [None], cached)[0]
 
     @cached_property
     def _cache(self) -> Cache:
@@ -139,14 +141,3 @@ def content_digest(files: Sequence[Path]) -> str:
         except OSError as error:
             raise ScanError(path, f"{path.name} cannot be read: {error.strerror}") from error
     return whole.hexdigest()
-
-
-def attempt(work: Callable[[Entry], Outcome], entry: Entry) -> Outcome | ScanError:
-    """`work(entry)`, or what is wrong with the entry."""
-    if entry.problems:
-        return ScanError(entry.name, "; ".join(entry.problems))
-    try:
-        return work(entry)
-    except ScanError as error:
-        # A fresh error, since a traceback would keep the scan's pixels alive.
-        return type(error)(entry.name, error.reason)

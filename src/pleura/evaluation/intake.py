@@ -1,5 +1,6 @@
 """Taking in the scans to learn from, so that every bad file is named, and named early."""
 
+import secrets
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,10 +12,12 @@ from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS
 from pleura.errors import Abstention, CohortError, ScanError, listing
 from pleura.evaluation.audit.glance import MOST_SURVEYED, Glance, Glancer, even_sample
 from pleura.evaluation.audit.near_copies import Seen, find_near_copies
-from pleura.evaluation.extraction import Extractor, attempt, check_fit, content_digest
+from pleura.evaluation.extraction import Extractor, check_fit, content_digest
 from pleura.evaluation.measurements import Taken, take_each
 from pleura.evaluation.roster import Roster
+from pleura.evaluation.scan_work import each_scan
 from pleura.runner import Runner
+from pleura.scans.pseudonyms import keyed_by
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
 
@@ -44,7 +47,9 @@ class Intake:
         self._failures: dict[int, ScanError] = {}
         self._glances: dict[int, Glance] = {}
         self._near_copies: list[tuple[str, str]] = []
-        opened = runner.map(partial(attempt, _open), self._entries, "Opening scans")
+        # Ids need only match within this run, and workers on other machines lack the user's key.
+        opening = partial(_open, key=secrets.token_bytes())
+        opened = each_scan(opening, self._entries, runner, "Opening scans")
         for index, outcome in enumerate(opened):
             if isinstance(outcome, ScanError):
                 self._failures[index] = outcome
@@ -86,8 +91,8 @@ class Intake:
         if self._skip_bad or not self._bad():
             return
         rest = sorted(self._usable.keys() - set(done))
-        decode = partial(attempt, lambda entry: extractor.view_entry(entry).numbers)
-        outcomes = self._runner.map(decode, self._at(rest), "Looking for bad scans")
+        decode = partial(_decode, extractor)
+        outcomes = each_scan(decode, self._at(rest), self._runner, "Looking for bad scans")
         for index, outcome in zip(rest, outcomes, strict=True):
             if isinstance(outcome, ScanError):
                 self._fail(index, outcome)
@@ -122,12 +127,10 @@ class Intake:
         labels = [entry.label for entry in self._at(training)]
         places = even_sample(labels, [digests[index] for index in training], MOST_SURVEYED)
         surveyed = {training[place] for place in places}
-
-        def glance(index: int) -> Glance | ScanError:
-            look = partial(glancer.glance, digest=digests[index], survey=index in surveyed)
-            return attempt(look, self._entries[index])
-
-        outcomes = self._runner.map(glance, indices, "Glancing at scans")
+        columns = list(digests.values()), [index in surveyed for index in indices]
+        outcomes = each_scan(
+            glancer.glance, self._at(indices), self._runner, "Glancing at scans", *columns
+        )
         for index, outcome in zip(indices, outcomes, strict=True):
             if isinstance(outcome, ScanError):
                 self._fail(index, outcome)
@@ -148,8 +151,13 @@ class Intake:
         return [failure for failure in self.failures if not isinstance(failure[1], Abstention)]
 
 
-def _open(entry: Entry) -> _Opened:
-    scan = read(entry.location)
+def _decode(extractor: Extractor, entry: Entry) -> None:
+    extractor.view_entry(entry)
+
+
+def _open(entry: Entry, key: bytes) -> _Opened:
+    with keyed_by(key):
+        scan = read(entry.location)
     digest = content_digest(entry.location.files)
     return _Opened(digest, scan.modality, scan.patient or "", scan.unfit)
 

@@ -14,6 +14,7 @@ from pleura.cohorts.cohort import ClinicalKind, Entry
 from pleura.errors import ScanError
 from pleura.evaluation.extraction import Extracted, Extractor
 from pleura.evaluation.roster import Roster
+from pleura.evaluation.scan_work import each_scan
 from pleura.folders import cache_folder
 from pleura.imaging.appearance import Look
 from pleura.learning.pictures import Pictures, Spool
@@ -36,8 +37,9 @@ def take_each(
     """Features stay in memory. A network's pictures go to a spool as they come."""
     alterations, spool = [None, *extractor.recipe.training_copies()], None
     versions = partial(extractor.versions, alterations=alterations, cached=runner.cache)
-    with closing(runner.map(versions, entries, "Measuring scans")) as outcomes:
-        for plain, *altered in outcomes:
+    with closing(each_scan(versions, entries, runner, "Measuring scans")) as outcomes:
+        for outcome in outcomes:
+            plain, *altered = [outcome] if isinstance(outcome, ScanError) else outcome
             if isinstance(plain, ScanError):
                 yield plain
                 continue

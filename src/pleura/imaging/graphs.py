@@ -10,6 +10,7 @@ class Graph:
     def __init__(self, content: bytes) -> None:
         import onnxruntime
 
+        self._content = content
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # Scans run side by side, and one thread gives the same sums on every machine size.
@@ -22,6 +23,10 @@ class Graph:
             (self._input,) = self._session.get_inputs()
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise ValueError("not a usable ONNX graph") from error
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        """For a cluster's workers, since a session does not pickle."""
+        return type(self), (self._content,)
 
     @property
     def input_shape(self) -> tuple[int | str | None, ...]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -14,7 +15,8 @@ from pleura.cohorts.loading import StrPath, load_inputs
 from pleura.cohorts.modalities import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Refusal, ScanError, UsageError
-from pleura.evaluation.extraction import Extracted, Extractor, attempt
+from pleura.evaluation.extraction import Extracted, Extractor
+from pleura.evaluation.scan_work import attempt, each_scan
 from pleura.imaging.appearance import Look
 from pleura.learning.decision import Decision
 from pleura.learning.novelty import Familiarity
@@ -112,8 +114,13 @@ class Model:
         if not self.clinical.items() <= cohort.clinical.items():
             raise self._needs_clinical("load the cohort with clinical=model.clinical")
         extractor = Extractor(self.recipe, self.modality, parse_modality(modality))
-        outcomes = extractor.extract_each(cohort.entries, Runner(**run))
-        return (self._answer(*pair) for pair in zip(cohort, outcomes, strict=True))
+        runner = Runner(**run)
+        work = partial(replace(self, evaluation=None)._predict_entry, extractor, runner.cache)
+        outcomes = each_scan(work, cohort.entries, runner, "Classifying scans")
+        return (
+            unanswered(entry, outcome) if isinstance(outcome, ScanError) else outcome
+            for entry, outcome in zip(cohort, outcomes, strict=True)
+        )
 
     def to_bytes(self) -> bytes:
         return pack(
@@ -132,6 +139,9 @@ class Model:
 
     def save(self, path: StrPath, *, force: bool = False) -> None:
         write_files({Path(path): self.to_bytes()}, force=force)
+
+    def _predict_entry(self, extractor: Extractor, cached: bool, entry: Entry) -> Prediction:
+        return self._answer(entry, extractor.plain(entry, cached))
 
     def _answer(self, entry: Entry, outcome: Extracted | ScanError) -> Prediction:
         if isinstance(outcome, ScanError):

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.cohorts.loading import StrPath, load_masked_films
 from pleura.errors import CohortError, ScanError, UsageError
-from pleura.evaluation.extraction import attempt
 from pleura.evaluation.intake import Intake, bad_files
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.resampling import RESAMPLES
+from pleura.evaluation.scan_work import attempt
 from pleura.extras import needing_extra
 from pleura.imaging.lung_masks import LUNGS, LungMask, dice, resize_mask
 from pleura.imaging.mask_files import read_mask

@@ -12,7 +12,8 @@ from pleura.cohorts.loading import StrPath, load_inputs
 from pleura.cohorts.modalities import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Refusal, ScanError
-from pleura.evaluation.extraction import attempt, check_fit
+from pleura.evaluation.extraction import check_fit
+from pleura.evaluation.scan_work import attempt
 from pleura.features.signs import SIGN_COLUMNS, Signs, measure_signs
 from pleura.features.signs.record import Cell
 from pleura.imaging.appearance import appearance

@@ -39,7 +39,7 @@ class Auto(Recipe):
     modality = None
     predictor_type = CurvedPredictor
 
-    lungs: Lungs = Field(  # type: ignore[assignment]
+    lungs: Lungs = Field(
         BUILT_IN,
         description=f"Also look at an X-ray's lungs, found by {BUILT_IN} or FILE.onnx; or none. "
         "A manifest's masks come first.",
@@ -77,9 +77,9 @@ class Auto(Recipe):
         if min(scan.shape) < max(_SMALLEST_SIDE, max(scan.shape) / _LONGEST_SHAPE):
             size = f"{scan.shape[1]} by {scan.shape[0]} pixels"
             raise Abstention(scan.name, f"at {size}, the picture is too small or narrow to judge")
-        if self.scans == Modality.ULTRASOUND:
+        if self.made_for == Modality.ULTRASOUND:
             return view_clip(scan, self.frames, self._side)
-        if self.scans == Modality.XRAY:
+        if self.made_for == Modality.XRAY:
             return view_film(scan, self.lungs, mask, self._side)
         return view_slices(scan, self.slices, self._side)
 
@@ -99,7 +99,7 @@ class Auto(Recipe):
         return self._evidence.places(view)
 
     def deciding_share(self) -> float:
-        return self.top_share if self.scans == Modality.CT else 1
+        return self.top_share if self.made_for == Modality.CT else 1
 
     def training_copies(self) -> tuple[Alteration, ...]:
         return _COPIES[: self.copies]
@@ -119,5 +119,5 @@ class Auto(Recipe):
 
     @property
     def _evidence(self) -> Evidence:
-        close_up = self.scans == Modality.ULTRASOUND or self.lungs is not None
+        close_up = self.made_for == Modality.ULTRASOUND or self.lungs is not None
         return evidence_for(self.made_for, self.whole, close_up, self._embedder)

@@ -4,7 +4,9 @@ import hmac
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -12,10 +14,24 @@ from platformdirs import user_config_path
 
 _KEY_BYTES = 32
 
+_passing_key: ContextVar[bytes] = ContextVar("pseudonym key", default=b"")
+
+
+@contextmanager
+def keyed_by(key: bytes) -> Iterator[None]:
+    """Within this block and thread, `key` takes the place of the user's."""
+    token = _passing_key.set(key)
+    try:
+        yield
+    finally:
+        _passing_key.reset(token)
+
 
 def pseudonym(patient_id: str) -> str:
-    key = os.fsencode(os.environ.get("PLEURA_PSEUDONYM_KEY", "")) or _stored_key(
-        user_config_path("pleura", appauthor=False) / "pseudonym.key"
+    key = (
+        _passing_key.get()
+        or os.fsencode(os.environ.get("PLEURA_PSEUDONYM_KEY", ""))
+        or _stored_key(user_config_path("pleura", appauthor=False) / "pseudonym.key")
     )
     return "patient-" + hmac.digest(key, patient_id.encode(errors="replace"), "sha256").hex()[:12]
 

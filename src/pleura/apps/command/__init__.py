@@ -10,6 +10,7 @@ import typer
 from pleura.apps.command import (
     audit,
     bot,
+    cache,
     demo,
     explain,
     features,
@@ -23,7 +24,7 @@ from pleura.apps.command import (
     study,
     train_segmenter,
 )
-from pleura.apps.command.terminal import warn
+from pleura.apps.command.terminal import describe, say, warn
 from pleura.errors import PleuraError, UsageError
 from pleura.version import __version__
 
@@ -50,12 +51,13 @@ app.command()(signs.signs)
 app.command()(serve.serve)
 app.command()(bot.bot)
 app.command()(node.node)
+app.command()(cache.cache)
 app.command()(train_segmenter.train_segmenter)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"pleura {__version__}")
+        say(f"pleura {__version__}")
         raise typer.Exit
 
 
@@ -81,5 +83,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="pleura")
     except (PleuraError, OSError) as error:
-        warn(f"Error: {error}")
+        warn(f"Error: {describe(error) if isinstance(error, OSError) else error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -21,6 +21,7 @@ def features(
     each_file_a_patient: shared.EachFile = False,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
+    cluster: shared.Cluster = None,
     no_cache: shared.NoCache = False,
     force: shared.Force = False,
 ) -> None:
@@ -38,7 +39,11 @@ def features(
     cohort = load_inputs(inputs, rule=rule, label=label or True)
     extractor = open_extractor(method, cohort.entries, parse_modality(modality))
     failures = write_features(
-        extractor, cohort, Runner(jobs=jobs, cache=not no_cache), output, force=force
+        extractor,
+        cohort,
+        Runner(jobs=jobs, cache=not no_cache, cluster=cluster),
+        output,
+        force=force,
     )
     for failure in failures:
         warn(str(failure))

@@ -39,8 +39,9 @@ def inspect(
     """Say what is read from each scan."""
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.modalities import parse_modality
-    from pleura.evaluation.extraction import Extractor, attempt
+    from pleura.evaluation.extraction import Extractor
     from pleura.evaluation.modality_vote import open_extractor
+    from pleura.evaluation.scan_work import attempt
     from pleura.recipes.registry import make_recipe, parse_settings
     from pleura.reports.inspection import in_words, inspect_entry
     from pleura.runner import Runner

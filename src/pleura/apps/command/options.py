@@ -68,6 +68,9 @@ Modality = Annotated[
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out scans that cannot be used.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes all that is random.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads.  [default: all cores]")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers measure the scans.")
+]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached features.")]
 Force = Annotated[bool, Option("--force", help="Replace existing output.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]

@@ -27,6 +27,7 @@ def predict(
     each_file_a_patient: shared.EachFile = False,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
+    cluster: shared.Cluster = None,
     no_cache: shared.NoCache = False,
     force: shared.Force = False,
     as_json: shared.Json = False,
@@ -46,7 +47,12 @@ def predict(
     # Results that scroll past on the screen are their own progress bar.
     on_screen = sys.stdout.isatty() and (as_json or not output)
     answers = model.predict_each(
-        cohort, modality=modality, jobs=jobs, cache=not no_cache, progress=not on_screen
+        cohort,
+        modality=modality,
+        jobs=jobs,
+        cluster=cluster,
+        cache=not no_cache,
+        progress=not on_screen,
     )
     failed = []
 

@@ -27,7 +27,7 @@ def segment(
     """Write a mask for each chest film: 1 is the patient's right lung, 2 the left."""
     from pleura.cohorts.cohort import Entry
     from pleura.cohorts.loading import load_inputs
-    from pleura.evaluation.extraction import attempt
+    from pleura.evaluation.scan_work import attempt
     from pleura.imaging.mask_files import encode_mask
     from pleura.imaging.segmenter import load_segmenter
     from pleura.models.prediction import unanswered

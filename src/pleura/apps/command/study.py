@@ -53,6 +53,7 @@ def study(
     ] = "",
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
+    cluster: shared.Cluster = None,
     no_cache: shared.NoCache = False,
     force: shared.Force = False,
     as_json: shared.Json = False,
@@ -99,6 +100,7 @@ def study(
         "skip_bad": skip_bad,
         "seed": seed,
         "jobs": jobs,
+        "cluster": cluster,
         "cache": not no_cache,
     }
     if training:

@@ -47,7 +47,7 @@ class Glancer:
     def open(self, entry: Entry) -> Scan:
         return read(entry.location, modality=self.modality)
 
-    def glance(self, entry: Entry, digest: str, *, survey: bool) -> Glance:
+    def glance(self, entry: Entry, digest: str, survey: bool) -> Glance:
         key = f"{digest}-surveyed" if survey else digest
         arrays = self._cache.load(key) if self.cached else None
         if arrays is None:
