@@ -211,6 +211,13 @@ def test_bad_files_are_dropped_only_on_request_and_then_listed(evaluate, spoiled
     assert "gone.mp4" in result.html
 
 
+def test_features_are_the_same_in_many_batches(spoiled, quick, monkeypatch):
+    data = spoiled(["cut.png"])
+    whole = pleura.extract_features(data, "dtcwt-lda", settings=quick)
+    monkeypatch.setattr("pleura.reports.feature_table._ROWS_OF_OVERHEAD", 1)
+    assert pleura.extract_features(data, "dtcwt-lda", settings=quick).equals(whole)
+
+
 def test_features_come_as_a_table_with_a_row_a_frame(synthetic_manifest, quick):
     table = pleura.extract_features(synthetic_manifest, "dtcwt-lda", settings=quick)
     recipe = DtcwtLda(**quick)

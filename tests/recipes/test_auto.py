@@ -108,6 +108,13 @@ def test_one_mistyped_label_does_not_spoil_the_calibration(film_manifest, tmp_pa
     assert model.predict(film_manifest.parent / "0.png").probabilities["normal"] > 0.8
 
 
+def test_a_cohort_too_large_for_memory_is_refused_before_it_is_measured(film_manifest, monkeypatch):
+    monkeypatch.setattr("pleura.evaluation.memory.physical_memory", lambda: 10**6)
+    monkeypatch.delattr("pleura.evaluation.intake.Intake.extract")
+    with pytest.raises(PleuraError, match="GB of memory"):
+        pleura.evaluate(film_manifest)
+
+
 def test_the_cache_changes_no_byte_of_a_model(film_manifest):
     models = [pleura.train(film_manifest, cache=cache, **QUIET) for cache in (True, False)]
     assert models[0].to_bytes() == models[1].to_bytes()

@@ -1,10 +1,10 @@
 """Every metric of every class, on the tested patients and on resamples of them."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from pleura.evaluation.scores import Scores
+from pleura.imaging.jit import compiled
 from pleura.learning.samples import Codes
 
 RESAMPLES = 2000
@@ -59,7 +59,7 @@ def resample(scores: Scores, seed: int) -> tuple[Draws, dict[str, Draws]]:
         }
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _count_ordered_pairs(
     rising: NDArray[np.float64], positive: NDArray[np.bool_], units: Codes, weights: Draws
 ) -> Draws:

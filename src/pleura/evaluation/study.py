@@ -9,8 +9,9 @@ from pleura.evaluation.class_roles import positive_class, well_class
 from pleura.evaluation.extraction import Extractor
 from pleura.evaluation.intake import Failure, Intake, bad_files
 from pleura.evaluation.measurements import Measurements
+from pleura.evaluation.memory import check_memory
 from pleura.evaluation.modality_vote import vote
-from pleura.evaluation.protocol import Protocol
+from pleura.evaluation.protocol import Protocol, Scheme
 from pleura.evaluation.roster import Roster
 from pleura.evaluation.scores import Scores
 from pleura.evaluation.splits import assign_folds
@@ -77,6 +78,10 @@ def prepare_study(
         title: Extractor(recipe.settled(modality), modality, stated)
         for title, recipe in recipes.items()
     }
+    one_split = protocol.scheme in (Scheme.HOLDOUT, Scheme.EXTERNAL)
+    at_once = 1 if one_split else min(runner.workers, protocol.folds)
+    for extractor in extractors.values():
+        check_memory(len(intake.usable), extractor.recipe, at_once)
     intake.admit(modality, stated)
     intake.stop_if_bad(next(iter(extractors.values())))
     # Too few patients are told before the long work, and again if it leaves too few.

@@ -15,7 +15,7 @@ Matrix = NDArray[np.floating]
 class Ridge:
     """The products that the solutions share are taken once, which scikit-learn's cannot do.
 
-    With fewer rows than columns they are the rows' products, and otherwise the columns'.
+    Those are the rows' products. With far more rows than columns, the columns' are cheaper.
     """
 
     def __init__(self, design: Matrix, labels: Codes, shares: Matrix) -> None:
@@ -30,13 +30,15 @@ class Ridge:
     def solve(self, rows: Codes, penalty: float) -> tuple[Matrix, Matrix]:
         """Weights (columns, classes) and bias, from these rows alone."""
         targets, weights = balanced(self._labels[rows], self._shares[rows], self._classes)
-        if len(self._design) <= self._design.shape[1]:
+        if len(self._design) <= 1.5 * self._design.shape[1]:
             duals = np.zeros((len(self._design), self._classes), np.float32)
             duals[rows] = dual(self._kernel[np.ix_(rows, rows)], targets, weights, penalty)
             return self._design.T @ duals, duals.sum(axis=0)
         roots = np.sqrt(weights, dtype=np.float32)[:, None]
-        design = np.pad(self._design[rows], [(0, 0), (0, 1)], constant_values=1) * roots
-        products = design.T @ design + penalty * np.eye(design.shape[1], dtype=np.float32)
+        design = np.pad(self._design[rows], [(0, 0), (0, 1)], constant_values=1)
+        design *= roots
+        products = design.T @ design
+        products[np.diag_indices_from(products)] += penalty
         solved = _solve(products, design.T @ (targets * roots))
         return solved[:-1], solved[-1]
 

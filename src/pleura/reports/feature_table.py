@@ -1,7 +1,7 @@
-"""A row a frame, a column a feature, written in batches so that memory stays flat."""
+"""A row a frame, a column a feature, written in batches so that little is in memory."""
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,20 +16,67 @@ from pleura.outputs import check_suffix, written_whole
 from pleura.reports.tables import as_text
 from pleura.runner import Runner
 
-SCANS_A_BATCH = 256
 _TEXT_COLUMNS = ("path", "subject", "label", "status", "reason")
+# Parquet's writer keeps about as much of each batch as this many rows of numbers take.
+_ROWS_OF_OVERHEAD = 256
+
+
+class _Batch:
+    """Filled column by column, as Arrow wants it, so that the numbers are never copied again."""
+
+    def __init__(self, names: Sequence[str], capacity: int) -> None:
+        self._names, self._values = names, np.empty((len(names), capacity), np.float32)
+        self._texts: list[tuple[str, ...]] = []
+        self._numbers: list[int | None] = []
+
+    def add(self, entry: Entry, outcome: Extracted | ScanError) -> bool:
+        """Whether there was room."""
+        start, stop = len(self._numbers), len(self._numbers) + _row_count(outcome)
+        if stop > self._values.shape[1]:
+            return False
+        about = (entry.name, entry.subject, entry.label)
+        if isinstance(outcome, ScanError):
+            self._texts.append((*about, unanswered(entry, outcome).status.value, outcome.reason))
+            self._numbers.append(None)
+            self._values[:, start] = np.nan
+        else:
+            self._texts += [(*about, Status.OK.value, "")] * len(outcome.numbers)
+            self._numbers += outcome.numbers
+            self._values[:, start:stop] = outcome.values.T
+        return True
+
+    def table(self) -> pa.Table:
+        columns = {
+            name: pa.array([encodable(row[index]) or None for row in self._texts], pa.string())
+            for index, name in enumerate(_TEXT_COLUMNS)
+        }
+        columns["frame"] = pa.array(self._numbers, pa.int32())
+        columns |= {
+            name: pa.array(column[: len(self._numbers)], from_pandas=True)
+            for name, column in zip(self._names, self._values, strict=True)
+        }
+        return pa.table(columns)
 
 
 def feature_batches(extractor: Extractor, cohort: Cohort, runner: Runner) -> Iterator[pa.Table]:
     """A bad scan gets one row, with its reason and no numbers."""
-    if not extractor.recipe.feature_names():
+    names, batch = extractor.recipe.feature_names(), None
+    if not names:
         raise UsageError(
             f"{extractor.recipe.name} learns from pictures, and has no table of features. "
             "`pleura inspect -o FILE.png` shows the frames that it takes."
         )
-    outcomes = zip(cohort, extractor.extract_each(cohort.entries, runner), strict=True)
-    while batch := list(islice(outcomes, SCANS_A_BATCH)):
-        yield _batch_table(extractor.recipe.feature_names(), batch)
+    for entry, outcome in zip(cohort, extractor.extract_each(cohort.entries, runner), strict=True):
+        if batch and batch.add(entry, outcome):
+            continue
+        if batch:
+            yield batch.table()
+        # The size at which one batch and the overhead of all together take the least memory.
+        rows = _row_count(outcome)
+        batch = _Batch(names, rows + math.isqrt(_ROWS_OF_OVERHEAD * rows * len(cohort)))
+        batch.add(entry, outcome)
+    if batch:
+        yield batch.table()
 
 
 def write_features(
@@ -41,7 +88,7 @@ def write_features(
     check_suffix(path, ".csv", ".parquet")
     suffix = path.suffix.lower()
     failures = []
-    schema = _batch_table(extractor.recipe.feature_names(), []).schema
+    schema = _Batch(extractor.recipe.feature_names(), 0).table().schema
     with written_whole(path, force=force) as draft, draft.open("wb") as file:
         # Statistics and dictionaries of thousands of float columns cost time and save nothing.
         writer = (
@@ -54,36 +101,12 @@ def write_features(
                 rows = table.select(["path", "reason"]).to_pylist()
                 failures += [ScanError(row["path"], row["reason"]) for row in rows if row["reason"]]
                 writer.write_table(_safe_in_spreadsheets(table) if suffix == ".csv" else table)
+                del table  # Or it would live on while the next is filled.
     return failures
 
 
-def _batch_table(
-    names: Sequence[str], batch: Sequence[tuple[Entry, Extracted | ScanError]]
-) -> pa.Table:
-    texts: list[tuple[str, ...]] = []
-    numbers: list[int | None] = []
-    values = [np.empty((0, len(names)), np.float32)]
-    for entry, outcome in batch:
-        about = (entry.name, entry.subject, entry.label)
-        if isinstance(outcome, ScanError):
-            texts.append((*about, unanswered(entry, outcome).status.value, outcome.reason))
-            numbers.append(None)
-            values.append(np.full((1, len(names)), np.nan, np.float32))
-        else:
-            texts += [(*about, Status.OK.value, "")] * len(outcome.numbers)
-            numbers += outcome.numbers
-            values.append(outcome.values)
-    columns = {
-        name: pa.array([encodable(row[index]) or None for row in texts], pa.string())
-        for index, name in enumerate(_TEXT_COLUMNS)
-    }
-    columns["frame"] = pa.array(numbers, pa.int32())
-    by_feature = np.ascontiguousarray(np.concatenate(values).T)
-    columns |= {
-        name: pa.array(column, from_pandas=True)
-        for name, column in zip(names, by_feature, strict=True)
-    }
-    return pa.table(columns)
+def _row_count(outcome: Extracted | ScanError) -> int:
+    return 1 if isinstance(outcome, ScanError) else len(outcome.numbers)
 
 
 def _safe_in_spreadsheets(table: pa.Table) -> pa.Table:
