@@ -214,3 +214,12 @@ def test_an_empty_folder_among_inputs_is_one_bad_row(folder):
     (folder / "empty").mkdir()
     cohort = load_inputs([folder / "empty", folder / "clips"])
     assert [bool(entry.problems) for entry in cohort] == [True] + [False] * 4
+
+
+def test_spellings_of_a_zone_are_one_zone(tmp_path):
+    zones = ["L1", "L1", "l 1", "L-1", "Left side", "Left side", "left_side", "1-2", "12"]
+    (manifest := tmp_path / "zones.csv").write_text(
+        "path,Lung zone\n" + "".join(f"{row}.png,{zone}\n" for row, zone in enumerate(zones))
+    )
+    read = [entry.zone for entry in load_inputs(manifest)]
+    assert read == ["L1"] * 4 + ["Left side"] * 3 + ["1-2", "12"]

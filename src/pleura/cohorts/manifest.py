@@ -6,7 +6,7 @@ from pathlib import Path
 from pleura.cohorts.clinical import read_clinical
 from pleura.cohorts.cohort import ClinicalKind, Entry
 from pleura.cohorts.paths import PathFinder
-from pleura.cohorts.spelling import is_missing, unified
+from pleura.cohorts.spelling import folded, is_missing, unified, zone_key
 from pleura.cohorts.table import Table
 from pleura.errors import ScanError
 from pleura.scans.finding import is_collection, locate_scans
@@ -23,7 +23,10 @@ def manifest_entries(
 ) -> list[Entry]:
     """`columns` says which column fills each text field of an entry."""
     texts = {
-        field: unified(["" if is_missing(cell) else cell for cell in table.cells(column)])
+        field: unified(
+            ["" if is_missing(cell) else cell for cell in table.cells(column)],
+            zone_key if field == "zone" else folded,
+        )
         for field, column in columns.items()
     }
     names, masks = table.cells(table.require("path")), table.cells(table.find("mask"))

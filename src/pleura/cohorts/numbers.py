@@ -1,6 +1,5 @@
 """Numbers as people type them, with a decimal point or a decimal comma."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -57,4 +56,4 @@ def _readings(text: str) -> dict[str, float]:
         for mark, other in (".,", ",.")
         if _FORMS[mark].fullmatch(bare)
     }
-    return {mark: value for mark, value in values.items() if math.fabs(value) < LARGEST}
+    return {mark: value for mark, value in values.items() if abs(value) < LARGEST}

@@ -1,8 +1,9 @@
 """When two pieces of typed text mean the same thing."""
 
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 # "None" is not here: it is a common class and a common answer.
 _MISSING = frozenset(
@@ -28,6 +29,11 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().removesuffix(".").split())
 
 
+def zone_key(text: str) -> str:
+    """`L1`, `l 1` and `L-1` are one zone, but `1-2` and `12` are two."""
+    return re.sub(r"(?<!\d)[ _-]+|[ _-]+(?![\d _-])", "", folded(text))
+
+
 def is_missing(text: str) -> bool:
     return folded(text) in _MISSING
 
@@ -37,11 +43,11 @@ def is_unrecorded(text: str) -> bool:
     return is_missing(text) or folded(text) in _UNRECORDED
 
 
-def unified(texts: Sequence[str]) -> list[str]:
+def unified(texts: Sequence[str], key: Callable[[str], str] = folded) -> list[str]:
     """Each text in its commonest spelling, so that `Covid` and `covid` are one class."""
     counts, commonest = Counter(texts), dict[str, str]()
     plainest_first = sorted(counts, key=lambda text: (-counts[text], text != folded(text)))
     spelling = {
-        text: commonest.setdefault(folded(text), " ".join(text.split())) for text in plainest_first
+        text: commonest.setdefault(key(text), " ".join(text.split())) for text in plainest_first
     }
     return [spelling[text] for text in texts]

@@ -18,9 +18,8 @@ _PLACEHOLDER = re.compile(
     r"(anon(ym(ous|i[sz]ed|e)?)?|unknown|none|null|na|no|removed|redacted|deidentified|default)?"
     r"(patient)?(id|name)?|x+|0+"
 )
-_SHORTEST_INSIDE_WORDS = (
-    5  # Shorter ones, such as Li or 12, are blanked only where they stand alone.
-)
+# Shorter ones, such as Li or 12, are blanked only where they stand alone.
+_SHORTEST_INSIDE_WORDS = 5
 
 
 @dataclass(frozen=True)

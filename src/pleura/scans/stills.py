@@ -1,16 +1,11 @@
 """PNG, JPEG, TIFF, BMP and WebP, through Pillow. Several pages or an animation make a clip."""
 
-import ctypes
-import logging
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageSequence, _imaging
+from PIL import Image, ImageSequence
 from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
 
@@ -21,27 +16,21 @@ from pleura.scans.grey import Pixels, infer_range, to_grey
 from pleura.scans.orientation import Orientation
 from pleura.scans.scan import Frames, Scan
 from pleura.scans.source import Source
+from pleura.scans.still_pixels import load_pages, open_still, tiff_tags
 
 _THUMBNAIL_OR_MASK = 0b101  # Bits of a TIFF page's NewSubfileType.
-
-# What is wrong with a file is told once, by a `ScanError`. These are set for the whole process
-# because setting them around a call is not safe among threads.
-warnings.filterwarnings("ignore", module=r"PIL\.")
-logging.getLogger("PIL").addHandler(logging.NullHandler())
-with suppress(AttributeError, OSError):  # Where libtiff is linked statically it is out of reach.
-    ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
 
 
 def read_still(source: Source, plugin: str) -> Scan:
     """Read a file for which `identify` gave `plugin`."""
-    with _opened(source, plugin) as image:
+    with open_still(source, plugin) as image:
         # Pillow itself turns a TIFF. Its PNG class would decode all pixels to look for EXIF.
         exif_code = Image.Image.getexif(image).get(Tag.Orientation)
         orientation = Orientation.from_exif(None if plugin == "TIFF" else exif_code)
         pages = _pages(source.name, image)
         image.seek(pages[0])
         shape = orientation.upright_shape((image.height, image.width))
-        tags = _tiff_tags(image)
+        tags = tiff_tags(image)
         stored_shape = (
             tags.get(Tag.ImageLength, image.height),
             tags.get(Tag.ImageWidth, image.width),
@@ -52,12 +41,12 @@ def read_still(source: Source, plugin: str) -> Scan:
 
     @cache
     def clip_range() -> tuple[float, float]:
-        return infer_range(pixels for pixels, _ in _load(source, plugin, pages))
+        return infer_range(pixels for pixels, _ in load_pages(source, plugin, pages))
 
     def decode(indices: Sequence[int]) -> Frames:
         limits.check_pixels_at_once(source.name, len(indices), shape)
         frames = np.empty((len(indices), *shape), np.float32)
-        loaded = _load(source, plugin, [pages[index] for index in indices])
+        loaded = load_pages(source, plugin, [pages[index] for index in indices])
         for index, frame, (pixels, page_tags) in zip(indices, frames, loaded, strict=True):
             black, white = _stated_range(pixels, page_tags) or (
                 clip_range() if len(pages) > 1 else infer_range([pixels])
@@ -84,21 +73,6 @@ def read_still(source: Source, plugin: str) -> Scan:
     )
 
 
-@contextmanager
-def _opened(source: Source, plugin: str) -> Iterator[ImageFile]:
-    with source.opened() as stream:
-        try:
-            with Image.open(stream, formats=[plugin]) as image:
-                limits.check_frame_shape(source.name, (image.height, image.width))
-                yield image
-        except Image.DecompressionBombError as error:
-            raise limits.frame_too_large(source.name) from error
-
-
-def _tiff_tags(image: ImageFile) -> dict[int, Any]:
-    return dict(getattr(image, "tag_v2", {}))
-
-
 def _pages(name: str, image: ImageFile) -> Sequence[int]:
     """Pillow's numbers for the pictures that are frames of the scan."""
     if image.format in ("PNG", "WEBP"):
@@ -112,7 +86,7 @@ def _pages(name: str, image: ImageFile) -> Sequence[int]:
     for number, page in enumerate(ImageSequence.Iterator(image)):
         limits.check_frame_count(name, number + 1)
         limits.check_frame_shape(name, (page.height, page.width))
-        if not _tiff_tags(image).get(Tag.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
+        if not tiff_tags(image).get(Tag.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
             sizes[number] = page.size
     if len(set(sizes.values())) > 1:
         raise ScanError(name, "its pages differ in size; save each page as a file of its own")
@@ -129,71 +103,3 @@ def _stated_range(pixels: Pixels, tags: dict[int, Any]) -> tuple[float, float] |
     if pixels.dtype == np.uint8:
         return 0, 255
     return (0, 4095) if tags.get(Tag.BitsPerSample) == (12,) else None
-
-
-def _load(
-    source: Source, plugin: str, pages: Sequence[int]
-) -> Iterator[tuple[Pixels, dict[int, Any]]]:
-    """Each page's values at their own depth, with its TIFF tags."""
-    with _opened(source, plugin) as image:
-        for page in pages:
-            image.seek(page)
-            tags = _tiff_tags(image)
-            if image.mode.startswith(("I", "F")):
-                pixels = _deep_grey(source.name, image, tags)
-            elif _has_deep_colour(image, tags):
-                pixels = _deep_colour(source, plugin, page)
-            elif tags.get(Tag.SampleFormat) == (2,):
-                pixels = np.asarray(image).view(np.int8)
-            else:
-                mode = (
-                    "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
-                )
-                pixels = np.asarray(image if image.mode == mode else image.convert(mode))
-            yield pixels, tags
-
-
-def _deep_grey(name: str, image: ImageFile, tags: dict[int, Any]) -> Pixels:
-    pixels = np.asarray(image)
-    if image.mode == "F" and not np.isfinite(pixels).all():
-        raise ScanError(name, "some pixels are not finite numbers; export it as a 16-bit picture")
-    if image.mode == "I" and tags.get(Tag.SampleFormat, (1,)) == (1,):
-        return pixels.view(np.uint32)  # Pillow has only signed 32-bit pictures.
-    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
-
-
-def _raw_mode(arguments: Any) -> str:
-    """How a tile's bytes are laid out, such as `RGB;16B`: its first argument, or its only one."""
-    return arguments if isinstance(arguments, str) else arguments[0]
-
-
-def _has_deep_colour(image: ImageFile, tags: dict[int, Any]) -> bool:
-    if image.format == "PNG":
-        return _raw_mode(image.tile[0].args).endswith(";16B")
-    return 16 in tags.get(Tag.BitsPerSample, ())
-
-
-def _deep_colour(source: Source, plugin: str, page: int) -> Pixels:
-    """Pillow keeps one byte of each 16-bit colour sample, so ask for each byte in turn."""
-
-    def load_as(raw_mode: str) -> Pixels:
-        with _opened(source, plugin) as image:
-            image.seek(page)
-            image.tile = [
-                tile._replace(args=(raw_mode, *tile.args[1:]) if plugin == "TIFF" else raw_mode)  # type: ignore[index]
-                for tile in image.tile
-            ]
-            return np.asarray(image)
-
-    with _opened(source, plugin) as image:
-        image.seek(page)
-        layout = re.fullmatch(r"(RGB[AX]?|LA);16([BLN])", _raw_mode(image.tile[0].args))
-        in_planes = _tiff_tags(image).get(Tag.PlanarConfiguration) == 2
-        if not layout or in_planes or (plugin == "PNG" and getattr(image, "is_animated", False)):
-            reason = "this layout of 16-bit colour cannot be read; save it as grey or plain RGB"
-            raise ScanError(source.name, reason)
-    channels, byte_order = layout.groups()
-    if channels == "LA":  # Its four bytes a pixel fit one 8-bit RGBA pixel.
-        return load_as("RGBA").view(">u2")[..., [0, 0, 0, 1]].astype(np.uint16)
-    stored = np.stack([load_as(f"{channels};16B"), load_as(f"{channels};16L")], axis=-1)
-    return stored.view({"B": ">u2", "L": "<u2", "N": "=u2"}[byte_order])[..., 0].astype(np.uint16)

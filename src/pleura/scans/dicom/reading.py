@@ -14,9 +14,10 @@ from pleura.scans import limits
 from pleura.scans.dicom import identity
 from pleura.scans.dicom.display import Display
 from pleura.scans.dicom.geometry import Layout, frame_rate, patient_axes, patient_position
-from pleura.scans.dicom.header import Header, discreetly, numbers, read_header, text
-from pleura.scans.dicom.pixel_data import PixelData, embedded_video
-from pleura.scans.formats import VIDEO_SIGNATURES, identify
+from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
+from pleura.scans.dicom.pixel_data import PixelData
+from pleura.scans.dicom.series import slice_marks
+from pleura.scans.formats import identify
 from pleura.scans.hounsfield import NOT_HOUNSFIELD
 from pleura.scans.orientation import slice_direction
 from pleura.scans.scan import Frames, Modality, Scan
@@ -42,7 +43,9 @@ def read_dicom(source: Source, hint: Modality | None) -> Scan:
     with discreetly(source.name):
         header = _image_header(source)
         if header.syntax in uid.MPEGTransferSyntaxes:
-            return _described(_video(header), header, hint)
+            from pleura.scans.dicom.mpeg import read_mpeg
+
+            return _described(read_mpeg(header), header, hint)
         return _scan(source.name, _frames(header), hint)
 
 
@@ -53,11 +56,9 @@ def read_series(name: str, files: Sequence[str], hint: Modality | None) -> Scan:
         for file in files:
             with discreetly(file):
                 header = _image_header(Source.from_file(file))
-                # A copy of a slice counts once. Some anonymisers give all slices one UID.
-                same = ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
-                marks = tuple(text(header.dataset, keyword) for keyword in same)
+                marks = slice_marks(header) or file  # A copy of a slice counts once.
                 for frame in _frames(header):
-                    frames.setdefault((marks if all(marks) else file, frame.number), frame)
+                    frames.setdefault((marks, frame.number), frame)
         return _scan(name, list(frames.values()), hint)
 
 
@@ -143,29 +144,6 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
         unfit=unfit,
     )
     return _described(scan, header, hint)
-
-
-def _video(header: Header) -> Scan:
-    from pleura.scans.video import read_video
-
-    source = embedded_video(header)
-    with source.opened() as stream:
-        demuxer = identify(stream)
-    if demuxer not in VIDEO_SIGNATURES:
-        raise ScanError(source.name, DAMAGED)
-    clip = read_video(source, demuxer)
-    clip = replace(clip, frame_rate=frame_rate(header.dataset) or clip.frame_rate)
-    if not clip.shape == clip.stored_shape == (header.dataset.Rows, header.dataset.Columns):
-        return clip  # The header's regions and spacing are those of some other picture.
-    layout = Layout.of(header, 0)
-    limits.check_frame_shape(source.name, layout.shape)
-
-    def decode(indices: Sequence[int]) -> Frames:
-        limits.check_pixels_at_once(source.name, len(indices), layout.shape)
-        return np.stack([resized(layout.upright(f), layout.shape) for f in clip.decode(indices)])
-
-    spacing = square_spacing(layout.spacing)
-    return replace(clip, shape=layout.shape, decode=decode, pixel_spacing_mm=spacing)
 
 
 def _described(scan: Scan, header: Header, hint: Modality | None) -> Scan:

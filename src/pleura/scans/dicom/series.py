@@ -1,7 +1,7 @@
 """Which DICOM files are slices of one series."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 
 from pleura.errors import ScanError
@@ -30,7 +30,7 @@ def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
         except ScanError:
             damaged.append(file)
     # A damaged file cannot tell its series. One that lacks a slice takes it, and so fails to read.
-    holed = [key for key in scans if len(scans[key]) > 1 and not _is_unbroken(instances[key])]
+    holed = [key for key in scans if len(scans[key]) > 1 and not is_unbroken(instances[key])]
     for number, file in enumerate(damaged):
         scans[holed[number % len(holed)] if holed else file].append(file)
     return [tuple(sorted(files)) for files in scans.values()]
@@ -61,5 +61,13 @@ def series_key(header: Header) -> Hashable | None:
     return plane, *(text(dataset, keyword) for keyword in shared)
 
 
-def _is_unbroken(instances: set[float]) -> bool:
+def slice_marks(header: Header) -> tuple[str, ...] | None:
+    """What the copies of a slice share, if it has it all. Some anonymisers give slices one UID."""
+    keywords = ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
+    marks = tuple(text(header.dataset, keyword) for keyword in keywords)
+    return marks if all(marks) else None
+
+
+def is_unbroken(instances: Collection[float]) -> bool:
+    """Whether these distinct instance numbers leave no gap."""
     return bool(instances) and max(instances) - min(instances) < len(instances)

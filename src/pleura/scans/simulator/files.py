@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import UsageError
+from pleura.outputs import write_files
 from pleura.scans.simulator.clips import render
 from pleura.scans.simulator.motion import FRAME_RATE
 from pleura.scans.simulator.plans import ClipPlan, CohortShape, plan_cohort
@@ -82,10 +83,5 @@ def _encode(pixels: NDArray[np.uint8]) -> bytes:
 
 
 def _write_whole(path: Path, content: bytes) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_bytes(content)
-        return partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_files({path: content}, force=True)
+    return path
