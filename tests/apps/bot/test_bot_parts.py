@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import pleura
+from pleura.apps.consulting import FAULT
 from pleura.cohorts.cohort import ClinicalKind, Entry
 from pleura.learning.novelty import DOUBTS
 from pleura.learning.picture_kind import REASONS
@@ -131,9 +132,23 @@ def test_a_failed_explanation_keeps_the_answer(small_model, clips, monkeypatch, 
     assert "ValueError" in caplog.text and "Maria" not in caplog.text
 
 
-@pytest.mark.parametrize("reason", [*REASONS.values(), *DOUBTS, DAMAGED])
+def test_a_result_says_whom_the_model_is_for():
+    model = pleura.load_model("xray-pneumonia")
+    sure = answered(Entry(name="", path=None), "ab", [0.9, 0.1], 0, [True, False])
+    for words in (ENGLISH, PORTUGUESE):
+        text = answers.answer_text(model, answers.Answer(sure), {}, [], words)
+        assert "not for adults" in text and "Kermany" not in text and text.endswith(words.notice)
+
+
+TOO_SMALL = "at 9 by 300 pixels, the picture is too small or narrow to "
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [*REASONS.values(), *DOUBTS, DAMAGED, FAULT, TOO_SMALL + "judge", TOO_SMALL + "show signs"],
+)
 def test_the_common_reasons_are_translated(reason):
-    assert not re.search(r"\b(the|this|it|and|layout)\b", translated(reason, PORTUGUESE))
+    assert not re.search(r"\b(the|this|it|and|by|layout)\b", translated(reason, PORTUGUESE))
 
 
 def test_an_unknown_reason_is_kept():

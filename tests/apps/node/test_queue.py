@@ -15,7 +15,8 @@ pytest.importorskip("pynetdicom")
 pytest.importorskip("highdicom")
 
 import pleura
-from pleura.apps.node import answering
+from pleura.apps import consulting
+from pleura.apps.node import answering, overlay
 from pleura.apps.node.clinical import ClinicalRule
 from pleura.apps.node.delivering import LONGEST_WAIT_SECONDS, Courier
 from pleura.apps.node.destinations import Folder, Pacs, Rejected, Unreachable
@@ -23,7 +24,8 @@ from pleura.apps.node.filing import file_in
 from pleura.apps.node.origin import Origin
 from pleura.apps.node.report import Author, structured_report
 from pleura.apps.node.spool import QueueFull, Spool
-from pleura.models.prediction import Prediction
+from pleura.models.model import Model
+from pleura.models.prediction import Prediction, Status
 
 AUTHOR = Author("model", "0" * 64, "1.2.3")
 
@@ -53,7 +55,6 @@ def answer(spool, findings):
             clinical=clinical or ClinicalRule({}, {}),
             with_overlay=True,
             spool=spool,
-            log=print,
         )
         before = set(spool.posted())
         while job := spool.take(0):
@@ -105,12 +106,12 @@ def test_a_scan_is_synced_before_it_is_kept(spool, receive, write_cine, monkeypa
 def test_a_scan_that_ends_the_process_is_given_up(
     spool, receive, answer, small_model, write_cine, monkeypatch
 ):
-    def stopped(*_):
+    def stopped(*_, **__):
         counts_on_disk.append(spool.take(0).attempts)
         raise KeyboardInterrupt
 
     counts_on_disk = []
-    monkeypatch.setattr(answering, "consult", stopped)
+    monkeypatch.setattr(answering, "outcome_of", stopped)
     receive(write_cine())
     with pytest.raises(KeyboardInterrupt):
         answer(small_model)
@@ -126,12 +127,35 @@ def test_a_scan_that_ends_the_process_is_given_up(
 
 
 def test_a_bug_gives_a_report_that_quotes_nothing(
-    receive, answer, small_model, write_cine, monkeypatch, capsys
+    receive, answer, small_model, write_cine, monkeypatch, caplog
 ):
-    monkeypatch.setattr(answering, "consult", lambda *_: int("MRN7351902"))
+    monkeypatch.setattr(Model, "predict", lambda *_, **__: int("MRN7351902"))
     receive(write_cine())
     (found,) = answer(small_model)
-    assert found["Status"] == "error" and "MRN" not in found["Result"] + capsys.readouterr().out
+    assert found["Status"] == "error" and "MRN" not in found["Result"] + caplog.text
+    assert "ValueError" in caplog.text
+
+
+@pytest.mark.parametrize("step", [(consulting, "consult"), (overlay, "explanation_png")])
+def test_a_failed_explanation_keeps_the_answer(
+    spool, receive, answer, small_model, write_cine, monkeypatch, step
+):
+    monkeypatch.setattr(*step, lambda *_: 1 / 0)
+    receive(cine := write_cine())
+    (found,) = answer(small_model)
+    assert found["Result"] == pleura.load_model(small_model).predict(cine).in_words()
+    assert len(spool.posted()[0].results) == 2
+
+
+def test_results_say_whom_the_model_is_for(spool, receive, answer, write_cine):
+    receive(cine := write_cine())
+    (found,) = answer("xray-pneumonia")
+    assert "not for adults" in found["Scope"]
+    refused = Prediction(path="", status=Status.REFUSED, reason=found["Reason"])
+    bare = dcmread(
+        io.BytesIO(overlay.overlay_image("0" * 32, Origin.read([cine]), refused, None, ""))
+    )
+    assert dcmread(spool.posted()[0].results[1]).pixel_array[bare.Rows :].min() < 100
 
 
 def test_clinical_values_reach_the_model(receive, answer, write_cine, synthetic_manifest, quick):
@@ -160,7 +184,7 @@ def test_a_rejected_result_blocks_no_other(spool, receive, answer, small_model, 
     answer(small_model)
     stuck, tried = spool.posted()[0], []
     unwanted = stuck.results[0]
-    courier = Courier(spool, SimpleNamespace(send=send), print, lambda: now)
+    courier = Courier(spool, SimpleNamespace(send=send), lambda: now)
     for now in range(1200):
         courier.deliver_due()
         assert len(spool) == (3 if now < 3 else 1)
@@ -186,7 +210,7 @@ def test_a_folder_that_is_gone_keeps_the_scan(
     answer(small_model)
     folder = Folder(tmp_path / "share" / "out")
     (tmp_path / "share").touch()
-    Courier(spool, folder, print).deliver_due()
+    Courier(spool, folder).deliver_due()
     assert len(spool.posted()[0].results) == 2
 
 
@@ -204,7 +228,7 @@ def test_any_class_names_fit_a_report(write_cine, classes):
     origin = Origin.read([write_cine(SpecificCharacterSet="ISO_IR 192", PatientName="山田^太郎")])
     chances = dict.fromkeys(classes, 1 / len(classes))
     result = Prediction(path="", prediction=classes[0], probabilities=chances)
-    report = dcmread(io.BytesIO(structured_report("0" * 32, origin, result, AUTHOR, {})))
+    report = dcmread(io.BytesIO(structured_report("0" * 32, origin, result, AUTHOR, {}, "")))
     assert report.PatientName == "山田^太郎"
     group = report.ContentSequence[-1].ContentSequence[0].ContentSequence
     names = [item.ConceptNameCodeSequence[0] for item in group if item.ValueType == "NUM"]

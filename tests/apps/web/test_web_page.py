@@ -87,6 +87,7 @@ def test_a_dicom_film_with_markup_in_the_model(page, models, dicom_film):
     assert_shows(analysed(page), models["films"].predict(dicom_film))
     assert page.locator("#results img.evidence").evaluate("image => image.naturalWidth") > 0
     expect(page.locator("#card")).to_contain_text("<script>alert(1)</script>")
+    expect(page.locator("#outcome .scope")).to_contain_text("</script> Synthetic.")
     expect(page.locator("header")).to_contain_text("not a diagnosis")
     assert page.locator("body i, body script").count() == 0 and printed_pages(page) == 1
 
@@ -112,6 +113,7 @@ def test_a_refusal_and_a_broken_file_named_in_html(page, dicom_film):
     page.set_input_files("#files", dicom_film)
     expect(analysed(page)).to_contain_text(re.compile("Refused.*This is an X-ray"))
     page.set_input_files("#files", {"name": HTML_NAME, "mimeType": "image/png", "buffer": b"junk"})
+    page.click("#same-patient")
     expect(analysed(page)).to_contain_text(re.compile("Error.*not a picture"))
     expect(page.locator("#outcome")).to_contain_text(HTML_NAME)
     expect(page.locator("#chosen bdi")).to_have_text([HTML_NAME])
@@ -127,10 +129,46 @@ def test_a_result_never_outlives_its_inputs(page, clips):
         lambda: page.get_by_role("button", name="New patient").click(),
         lambda: page.select_option("#model", "films"),
     ]:
+        page.get_by_role("button", name="New patient").click()
         page.set_input_files("#files", clips[0])
         analysed(page)
         change()
         assert page.locator("#results *, #summary *").count() == 0
+
+
+@both_sizes
+@pytest.mark.parametrize(
+    ("choice", "kept", "age"), [("Same patient", [2, 1], "32+4"), ("Another patient", [2], "")]
+)
+def test_two_patients_are_not_pooled_unasked(page, clips, choice, kept, age):
+    page.get_by_label("Six zones").check()
+    page.set_input_files("#zone-R1", clips[0])
+    page.set_input_files("#zone-L1", clips[1])
+    analysed(page)
+    expect(page.locator("#whose")).to_be_hidden()
+    page.get_by_label("Probe").select_option("")
+    page.get_by_label("Probe").select_option("linear")
+    page.set_input_files("#zone-R1", clips[2])
+    page.click("#analyse")
+    expect(page.locator("#whose")).to_be_focused()
+    expect(page.locator("#waiting")).to_contain_text("No result yet")
+    page.get_by_role("button", name=choice).click()
+    expect(page.locator("#chosen bdi")).to_have_text([clips[number].name for number in kept])
+    expect(page.get_by_label("Gestational age")).to_have_value(age)
+    expect(page.get_by_label("Probe")).to_have_value("linear")
+    analysed(page)
+
+
+def test_old_values_do_not_pass_to_new_scans_unasked(page, clips):
+    page.set_input_files("#files", clips[:2])
+    analysed(page)
+    page.get_by_role("button", name="Remove").first.click()
+    page.set_input_files("#files", clips[2])
+    expect(page.locator("#chosen bdi")).to_have_text([clips[2].name])
+    page.get_by_label("Gestational age").fill("30")
+    expect(page.locator("#whose")).to_be_visible()
+    page.get_by_label("Probe").select_option("")
+    expect(page.locator("#whose")).to_be_hidden()
 
 
 def test_a_request_is_dropped_when_its_inputs_change(page, clips):

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from pleura.apps.bot.log import fault, log
 from pleura.apps.bot.reasons import translated
 from pleura.apps.bot.wording import ENGLISH, Words
+from pleura.apps.consulting import drawn, outcome_of
+from pleura.apps.model_facts import scope_of
 from pleura.cohorts.headers import role_of
 from pleura.models.card import NOTICE
-from pleura.models.explaining import Explanation, consult
+from pleura.models.explaining import Explanation
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, percent
 from pleura.reports.explanation_picture import GAP, explanation_png, panels
@@ -26,18 +27,12 @@ class Answer(NamedTuple):
 
 def work_out(model: Model, path: Path, typed: Mapping[str, str | None], words: Words) -> Answer:
     """Slow, so for a thread. What it returns needs the file no more."""
-    try:
-        prediction, explanation = consult(model, path, typed)
-        if explanation is None:
-            return Answer(prediction)
-        if words is ENGLISH:
-            return Answer(prediction, explanation_png(explanation))
-        key = words.key.format(answer=prediction.prediction, rival=explanation.rival)
-        key += f" {words.signs_key}" * bool(explanation.signs)
-        return Answer(prediction, _wordless_png(explanation), key)
-    except Exception as error:
-        log.error("A scan could not be explained (%s).", fault(error))
-        return Answer(model.predict(path, typed))
+    prediction, explanation = outcome_of(model, (path,), typed, explain=True)
+    picture = drawn(explanation_png if words is ENGLISH else _wordless_png, explanation)
+    if not (explanation and picture) or words is ENGLISH:  # The English picture has its own key.
+        return Answer(prediction, picture)
+    key = words.key.format(answer=prediction.prediction, rival=explanation.rival)
+    return Answer(prediction, picture, key + f" {words.signs_key}" * bool(explanation.signs))
 
 
 def answer_text(
@@ -53,7 +48,9 @@ def answer_text(
         prediction.reason and words.reason.format(reason=translated(prediction.reason, words)),
     ]
     context = [values and words.values.format(values=values), *notes, answer.key]
-    blocks = ("\n".join(filter(None, lines)) for lines in (result, context, _notices(model, words)))
+    scope = scope_of(model.card)
+    limits = [scope and words.scope.format(scope=scope), *_notices(model, words)]
+    blocks = ("\n".join(filter(None, lines)) for lines in (result, context, limits))
     return "\n\n".join(filter(None, blocks))
 
 

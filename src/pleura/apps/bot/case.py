@@ -12,9 +12,9 @@ from pleura.apps.bot.answers import answer_text, work_out
 from pleura.apps.bot.chat import Chat
 from pleura.apps.bot.form import Form
 from pleura.apps.bot.line import FAILURES, Line, TooLarge
-from pleura.apps.bot.log import fault, log
 from pleura.apps.bot.settings import MEGABYTE
 from pleura.apps.bot.wording import Words
+from pleura.apps.log import fault, log
 from pleura.models.model import Model
 
 LONGEST_NAME = 80

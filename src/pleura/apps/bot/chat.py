@@ -7,8 +7,8 @@ from aiogram import Bot
 from aiogram.types import BufferedInputFile, ForceReply, LinkPreviewOptions, ReplyParameters
 
 from pleura.apps.bot.line import REJECTIONS, patiently
-from pleura.apps.bot.log import log
 from pleura.apps.bot.wording import ENGLISH
+from pleura.apps.log import log
 from pleura.cohorts.spelling import encodable
 
 TEXT_LIMIT, CAPTION_LIMIT = 4096, 1024

@@ -10,9 +10,6 @@ from pleura.cohorts.cohort import ClinicalKind
 from pleura.cohorts.headers import header_key, role_of
 from pleura.cohorts.numbers import parse_number
 from pleura.cohorts.spelling import folded
-from pleura.learning.clinical_coding import TabularPredictor
-from pleura.learning.graph_predictor import GraphPredictor
-from pleura.models.model import Model
 
 Choices = Mapping[str, tuple[str, ...]]
 
@@ -22,14 +19,6 @@ _UNKNOWN = {"desconhecido", "desconhecida", "não sei", "nao sei", "don't know",
 _BETWEEN_VALUES = re.compile(r"[;\n]|,\s*(?=[^\W\d][^=:,;\n]*[=:])")
 _AGE_WORDS = {"semanas": "w", "semana": "w", "sem": "w", "s": "w", "dias": "d", "dia": "d", "e": ""}
 _AGE_NAMES = {header_key(PORTUGUESE.terms[role]): role for role in AGE_RANGES}
-
-
-def choices_of(model: Model) -> Choices:
-    """For each category column, the answers that the model learned from."""
-    reader = model.predictor
-    tabular = reader.clinical if isinstance(reader, GraphPredictor) else reader
-    codings = tabular.clinical if isinstance(tabular, TabularPredictor) else ()
-    return {coding.name: coding.categories for coding in codings if coding.categories}
 
 
 class Form:

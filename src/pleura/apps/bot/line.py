@@ -14,8 +14,8 @@ from aiogram.types import Update
 from aiohttp import ClientError
 from pydantic import ValidationError
 
-from pleura.apps.bot.log import log
 from pleura.apps.bot.settings import MEGABYTE, TOKEN_VARIABLE, Settings
+from pleura.apps.log import log
 from pleura.errors import PleuraError
 
 Result = TypeVar("Result")

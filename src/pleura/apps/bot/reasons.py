@@ -44,9 +44,14 @@ _CLAUSES = {
     "the two lungs would not lie side by side": "os dois pulmões não ficariam lado a lado",
     "it may not be an upright frontal chest film": "talvez não seja uma radiografia frontal de "
     "tórax na orientação correta",
-    "at {}, the picture is too small or narrow to show signs": "com {}, a imagem é pequena ou "
-    "estreita demais para mostrar sinais",
+    "at {} by {} pixels, the picture is too small or narrow to show signs": "com {} por {} pixels, "
+    "a imagem é pequena ou estreita demais para mostrar sinais",
+    "at {} by {} pixels, the picture is too small or narrow to judge": "com {} por {} pixels, a "
+    "imagem é pequena ou estreita demais para ser avaliada",
     # Files that cannot be read.
+    "Pleura failed on this scan": "o Pleura falhou neste exame",
+    "check that it is a whole scan, or export it again": "verifique se o exame está completo, ou "
+    "exporte-o de novo",
     "the file is damaged, cut short or of an unusual kind": "o arquivo está danificado, "
     "incompleto ou é de um tipo incomum",
     "the file is empty": "o arquivo está vazio",

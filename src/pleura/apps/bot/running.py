@@ -1,19 +1,19 @@
 """Starting, letting in the listed users, and stopping."""
 
 import asyncio
-import signal
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from pleura.apps.bot.case import Clinic
 from pleura.apps.bot.conversation import Conversation
 from pleura.apps.bot.line import Line
-from pleura.apps.bot.log import fault, log
 from pleura.apps.bot.settings import Settings
+from pleura.apps.log import fault, log
+from pleura.apps.stopping import stopped_by_signals
 from pleura.errors import PleuraError
 from pleura.models.model import Model
 
@@ -34,11 +34,13 @@ def run_bot(model: Model, settings: Settings) -> None:
 
 async def _serve(clinic: Clinic) -> None:
     conversations: dict[int, Conversation] = {}
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
     # The default handler would print the error's text.
-    asyncio.get_running_loop().set_exception_handler(
+    loop.set_exception_handler(
         lambda _, context: log.error("Fault: %s.", fault(context.get("exception", Exception())))
     )
-    with _cancelled_by_signals():
+    with stopped_by_signals(lambda *_: loop.call_soon_threadsafe(task.cancel)):
         try:
             async with asyncio.TaskGroup() as tasks:
                 log.info("@%s is listening. Stop it with Ctrl-C.", await clinic.line.name())
@@ -77,21 +79,3 @@ async def _farewell(conversations: Iterable[Conversation]) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(FAREWELL_SECONDS):
             await asyncio.gather(*(c.say_stopped() for c in conversations), return_exceptions=True)
-
-
-@contextmanager
-def _cancelled_by_signals() -> Iterator[None]:
-    """`asyncio.run` does this for Ctrl-C. Service managers and closed terminals send others."""
-    loop, task = asyncio.get_running_loop(), asyncio.current_task()
-    assert task is not None
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    before = {
-        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
-        for number in numbers
-        if signal.getsignal(number) != signal.SIG_IGN  # As under nohup.
-    }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

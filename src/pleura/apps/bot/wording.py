@@ -22,6 +22,7 @@ class Words:
     file: str
     reason: str
     values: str
+    scope: str
     unknown: str
     key: str
     signs_key: str
@@ -66,6 +67,7 @@ ENGLISH = Words(
     file="File: {name}",
     reason="Note: {reason}",
     values="Values: {values}",
+    scope="About the model: {scope}",
     unknown="unknown",
     key="Orange and outlined: for {answer}. Blue and hatched: for {rival}. This is what the model "
     "used, which is not always disease.",
@@ -126,6 +128,7 @@ PORTUGUESE = Words(
     file="Arquivo: {name}",
     reason="Observação: {reason}",
     values="Valores: {values}",
+    scope="Sobre o modelo: {scope}",
     unknown="desconhecido",
     key="Laranja com contorno: a favor de {answer}. Azul hachurado: a favor de {rival}. Isto é o "
     "que o modelo usou, e nem sempre é doença.",

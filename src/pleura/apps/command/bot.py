@@ -35,7 +35,7 @@ def bot(
     ] = 15,
 ) -> None:
     """Answer scans sent to a Telegram bot. Set PLEURA_BOT_TOKEN to its token."""
-    import logging
+    from pleura.apps.log import logging_to
 
     settings = Settings(
         users=parse_users(user or []),
@@ -48,15 +48,7 @@ def bot(
     model = pleura.load_model(model_name)
     with needing_extra("serve", "The bot"):
         from pleura.apps.bot.running import run_bot
-    from pleura.apps.bot.log import log
-
     for caution in (*settings.cautions(), model.card.notice):
         warn(caution)
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    try:
+    with logging_to(warn):
         run_bot(model, settings)
-    finally:
-        log.removeHandler(handler)

@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-import threading
-import time
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -15,8 +13,6 @@ from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import warn
 from pleura.errors import UsageError
 from pleura.extras import needing_extra
-
-_ONE_LINE_AT_A_TIME = threading.Lock()
 
 
 def node(
@@ -68,6 +64,7 @@ def node(
         from pleura.apps.node.running import answer_for_ever, process_set_up
     from platformdirs import user_state_path
 
+    from pleura.apps.log import logging_to
     from pleura.apps.node.clinical import ClinicalRule
     from pleura.apps.node.delivering import Courier
     from pleura.apps.node.origin import derived_uid
@@ -90,18 +87,14 @@ def node(
         Path(model_name).stem, _digest(model_name), derived_uid(spool.name_for("device"), "device")
     )
     answerer = Answerer(
-        model=model,
-        author=author,
-        clinical=clinical,
-        with_overlay=not no_overlay,
-        spool=spool,
-        log=_log,
+        model=model, author=author, clinical=clinical, with_overlay=not no_overlay, spool=spool
     )
     with (
+        logging_to(warn),
         closing(spool),
-        process_set_up(spool, _log),
-        Receiver(access, spool, max_object_mb * 10**6, _log).listening(port) as port,
-        Courier(spool, destination, _log).running(),
+        process_set_up(spool),
+        Receiver(access, spool, max_object_mb * 10**6).listening(port) as port,
+        Courier(spool, destination).running(),
     ):
         warn(model.card.notice)
         if not access.host.is_loopback or pacs:
@@ -117,8 +110,3 @@ def _digest(model_name: str) -> str:
 
     with built_in_models().get(model_name, Path(model_name)).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _log(line: str) -> None:
-    with _ONE_LINE_AT_A_TIME:
-        warn(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}")

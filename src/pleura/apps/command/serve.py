@@ -1,7 +1,6 @@
 """`pleura serve`."""
 
 import os
-import signal
 from typing import Annotated
 
 import typer
@@ -37,6 +36,8 @@ def serve(
     no_cache: shared.NoCache = False,
 ) -> None:
     """Offer models on a web page and an HTTP API."""
+    from pleura.apps.log import logging_to
+    from pleura.apps.stopping import stopped_by_signals
     from pleura.apps.web.access import TOKEN_VARIABLE, Access
     from pleura.apps.web.limits import Limits
     from pleura.models.card import NOTICE
@@ -53,11 +54,12 @@ def serve(
         for name, model in models.items():
             warn(f"Preparing {name}")
             warm(model)
-        with prepared_server(models, access, limits, workers) as server:
-            # Dying of a signal, as uvicorn does once it has stopped, would leave uploads behind.
-            for stop in {"SIGINT", "SIGTERM", "SIGHUP"} & set(dir(signal)):
-                if signal.getsignal(number := getattr(signal, stop)) != signal.SIG_IGN:
-                    signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        with (
+            logging_to(warn),
+            prepared_server(models, access, limits, workers) as server,
+            # Uvicorn raises the signal again once it has stopped, which would be fatal.
+            stopped_by_signals(lambda *_: setattr(server, "should_exit", True)),
+        ):
             if access.shared:
                 warn(
                     "Scans and the token cross the network unencrypted, unless a proxy adds HTTPS."

@@ -2,25 +2,22 @@
 
 from dataclasses import dataclass, replace
 
-from pleura.apps.node import Log
+from pleura.apps.consulting import outcome_of, without_answer
+from pleura.apps.log import fault, log
+from pleura.apps.model_facts import scope_of
 from pleura.apps.node.clinical import ClinicalRule
 from pleura.apps.node.job import Job
 from pleura.apps.node.origin import Origin
 from pleura.apps.node.overlay import overlay_image
 from pleura.apps.node.report import Author, structured_report
 from pleura.apps.node.spool import Spool
-from pleura.errors import ScanError
-from pleura.models.explaining import Explanation, consult
 from pleura.models.model import Model
-from pleura.models.prediction import Prediction, Status
-from pleura.scans.finding import Location
-from pleura.scans.reader import read
+from pleura.models.prediction import Status
+from pleura.scans.dicom.series import is_unbroken
 from pleura.version import __version__
 
 # More than one, since the process may have been killed through no fault of the scan's.
 MOST_ATTEMPTS = 3
-
-Outcome = tuple[Prediction, Explanation | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +27,6 @@ class Answerer:
     clinical: ClinicalRule
     with_overlay: bool
     spool: Spool
-    log: Log
 
     def handle(self, job: Job) -> None:
         """An `OSError` from the spool leaves the job where it is, to be taken again."""
@@ -38,7 +34,7 @@ class Answerer:
             results = self._counted_attempt(job)
             if results is None:
                 self.spool.set_aside(job)
-                self.log(f"{job}: no report could be made. It is kept in {self.spool.failed}.")
+                log.error("%s: no report could be made. It is kept in %s.", job, self.spool.failed)
                 return
             job.record_results(results)
         self.spool.post(job)
@@ -52,7 +48,7 @@ class Answerer:
         try:
             return self._results(job, crashes)
         except Exception as error:
-            self.log(f"{job}: {type(error).__name__} in making its report.")
+            log.error("%s: its report failed (%s).", job, fault(error))
             return None
         finally:
             job.record_attempts(crashes)
@@ -61,42 +57,30 @@ class Answerer:
         files, earlier = job.files, self.spool.earlier_slices(job)
         names = {file.name for file in files}
         if not names or names < earlier:
-            self.log(f"{job}: holds nothing that has not been reported on.")
+            log.info("%s: holds nothing that has not been reported on.", job)
             return {}
         origin = Origin.read(files)
         values = self.clinical.values(origin.text)
         if not earlier <= names:
-            outcome = _unanswered(Status.REFUSED, _late(len(names - earlier), len(earlier)))
+            outcome = without_answer(Status.REFUSED, _late(len(names - earlier), len(earlier)))
         elif crashes == MOST_ATTEMPTS:
-            outcome = _unanswered(Status.ERROR, f"the node stopped {crashes} times on this scan")
+            outcome = without_answer(Status.ERROR, f"the node stopped {crashes} times on this scan")
         else:
-            outcome = self._consult(job, values)
+            outcome = outcome_of(self.model, files, values, explain=self.with_overlay)
         answer, explanation = outcome
-        if job.is_series and explanation:
+        if job.is_series and answer.prediction is not None:
             answer = replace(answer, reason=_with_extent(answer.reason, origin, len(files)))
-            explanation = replace(explanation, prediction=answer)
+            explanation = explanation and replace(explanation, prediction=answer)
         # The same scan with the same answer gets the same UIDs, so a PACS keeps one copy.
         contents = [self.spool.name_for_content(file) for file in files]
         name = self.spool.name_for(contents, self.author, __version__, values, answer.in_words())
-        report = structured_report(name, origin, answer, self.author, values)
+        scope = scope_of(self.model.card)
+        report = structured_report(name, origin, answer, self.author, values, scope)
         results = {f"{name}-report.dcm": report}
         if self.with_overlay:
-            results[f"{name}-overlay.dcm"] = overlay_image(name, origin, answer, explanation)
-        self.log(f"{job}: {answer.status}, as result {name}.")
+            results[f"{name}-overlay.dcm"] = overlay_image(name, origin, answer, explanation, scope)
+        log.info("%s: %s, as result %s.", job, answer.status, name)
         return results
-
-    def _consult(self, job: Job, values: dict[str, str]) -> Outcome:
-        try:
-            scan = read(Location(job.folder, job.files), modality=self.model.modality)
-            return consult(self.model, scan, values)
-        except ScanError as error:
-            return _unanswered(Status.ERROR, error.reason)
-        except Exception as error:  # Its message might quote the header.
-            return _unanswered(Status.ERROR, f"Pleura failed on this scan ({type(error).__name__})")
-
-
-def _unanswered(status: Status, reason: str) -> Outcome:
-    return Prediction(path="", status=status, reason=reason), None
 
 
 def _slices(count: int) -> str:
@@ -113,6 +97,6 @@ def _late(late: int, earlier: int) -> str:
 def _with_extent(reason: str, origin: Origin, count: int) -> str:
     """DICOM does not say when a series is whole, so the answer says what it rests on."""
     places = origin.instance_numbers
-    has_gaps = bool(places) and max(places) - min(places) >= len(places)
+    has_gaps = bool(places) and not is_unbroken(places)
     extent = f"from the {_slices(count)} received" + ", whose numbers have gaps" * has_gaps
     return "; ".join(filter(None, [reason, extent]))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from pleura.apps.node import Log
+from pleura.apps.log import log
 from pleura.apps.node.destinations import Destination, Rejected, Unreachable
 from pleura.apps.node.job import Job
 from pleura.apps.node.spool import Spool
@@ -29,13 +29,9 @@ class _Backoff:
 
 class Courier:
     def __init__(
-        self,
-        spool: Spool,
-        destination: Destination,
-        log: Log,
-        clock: Callable[[], float] = time.monotonic,
+        self, spool: Spool, destination: Destination, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._spool, self._destination, self._log, self._clock = spool, destination, log, clock
+        self._spool, self._destination, self._clock = spool, destination, clock
         self._outage = _Backoff()
         self._rejections: dict[Job, _Backoff] = defaultdict(_Backoff)
         self._stopping = threading.Event()
@@ -67,7 +63,7 @@ class Courier:
                     self._outage = _Backoff()
         except (Unreachable, OSError) as error:
             again = self._outage.lengthen(self._clock())
-            self._log(f"Cannot deliver to {self._destination}: {error}. {again}")
+            log.warning("Cannot deliver to %s: %s. %s", self._destination, error, again)
 
     def _deliver(self, job: Job) -> None:
         results, problem = job.results, ""
@@ -81,8 +77,8 @@ class Courier:
                 problem = str(error) if isinstance(error, Rejected) else type(error).__name__
         if job.results:
             again = self._rejections[job].lengthen(self._clock())
-            self._log(f"{job}: not taken by {self._destination}: {problem}. {again}")
+            log.warning("%s: not taken by %s: %s. %s", job, self._destination, problem, again)
             return
         job.delete()
         del self._rejections[job]
-        self._log(f"{job}: {'delivered, and ' * bool(results)}deleted from the spool.")
+        log.info("%s: %sdeleted from the spool.", job, "delivered, and " * bool(results))

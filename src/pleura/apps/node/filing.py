@@ -8,13 +8,11 @@ from pleura.apps.node.spool import Spool
 from pleura.errors import ScanError
 from pleura.scans.dicom.header import discreetly, read_header, text
 from pleura.scans.dicom.identity import is_localizer
-from pleura.scans.dicom.series import series_key
+from pleura.scans.dicom.series import series_key, slice_marks
 from pleura.scans.source import Source
 
 # Without these, no report could say what it is about.
 _REQUIRED = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID")
-# Some anonymisers give all slices one UID.
-_SLICE_MARKS = ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
 
 
 def file_in(spool: Spool, file: Path) -> Job | None:
@@ -26,9 +24,9 @@ def file_in(spool: Spool, file: Path) -> Job | None:
         if is_our_result(header):
             return None
         series = None if is_localizer(header) else series_key(header)
-        marks = [text(header.dataset, keyword) for keyword in _SLICE_MARKS]
+        marks = slice_marks(header)
     if series is None:
         name = spool.name_for_content(file)
         return spool.keep(file, SINGLE + name, name)
-    name = spool.name_for(marks) if all(marks) else spool.name_for_content(file)
+    name = spool.name_for(marks) if marks else spool.name_for_content(file)
     return spool.keep(file, SERIES + spool.name_for(series), name)

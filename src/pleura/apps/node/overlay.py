@@ -2,13 +2,16 @@
 
 import io
 import textwrap
+from itertools import accumulate
 
 import numpy as np
 from highdicom.sc import SCImage
 from PIL import Image, ImageDraw, ImageFont
 from pydicom import Dataset
 
+from pleura.apps.consulting import drawn
 from pleura.apps.node.origin import Origin, own_attributes
+from pleura.cohorts.spelling import encodable
 from pleura.models.card import NOTICE
 from pleura.models.explaining import Explanation
 from pleura.models.prediction import Prediction
@@ -18,11 +21,13 @@ SERIES_NUMBER = 9002
 
 
 def overlay_image(
-    name: str, origin: Origin, answer: Prediction, explanation: Explanation | None
+    name: str, origin: Origin, answer: Prediction, explanation: Explanation | None, scope: str
 ) -> bytes:
-    page = Image.open(io.BytesIO(explanation_png(explanation))) if explanation else _card(answer)
-    # An even height, since DICOM allows no odd count of bytes.
-    pixels = np.asarray(page)[: page.height // 2 * 2]
+    png = drawn(explanation_png, explanation)
+    page = Image.open(io.BytesIO(png)) if png else _in_words(answer)
+    footer = _written([(f"About the model: {scope}", 15)] if scope else [], page.width)
+    pixels = np.vstack([np.asarray(page), np.asarray(footer)])
+    pixels = pixels[: len(pixels) // 2 * 2]  # DICOM allows no odd count of bytes.
     image = SCImage(
         pixels,
         photometric_interpretation="RGB",
@@ -46,12 +51,26 @@ def _reference(origin: Origin, instance: str) -> Dataset:
     return reference
 
 
-def _card(answer: Prediction) -> Image.Image:
-    """Why there is no answer."""
-    reason = textwrap.wrap(answer.reason[:1].upper() + answer.reason[1:], 64)
-    lines = [(f"No answer: {answer.status}", 30), *((line, 21) for line in reason), (NOTICE, 15)]
-    page = Image.new("RGB", (LEAST_WIDTH, 40 * len(lines) + 2 * GAP), "white")
+def _in_words(answer: Prediction) -> Image.Image:
+    """For a scan that has no answer, or could not be drawn."""
+    if answer.prediction is None:
+        reason = answer.reason[:1].upper() + answer.reason[1:]
+        texts = [(f"No answer: {answer.status}", 30), (reason, 21)]
+    else:
+        texts = [(answer.in_words(), 21), ("The scan could not be drawn.", 15)]
+    return _written([*texts, (NOTICE, 15)], LEAST_WIDTH)
+
+
+def _written(texts: list[tuple[str, int]], width: int) -> Image.Image:
+    """Paragraphs, each in its own size of letter."""
+    lines = [
+        (line, size)
+        for text, size in texts
+        for line in textwrap.wrap(encodable(text), int(1.75 * width / size))
+    ]
+    tops = list(accumulate((round(1.6 * size) for _, size in lines), initial=GAP // 2))
+    page = Image.new("RGB", (width, tops[-1] + GAP // 2), "white")
     pen = ImageDraw.Draw(page)
-    for row, (line, size) in enumerate(lines):
-        pen.text((GAP, GAP + 40 * row + 28), line, "black", ImageFont.load_default(size), "ls")
+    for (line, size), top in zip(lines, tops, strict=False):
+        pen.text((GAP, top), line, "black", ImageFont.load_default(size))
     return page

@@ -11,7 +11,7 @@ from pynetdicom import AE, evt, register_uid
 from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from pleura.apps.node import Log
+from pleura.apps.log import log
 from pleura.apps.node.access import Access
 from pleura.apps.node.conformance import RETIRED_CLASSES, STORAGE_CLASSES, TRANSFER_SYNTAXES
 from pleura.apps.node.connections import PDU_BYTES, SILENCE_SECONDS, Meter, hang_up
@@ -29,9 +29,8 @@ for retired in RETIRED_CLASSES:  # pynetdicom aborts on a class that it does not
 
 
 class Receiver:
-    def __init__(self, access: Access, spool: Spool, most_object_bytes: int, log: Log) -> None:
-        self._access, self._spool, self._log = access, spool, log
-        self._most_object_bytes = most_object_bytes
+    def __init__(self, access: Access, spool: Spool, most_object_bytes: int) -> None:
+        self._access, self._spool, self._most_object_bytes = access, spool, most_object_bytes
 
     @contextmanager
     def listening(self, port: int) -> Iterator[int]:
@@ -71,7 +70,7 @@ class Receiver:
             event.assoc.bind(evt.EVT_C_STORE, self._store, [meter])
             return
         reason = objection or f"it called {request.called_ae_title!r}"
-        self._log(f"Turned away {request.calling_ae_title!r} at {peer.address}: {reason}.")
+        log.warning("Turned away %r at %s: %s.", request.calling_ae_title, peer.address, reason)
         event.assoc.acse.send_reject(*(_CALLER_UNKNOWN if objection else _CALLED_UNKNOWN))
         event.assoc.kill()
 
@@ -80,7 +79,7 @@ class Receiver:
         reply.Status, reason = self._outcome(event.request, meter)
         if reason:
             reply.ErrorComment = reason[:64]
-            self._log(f"Declined an object from {event.assoc.requestor.ae_title!r}: {reason}.")
+            log.warning("Declined an object from %r: %s.", event.assoc.requestor.ae_title, reason)
         return reply
 
     def _outcome(self, request: Any, meter: Meter) -> tuple[int, str]:
@@ -92,7 +91,7 @@ class Receiver:
             if objection := meter.objection(file):
                 return OUT_OF_RESOURCES, objection
             if file_in(self._spool, file) is None:
-                self._log("Ignored a result of Pleura's that was sent back.")
+                log.info("Ignored a result of Pleura's that was sent back.")
         except ScanError as error:
             return NOT_UNDERSTOOD, error.reason
         except QueueFull:

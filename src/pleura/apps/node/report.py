@@ -31,7 +31,12 @@ class Author:
 
 
 def structured_report(
-    name: str, origin: Origin, answer: Prediction, author: Author, clinical: Mapping[str, str]
+    name: str,
+    origin: Origin,
+    answer: Prediction,
+    author: Author,
+    clinical: Mapping[str, str],
+    scope: str,
 ) -> bytes:
     device = sr.DeviceObserverIdentifyingAttributes(uid=author.device_uid, name=MAKER)
     content = sr.MeasurementReport(
@@ -39,7 +44,7 @@ def structured_report(
             observer_device_context=sr.ObserverContext(codes.DCM.Device, device)
         ),
         procedure_reported=codes.SCT.ImagingProcedure,
-        imaging_measurements=[_findings(name, origin, answer, author, clinical)],
+        imaging_measurements=[_findings(name, origin, answer, author, clinical, scope)],
         title=codes.DCM.ImagingMeasurementReport,
     )
     report = sr.ComprehensiveSR(
@@ -58,7 +63,12 @@ def structured_report(
 
 
 def _findings(
-    name: str, origin: Origin, answer: Prediction, author: Author, clinical: Mapping[str, str]
+    name: str,
+    origin: Origin,
+    answer: Prediction,
+    author: Author,
+    clinical: Mapping[str, str],
+    scope: str,
 ) -> sr.MeasurementsAndQualitativeEvaluations:
     verdicts = {"Status": _term(answer.status, answer.status)}
     if answer.prediction is not None:
@@ -88,7 +98,7 @@ def _findings(
             if uid.UID(instance).is_valid  # Readers reject a whole report over one that is not.
         ],
     )
-    texts = {"Result": answer.in_words(), "Reason": answer.reason, "Notice": NOTICE}
+    texts = {"Result": answer.in_words(), "Reason": answer.reason, "Scope": scope, "Notice": NOTICE}
     for title, words in texts.items():
         if words:
             item = sr.TextContentItem(_term(title.lower(), title), _plain(words), "CONTAINS")

@@ -1,6 +1,5 @@
 """The process of a node: its settings, and its main loop."""
 
-import logging
 import signal
 import tempfile
 import threading
@@ -12,22 +11,21 @@ from contextlib import contextmanager, suppress
 from pydicom import config as pydicom_settings
 from pynetdicom import _config as pynetdicom_settings
 
-from pleura.apps.node import Log
+from pleura.apps.log import fault, log, silence
 from pleura.apps.node.answering import Answerer
 from pleura.apps.node.spool import Spool
+from pleura.apps.stopping import stopped_by_signals
 
 _SWEEP_EVERY_SECONDS = 300
 _WAIT_FOR_DISK_SECONDS = 10
 
 
 @contextmanager
-def process_set_up(spool: Spool, log: Log) -> Iterator[None]:
-    """What the libraries let us set only for the whole process. Ends quietly on Ctrl-C or TERM."""
-    # Their logs, warnings and errors quote header values.
-    for library in ("pynetdicom", "highdicom", "pydicom"):
-        logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+def process_set_up(spool: Spool) -> Iterator[None]:
+    """What the libraries let us set only for the whole process. Ends quietly when stopped."""
+    silence("pynetdicom", "highdicom", "pydicom")
     settings = [
-        (threading, "excepthook", lambda e: log(f"A connection failed: {e.exc_type.__name__}.")),
+        (threading, "excepthook", lambda e: log.error("A thread failed (%s).", fault(e.exc_value))),
         (pynetdicom_settings, "LOG_HANDLER_LEVEL", "none"),
         # An odd UID of the scan's must be cited as it is.
         (pydicom_settings.settings, "writing_validation_mode", pydicom_settings.IGNORE),
@@ -36,18 +34,18 @@ def process_set_up(spool: Spool, log: Log) -> Iterator[None]:
         (tempfile, "tempdir", str(spool.incoming.absolute())),
     ]
     before = [(owner, name, getattr(owner, name)) for owner, name, _ in settings]
-    stops = (signal.SIGINT, signal.SIGTERM)
-    handlers = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
     try:
         for setting in settings:
             setattr(*setting)
-        with warnings.catch_warnings(action="ignore"), suppress(KeyboardInterrupt):
+        with (
+            warnings.catch_warnings(action="ignore"),  # They quote header values.
+            stopped_by_signals(signal.default_int_handler),
+            suppress(KeyboardInterrupt),
+        ):
             yield
     finally:
         for setting in before:
             setattr(*setting)
-        for stop, handler in handlers.items():
-            signal.signal(stop, handler)
 
 
 def answer_for_ever(answerer: Answerer) -> None:
@@ -60,5 +58,5 @@ def answer_for_ever(answerer: Answerer) -> None:
             if job := spool.take(wait_seconds=1):
                 answerer.handle(job)
         except OSError as error:
-            answerer.log(f"{spool.folder} cannot be written: {error.strerror}. Waiting.")
+            log.error("%s cannot be written: %s. Waiting.", spool.folder, error.strerror)
             time.sleep(_WAIT_FOR_DISK_SECONDS)

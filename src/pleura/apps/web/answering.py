@@ -7,7 +7,8 @@ from typing import Any
 
 from fastapi import HTTPException, Response
 
-from pleura.apps.web.faults import log_fault
+from pleura.apps.consulting import drawn
+from pleura.apps.model_facts import scope_of
 from pleura.apps.web.forms import Form
 from pleura.apps.web.pictures import pictures_of
 from pleura.apps.web.replies import Answer, PatientReply, ScanAnswer, Why
@@ -60,6 +61,7 @@ def answer_patient(
         left_out=left_out,
         grade_sum=summed.patient_grade_sum,
         graded_zones=summed.patient_zones,
+        scope=scope_of(model.card),
         notice=model.card.notice,
     )
     return Response(reply.model_dump_json(), media_type=JSON)
@@ -81,17 +83,11 @@ def _answer(model: Model, prediction: Prediction) -> dict[str, Any]:
 
 
 def _why(explanation: Explanation) -> Why:
-    signs, pictures = explanation.signs, None
-    try:
-        pictures = pictures_of(explanation)
-    except PleuraError:
-        pass  # A frame that the model did not use is damaged. The answer stands.
-    except Exception as error:
-        log_fault(error)
+    signs = explanation.signs
     return Why(
         rival=explanation.rival,
         reasons=[str(reason) for reason in explanation.reasons],
         signs=signs.in_words() if signs else [],
         grade=signs.grade if signs else None,
-        pictures=pictures,
+        pictures=drawn(pictures_of, explanation),
     )

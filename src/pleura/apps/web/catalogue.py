@@ -1,19 +1,18 @@
 """The models that a server offers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 import cv2
 import numpy as np
-from pydantic import BaseModel
 
+from pleura.apps.model_facts import choices_of
 from pleura.apps.web.replies import ClinicalField, ServedModel
 from pleura.cohorts.spelling import encodable
 from pleura.errors import ScanError, UsageError
 from pleura.features.signs import measure_signs
-from pleura.learning.clinical_coding import ColumnCoding
 from pleura.models.loading import load_model
 from pleura.models.model import Model
 from pleura.scans.scan import Modality, Scan
@@ -46,24 +45,15 @@ def warm(model: Model) -> None:
 
 
 def describe(name: str, model: Model) -> ServedModel:
-    seen = {coding.name: coding.categories for coding in _codings(model.predictor)}
+    seen = choices_of(model)
     return ServedModel(
         name=name,
         recipe=model.recipe.name,
         modality=model.modality,
         classes=list(model.classes),
         clinical=[
-            ClinicalField(name=field, kind=kind, categories=sorted(seen.get(field) or ()))
+            ClinicalField(name=field, kind=kind, categories=sorted(seen.get(field, ())))
             for field, kind in model.clinical.items()
         ],
         card=model.card,
     )
-
-
-def _codings(part: object) -> Iterator[ColumnCoding]:
-    """Each kind of predictor keeps them at its own depth."""
-    if isinstance(part, ColumnCoding):
-        yield part
-    elif isinstance(part, BaseModel | tuple):
-        for inner in dict(part).values() if isinstance(part, BaseModel) else part:
-            yield from _codings(inner)

@@ -6,8 +6,8 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from pleura.apps.log import fault, log
 from pleura.apps.web.access import Access, is_own_origin
-from pleura.apps.web.faults import log_fault
 from pleura.apps.web.limits import RETRY_SOON
 
 _HEADERS = {
@@ -45,7 +45,7 @@ class Guard:
         except asyncio.CancelledError:
             last_word = _problem(503, "The server is stopping.", RETRY_SOON)
         except Exception as error:
-            log_fault(error)
+            log.error("A request failed (%s).", fault(error))
             last_word = _problem(500, "Pleura failed. Its terminal says where.")
         if not begun:
             await last_word(scope, receive, send_with_headers)

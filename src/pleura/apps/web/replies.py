@@ -106,4 +106,6 @@ class PatientReply(_Reply):
     grade_sum: int | None
     """With `explain=true`: the sum of the worst aeration grade in each named zone."""
     graded_zones: int | None
+    scope: str
+    """Whom the model is for: the first two sentences of its card's `about`, if it has one."""
     notice: str

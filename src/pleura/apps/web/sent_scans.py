@@ -3,21 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from pleura.apps.web.faults import log_fault
+from pleura.apps.consulting import Outcome, outcome_of
 from pleura.apps.web.forms import SentFile
-from pleura.errors import ScanError
-from pleura.models.explaining import Explanation, consult
 from pleura.models.model import Model
-from pleura.models.prediction import Prediction, Status
-from pleura.scans.finding import Location, is_litter, locate_scans
-from pleura.scans.reader import read
-from pleura.scans.scan import Scan
+from pleura.scans.finding import is_litter, locate_scans
 
 NO_ZONE = "file"
 ZONES = ("R1", "R2", "R3", "L1", "L2", "L3")
-_FAULT = "Pleura failed on this scan; check that it is a whole scan, or export it again"
 
 
 @dataclass(frozen=True)
@@ -28,32 +22,13 @@ class SentScan:
     def zone(self) -> str | None:
         return self.files[0].field if self.files[0].field in ZONES else None
 
-    def answer(
-        self, model: Model, values: Mapping[str, str], *, explain: bool = False
-    ) -> tuple[Prediction, Explanation | None]:
-        """Under the sender's names. Whatever goes wrong becomes the row's status."""
-        explanation = None
-        try:
-            scan = self._opened(model)
-            if explain:
-                prediction, explanation = consult(model, scan, values)
-            else:
-                prediction = model.predict(scan, values)
-        except ScanError as error:
-            prediction = Prediction(path="", status=Status.ERROR, reason=error.reason)
-        except Exception as error:
-            log_fault(error)
-            prediction = Prediction(path="", status=Status.ERROR, reason=_FAULT)
-        if explain and prediction.status == Status.ERROR:
-            # It may be only the explaining that failed, which must not change the answer.
-            return self.answer(model, values)
+    def answer(self, model: Model, values: Mapping[str, str], *, explain: bool = False) -> Outcome:
+        """Under the sender's names."""
+        paths = tuple(file.path for file in self.files)
+        prediction, explanation = outcome_of(model, paths, values, explain=explain)
         names = {file.path.name: file.name for file in self.files}
         reason = re.sub(r"upload-\d+", lambda ours: names.get(ours[0], ours[0]), prediction.reason)
         return replace(prediction, path=self.files[0].name, reason=reason), explanation
-
-    def _opened(self, model: Model) -> Scan | Path:
-        first, *others = paths = tuple(file.path for file in self.files)
-        return read(Location(first, paths), modality=model.modality) if others else first
 
 
 def gather_scans(files: Sequence[SentFile]) -> tuple[list[SentScan], list[str]]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import logging
 import os
 import socket
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,7 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from pleura.apps.log import silence
 from pleura.apps.web.access import Access
 from pleura.apps.web.app import create_app
 from pleura.apps.web.desk import Desk
@@ -48,9 +48,7 @@ def prepared_server(
     models: Mapping[str, Model], access: Access, limits: Limits, workers: int
 ) -> Iterator[uvicorn.Server]:
     """Call its `run([listener])`, and set its `should_exit` to stop it."""
-    # Their messages quote what was sent. Faults reach the log through `log_fault`.
-    for name in ("python_multipart", "uvicorn.error"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    silence("python_multipart", "uvicorn.error")
     # One BLAS thread a worker, as in `pleura predict`, so that the sums are the same.
     with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
         config = uvicorn.Config(

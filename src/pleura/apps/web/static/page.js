@@ -2,7 +2,7 @@
 
 import { card } from "./card.js";
 import { analyse, listModels, useToken } from "./client.js";
-import { askClinical, clinicalValues } from "./clinical.js";
+import { askClinical, clinicalValues, oldValues } from "./clinical.js";
 import { byId, fill, tell } from "./dom.js";
 import { Picker } from "./picker.js";
 import { results } from "./results.js";
@@ -23,7 +23,23 @@ function forget() {
   fill(byId("results"));
   fill(byId("summary"));
   tell(byId("problem"), "");
+  byId("whose").hidden = !mayMixPatients();
   showWaiting();
+}
+
+/** New scans lie beside scans or values that an earlier result was about. */
+const mayMixPatients = () =>
+  picker.chosen.some((one) => !one.answered) && (picker.anyAnswered || oldValues.any());
+
+function settleWhose(same) {
+  if (same) {
+    oldValues.keep();
+    picker.keepAnswered();
+  } else {
+    oldValues.drop();
+    picker.dropAnswered();
+  }
+  byId("analyse").focus();
 }
 
 function showWaiting() {
@@ -42,6 +58,7 @@ async function submit(event) {
   if (request) return;
   forget();
   if (!picker.chosen.length) return tell(byId("problem"), "Add a scan first.");
+  if (mayMixPatients()) return byId("whose").focus();
   const { signal } = (request = new AbortController());
   const values = clinicalValues(model());
   showWaiting();
@@ -76,6 +93,7 @@ function show(reply, values, pending) {
   if (!pending) request = null;
   showWaiting();
   picker.markAnswered();
+  oldValues.mark();
   byId("waiting").hidden = true;
   fill(place, results(reply, model(), values, pending));
   fill(byId("summary"), summary(reply, model(), values));
@@ -123,6 +141,8 @@ async function start(withToken) {
 byId("inputs").addEventListener("submit", submit);
 byId("model").addEventListener("change", chooseModel);
 byId("clinical").addEventListener("input", forget);
+byId("same-patient").addEventListener("click", () => settleWhose(true));
+byId("other-patient").addEventListener("click", () => settleWhose(false));
 byId("clear").addEventListener("click", newPatient);
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();

@@ -6,9 +6,8 @@ import { ZONES, count } from "./words.js";
 const LISTED = 8;
 
 export class Picker {
-  /** Each is `{zone, file}`. */
+  /** Each is `{zone, file, answered}`. The last says that it went into a result. */
   chosen = [];
-  #answered = false;
   #changes = 0;
   #onChange;
 
@@ -38,8 +37,20 @@ export class Picker {
 
   /** From now on, new files replace the list, so that the next patient is not pooled with this. */
   markAnswered() {
-    this.#answered = true;
+    for (const one of this.chosen) one.answered = true;
     this.#draw();
+  }
+
+  keepAnswered() {
+    this.#set(this.chosen.map((one) => ({ ...one, answered: false })));
+  }
+
+  dropAnswered() {
+    this.#set(this.chosen.filter((one) => !one.answered));
+  }
+
+  get anyAnswered() {
+    return this.chosen.some((one) => one.answered);
   }
 
   get #byZone() {
@@ -49,7 +60,7 @@ export class Picker {
   #add(files, zone) {
     if (!files.length) return;
     const kept = this.chosen.filter((old) =>
-      zone ? old.zone !== zone : !this.#answered && !files.some((file) => same(file, old.file)),
+      zone ? old.zone !== zone : !old.answered && !files.some((file) => same(file, old.file)),
     );
     const all = [...kept, ...files.map((file) => ({ zone, file }))];
     const place = (one) => Object.keys(ZONES).indexOf(one.zone);
@@ -58,7 +69,6 @@ export class Picker {
 
   #set(chosen) {
     this.chosen = chosen;
-    this.#answered = false;
     this.#changes += 1;
     this.#draw();
     this.#onChange();
@@ -68,7 +78,7 @@ export class Picker {
     byId("zones").hidden = !this.#byZone;
     byId("drop").hidden = this.#byZone;
     const adding = this.chosen.length ? "Add scans" : "Choose scans";
-    byId("choose").textContent = this.#answered ? "Choose other scans" : adding;
+    byId("choose").textContent = this.anyAnswered ? "Choose other scans" : adding;
     for (const zone of Object.keys(ZONES)) {
       const filled = this.chosen.some((one) => one.zone === zone);
       byId(`zone-${zone}`).parentElement.classList.toggle("filled", filled);

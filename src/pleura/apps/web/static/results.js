@@ -38,6 +38,7 @@ export function results(reply, model, values, pending) {
     make("div.title", make("h2", lone ? "Result for this scan" : "Result for the patient"), print),
     make("div.halves", make("div", headline("p", answer.row), reason(answer.row)), bars(answer)),
     factList(words.facts(reply, model, values)),
+    reply.scope && make("p.cautions.scope", make("b", "About the model: "), reply.scope),
   );
   if (lone && pending) return [top, make("p.panel.quiet", PENDING)];
   if (lone) return [top, answer.explanation && make("section.panel", why(answer))];

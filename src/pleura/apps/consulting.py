@@ -1,0 +1,51 @@
+"""One scan's answer, for a front end that must go on whatever happens."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from pleura.apps.log import fault, log
+from pleura.errors import ScanError
+from pleura.models.explaining import Explanation, consult
+from pleura.models.model import Model
+from pleura.models.prediction import Prediction, Status
+from pleura.scans.finding import Location
+from pleura.scans.reader import read
+
+Drawing = TypeVar("Drawing")
+Outcome = tuple[Prediction, Explanation | None]
+
+FAULT = "Pleura failed on this scan; check that it is a whole scan, or export it again"
+
+
+def outcome_of(
+    model: Model, files: tuple[Path, ...], values: Mapping[str, object], *, explain: bool
+) -> Outcome:
+    """The answer of `pleura predict` for a file or a series. Any failure becomes its status."""
+    try:
+        series = Location(files[0].parent, files)
+        scan = read(series, modality=model.modality) if len(files) > 1 else files[0]
+        return consult(model, scan, values) if explain else (model.predict(scan, values), None)
+    except ScanError as error:
+        reason = error.reason
+    except Exception as error:
+        log.error("A scan failed (%s).", fault(error))
+        reason = FAULT
+    if explain:  # It may be only the explaining that failed, which must not change the answer.
+        return outcome_of(model, files, values, explain=False)
+    return without_answer(Status.ERROR, reason)
+
+
+def without_answer(status: Status, reason: str) -> Outcome:
+    return Prediction(path="", status=status, reason=reason), None
+
+
+def drawn(
+    draw: Callable[[Explanation], Drawing], explanation: Explanation | None
+) -> Drawing | None:
+    """The answer stands without its picture, as when a frame that it did not use is damaged."""
+    try:
+        return draw(explanation) if explanation else None
+    except Exception as error:
+        log.warning("A scan could not be drawn (%s).", fault(error))
+        return None
