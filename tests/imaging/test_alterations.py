@@ -53,3 +53,8 @@ def test_the_close_up_is_of_the_lungs_or_else_of_everything(film):
     assert np.count_nonzero(around_lungs(mask, mask)) == np.count_nonzero(mask)
     assert around_lungs(picture, mask).size < 0.6 * picture.size
     assert around_lungs(picture, 0 * mask).shape == picture.shape
+
+
+def test_a_scan_that_remembers_is_not_wrapped_again():
+    scan = remembering(Scan.from_array(np.zeros((2, 8, 8))))
+    assert remembering(scan) is scan

@@ -26,3 +26,18 @@ def test_the_strip_is_grainy_under_a_sliding_pleura():
         return m_mode_strip(measure_signs(scan))[110:160].std(axis=1).mean()
 
     assert grain(True) > 2 * grain(False)
+
+
+def test_no_stroke_covers_a_label():
+    scan = simulate_clip("normal", seed=4, probe="convex", b_lines=0, frames=1).scan
+    signs, black = measure_signs(scan), np.zeros(scan.shape, np.float32)
+    signs = replace(signs, a_lines=replace(signs.a_lines, rows=(120,), ray=80))
+
+    def letter(rays):
+        """The pixels of the A-line's colour, left of where its stroke begins."""
+        picture = draw_signs(black, replace(signs, b_lines=replace(signs.b_lines, rays=rays)))
+        _, start = signs.fan.scaled_to(picture.shape[:2]).to_pixels(120.5 / 192, 66.5 / 160)
+        left = picture[:, : int(start) - 3].astype(int)
+        return np.count_nonzero(left[..., 2] > left[..., 0] + 40)
+
+    assert letter(tuple(range(55, 66))) == letter(()) > 0

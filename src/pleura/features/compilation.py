@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
-from numba import njit
+from pleura.imaging.jit import compiled
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -31,6 +31,4 @@ def _compile(
     # Numba only notices edits to a kernel's own file, not to the kernels that it calls. Cache
     # files are named after the function, so this makes an edit anywhere in the folder count.
     function.__qualname__ += f"_{_SOURCES_CHECKSUM:08x}"
-    return njit(
-        nogil=True, cache=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True
-    )(function)
+    return compiled(function, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True)

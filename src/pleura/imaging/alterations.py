@@ -66,14 +66,18 @@ class Alteration:
 
 def remembering(scan: Scan) -> Scan:
     """The scan, with each frame decoded once however many steps ask for it, as memory allows."""
-    room = REMEMBERED_BYTES // (4 * scan.shape[0] * scan.shape[1])
-    known: dict[int, NDArray[np.float32]] = {}
+    return scan if isinstance(scan.decode, _Memory) else replace(scan, decode=_Memory(scan))
 
-    def decode(numbers: Sequence[int]) -> Frames:
-        new = [number for number in numbers if number not in known]
-        if len(known) + len(new) > room:
-            return scan.decode(numbers)
-        known.update(zip(new, scan.decode(new) if new else (), strict=True))
-        return np.stack([known[number] for number in numbers])
 
-    return replace(scan, decode=decode)
+class _Memory:
+    def __init__(self, scan: Scan) -> None:
+        self._decode = scan.decode
+        self._room = REMEMBERED_BYTES // (4 * scan.shape[0] * scan.shape[1])
+        self._known: dict[int, NDArray[np.float32]] = {}
+
+    def __call__(self, numbers: Sequence[int]) -> Frames:
+        new = [number for number in numbers if number not in self._known]
+        if len(self._known) + len(new) > self._room:
+            return self._decode(numbers)
+        self._known.update(zip(new, self._decode(new) if new else (), strict=True))
+        return np.stack([self._known[number] for number in numbers])

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.imaging.percentiles import percentiles
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Scan
 
@@ -91,14 +92,14 @@ def is_blank(looks: Look) -> NDArray[np.bool_]:
 def describe(frame: Picture, colour: float = 0.0) -> Look:
     whole = resize(frame, 2 * SIDE, 2 * SIDE)
     small = resize(_within_margins(whole), SIDE, SIDE)
-    darkest, median, brightest = np.percentile(small, (1, 50, 99)).tolist()
+    darkest, median, brightest = percentiles(small, (1, 50, 99)).tolist()
     picture = ((small - darkest) / max(brightest - darkest, STEP)).clip(0, 1)
     steepness = _steepness(picture)
     fine, cells = steepness.mean(axis=0), _cells(picture, 2 * GRID)
     across, down = steepness[:2].mean(axis=(1, 2))
     flat = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3))) < 2 * STEP
     halves = cells - cells.mean()
-    matter = picture >= np.percentile(picture, (10, 87)).mean()
+    matter = picture >= percentiles(picture, (10, 87)).mean()
     solid = picture[matter]
     seen: Traits[Any] = Traits(
         colour,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.fan import Fan, centres
+from pleura.imaging.percentiles import percentiles
 from pleura.imaging.resizing import resize
 
 _SIDE = 256
@@ -40,7 +41,7 @@ def fit_fan(picture: NDArray[np.float32]) -> Fan:
 
 def _lit_area(picture: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Tissue, without the background and the text and scales that stand in it."""
-    black, white = np.percentile(picture, [2, 99])
+    black, white = percentiles(picture, [2, 99])
     rim = np.concatenate([picture[0], picture[:, 0], picture[:, -1]])
     # Some scanners' background is a flat grey, lighter than their darkest tissue.
     levels = np.bincount((rim * 255).round().astype(int).clip(0))
@@ -72,7 +73,7 @@ def _slanted(lit: NDArray[np.bool_]) -> Fan | None:
     row = (last - left.offset - right.offset) / (left.slope + right.slope)
     column = left.offset + left.slope * row
     radius = np.hypot(down - row, across - column)
-    near, far = np.percentile(radius, [0.05, 99.9])
+    near, far = percentiles(radius, [0.05, 99.9])
     return Fan(
         shape=(lit.shape[0], lit.shape[1]),
         apex=(row, column),

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.lung_masks import LungMask
+from pleura.imaging.percentiles import percentiles
 
 Picture = NDArray[np.float32]
 
@@ -20,13 +21,13 @@ def levelled(picture: Picture, middle_grey: float | None) -> Picture:
     So neither a gain nor a gamma changes the result.
     """
     sample = picture[::2, ::2]
-    white = max(float(np.percentile(sample, 99)), 1 / 255)
+    white = max(percentiles(sample, [99]).item(), 1 / 255)
     if middle_grey is None:
         return (picture / white).clip(0, 1)
     rows, columns = (length // 8 for length in sample.shape)
     centre = sample[rows : len(sample) - rows, columns : sample.shape[1] - columns] / white
     tissue = centre[centre > _BACKGROUND]
-    median = np.clip(np.median(tissue), 0.03, 0.95) if tissue.size else middle_grey
+    median = np.clip(percentiles(tissue, [50]).item(), 0.03, 0.95) if tissue.size else middle_grey
     return (picture / white).clip(0, 1) ** np.float32(np.log(middle_grey) / np.log(median))
 
 

@@ -1,5 +1,6 @@
 """Where in a frame the evidence for an answer lies."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import product
@@ -22,9 +23,11 @@ _REGIONS = (("upper", "middle", "lower"), ("left", "centre", "right"))
 
 def from_places(places: NDArray[np.floating], weights: NDArray[np.floating]) -> Map:
     """Each feature's contribution, spread over its cell. See `Recipe.feature_places`."""
-    cells, cell_of = np.unique(places, axis=0, return_inverse=True)
-    totals, evidence = np.bincount(cell_of.ravel(), weights), np.zeros((SIDE, SIDE), np.float32)
-    for (down, across, height, width), total in zip(cells, totals, strict=True):
+    totals: defaultdict[tuple[float, ...], float] = defaultdict(float)
+    for cell, weight in zip(map(tuple, places.tolist()), weights.tolist(), strict=True):
+        totals[cell] += weight
+    evidence = np.zeros((SIDE, SIDE), np.float32)
+    for (down, across, height, width), total in totals.items():
         patch = np.outer(_bell(_ACROSS, down, height), _bell(_ACROSS, across, width))
         evidence += total * patch / patch.sum()
     return evidence
@@ -39,12 +42,16 @@ def by_covering(frame: Map, margin: Callable[[Scan], float]) -> Map:
     smooth = resize(np.asarray(cv2.GaussianBlur(resize(frame, 32, 32), (0, 0), 3)), rows, columns)
     down, across = ((np.arange(length, dtype=np.float32) + 0.5) / length for length in frame.shape)
     falls, middles = np.zeros((PATCHES, PATCHES), np.float32), (np.arange(PATCHES) + 0.5) / PATCHES
+    change, covered = smooth - frame, np.empty_like(frame)
     whole = margin(Scan.from_array(frame.clip(0, 1)))
     for (row, y), (column, x) in product(enumerate(middles.tolist()), repeat=2):
-        bell = np.outer(_bell(down, y, 1 / PATCHES), _bell(across, x, 1 / PATCHES))
-        covered = frame + np.minimum(2 * bell, 1) * (smooth - frame)
+        # In place, since a film has millions of pixels.
+        np.outer(2 * _bell(down, y, 1 / PATCHES), _bell(across, x, 1 / PATCHES), out=covered)
+        covered.clip(0, 1, out=covered)
+        covered *= change
+        covered += frame
         with suppress(ScanError):  # Nothing may be left to measure.
-            falls[row, column] = whole - margin(Scan.from_array(covered.clip(0, 1)))
+            falls[row, column] = whole - margin(Scan.from_array(covered.clip(0, 1, out=covered)))
     falls -= np.median(falls)  # What smoothing does anywhere says nothing of a place.
     return resize(falls, SIDE, SIDE) * np.float32((PATCHES / SIDE) ** 2)
 

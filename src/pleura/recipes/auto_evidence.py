@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import compress
 
 import numpy as np
@@ -99,7 +99,8 @@ class Evidence:
     @cached_property
     def _places(self) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         parts = [name.split(".") for name in self.names]
-        places = [self._cell(source, family, cell) for source, family, *_, cell in parts]
+        place = cache(self._cell)
+        places = [place(source, family, cell) for source, family, *_, cell in parts]
         return np.array(places), np.array([[source != "picture"] for source, *_ in parts])
 
     def _cell(self, source: str, family: str, cell: str) -> tuple[float, float, float, float]:
@@ -110,7 +111,17 @@ class Evidence:
         return _SOURCES.get(name.partition(".")[0], name)
 
     def in_words(self, name: str) -> str:
-        source, family, *_, cell = name.split(".")
+        return self._words[name]
+
+    @cached_property
+    def _words(self) -> dict[str, str]:
+        """An explanation asks for every feature's. All maps of one family and cell share them."""
+        phrase = cache(self._phrase)
+        parts = (name.split(".") for name in self.names)
+        phrases = (phrase(source, family, cell) for source, family, *_, cell in parts)
+        return dict(zip(self.names, phrases, strict=True))
+
+    def _phrase(self, source: str, family: str, cell: str) -> str:
         if source == "signs":
             return SIGN_FEATURES[cell]
         down, across, *_ = self._cell(source, family, cell)

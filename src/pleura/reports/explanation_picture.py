@@ -32,7 +32,7 @@ def draw_evidence(picture: Pixels, evidence: NDArray[np.float32]) -> Pixels:
     smooth = cv2.GaussianBlur(resize(evidence, *picture.shape[:2]), (0, 0), max(picture.shape) / 50)
     heat = smooth / max(float(abs(smooth).max()), 1e-6)
     cover = 0.45 * ((abs(heat) - _TINTED_FROM) / (1 - _TINTED_FROM)).clip(0, 1)[..., None]
-    colours = np.where(heat[..., None] > 0, _FOR, _AGAINST)
+    colours = np.array([_AGAINST, _FOR], np.float32).take(heat > 0, axis=0)
     drawn = (picture + cover * (colours - picture)).round().astype(np.uint8)
     drawn[(heat < -_OUTLINED_AT) & (np.indices(heat.shape).sum(axis=0) % 9 == 0)] = _AGAINST
     strong = (heat > _OUTLINED_AT).view(np.uint8)

@@ -42,7 +42,7 @@ def draw_signs(frame: NDArray[np.float32], signs: Signs, side: int = 640) -> NDA
         pen.stroke(outline, np.concatenate([rays, rays[::-1], rays[:1]]), _CONSOLIDATION, "C")
     if signs.sliding:
         pen.stroke(np.array([8, 0]), signs.sliding.ray, _M_MODE, "M")
-    return pen.picture
+    return pen.labelled()
 
 
 def m_mode_strip(signs: Signs) -> NDArray[np.uint8] | None:
@@ -64,6 +64,7 @@ class _Pen:
         self.picture = picture
         self._fan = signs.fan.scaled_to((picture.shape[0], picture.shape[1]))
         self._scale = max(picture.shape) / 640
+        self._labels: list[tuple[str, Colour, list[int]]] = []
 
     def stroke(
         self,
@@ -81,13 +82,19 @@ class _Pen:
         # OpenCV draws nothing for a lone point.
         pieces = [np.vstack([piece, piece[-1:]]) for piece in pieces]
         width = max(1, round((4 if drawn == 1 else 2) * self._scale))
-        size, font = max(0.35, 0.6 * self._scale), cv2.FONT_HERSHEY_SIMPLEX
-        (length, height), _ = cv2.getTextSize(label, font, size, 1)
-        left = max(0, min(int(points[0, 0]) - length - 4, self.picture.shape[1] - length))
-        base = max(height, min(int(points[0, 1]) + height // 2, self.picture.shape[0] - 2))
         for ink, extra in (((0, 0, 0), 2), (colour, 0)):
             cv2.polylines(self.picture, pieces, False, ink, width + extra, cv2.LINE_AA)
         if label:
+            self._labels.append((label, colour, points[0].tolist()))
+
+    def labelled(self) -> NDArray[np.uint8]:
+        """The finished picture. Labels go on last, so that no stroke covers one."""
+        size, font = max(0.35, 0.6 * self._scale), cv2.FONT_HERSHEY_SIMPLEX
+        for label, colour, (across, down) in self._labels:
+            (length, height), _ = cv2.getTextSize(label, font, size, 1)
+            left = max(0, min(across - length - 4, self.picture.shape[1] - length))
+            base = max(height, min(down + height // 2, self.picture.shape[0] - 2))
             corners = (left - 1, base - height - 1), (left + length + 1, base + 3)
             cv2.rectangle(self.picture, *corners, (0, 0, 0), cv2.FILLED)
             cv2.putText(self.picture, label, (left, base), font, size, colour, 1, cv2.LINE_AA)
+        return self.picture

@@ -1,5 +1,7 @@
 """From a scan to its signs."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from pleura.features.signs.a_lines import find_a_lines
@@ -12,12 +14,21 @@ from pleura.features.signs.sampling import sample_scan
 from pleura.features.signs.sliding import measure_sliding
 from pleura.scans.scan import Scan
 
+# A recipe and its explanation both ask. A scan never changes, and its signs go when it does.
+_measured: WeakKeyDictionary[Scan, Signs] = WeakKeyDictionary()
+
 
 def measure_signs(scan: Scan) -> Signs:
     """The signs of a still or a clip, which is taken to be lung ultrasound.
 
     Raises `Refusal` if the picture is blank or too small.
     """
+    if (signs := _measured.get(scan)) is None:
+        signs = _measured[scan] = _measure(scan)
+    return signs
+
+
+def _measure(scan: Scan) -> Signs:
     sample = sample_scan(scan)
     usual = sample.spread.mean(axis=0)
     line = find_pleural_line(sample.spread, sample.held)

@@ -99,9 +99,10 @@ def _best_path(evidence: Picture) -> Picture:
     moves = np.arange(-3, 4)
     sources = np.clip(np.arange(DEPTHS)[:, None] + moves, 0, DEPTHS - 1)
     costs = _BEND_COST * np.abs(moves) ** 1.5
-    totals = [steps[0]]
+    # A row for each move, since NumPy is slow to reduce along a short last axis.
+    by_move, totals = np.ascontiguousarray(sources.T), [steps[0]]
     for step in steps[1:]:
-        totals.append(step + (totals[-1][sources] - costs).max(axis=1))
+        totals.append(step + (totals[-1].take(by_move) - costs[:, None]).max(axis=0))
     path = [int(totals[-1].argmax())]
     for total in totals[-2::-1]:
         nearby = sources[path[-1]]
@@ -114,7 +115,7 @@ def _shape(frame: Picture, rows: Picture, weights: Picture) -> tuple[float, floa
     band = _band(blur(frame, 0.6, 1), rows, -2 * _REACH, 2 * _REACH + 1)
     core = band[_REACH:-_REACH]
     peak = core.max(axis=0)
-    floor = np.median(band, axis=0)
+    floor = np.sort(band, axis=0)[len(band) // 2]  # The median, of an odd number of rows.
     height = np.maximum(core - floor, 0) / (np.maximum(peak - floor, 0) + TINY)
     above_half = np.clip(4 * (height - 0.5) + 0.5, 0, 1)
     crest = (height**4 * np.arange(len(core))[:, None]).sum(axis=0) / (

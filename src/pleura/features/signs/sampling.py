@@ -11,6 +11,7 @@ from pleura.imaging.fan import Fan
 from pleura.imaging.fan_fitting import fit_fan
 from pleura.imaging.frame_choice import UNCLEAR_SHARE, detail, equal_intervals
 from pleura.imaging.overlays import find_overlay, remove_overlay
+from pleura.imaging.percentiles import percentiles
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Frames, Scan
 
@@ -67,7 +68,7 @@ def sample_scan(scan: Scan) -> Sample:
     flat = fan.unwrap(frames, DEPTHS, RAYS).reshape(len(frames), -1)
     flat = flat.take(_nearest_held(held), axis=1)
     usual = blur(flat[: len(numbers)].mean(axis=0), 1, 1)
-    black, white = np.percentile(usual[held], [1, 99]) if held.any() else (0, 0)
+    black, white = percentiles(usual[held], [1, 99]) if held.any() else (0, 0)
     if white - black < _BLANK_WITHIN:
         raise Refusal(scan.name, "the picture is blank")
     flat -= np.float32(black)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from pleura.imaging.dtcwt.checks import as_image, check_levels
 from pleura.imaging.dtcwt.filters import SHORT_TAPS, TAPS, FilterBank, filter_bank
 from pleura.imaging.dtcwt.pyramid import SUBBAND_PAIRS, Pyramid
+from pleura.imaging.jit import compiled
 
 _VECTOR_WIDTH = 8
 _REACH = 8
@@ -96,7 +97,7 @@ def _source_index(bank: FilterBank, positions: NDArray[np.int64], size: int) -> 
     return np.clip(mirrored - bank.leading_padding(size), 0, size - 1)
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _analyse(
     image: NDArray[np.float32],
     column_order: NDArray[np.uint32],
