@@ -1,35 +1,52 @@
 """`python -m benchmarks [NAME...]` prints the table of docs/speed.md. Run it on an idle machine."""
 
-import importlib
+import multiprocessing
+import os
 import sys
+import tempfile
+import time
+
+from benchmarks.timing import HEADER, print_suite
 
 SUITES = (
+    "start_up",
+    "recipes",
+    "commands",
+    "real_scans",
+    "serving",
     "texture",
-    "cross_validation",
-    "reading",
+    "texture_libraries",
     "films",
     "transforms",
     "networks",
-    "interfaces",
-    "serving",
+    "cross_validation",
+    "reading",
 )
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 
-def main(suites: list[str]) -> None:
-    print("| Job | Peer | Pleura | Peer's | Ratio | Target |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for suite in suites:
-        for row in importlib.import_module(f"benchmarks.{suite}").compare():
-            ours, theirs = (_shown(value, row.unit) for value in (row.ours, row.theirs))
-            missed = ", missed" if row.target and row.ratio < row.target else ""
-            target = f"{row.target:.2g}x{missed}" if row.target else ""
-            cells = (row.job, row.peer, ours, theirs, f"{row.ratio:.3g}x", target)
-            print(f"| {' | '.join(cells)} |", flush=True)
+def main(suites: list[str]) -> int:
+    if unknown := set(suites) - set(SUITES):
+        sys.exit(f"There is no suite {min(unknown)}. Choose from {', '.join(SUITES)}.")
+    os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))
+    print(HEADER, flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ.setdefault("BENCHMARK_INPUTS", scratch)
+        failed = [suite for suite in suites if not _run_apart(suite)]
+    if failed:
+        print(f"These suites failed: {', '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
 
 
-def _shown(value: float, unit: str) -> str:
-    return f"{value * 1000:.3g} ms" if unit == "s" and value < 1 else f"{value:.3g} {unit}"
+def _run_apart(suite: str) -> bool:
+    """In a process of its own, so that not even a peer's crash loses the other suites."""
+    start = time.perf_counter()
+    process = multiprocessing.get_context("spawn").Process(target=print_suite, args=(suite,))
+    process.start()
+    process.join()
+    print(f"{suite} took {time.perf_counter() - start:.0f} s", file=sys.stderr)
+    return process.exitcode == 0
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(SUITES))
+    sys.exit(main(sys.argv[1:] or list(SUITES)))

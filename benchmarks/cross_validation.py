@@ -9,7 +9,6 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.pipeline import make_pipeline
-from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import Comparison, best_times
 from pleura.evaluation.crossing import cross_predict
@@ -18,22 +17,21 @@ from pleura.learning.selected_lda import SelectedLda
 from pleura.runner import Runner
 
 FEATURES, CLASSES, COUNTS, BINS = 3738, 6, 50, 10
+PATIENTS, FRAMES = 24, 30
 
 
 def compare() -> Iterator[Comparison]:
-    for patient_count, frames in ((24, 30), (42, 37)):
-        random = np.random.default_rng(0)
-        patients = np.arange(patient_count).repeat(frames)
-        labels = patients % CLASSES
-        signal = random.normal(0, 0.2, (CLASSES, FEATURES))[labels]
-        values = (signal + random.normal(size=signal.shape)).astype(np.float32)
-        jobs = [partial(job, values, labels, patients) for job in (_ours, _public)]
-        with threadpool_limits(1):
-            if (jobs[0]() == jobs[1]()).mean() < 0.99:
-                raise AssertionError("the two pipelines disagree")
-            ours, theirs = best_times(*jobs, rounds=1)
-        job = f"Leave one of {patient_count} patients out, {len(labels):,} frames, {COUNTS} counts"
-        yield Comparison(job, "scikit-learn, ranking once a fold", ours, theirs, 5)
+    random = np.random.default_rng(0)
+    patients = np.arange(PATIENTS).repeat(FRAMES)
+    labels = patients % CLASSES
+    signal = random.normal(0, 0.2, (CLASSES, FEATURES))[labels]
+    data = (signal + random.normal(size=signal.shape)).astype(np.float32), labels, patients
+    found = [_ours(*data)]
+    ours, theirs = best_times(partial(_ours, *data), lambda: found.append(_public(*data)), rounds=2)
+    if (found[0] == found[1]).mean() < 0.99:
+        raise AssertionError("the two pipelines disagree")
+    job = f"Leave one of {PATIENTS} patients out, {len(labels):,} frames, {COUNTS} counts"
+    yield Comparison(job, "scikit-learn, ranking once a fold", ours, theirs, 5)
 
 
 def public_scores(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

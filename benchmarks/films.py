@@ -1,6 +1,5 @@
 """Haralick features against mahotas and scikit-image, and a whole film against decoding it."""
 
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,12 +9,14 @@ import mahotas.features.texture
 import numpy as np
 from PIL import Image
 from skimage.feature import graycomatrix, graycoprops
-from threadpoolctl import threadpool_limits
 
 import pleura
+from benchmarks import inputs, peers
+from benchmarks.recipes import answered
 from benchmarks.timing import Comparison, best_times
 from pleura.features.cooccurrence import cooccurrence_features, cooccurrence_matrices
 from pleura.features.quantisation import quantise
+from pleura.imaging.appearance import appearance
 from tests.chest_films import synthetic_film
 
 LEVELS = 100
@@ -31,10 +32,9 @@ PROPERTIES = (
 
 
 def compare() -> Iterator[Comparison]:
-    with threadpool_limits(1):
-        cv2.setNumThreads(1)
-        yield from _haralick()
-        yield from _whole_films()
+    yield from _haralick()
+    yield from _whole_films()
+    yield from _checks()
 
 
 def _haralick() -> Iterator[Comparison]:
@@ -64,22 +64,26 @@ def _scikit_image(lung: np.ndarray) -> list[np.ndarray]:
 
 
 def _whole_films() -> Iterator[Comparison]:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        for number in range(12):
-            path = folder / "films" / "ab"[number % 2] / f"{number}.png"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(synthetic_film(number, mottled=number % 2)[0]).save(path)
-        cohort = pleura.load_cohort(folder / "films", each_file_a_patient=True)
-        model = pleura.train(cohort, "haralick-tree", cache=False, progress=False)
-        for shape, suffix in (((1150, 1420), "jpg"), ((1860, 2090), "jpg"), ((1860, 2090), "png")):
-            path = folder / f"film.{suffix}"
-            Image.fromarray(synthetic_film(99, shape=shape)[0]).save(path, quality=95)
-            if model.predict(path).status != "ok":
-                raise AssertionError("the film was not classified")
-            times = best_times(partial(model.predict, path), partial(_decode, path), rounds=20)
-            job = f"Segment and classify a {shape[1]} x {shape[0]} {suffix.upper()} film"
-            yield Comparison(job, "Pillow, decoding only", *times, 1 / 3)
+    model = pleura.load_model(inputs.model("haralick-tree", "xray", "none"))
+    for shape, suffix in (((1150, 1420), "jpg"), ((1860, 2090), "jpg"), ((1860, 2090), "png")):
+        path = inputs.scratch() / f"film.{suffix}"
+        Image.fromarray(synthetic_film(99, shape=shape)[0]).save(path, quality=95)
+        times = best_times(partial(answered, model, path), partial(_decode, path), rounds=20)
+        job = f"`haralick-tree`, a {shape[1]} x {shape[0]} {suffix.upper()} film: Python"
+        yield Comparison(job, "Floor: decoding with Pillow", *times, at_most=3)
+
+
+def _checks() -> Iterator[Comparison]:
+    """What every recipe pays before its own work, beside the whole of the lightest peer."""
+    for size in inputs.FILM_SHAPES:
+        path = inputs.film(size)
+        times = best_times(partial(_look, path), partial(peers.kurtosis_entropy, path), rounds=20)
+        job = f"Only reading a {size} film, and checking that it is one"
+        yield Comparison(job, "OpenCV, SciPy: all of `kurtosis-entropy`", *times)
+
+
+def _look(path: Path) -> None:
+    appearance(pleura.read(path))
 
 
 def _decode(path: Path) -> None:

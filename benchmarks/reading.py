@@ -21,9 +21,9 @@ def compare() -> Iterator[Comparison]:
     # Late, to keep them out of the memory figures.
     from pydicom import dcmread
 
-    from benchmarks.clips_peer import five_frames
+    from benchmarks.peers import clip_frames
 
-    opencv = "OpenCV, whole clip, one thread", five_frames
+    opencv = "OpenCV, whole clip, one thread", clip_frames
     pydicom = "pydicom, whole pixel_array", lambda path: dcmread(path).pixel_array
     for kind, write, (peer, whole) in (
         ("H.264 clip", _write_clip, opencv),
@@ -42,7 +42,7 @@ def compare() -> Iterator[Comparison]:
                 "Pleura, 5 frames of 150",
                 _peak_megabytes(long),
                 _peak_megabytes(short),
-                target=0.9,
+                at_most=1.1,
                 unit="MB",
             )
 

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
-from threadpoolctl import threadpool_limits
 
 from benchmarks.texture_peer import public_features, public_transform
 from benchmarks.timing import Comparison, best_times
@@ -50,13 +49,10 @@ def compare() -> Iterator[Comparison]:
         frame = speckle_frames(1, shape)[0]
         size, has_target = f"{shape[0]} x {shape[1]}", shape == RECIPE_SHAPE
         check_agreement(frame)
-        with threadpool_limits(1):
-            features = best_times(
-                partial(subband_texture, frame), partial(public_features, frame), rounds=9
-            )
-            transform = best_times(
-                partial(dtcwt, frame), partial(public_transform, frame), rounds=9
-            )
+        features = best_times(
+            partial(subband_texture, frame), partial(public_features, frame), rounds=9
+        )
+        transform = best_times(partial(dtcwt, frame), partial(public_transform, frame), rounds=9)
         yield Comparison(
             f"Texture features, {size}",
             "dtcwt, scikit-image, PyRadiomics, SciPy",

@@ -1,0 +1,105 @@
+"""Seeded synthetic scans, and a model of each recipe. Each is made once, for all the suites."""
+
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+
+import av
+import cv2
+import nibabel
+import numpy as np
+
+import pleura
+from pleura.scans.simulator import CohortShape, write_cohort
+from tests.chest_films import synthetic_film
+
+SEED = 11
+FILM_SHAPES = {"small": (512, 512), "large": (1860, 2090)}
+CLIP_SHAPE, CLIP_FRAMES = (400, 480), 60
+LARGE_CLIP_SHAPE, LARGE_CLIP_FRAMES = (800, 960), 120
+VOLUME_SLICES = 16
+PLAIN_RUN = {"jobs": 1, "cache": False, "progress": False}
+
+
+def scratch() -> Path:
+    return Path(os.environ["BENCHMARK_INPUTS"])
+
+
+def made_once(name: str) -> Callable[[Callable[..., None]], Callable[..., Path]]:
+    """Turns a function that writes to a path into one that gives the path, once it is written."""
+
+    def decorate(write: Callable[..., None]) -> Callable[..., Path]:
+        @wraps(write)
+        def made(*arguments: object, **options: object) -> Path:
+            path = scratch() / name.format(*arguments)
+            if not path.exists():
+                write(path, *arguments, **options)
+            return path
+
+        return made
+
+    return decorate
+
+
+@made_once("clips-{}")
+def clips(folder: Path, count: int) -> None:
+    """A patient a clip, of two conditions, with a manifest."""
+    shape = CohortShape.even(["normal", "rds"], count // 2, 1, frames=CLIP_FRAMES, size=CLIP_SHAPE)
+    write_cohort(folder, shape, seed=SEED + count)
+
+
+@made_once("films-{}-{}")
+def films(folder: Path, count: int, side: int) -> None:
+    """A patient a film, of two classes, with a manifest."""
+    folder.mkdir()
+    rows = ["path,label,subject"]
+    for number in range(count):
+        film = synthetic_film(SEED + number, mottled=number % 2, shape=(side, side))[0]
+        cv2.imwrite(folder / f"{number}.jpg", film)
+        rows.append(f"{number}.jpg,{('normal', 'mottled')[number % 2]},synthetic-{number}")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+
+
+@made_once("{}-film.jpg")
+def film(path: Path, size: str) -> None:
+    cv2.imwrite(path, synthetic_film(0, shape=FILM_SHAPES[size])[0], [cv2.IMWRITE_JPEG_QUALITY, 90])
+
+
+@made_once("{}-clip.mp4")
+def clip(path: Path, size: str) -> None:
+    """The large one is the small one, enlarged and looped."""
+    shape = CohortShape.even(["normal"], 1, 1, frames=CLIP_FRAMES, size=CLIP_SHAPE)
+    small = next(write_cohort(path.with_suffix(""), shape, seed=SEED).parent.glob("*.mp4"))
+    if size == "small":
+        small.rename(path)
+        return
+    frames = (pleura.read(small).frames() * 255).round().astype(np.uint8)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=25, options={"preset": "veryfast"})
+        stream.height, stream.width = LARGE_CLIP_SHAPE
+        for number in range(LARGE_CLIP_FRAMES):
+            picture = cv2.resize(frames[number % len(frames)], LARGE_CLIP_SHAPE[::-1])
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "gray")))
+        container.mux(stream.encode())
+
+
+@made_once("{}-ct.nii")
+def ct(path: Path, size: str) -> None:
+    """Films stand in for slices: the work does not depend on what they show."""
+    count = 1 if size == "small" else VOLUME_SLICES
+    slices = np.dstack([synthetic_film(seed, shape=(512, 512))[0] for seed in range(count)])
+    nibabel.Nifti1Image(slices.astype(np.int16) * 6 - 1100, np.eye(4)).to_filename(path)
+
+
+@made_once("{}-{}-{}.pleura")
+def model(path: Path, recipe: str, modality: str, embedding: str = "none") -> None:
+    """Hardly trained, but of the default size. It answers for scans unlike its few."""
+    settings = {"calibrate": False, "refuse_unfamiliar": False} | {
+        "auto": {"embedding": embedding, "copies": 0},
+        "phase-cnn": {"epochs": 1},
+        "wavelet-cnn": {"epochs": 1, "weights": "random"},
+    }.get(recipe, {})
+    data = clips(6) if modality == "ultrasound" else films(12, 256)
+    options = {"modality": modality, "folds": 2, "stress": 0, **PLAIN_RUN}
+    pleura.train(data, recipe, settings=settings, **options).save(path)
