@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from pleura.imaging import alterations
 from pleura.imaging.alterations import Alteration, remembering
+from pleura.imaging.frame_choice import choose_frames
 from pleura.imaging.levelling import around_lungs, levelled
 from pleura.scans.scan import Scan
 
@@ -58,3 +59,12 @@ def test_the_close_up_is_of_the_lungs_or_else_of_everything(film):
 def test_a_scan_that_remembers_is_not_wrapped_again():
     scan = remembering(Scan.from_array(np.zeros((2, 8, 8))))
     assert remembering(scan) is scan
+
+
+def test_a_lone_remembered_frame_cannot_be_spoilt_but_can_be_replaced():
+    pixels = np.random.default_rng(0).random((9, 8, 8))
+    pixels[4] = 0
+    scan = remembering(Scan.from_array(pixels))
+    with pytest.raises(ValueError, match="read-only"):
+        scan.frames([4])[:] = 1
+    assert choose_frames(scan.frames, 9, 1)[1].any() and not scan.frames([4]).any()

@@ -65,7 +65,10 @@ class Alteration:
 
 
 def remembering(scan: Scan) -> Scan:
-    """The scan, with each frame decoded once however many steps ask for it, as memory allows."""
+    """The scan, with each frame decoded once however many steps ask for it, as memory allows.
+
+    A frame that is asked for alone is read-only.
+    """
     return scan if isinstance(scan.decode, _Memory) else replace(scan, decode=_Memory(scan))
 
 
@@ -80,4 +83,8 @@ class _Memory:
         if len(self._known) + len(new) > self._room:
             return self._decode(numbers)
         self._known.update(zip(new, self._decode(new) if new else (), strict=True))
+        if len(numbers) == 1:  # Copying a film would take half as long as decoding it.
+            lone = self._known[numbers[0]][None]
+            lone.flags.writeable = False
+            return lone
         return np.stack([self._known[number] for number in numbers])

@@ -40,6 +40,7 @@ def choose_frames(
     frames = decode(numbers)
     if not replace_unclear or len(numbers) == frame_count:
         return numbers, frames
+    frames = np.require(frames, requirements="W")
     details = [detail(frame) for frame in frames]
     least = UNCLEAR_SHARE * float(np.percentile(details, 80))
     neighbours = {

@@ -31,7 +31,7 @@ def draw_evidence(picture: Pixels, evidence: NDArray[np.float32]) -> Pixels:
     """On an RGB picture. Evidence for is orange and outlined; against is blue and hatched."""
     smooth = cv2.GaussianBlur(resize(evidence, *picture.shape[:2]), (0, 0), max(picture.shape) / 50)
     heat = smooth / max(float(abs(smooth).max()), 1e-6)
-    cover = 0.45 * ((abs(heat) - _TINTED_FROM) / (1 - _TINTED_FROM)).clip(0, 1)[..., None]
+    cover = 0.45 * ((np.abs(heat) - _TINTED_FROM) / (1 - _TINTED_FROM)).clip(0, 1)[..., None]
     colours = np.array([_AGAINST, _FOR], np.float32).take(heat > 0, axis=0)
     drawn = (picture + cover * (colours - picture)).round().astype(np.uint8)
     drawn[(heat < -_OUTLINED_AT) & (np.indices(heat.shape).sum(axis=0) % 9 == 0)] = _AGAINST
