@@ -3,6 +3,7 @@ import os
 import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,11 @@ import pytest
 import pleura
 from pleura import cache_upkeep
 from pleura.cache import Cache
+from pleura.evaluation.extraction import Extractor
+from pleura.evaluation.measurements import take_each
 from pleura.recipes.kurtosis_entropy import KurtosisEntropy
+from pleura.recipes.registry import make_recipe
+from pleura.runner import Runner
 
 ARRAYS = {"values": np.zeros(10_000, np.uint8)}
 
@@ -49,6 +54,26 @@ def test_the_command_shows_it_and_clears_nothing_but_its_own(folder, run):
     assert json.loads(run("cache", "--json").out)["files"] == 1
     assert "0 files" in run("cache", "--clear").out
     assert Cache("kind").load("key") is None and all(path.exists() for path in others)
+
+
+def test_what_another_run_has_just_deleted_counts_towards_a_trim(monkeypatch):
+    for number in range(4):
+        Cache("kind").store(str(number), ARRAYS)
+    files = sorted(cache_upkeep.stored())
+    monkeypatch.setattr(cache_upkeep, "stored", lambda: files)
+    for _ in range(2):
+        cache_upkeep.trim(0, 3 * files[0].size)
+    assert [Path(file.path).exists() for file in files] == [False, True, True, True]
+
+
+def test_a_networks_pictures_are_taken_though_the_cache_cannot_be_made(
+    film_manifest, folder, monkeypatch
+):
+    (folder / "file").touch()
+    monkeypatch.setenv("PLEURA_CACHE_DIR", str(folder / "file" / "cache"))
+    extractor = Extractor(make_recipe("wavelet-cnn", {"side": 32}))
+    (taken,) = take_each(extractor, pleura.load_cohort(film_manifest).entries[:1], Runner())
+    assert [picture.shape for picture in taken.rows] == [(3, 32, 32)]
 
 
 def test_a_mistyped_limit_is_told(run, film_manifest, tmp_path, monkeypatch):

@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import time
+import warnings
+from functools import partial
 from pathlib import Path
 from threading import Thread
 from types import SimpleNamespace
@@ -14,7 +16,9 @@ import pytest
 
 import pleura
 from pleura import cluster as dask_side
+from pleura.cohorts.cohort import Entry
 from pleura.errors import PleuraError
+from pleura.evaluation.scan_work import each_scan
 from pleura.runner import Runner
 
 distributed = pytest.importorskip("distributed")
@@ -101,6 +105,34 @@ def test_a_worker_that_cannot_see_the_scans_or_runs_other_code_is_told(cluster, 
     monkeypatch.setattr(dask_side, "code_version", lambda *_: "older")
     with pytest.raises(PleuraError, match="another version"):
         list(runner.spread(abs, [1], ""))
+
+
+@pytest.mark.parametrize("fault", ["TimeoutError", "PermissionError"])
+def test_a_workers_own_fault_is_not_waited_on_or_blamed_on_the_scheduler(cluster, fault):
+    with pytest.raises(PleuraError, match="A worker failed: the mount"):
+        list(Runner(cluster=cluster.address).spread(exec, [f"raise {fault}('the mount')"], ""))
+
+
+def test_a_scheduler_without_pleura_is_told(cluster, monkeypatch):
+    from chest_films import synthetic_film as only_on_this_side
+
+    monkeypatch.setattr(dask_side, "_run_batch", only_on_this_side)
+    with pytest.raises(PleuraError, match="Install the same Pleura there"):
+        list(Runner(cluster=cluster.address).spread(abs, [1], ""))
+
+
+def test_large_work_and_results_outlast_a_poll_and_give_no_warning(cluster, monkeypatch):
+    monkeypatch.setattr(dask_side, "_POLL_SECONDS", 0.005)
+    large = bytes(30_000_000)
+    with warnings.catch_warnings(record=True) as caught:
+        found = list(Runner(cluster=cluster.address).spread(partial(max, large), [b""], ""))
+    assert found == [large]
+    assert not [warning for warning in caught if "large graph" in str(warning.message)]
+
+
+def test_a_first_scan_that_is_gone_is_not_blamed_on_the_mounts(cluster, tmp_path):
+    entries = [Entry(name="gone.png", path=tmp_path / "gone.png")]
+    assert list(each_scan(bool, entries, Runner(cluster=cluster.address), "")) == [True]
 
 
 def test_no_scheduler_is_a_clear_error(run, small_model, film_manifest, monkeypatch):

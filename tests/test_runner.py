@@ -1,3 +1,4 @@
+import os
 import time
 
 import pytest
@@ -27,6 +28,12 @@ def test_progress_goes_to_standard_error(capsys):
     printed = capsys.readouterr()
     assert printed.out == ""
     assert "Counting" in printed.err and "3/3" in printed.err
+
+
+def test_all_cores_are_those_that_the_process_may_use(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 128)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {4, 5, 6}, raising=False)
+    assert Runner().workers == Runner(jobs=-1).workers == 3
 
 
 def test_zero_jobs_is_wrong_usage():

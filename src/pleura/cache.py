@@ -18,7 +18,7 @@ from pleura.errors import PleuraError
 from pleura.folders import cache_folder
 from pleura.outputs import written_whole
 
-_EXTRACTING_FOLDERS = ("scans", "imaging", "features", "networks", "recipes")
+_EXTRACTING_FOLDERS = ("scans", "imaging", "features", "networks", "recipes", "evaluation")
 
 
 class Cache:

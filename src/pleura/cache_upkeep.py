@@ -62,8 +62,9 @@ def trim(limit: int, target: int) -> int:
             break
         if file.path.endswith(".part") and now - file.used < ABANDONED_AFTER_SECONDS:
             continue  # Another run is writing it.
-        with suppress(OSError):  # Another run may have deleted it.
-            Path(file.path).unlink()
+        with suppress(OSError):
+            # What another run has just deleted counts, or runs that trim at once would overshoot.
+            Path(file.path).unlink(missing_ok=True)
             freed += file.size
     return freed
 

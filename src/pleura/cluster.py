@@ -3,10 +3,11 @@
 import pickle
 import time
 import uuid
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any
@@ -36,10 +37,10 @@ def map_on_cluster(
 ) -> Generator[Any, None, None]:
     """`function` must pickle. `shared` is a file that every worker must be able to see."""
     with closing(_connect(address)) as client:
-        from distributed import KilledWorker
-
-        # As a task and not scattered, so that it outlives the workers that hold it.
-        job = client.submit(bytes, pickle.dumps(function), pure=False)
+        with warnings.catch_warnings():  # A model may be large, but is only sent once.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            # As a task and not scattered, so that it outlives the workers that hold it.
+            job = client.submit(bytes, pickle.dumps(function), pure=False)
         terms = (uuid.uuid4().hex, code_version("."), shared)
         queued: deque[Future[list[Any]]] = deque()
         start, threads, counted = 0, 0, 0.0
@@ -52,18 +53,9 @@ def map_on_cluster(
                     batch = pickle.dumps(items[start : start + size])
                     queued.append(client.submit(_run_batch, job, batch, *terms, pure=False))
                     start += size
-                outcomes = None
-                with suppress(TimeoutError):
-                    outcomes = queued[0].result(_POLL_SECONDS)
-                if outcomes is not None:
-                    queued.popleft()
-                    yield from outcomes
-        except KilledWorker as error:
-            raise PleuraError(
-                "The same scans ended several workers in turn. Give the workers more memory."
-            ) from error
-        except ModuleNotFoundError as error:
-            raise PleuraError(f"A worker lacks {error.name}. Install Pleura on each.") from error
+                if _finishes_soon(queued[0]):
+                    # With no time limit, which would begin a slow transfer again and again.
+                    yield from queued.popleft().result()
         except (OSError, CancelledError) as error:
             raise PleuraError(
                 f"The scheduler at {address} was lost. Run the command again to go on."
@@ -89,6 +81,30 @@ def _threads(client: "Client", address: str) -> int:
             raise PleuraError(f"The scheduler at {address} has no workers. Start `dask worker`.")
         time.sleep(_POLL_SECONDS / 4)
     return threads
+
+
+def _finishes_soon(batch: "Future[list[Any]]") -> bool:
+    """Raises what went wrong with it, which must not be taken for a fault of the connection."""
+    from distributed import KilledWorker
+
+    try:
+        error = batch.exception(_POLL_SECONDS)
+    except TimeoutError:
+        return False
+    match error:
+        case None:
+            return True
+        case KilledWorker():
+            reason = "The same scans ended several workers in turn. Give the workers more memory."
+        case ModuleNotFoundError():
+            reason = f"A worker lacks {error.name}. Install Pleura on each."
+        case RuntimeError() if "deserialization of the task graph" in str(error):
+            reason = "The scheduler could not read the work. Install the same Pleura there too."
+        case OSError():
+            reason = f"A worker failed: {error}"
+        case _:
+            raise error
+    raise PleuraError(reason) from error
 
 
 def _run_batch(job: bytes, batch: bytes, name: str, version: str, shared: Path | None) -> list[Any]:

@@ -37,6 +37,13 @@ class RunOptions(TypedDict, total=False):
     cluster: str | None
 
 
+def core_count() -> int:
+    """Those that this process may use, which on a shared server are fewer than it has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 @dataclass(frozen=True, kw_only=True)
 class Runner:
     """How work is run. None of this changes a result."""
@@ -71,7 +78,7 @@ class Runner:
 
     @property
     def workers(self) -> int:
-        return self.jobs if self.jobs and self.jobs > 0 else os.cpu_count() or 1
+        return self.jobs if self.jobs and self.jobs > 0 else core_count()
 
     def map(
         self, function: Callable[[Item], Outcome], items: Sequence[Item], description: str

@@ -1,10 +1,10 @@
 """What a recipe took from a cohort's scans, ready to fit."""
 
 from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,11 +45,18 @@ def take_each(
                 continue
             rows: ScanRows = plain.values
             if plain.values.ndim > 2:
-                # Beside the cache, since the system's temporary folder is often in memory.
-                spool = spool or Spool(plain.values, cache_folder() if runner.cache else None)
+                spool = spool or _spool_for(plain.values, runner.cache)
                 rows = Pictures(spool, spool.append(plain.values))
             copies = [(one if isinstance(one, Extracted) else plain).values for one in altered]
             yield Taken(rows, plain.look, copies)
+
+
+def _spool_for(values: NDArray[Any], cached: bool) -> Spool:
+    """Beside the cache if that can be written, since the temporary folder is often in memory."""
+    with suppress(OSError):
+        if cached:
+            return Spool(values, cache_folder())
+    return Spool(values)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Doing one piece of work for each scan: in threads, or on a cluster."""
 
+import os
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,7 +28,8 @@ def each_scan(
     shared = None
     if runner.cluster:
         entries = [_absolute(entry) for entry in entries]
-        shared = next((entry.path for entry in entries if not entry.problems), None)
+        # One that is missing here too is a bad scan, and says nothing of the workers' mounts.
+        shared = next(filter(os.path.exists, (entry.path for entry in entries)), None)
     rows = list(zip(entries, *columns, strict=True))
     return runner.spread(partial(_attempt_row, work), rows, description, shared)
 

@@ -1,10 +1,10 @@
 """Ranking features by a chi-square test of binned value against class, as MATLAB's `fscchi2`."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import special
 
+from pleura.imaging.jit import compiled
 from pleura.learning.samples import Codes
 
 # So many columns at a time stay in the processor's cache while they are sorted and counted.
@@ -31,7 +31,7 @@ def chi_square_scores(
     return -_log_survival(statistic, (filled_bins - 1) * (len(class_sizes) - 1))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _test_independence(
     columns: NDArray[np.float32],
     edges: NDArray[np.float32],
