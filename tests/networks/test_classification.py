@@ -15,8 +15,9 @@ import torchvision  # noqa: E402
 from pleura.imaging.graphs import Graph  # noqa: E402
 from pleura.networks import classification  # noqa: E402
 from pleura.networks.augmentation import varied_channels  # noqa: E402
-from pleura.networks.classification import FeatureSvm, NetworkClassifier  # noqa: E402
+from pleura.networks.classification import NetworkClassifier  # noqa: E402
 from pleura.networks.export import export_graph  # noqa: E402
+from pleura.networks.feature_svm import FeatureSvm  # noqa: E402
 from pleura.networks.multi_scale import multi_scale_network  # noqa: E402
 from pleura.networks.transfer import Transfer  # noqa: E402
 

@@ -12,10 +12,9 @@ from scipy import stats
 from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.scores import pool
+from pleura.learning.samples import Floats
 
 ALPHA = 0.05
-
-Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def biomarkers(measured: Measurements) -> list[Biomarker]:
     return compare_classes(groups, measured.recipe.feature_names())
 
 
-def compare_classes(groups: dict[str, Values], names: Sequence[str]) -> list[Biomarker]:
+def compare_classes(groups: dict[str, Floats], names: Sequence[str]) -> list[Biomarker]:
     """Strongest first. `groups` holds (patients, features); constant or gappy ones are dropped."""
     groups = {name: group for name, group in groups.items() if len(group) >= MIN_PATIENTS_A_CLASS}
     if len(groups) < 2:
@@ -75,7 +74,7 @@ def compare_classes(groups: dict[str, Values], names: Sequence[str]) -> list[Bio
 
 
 def _tukey_kramer(
-    names: Sequence[str], classes: Sequence[Values], residuals: Values, selected: NDArray[np.bool_]
+    names: Sequence[str], classes: Sequence[Floats], residuals: Floats, selected: NDArray[np.bool_]
 ) -> list[list[str]]:
     """One critical range serves all features, where `stats.tukey_hsd` integrates for each pair."""
     pairs: list[list[str]] = [[] for _ in selected]

@@ -7,7 +7,7 @@ import numpy as np
 from pleura.errors import Abstention
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS, Scheme
 from pleura.evaluation.roster import count_by_class
-from pleura.evaluation.splits import NEVER_TESTED, training_rows
+from pleura.evaluation.splits import NEVER_TESTED, tested_folds, training_rows
 from pleura.evaluation.study import Study
 
 
@@ -47,7 +47,7 @@ def _about_classes(study: Study) -> Iterator[str]:
     roster, tested = study.roster, study.folds != NEVER_TESTED
     counts = count_by_class(roster.labels[tested], roster.units[tested], len(roster.classes))
     unseen: set[int] = set()
-    for fold in np.unique(study.folds[tested]):
+    for fold in tested_folds(study.folds):
         held = np.flatnonzero(study.folds == fold)
         learnt = roster.labels[training_rows(roster.units, held)]
         unseen |= set(np.setdiff1d(roster.labels[held], learnt).tolist())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import clone
 
-from pleura.evaluation.splits import NEVER_TESTED, training_rows
+from pleura.evaluation.splits import tested_folds, training_rows
 from pleura.learning.predictor import Estimator, LearnsInEpochs, RanksFeatures
 from pleura.learning.samples import Codes, Probabilities, Samples
 from pleura.learning.schedule import History
@@ -57,7 +57,7 @@ def cross_predict(
         chosen = Counter(fitted.chosen_.tolist())
         return HeldOut(held, probabilities, chosen, fitted.predict_by_count(tested), histories)
 
-    parts = list(runner.map(run, np.unique(folds[folds != NEVER_TESTED]).tolist(), description))
+    parts = list(runner.map(run, tested_folds(folds), description))
     rows = np.concatenate([part.rows for part in parts])
     order = np.argsort(rows)
     curves = [part.by_count for part in parts if part.by_count is not None]

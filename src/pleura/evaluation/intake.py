@@ -1,10 +1,7 @@
 """Taking in the scans to learn from, so that every bad file is named, and named early."""
 
-import secrets
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 
 from pleura.cohorts.cohort import Cohort, Entry
@@ -12,24 +9,15 @@ from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS
 from pleura.errors import Abstention, CohortError, ScanError, listing
 from pleura.evaluation.audit.glance import MOST_SURVEYED, Glance, Glancer, even_sample
 from pleura.evaluation.audit.near_copies import Seen, find_near_copies
-from pleura.evaluation.extraction import Extractor, check_fit, content_digest
+from pleura.evaluation.extraction import Extractor, check_fit
 from pleura.evaluation.measurements import Taken, take_each
+from pleura.evaluation.opening import Opened, open_each, usual_modality
 from pleura.evaluation.roster import Roster
 from pleura.evaluation.scan_work import each_scan
 from pleura.runner import Runner
-from pleura.scans.pseudonyms import keyed_by
-from pleura.scans.reader import read
 from pleura.scans.scan import Modality
 
 Failure = tuple[Entry, ScanError]
-
-
-@dataclass(frozen=True, slots=True)
-class _Opened:
-    digest: str
-    modality: Modality | None
-    patient: str
-    unfit: str
 
 
 class Intake:
@@ -43,14 +31,11 @@ class Intake:
                 raise CohortError(f"{data.name} has no patient ids.\n{WAYS_TO_NAME_PATIENTS}")
         self._entries, self._training = [*cohort, *(test or ())], len(cohort)
         self._runner, self._skip_bad = runner, skip_bad
-        self._usable: dict[int, _Opened] = {}
+        self._usable: dict[int, Opened] = {}
         self._failures: dict[int, ScanError] = {}
         self._glances: dict[int, Glance] = {}
         self._near_copies: list[tuple[str, str]] = []
-        # Ids need only match within this run, and workers on other machines lack the user's key.
-        opening = partial(_open, key=secrets.token_bytes())
-        opened = each_scan(opening, self._entries, runner, "Opening scans")
-        for index, outcome in enumerate(opened):
+        for index, outcome in enumerate(open_each(self._entries, runner)):
             if isinstance(outcome, ScanError):
                 self._failures[index] = outcome
             else:
@@ -70,12 +55,7 @@ class Intake:
         return {index: scan.digest for index, scan in self._usable.items()}
 
     def header_modality(self) -> Modality | None:
-        """The one that most headers name, if at least half of the training scans have one."""
-        found = Counter(scan.modality for i, scan in self._usable.items() if i < self._training)
-        if 2 * found[None] > found.total():
-            return None
-        known = (modality for modality, _ in found.most_common() if modality != Modality.OTHER)
-        return next(filter(None, known), None)
+        return usual_modality(scan for i, scan in self._usable.items() if i < self._training)
 
     def admit(self, modality: Modality, stated: Modality | None = None) -> None:
         """Fail the scans whose headers rule them out, and glance at the rest."""
@@ -153,13 +133,6 @@ class Intake:
 
 def _decode(extractor: Extractor, entry: Entry) -> None:
     extractor.view_entry(entry)
-
-
-def _open(entry: Entry, key: bytes) -> _Opened:
-    with keyed_by(key):
-        scan = read(entry.location)
-    digest = content_digest(entry.location.files)
-    return _Opened(digest, scan.modality, scan.patient or "", scan.unfit)
 
 
 def bad_files(failures: Sequence[Failure], heading: str = "") -> CohortError:

@@ -3,10 +3,8 @@
 import platform
 from importlib import metadata
 
-import numpy as np
-
 from pleura.evaluation.protocol import Scheme
-from pleura.evaluation.splits import NEVER_TESTED
+from pleura.evaluation.splits import tested_folds
 from pleura.evaluation.study import Study
 from pleura.version import __version__
 
@@ -15,7 +13,7 @@ _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "av", "pillow", "pydico
 
 def describe_test(study: Study) -> str:
     roster = study.roster
-    folds = len(np.unique(study.folds[study.folds != NEVER_TESTED]))
+    folds = len(tested_folds(study.folds))
     unit = "patient" if roster.units.max() == roster.patients.max() else "group of patients"
     return {
         Scheme.KFOLD: f"{folds}-fold cross-validation by {unit}",

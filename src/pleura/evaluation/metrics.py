@@ -11,6 +11,7 @@ from pleura.evaluation.scores import Scores
 from pleura.learning.samples import Codes
 
 METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1", "auc")
+HEADLINE_METRICS = ("accuracy", "balanced_accuracy", "auc")
 _TAIL = 0.025
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from pleura.evaluation.metrics import Metrics
+from pleura.evaluation.metrics import HEADLINE_METRICS, Metrics
 from pleura.learning.samples import Codes
 
 
@@ -25,7 +25,7 @@ class Run:
     def of(cls, scans: Metrics, folds: Codes) -> "Run":
         right, tested = scans.scores.predicted == scans.scores.labels, folds[scans.scores.scans]
         by_fold = [float(right[tested == fold].mean()) for fold in np.unique(tested)]
-        figures = (scans.overall[name].value for name in ("accuracy", "balanced_accuracy", "auc"))
+        figures = (scans.overall[name].value for name in HEADLINE_METRICS)
         accuracy, balanced_accuracy, auc = figures
         return cls(
             accuracy, balanced_accuracy, auc, by_fold, len(tested) / len(by_fold) / len(folds)

@@ -56,6 +56,10 @@ class RecipeResult:
         """A network's losses, fold by fold."""
         return self.trial.held.histories
 
+    @property
+    def tested_scans(self) -> int:
+        return len(self.levels["scan"].scores.labels)
+
     @cached_property
     def reliability(self) -> Reliability:
         return reliability(self.levels["scan"].scores, self.recipe)
@@ -111,11 +115,11 @@ class Evaluation:
         """What a reader must know before trusting the figures. They name no file or patient."""
         undermining = [finding.text for finding in self.findings if finding.undermines]
         unfamiliar = [
-            f"In use, {result.title} would refuse {len(result.trial.doubts)} of the {tested} test "
-            "scans as unlike those it learnt from. The figures include them."
+            f"In use, {result.title} would refuse {len(result.trial.doubts)} of the "
+            f"{result.tested_scans} test scans as unlike those it learnt from. "
+            "The figures include them."
             for result in self.results
-            if len(result.trial.doubts)
-            > USUAL_REFUSALS * (tested := len(result.levels["scan"].scores.labels))
+            if len(result.trial.doubts) > USUAL_REFUSALS * result.tested_scans
         ]
         one_sided = [
             f"At its threshold, {result.title} gave every test scan the same answer."

@@ -26,7 +26,7 @@ def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
         case _:
             folds = np.where(roster.external, 0, NEVER_TESTED)
     _check_classes(roster, np.flatnonzero(folds != NEVER_TESTED), "The test set")
-    for fold in np.unique(folds[folds != NEVER_TESTED]):
+    for fold in tested_folds(folds):
         held = np.flatnonzero(folds == fold)
         left = roster.labels[training_rows(roster.units, held)]
         if not len(left) or (left == left[0]).all():
@@ -35,6 +35,10 @@ def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
                 "learn from. Use --cv leave-one-patient-out, or add patients."
             )
     return folds
+
+
+def tested_folds(folds: Codes) -> list[int]:
+    return np.unique(folds[folds != NEVER_TESTED]).tolist()
 
 
 def training_rows(units: Codes, held: Codes) -> Codes:

@@ -8,9 +8,7 @@ from pydantic import Field
 
 from pleura.learning.linear import softmax
 from pleura.learning.predictor import Fitted
-from pleura.learning.samples import Codes, Probabilities
-
-Weights = NDArray[np.float64]
+from pleura.learning.samples import Codes, Floats, Probabilities
 
 POWERS = np.geomspace(1 / 64, 4, 49)
 SMOOTHINGS = (0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7)
@@ -31,7 +29,7 @@ class Calibration(Fitted):
 
     @classmethod
     def fit(
-        cls, probabilities: Probabilities, labels: Codes, weights: Weights, patients: int
+        cls, probabilities: Probabilities, labels: Codes, weights: Floats, patients: int
     ) -> Self:
         """By likelihood. However few the mistakes, it is no surer than Laplace's rule allows."""
         classes = probabilities.shape[1]

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-from pleura.learning.samples import Codes
+from pleura.learning.samples import Codes, Floats
 
 Priors = Literal["equal", "empirical"]
-Matrix = NDArray[np.float64]
 
 # Added to the covariance of standardised columns, since the three ages are exactly collinear
 # and some texture features are copies of others.
@@ -25,15 +23,15 @@ class NestedDiscriminant:
     columns gives the discriminant of every prefix.
     """
 
-    centre: Matrix
-    whitening: Matrix
+    centre: Floats
+    whitening: Floats
     """(columns, columns), upper triangular."""
-    class_means: Matrix
+    class_means: Floats
     """(columns, classes), whitened."""
-    log_priors: Matrix
+    log_priors: Floats
 
     @classmethod
-    def fit(cls, design: Matrix, codes: Codes, priors: Priors) -> Self:
+    def fit(cls, design: Floats, codes: Codes, priors: Priors) -> Self:
         """`codes` number the classes from 0, with none absent."""
         sizes = np.bincount(codes)
         centre, spread = design.mean(axis=0), design.std(axis=0)
@@ -50,16 +48,15 @@ class NestedDiscriminant:
         )
         return cls(centre, scale[:, None] * inverse, (means @ inverse).T, np.log(shares))
 
-    def linear_form(self, columns: int) -> tuple[Matrix, Matrix]:
+    def linear_form(self, columns: int) -> tuple[Floats, Floats]:
         """Weights (columns, classes) and bias for centred values of the first `columns`."""
         means = self.class_means[:columns]
         weights = self.whitening[:columns, :columns] @ means
         return weights, self.log_priors - 0.5 * (means**2).sum(axis=0)
 
-    def predict_by_prefix(self, design: Matrix) -> Codes:
+    def predict_by_prefix(self, design: Floats) -> Codes:
         """Class codes shaped (columns, rows): row k uses columns 0 to k."""
         whitened = (design - self.centre) @ self.whitening
-        steps = (whitened.T[:, :, None] - 0.5 * self.class_means[:, None]) * self.class_means[
-            :, None
-        ]
+        means = self.class_means[:, None]
+        steps = (whitened.T[:, :, None] - 0.5 * means) * means
         return (steps.cumsum(axis=0) + self.log_priors).argmax(axis=2)

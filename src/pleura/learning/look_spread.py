@@ -1,7 +1,6 @@
 """The spread of a set of looks, and how far from its centre another lies."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pleura.imaging.appearance import (
     APPEARANCE_SIZE,
@@ -13,8 +12,7 @@ from pleura.imaging.appearance import (
     Look,
     Traits,
 )
-
-Matrix = NDArray[np.float64]
+from pleura.learning.samples import Floats
 
 # What gain, framing and anatomy do to a look. It is added to the spread of the training scans,
 # so that a few patients, or one device, do not make every small difference a surprise.
@@ -40,7 +38,7 @@ ASPECTS = {"greys and texture": np.r_[TRAITS, TEXTURE], "layout": np.r_[LAYOUT, 
 DRIFT = 0.4
 
 
-def spread(looks: Look) -> tuple[Matrix, Matrix]:
+def spread(looks: Look) -> tuple[Floats, Floats]:
     """The centre, and what takes a centred look to uncorrelated numbers, each aspect by itself."""
     centre = looks.mean(axis=0, dtype=np.float64)
     centred, drifts = looks - centre, DRIFT * _reframings(centre)
@@ -52,7 +50,7 @@ def spread(looks: Look) -> tuple[Matrix, Matrix]:
     return centre, whitening
 
 
-def distances(looks: Look, centre: Matrix, whitening: Matrix) -> Matrix:
+def distances(looks: Look, centre: Floats, whitening: Floats) -> Floats:
     """The root mean square of those numbers, shaped (looks, aspects)."""
     squares = ((looks - centre) @ whitening) ** 2
     return np.sqrt(np.column_stack([squares[:, part].mean(axis=1) for part in ASPECTS.values()]))
@@ -65,7 +63,7 @@ def upside_down(looks: Look) -> Look:
     return turned
 
 
-def _reframings(look: Matrix) -> Matrix:
+def _reframings(look: Floats) -> Floats:
     """How a look changes as its picture moves down, moves across, grows taller and grows wider."""
     changes = np.zeros((4, APPEARANCE_SIZE))
     outward = np.linspace(-1, 1, GRID)

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from pleura.imaging.appearance import APPEARANCE_SIZE, Look
-from pleura.learning.look_spread import ASPECTS, Matrix, distances, spread, upside_down
+from pleura.learning.look_spread import ASPECTS, distances, spread, upside_down
 from pleura.learning.picture_kind import REASONS, faults
 from pleura.learning.predictor import Array, Fitted
-from pleura.learning.samples import Codes
+from pleura.learning.samples import Codes, Floats
 from pleura.scans.scan import Modality
 
 FOLDS = 5
@@ -92,7 +92,7 @@ def _waive(
     return tuple(waived), strays
 
 
-def _limits(looks: Look, units: Codes, random: np.random.Generator) -> Matrix:
+def _limits(looks: Look, units: Codes, random: np.random.Generator) -> Floats:
     """A little beyond where the scans of unseen units lie."""
     distinct, unit_of_row = np.unique(units, return_inverse=True)
     if len(distinct) < 2:  # Nothing shows how patients differ.
@@ -107,7 +107,7 @@ def _limits(looks: Look, units: Codes, random: np.random.Generator) -> Matrix:
     return np.maximum(np.minimum(MARGIN * far, MOST_OVER_MEDIAN * median), LEAST_LIMIT)
 
 
-def _oddness(looks: Look, centre: Matrix, whitening: Matrix) -> Matrix:
+def _oddness(looks: Look, centre: Floats, whitening: Floats) -> Floats:
     """A column for each of `DOUBTS`: the distances, then how much nearer turning over brings it."""
     upright, turned = (distances(each, centre, whitening) for each in (looks, upside_down(looks)))
     return np.column_stack([upright, (upright[:, -1] + 0.1) / (turned[:, -1] + 0.1)])

@@ -12,6 +12,7 @@ from pleura.learning.pictures import Pictures
 
 Codes = NDArray[np.intp]
 """Small whole numbers that stand for classes, patients or rows."""
+Floats = NDArray[np.float64]
 Probabilities = NDArray[np.float64]
 """Shaped (rows, classes)."""
 ScanRows = NDArray[Any] | Pictures

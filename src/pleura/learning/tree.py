@@ -74,10 +74,8 @@ class TreePredictor(TabularPredictor):
     def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
         """Each question's gain goes to its column, or to the features behind that."""
         clinical, projection = sum(len(coding.fill) for coding in self.clinical), self.projection
-        margins, centred = (
-            self.shares[:, answer] - self.shares[:, rival],
-            samples.values - projection.centre,
-        )
+        margins = self.shares[:, answer] - self.shares[:, rival]
+        centred = samples.values - projection.centre
         gains = np.zeros(clinical + len(projection.centre))
         # A cluster is a direction among the components, as a component is among the features.
         directions = np.hstack(
@@ -85,10 +83,8 @@ class TreePredictor(TabularPredictor):
         )
         for parents, children in pairwise(self._walk(samples)):
             for row in np.flatnonzero(parents != children):
-                column, gain = (
-                    self.column[parents[row]],
-                    margins[children[row]] - margins[parents[row]],
-                )
+                column = self.column[parents[row]]
+                gain = margins[children[row]] - margins[parents[row]]
                 if column < clinical:
                     gains[column] += gain
                     continue

@@ -63,7 +63,7 @@ class XMeans(ClusterMixin, BaseEstimator):
                 if np.bincount(labels).min() >= self.min_cluster_size or not labels.any()
             ]
         scores = [bic(points, labels) for labels in candidates]
-        self.labels_, self.bic_ = candidates[int(np.argmax(scores))], max(scores)
+        self.labels_ = candidates[int(np.argmax(scores))]
         self.cluster_centers_ = _means(points, self.labels_)
         self.n_clusters_ = len(self.cluster_centers_)
         return self

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pleura.cohorts.cohort import ClinicalKind
+from pleura.cohorts.loading import StrPath
 from pleura.errors import ModelFileError
 from pleura.learning.curved import CurvedPredictor
 from pleura.learning.decision import Decision
@@ -39,7 +40,7 @@ def built_in_models() -> dict[str, Path]:
     return {file.stem: file for file in Path(__file__).with_name("built_in").glob("*.pleura")}
 
 
-def load_model(path: str | os.PathLike[str]) -> Model:
+def load_model(path: StrPath) -> Model:
     """Open a `.pleura` file, or a built-in model by its name. This runs no code from it."""
     path = built_in_models().get(os.fspath(path), Path(path))
     try:

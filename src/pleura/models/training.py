@@ -59,7 +59,7 @@ def _card(evaluation: Evaluation, about: str) -> Card:
             name: getattr(result.reliability, name)
             for name in ("expected_calibration_error", "coverage", "uncertain")
         }
-        | {"refused": len(result.trial.doubts) / len(result.levels["scan"].scores.labels)},
+        | {"refused": len(result.trial.doubts) / result.tested_scans},
         altered=dict(result.stress.finding.figures) if result.stress else {},
         about=about,
     )

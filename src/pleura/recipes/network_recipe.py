@@ -11,7 +11,7 @@ from pleura.recipes.recipe import Recipe
 from pleura.recipes.settings import FIT_ONLY
 
 if TYPE_CHECKING:
-    from pleura.networks.classification import Build
+    from pleura.networks.graph_classifier import Build
 
 Epochs = Annotated[
     int, Field(ge=1, le=10_000, description="The most passes over the frames."), FIT_ONLY
@@ -61,18 +61,18 @@ class NetworkRecipe(Recipe):
     def trainer(self, build: "Build", seed: int) -> Estimator:
         from pleura.networks.classification import NetworkClassifier
 
-        names = (
-            "epochs",
-            "batch_size",
-            "learning_rate",
-            "optimiser",
-            "weight_decay",
-            "annealed",
-            "patience",
+        schedule = Schedule(
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            optimiser=self.optimiser,
+            weight_decay=self.weight_decay,
+            annealed=self.annealed,
+            patience=self.patience,
         )
         return NetworkClassifier(
             build,
-            Schedule(**{name: getattr(self, name) for name in names}),
+            schedule,
             augment=self.modality if self.augment else None,
             class_weights=self.class_weights,
             random_state=seed,

@@ -68,11 +68,8 @@ def make_recipes(
     known: set[str] = set()
     for request in requests:
         if isinstance(request, Recipe):
-            title, kind, own = (
-                request.name,
-                type(request),
-                {key: getattr(request, key) for key in request.model_fields_set},
-            )
+            title, kind = request.name, type(request)
+            own = {key: getattr(request, key) for key in request.model_fields_set}
         else:
             name, _, text = request.partition(":")
             title, kind = request, recipe_type(name.strip().lower())

@@ -71,10 +71,8 @@ class WaveletCnn(network.NetworkRecipe):
         return {"channels": "plain"} | settings if baseline else settings
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
-        scan, numbers = (
-            lungs_only(scan, self.lungs, mask),
-            equal_intervals(scan.frame_count, self.slices),
-        )
+        scan = lungs_only(scan, self.lungs, mask)
+        numbers = equal_intervals(scan.frame_count, self.slices)
         return View(
             numbers, np.stack([resize(one, self.side, self.side) for one in scan.frames(numbers)])
         )
@@ -95,7 +93,7 @@ class WaveletCnn(network.NetworkRecipe):
 
     def estimator(self, seed: int) -> Estimator:
         with needing_extra("deep", f"Training {self.name}"):
-            from pleura.networks.classification import FeatureSvm
+            from pleura.networks.feature_svm import FeatureSvm
             from pleura.networks.transfer import Transfer
 
         transfer = Transfer(

@@ -51,9 +51,8 @@ def _style() -> Iterator[None]:
         "text.parse_math": False,  # A class name may hold a $.
     }
     with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings(
-            "ignore", "Glyph"
-        )  # The browser draws the text, with its own fonts.
+        # The browser draws the text, with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph")
         yield
 
 

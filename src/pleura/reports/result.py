@@ -2,11 +2,11 @@
 
 import html
 import json
-import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from pleura.cohorts.loading import StrPath
 from pleura.errors import UsageError
 from pleura.evaluation.results import Evaluation
 from pleura.models.model import Model
@@ -65,9 +65,7 @@ class Result:
 
         return render_report(self.evaluation)
 
-    def save(
-        self, folder: str | os.PathLike[str], *, biomarkers: bool = False, force: bool = False
-    ) -> None:
+    def save(self, folder: StrPath, *, biomarkers: bool = False, force: bool = False) -> None:
         contents = [
             self.html,
             "".join(csv_lines(prediction_rows(self.evaluation))),

@@ -12,7 +12,7 @@ from pleura.errors import ScanError
 from pleura.evaluation.metrics import Estimate, Metrics
 from pleura.evaluation.results import Evaluation, RecipeResult
 from pleura.evaluation.roster import Roster, count_by_class
-from pleura.evaluation.splits import NEVER_TESTED, training_rows
+from pleura.evaluation.splits import tested_folds, training_rows
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.samples import Codes
 from pleura.reports.discretion import discreet
@@ -69,7 +69,7 @@ def source_counts(roster: Roster) -> list[Headcount]:
 
 
 def fold_counts(evaluation: Evaluation) -> list[Headcount]:
-    roster, folds = evaluation.study.roster, np.setdiff1d(evaluation.study.folds, NEVER_TESTED)
+    roster, folds = evaluation.study.roster, tested_folds(evaluation.study.folds)
     counts = []
     for fold in folds if len(folds) <= FOLDS_SHOWN else []:
         held = np.flatnonzero(evaluation.study.folds == fold)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pleura.evaluation.method import describe_test
-from pleura.evaluation.metrics import Estimate
+from pleura.evaluation.metrics import HEADLINE_METRICS, Estimate
 from pleura.evaluation.results import Difference, Evaluation, RecipeResult
 
 LEVEL_NAMES = {"frame": "frame", "scan": "scan", "subject": "patient"}
@@ -56,7 +56,7 @@ def comparison(difference: Difference) -> str:
 
 def repeated_runs(result: RecipeResult) -> str:
     figures = []
-    for name in ("accuracy", "balanced_accuracy", "auc"):
+    for name in HEADLINE_METRICS:
         values = [getattr(run, name) for run in result.runs]
         figures.append(
             f"{METRIC_NAMES[name]} {np.mean(values):.3f} (SD {np.std(values, ddof=1):.3f})"
@@ -81,8 +81,8 @@ def reliability_lines(result: RecipeResult) -> Iterator[str]:
             f"{1 - recipe.error_rate:.0%}."
         )
     if recipe.refuse_unfamiliar:
-        tested = len(result.levels["scan"].scores.labels)
-        yield f"In use, {len(result.trial.doubts)} of these {tested} scans would have been refused."
+        refused = len(result.trial.doubts)
+        yield f"In use, {refused} of these {result.tested_scans} scans would have been refused."
 
 
 def flattery_caution(result: RecipeResult) -> str:
@@ -101,15 +101,14 @@ def summary(evaluation: Evaluation) -> str:
 
 
 def _summary_lines(evaluation: Evaluation) -> Iterator[str]:
-    shown = ("accuracy", "balanced_accuracy", "auc")
+    header = "".join(f"{METRIC_NAMES[name]:<22}" for name in HEADLINE_METRICS).rstrip()
     for result in evaluation.results:
         yield headline(evaluation, result)
         yield ""
-        yield "".join(f"{text:<22}" for text in ["", *(METRIC_NAMES[name] for name in shown)])[
-            10:
-        ].rstrip()
+        yield " " * 12 + header
         for level, metrics in result.levels.items():
-            cells = [with_interval(metrics.overall[name]) for name in shown if metrics.overall]
+            figures = metrics.overall
+            cells = [with_interval(figures[name]) for name in HEADLINE_METRICS if figures]
             yield f"{'By ' + LEVEL_NAMES[level]:<12}" + ("   ".join(cells) or "too few patients")
         yield ""
         if result.evidence:

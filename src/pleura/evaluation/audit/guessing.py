@@ -11,10 +11,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.learning.samples import Codes
+from pleura.learning.samples import Codes, Floats
 
-Values = NDArray[np.float64]
-Guesser = Callable[[Values, Values], Values]
+Guesser = Callable[[Floats, Floats], Floats]
 """From the held rows and the training rows, a weight for each pair of them."""
 
 FOLDS = 10
@@ -25,12 +24,12 @@ _BANDWIDTH = 0.08
 _RIDGE = 0.3
 
 
-def by_kind(held: Values, known: Values) -> Values:
+def by_kind(held: Floats, known: Floats) -> Floats:
     """Scans of the same kind vote."""
     return (held[:, None, 0] == known[None, :, 0]).astype(float)
 
 
-def by_nearness(held: Values, known: Values) -> Values:
+def by_nearness(held: Floats, known: Floats) -> Floats:
     """Scans vote by how near they are in rank, so neither units nor outliers matter."""
     squares = np.zeros((len(held), len(known)))
     for asked, column in zip(held.T, known.T, strict=True):
@@ -43,7 +42,7 @@ def by_nearness(held: Values, known: Values) -> Values:
     return np.exp(-squares / (2 * _BANDWIDTH**2))
 
 
-def by_pattern(held: Values, known: Values) -> Values:
+def by_pattern(held: Floats, known: Floats) -> Floats:
     """A ridge discriminant on the columns that most scans have. A gap counts as the mean."""
     usual = np.isnan(known).mean(axis=0) < 0.5
     centre, spread = np.nanmean(known[:, usual], axis=0), np.nanstd(known[:, usual], axis=0)
@@ -58,7 +57,7 @@ def by_pattern(held: Values, known: Values) -> Values:
 @dataclass(frozen=True)
 class Skill:
     balanced_accuracy: float
-    auc_by_class: Values
+    auc_by_class: Floats
     p_value: float
     """How often shuffled labels gave as high an AUC."""
 
@@ -76,7 +75,7 @@ class Trial:
     seed: int
 
     @cached_property
-    def weights(self) -> Values:
+    def weights(self) -> Floats:
         return 1 / np.bincount(self._cases)[self._cases]
 
     @cached_property
@@ -87,7 +86,7 @@ class Trial:
         shuffled = np.random.default_rng(self.seed).permuted(np.tile(true, (SHUFFLES, 1)), axis=1)
         return np.vstack([true, shuffled])[:, self._cases]
 
-    def skill(self, guesser: Guesser, values: Values) -> Skill:
+    def skill(self, guesser: Guesser, values: Floats) -> Skill:
         votes = [guesser(values[held], values[~held]) for held in self._held]
         truth = self._memberships(self.labellings[:1])
         scores = self._scores(votes, truth)[0]
@@ -98,10 +97,8 @@ class Trial:
         for start in range(1, SHUFFLES + 1, _SHUFFLES_AT_ONCE):
             members = self._memberships(self.labellings[start : start + _SHUFFLES_AT_ONCE])
             aucs = _aucs(self._scores(votes, members), members, self.weights).mean(axis=1)
-            as_high, tried = (
-                as_high + int((aucs >= by_class.mean() - 1e-9).sum()),
-                tried + len(aucs),
-            )
+            as_high += int((aucs >= by_class.mean() - 1e-9).sum())
+            tried += len(aucs)
             if as_high >= _PLAINLY_CHANCE:
                 break
         return Skill(float(recalls.mean()), by_class, (1 + as_high) / (1 + tried))
@@ -117,11 +114,11 @@ class Trial:
         folds = np.random.default_rng(self.seed).permutation(units.max() + 1)[units] % FOLDS
         return [folds == fold for fold in np.unique(folds)]
 
-    def _memberships(self, labellings: NDArray[np.intp]) -> Values:
+    def _memberships(self, labellings: NDArray[np.intp]) -> Floats:
         """Each scan's weight, by labelling, class and scan."""
         return (labellings[:, None] == np.arange(self.labels.max() + 1)[:, None]) * self.weights
 
-    def _scores(self, votes: list[Values], members: Values) -> Values:
+    def _scores(self, votes: list[Floats], members: Floats) -> Floats:
         """A class's mean vote above the mean over classes, so a common class has no head start."""
         scores = np.zeros(members.shape)
         for held, vote in zip(self._held, votes, strict=True):
@@ -134,7 +131,7 @@ class Trial:
         return scores.round(9)
 
 
-def _aucs(scores: Values, members: Values, weights: Values) -> Values:
+def _aucs(scores: Floats, members: Floats, weights: Floats) -> Floats:
     """Each class against the rest, along the last axis, with weights and half marks for ties."""
     order = np.argsort(scores, axis=-1)
     ranked, inside = (np.take_along_axis(values, order, -1) for values in (scores, members))

@@ -10,14 +10,13 @@ from pleura.evaluation.audit.glance import Glance, even_sample
 from pleura.evaluation.audit.guessing import (
     Guesser,
     Trial,
-    Values,
     by_kind,
     by_nearness,
     by_pattern,
 )
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.roster import Roster, count_by_class, text_codes
-from pleura.learning.samples import Codes
+from pleura.learning.samples import Codes, Floats
 from pleura.scans.scan import Modality
 
 MOST_TRIED = 1000
@@ -36,7 +35,7 @@ class Shortcut:
     kind: str
     title: str
     guesser: Guesser
-    measure: Callable[[Codes], Values]
+    measure: Callable[[Codes], Floats]
     """A row of values for each of the roster's rows that it is given."""
     rows: Codes
     """Those that have such values."""
@@ -47,7 +46,7 @@ def picture_shortcuts(roster: Roster, modality: Modality) -> Iterator[Shortcut]:
         return
     rows = np.flatnonzero(~roster.external)
 
-    def each(value: Callable[[Glance], object]) -> Callable[[Codes], Values]:
+    def each(value: Callable[[Glance], object]) -> Callable[[Codes], Floats]:
         return lambda rows: np.array([value(glances[row]) for row in rows], float)
 
     size = each(lambda glance: (glance.rows, glance.columns))
@@ -65,7 +64,7 @@ def picture_shortcuts(roster: Roster, modality: Modality) -> Iterator[Shortcut]:
     yield Shortcut("outside_lungs", title, by_pattern, outside, surveyed)
 
 
-def kinds(names: Sequence[str]) -> Callable[[Codes], Values]:
+def kinds(names: Sequence[str]) -> Callable[[Codes], Floats]:
     codes = text_codes(names).astype(float)
     return lambda rows: codes[rows, None]
 

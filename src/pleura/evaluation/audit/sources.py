@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from pleura.evaluation.audit.findings import Finding
-from pleura.evaluation.audit.guessing import Values, by_kind
+from pleura.evaluation.audit.guessing import by_kind
 from pleura.evaluation.audit.shortcuts import Shortcut, kinds, trial_of, try_shortcut
 from pleura.evaluation.roster import Roster, text_codes
-from pleura.learning.samples import Codes
+from pleura.learning.samples import Codes, Floats
 
 LITTLE_OVERLAP = 0.25
 SIGNIFICANT = 0.02
@@ -52,7 +52,7 @@ def _classes_apart(roster: Roster, sources: Codes, rows: Codes, seed: int) -> li
     return [told[code] for code in sorted(told)]
 
 
-def _overlaps(labels: Codes, sources: Codes, weights: Values) -> Values:
+def _overlaps(labels: Codes, sources: Codes, weights: Floats) -> Floats:
     """For each class, the share that its mix of sources has in common with the rest's."""
     shape = labels.max() + 1, sources.max() + 1
     own = np.bincount(labels * shape[1] + sources, weights, shape[0] * shape[1]).reshape(shape)

@@ -1,6 +1,6 @@
 """How much a result drops when the test scans are shrunk, recompressed, brightened or cropped."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -122,6 +122,6 @@ def _spoilt(labels: Codes, before: Codes, after: Codes) -> bool:
     return bool(lost - won > 2 * np.sqrt(lost + won))
 
 
-def _balanced(labels: Codes, answers: Iterable[int]) -> float:
+def _balanced(labels: Codes, answers: Codes) -> float:
     right = labels == answers
     return float(np.mean([right[labels == code].mean() for code in np.unique(labels)]))
