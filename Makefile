@@ -2,7 +2,7 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test check benchmark accuracy segmenter xray-pneumonia
+.PHONY: demo test check install-check benchmark accuracy segmenter xray-pneumonia
 
 demo: .venv/.core
 	$(BIN)/pleura demo -o pleura-demo --force
@@ -15,6 +15,9 @@ check: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+install-check:
+	PYTHON=$(PYTHON) .ci/check-install
 
 benchmark: .venv/.peers
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,3 +1,6 @@
+import signal
+from pathlib import Path
+
 import pytest
 
 from pleura.errors import PleuraError
@@ -29,3 +32,39 @@ def test_files_that_belong_together_appear_together_or_not_at_all(tmp_path):
     with pytest.raises(PleuraError):
         write_files({tmp_path / "a": b"new", tmp_path / "b": b"new"}, force=False)
     assert [file.name for file in tmp_path.iterdir()] == ["b"]
+
+
+@pytest.mark.parametrize("locked", "abc")
+def test_a_file_that_cannot_be_replaced_keeps_the_others_as_they_were(
+    tmp_path, monkeypatch, locked
+):
+    for name in "ac":
+        (tmp_path / name).write_bytes(b"old")
+    replace = Path.replace
+
+    def unless_locked(source, target):
+        if locked in (source.name, target.name):
+            raise PermissionError(13, "Open in another program")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", unless_locked)
+    with pytest.raises(PleuraError, match=f"{locked} could not be written"):
+        write_files({tmp_path / name: b"new" for name in "abc"}, force=True)
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == {
+        "a": b"old",
+        "c": b"old",
+    }
+
+
+def test_ctrl_c_in_python_waits_until_all_are_in_place(tmp_path, monkeypatch):
+    replace = Path.replace
+    monkeypatch.setattr(
+        Path, "replace", lambda *paths: signal.raise_signal(signal.SIGINT) or replace(*paths)
+    )
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            write_files({tmp_path / name: b"new" for name in "ab"}, force=False)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["a", "b"]

@@ -3,7 +3,6 @@
 import os
 import signal
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from pleura.outputs import STOP_SIGNALS, abandon_drafts, scratch_folder
 
@@ -17,13 +16,9 @@ def main() -> None:
     from pleura.apps import command
 
     with ExitStack() as stack:
-        if not _can_write(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")):  # noqa: PTH111
-            # Without a folder for their caches, Numba will not run and Matplotlib complains.
-            with suppress(OSError):
-                folder = str(stack.enter_context(scratch_folder()))
-                os.environ.setdefault("MPLCONFIGDIR", folder)
-                if not _can_write(os.path.dirname(__file__)):  # noqa: PTH120
-                    os.environ.setdefault("NUMBA_CACHE_DIR", folder)
+        if not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111
+            with suppress(OSError):  # Matplotlib complains if it has nowhere to list the fonts.
+                os.environ.setdefault("MPLCONFIGDIR", str(stack.enter_context(scratch_folder())))
         command.main()
 
 
@@ -37,11 +32,6 @@ def _stop(number: int, _: object) -> None:
         after_a_bar = _SHOW_CURSOR + b"\n" if os.isatty(2) else b""
         os.write(2, after_a_bar + b"Stopped. No file was left half written.\n")
     os._exit(128 + number)
-
-
-def _can_write(folder: str) -> bool:
-    path = Path(folder).absolute()
-    return os.access(next(filter(os.path.exists, [path, *path.parents])), os.W_OK)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def describe(error: OSError) -> str:
     words = f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}."
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         words += (
-            " Pleura needs room for its working files. Free some, or name other folders in "
-            "PLEURA_CACHE_DIR, NUMBA_CACHE_DIR and TMPDIR."
+            " Pleura needs room for its output and its working files. Free some, or name other "
+            "folders in PLEURA_CACHE_DIR, NUMBA_CACHE_DIR and TMPDIR."
         )
     return words
