@@ -1,27 +1,139 @@
+import inspect
 import re
 import shutil
-from pathlib import Path
+from functools import partial
 
+import numpy as np
+import pandas as pd
 import pytest
+from chest_films import synthetic_film
+from manual import COMMANDS, PAGES, ROOT, Reader, blocks, shell_lines
+from PIL import Image
 
 import pleura
+from pleura.evaluation.protocol import Protocol
+from pleura.scans import simulator
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# Of other programs, and named in prose.
+FOREIGN_OPTIONS = {"--help", "--local", "--dir", "--password", "--nthreads", "--nworkers"}
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page.read_text(), language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture(scope="module")
+def stand_ins(synthetic_manifest, film_manifest, quick, tmp_path_factory):
+    """Small synthetic files, under the names that the manual uses."""
+    folder = tmp_path_factory.mktemp("stand-ins")
+
+    def write(name, manifest, labels=None, rows=None, step=1, **columns):
+        table = pd.read_csv(manifest, dtype=str, nrows=rows)[::step].assign(**columns)
+        for column in {"path", "mask"} & set(table):
+            table[column] = [manifest.parent / path for path in table[column]]
+        (folder / name).parent.mkdir(exist_ok=True)
+        table.replace({"label": labels or {}}).to_csv(folder / name, index=False)
+        return table
+
+    for name in ("manifest.csv", "my-scans/manifest.csv", "scans/manifest.csv"):
+        clips = write(name, synthetic_manifest, step=2)
+    covid = {"normal": "healthy", "rds": "pneumonia", "consolidation": "covid"}
+    write("clips/manifest.csv", synthetic_manifest, covid, step=2)
+    germs = {"viral": "tuberculosis", "bacterial": "streptococcus"}
+    films = write("films/manifest.csv", film_manifest, germs, 12)
+    for name in ("two-classes/manifest.csv", "slices/manifest.csv"):
+        write(name, film_manifest, dict.fromkeys(germs, "pneumonia"), 8)
+    for name in ("masks.csv", "cxr-masks/manifest.csv"):
+        write(name, film_manifest, rows=5, convention="heart_excluded")
+    for name in ("clip.mp4", "new-clip.mp4", "a.mp4", "b.mp4"):
+        shutil.copy(clips["path"][0], folder / name)
+    Image.open(films["path"][0]).save(folder / "film.jpg", quality=95)
+
+    options = {"stress": 0, "folds": 2, "progress": False}
+    ages = ["gestational_age", "day_of_life"]
+    for name, clinical in (("newborn", ages), ("lus", [*ages, "probe"])):
+        cohort = pleura.load_cohort(synthetic_manifest, clinical=clinical)
+        pleura.train(cohort, "dtcwt-lda", settings=quick, **options).save(folder / f"{name}.pleura")
+    lenient = {"refuse_unfamiliar": False}
+    model = pleura.train(film_manifest, "kurtosis-entropy", settings=lenient, **options)
+    model.save(folder / "films.pleura")
+    return folder
+
+
+@pytest.fixture
+def at_stand_ins(stand_ins, write_dicom, tmp_path, monkeypatch):
+    shutil.copytree(stand_ins, tmp_path, dirs_exist_ok=True)
+    identity = {"StudyInstanceUID": "1.2.4", "SeriesInstanceUID": "1.2.5"}
+    write_dicom(synthetic_film(0)[0], "film.dcm", Modality="DX", **identity)
+    (tmp_path / "export" / "chest-ct").mkdir(parents=True)
+    shutil.copy(tmp_path / "film.dcm", tmp_path / "export" / "chest-ct")
+    small = simulator.CohortShape.even(["cld", "rds"], 3, 1, frames=5, size=(96, 112))
+    monkeypatch.setattr(simulator, "BALANCED", small)
+    monkeypatch.setattr("pleura.api.Protocol", partial(Protocol, stress=0))
+    monkeypatch.chdir(tmp_path)
+
+
+@pages_with("sh")
+def test_the_shell_commands_run(page, at_stand_ins, run, monkeypatch):
+    with Reader(run, monkeypatch) as reader:
+        for line in shell_lines(page.read_text()):
+            reader.follow(line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "wget somewhere",
+        "make nothing",
+        'pip install ".[nothing]"',
+        "pleura bot xray-pneumonia --users 1",
+        "pleura train d --recipe dtcwt-lda:level=2 --cluster there -o m.pleura",
+        "pleura predict xray-pneumonia nothing.png",
+    ],
+)
+def test_a_wrong_or_unknown_command_is_caught(line, run, monkeypatch):
+    with pytest.raises(Exception, match=r"wget|nothing|users|level"):
+        Reader(run, monkeypatch).follow(line)
+
+
+@pages_with("python")
+def test_the_python_examples_run(page, at_stand_ins):
+    film, lung = synthetic_film(0)
+    given = {"film": film, "lung": lung == 1, "frame": film / 255, "image": film / 255}
+    given |= {"frames": film[None], "points": np.random.default_rng(0).random((40, 2))}
+    exec("".join(blocks(page.read_text(), "python")), given)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_command_hides_from_the_tests(page):
+    text = page.read_text()
+    assert set(re.findall(r"^```(.*)", text, re.MULTILINE)[::2]) <= {"sh", "python", "csv"}
+    prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+    assert not re.findall(r"^ {4,}(?:\$|pleura|pip|make|dask|python|curl) .*", prose, re.MULTILINE)
+    spans = " ".join(re.findall(r"`[^`]+`", prose))
+    assert set(re.findall(r"`pleura\s+([a-z][\w-]+)", spans)) <= set(COMMANDS)
+    options = {name for each in COMMANDS.values() for option in each.params for name in option.opts}
+    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]+", spans)) <= options | FOREIGN_OPTIONS
+
+
+def test_every_command_option_and_function_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    for name, command in COMMANDS.items():
+        assert f"| `{name}" in (ROOT / "docs/commands.md").read_text()
+        for option in command.params:
+            if option.param_type_name == "option":
+                assert any(re.search(rf"[` \[]{spelt}\b", manual) for spelt in option.opts), option
+    for name in pleura.__all__:
+        if inspect.isfunction(getattr(pleura, name)):
+            assert f"| `{name}(" in (ROOT / "docs/python.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-            assert anchor in [title.lower().strip("`").replace(" ", "-") for title in headings]
-
-
-def test_the_python_example_runs(edit_manifest, tmp_path, monkeypatch, capsys):
-    manifest = edit_manifest(lambda table: table)
-    shutil.copy(pleura.load_cohort(manifest).entries[0].path, tmp_path / "clip.mp4")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1], {})
-    assert capsys.readouterr().out.split()[0] in ("ok", "uncertain")
+            headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in headings]
