@@ -84,7 +84,7 @@ def _explanations() -> Iterator[Comparison]:
         "film": inputs.model("auto", "xray", "none"),
         "clip": inputs.model("auto", "ultrasound", "none"),
     }
-    floor = "Floor: `model.predict`"
+    floor = "Floor: its own prediction"
     with serving(files.values()) as (_, address):
         for kind, file in files.items():
             model = pleura.load_model(file)
@@ -97,9 +97,12 @@ def _explanations() -> Iterator[Comparison]:
                     partial(model.predict, scan),
                     budget=0.5,
                 )
-                ours.append(seconds(partial(command, "explain", file, scan, *_output("why.png"))))
-                for way, time in zip(("Python", "HTTP", "command"), ours, strict=True):
-                    yield Comparison(f"`explain`, a {size} {kind}: {way}", floor, time, theirs)
+                job = f"`explain`, a {size} {kind}"
+                for way, time in zip(("Python", "HTTP"), ours, strict=True):
+                    yield Comparison(f"{job}: {way}", floor, time, theirs)
+                why = partial(command, "explain", file, scan, *_output("why.png"))
+                times = map(seconds, (why, partial(command, "predict", file, scan)))
+                yield Comparison(f"{job}: command", floor, *times)
 
 
 def _both(

@@ -5,6 +5,7 @@ weights, which saves them the time of loading any.
 """
 
 import sys
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -49,8 +50,9 @@ def cross_validate(features: list[np.ndarray]) -> None:
     values = np.concatenate(features)
     patients = np.arange(len(features)).repeat([len(rows) for rows in features])
     pipeline = make_pipeline(SelectKBest(k=15), LinearDiscriminantAnalysis())
-    cross_val_predict(pipeline, values, patients % 2, groups=patients, cv=GroupKFold(5))
-    pipeline.fit(values, patients % 2)
+    with warnings.catch_warnings(action="ignore"):  # Some features are constant.
+        cross_val_predict(pipeline, values, patients % 2, groups=patients, cv=GroupKFold(5))
+        pipeline.fit(values, patients % 2)
 
 
 def kurtosis_entropy(path: str) -> list[float]:

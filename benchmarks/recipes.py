@@ -12,7 +12,7 @@ from benchmarks.server import Call, serving
 from benchmarks.timing import Comparison, best_times, command, python
 
 SCANS = {"ultrasound": inputs.clip, "xray": inputs.film, "ct": inputs.ct}
-DECODING, EMBEDDING = "Floor: decoding", "Floor: decoding and DINOv2 in timm"
+DECODING, EMBEDDING = "Floor: decoding", "OpenCV, timm: the embedding only"
 TEXTURE = "OpenCV and the texture libraries"
 
 
@@ -30,7 +30,7 @@ class Case:
 
     @property
     def target(self) -> float | None:
-        return None if self.peer.startswith("Floor") else 2
+        return None if self.peer in (DECODING, EMBEDDING) else 2
 
     @property
     def model_file(self) -> Path:

@@ -28,7 +28,7 @@ NYXUS_FEATURES = [
 
 def compare() -> Iterator[Comparison]:
     """Each job gives the contrast, so that it can be checked to do the same work."""
-    for shape in ((128, 128), (1024, 1024)):
+    for shape in ((128, 128), (500, 400)):
         levels = quantise(speckle_frames(1, shape)[0], LEVELS)
         contrast, peers = _ours(levels), {"Nyxus": _nyxus(levels), "fastrad": _fastrad(levels)}
         np.testing.assert_allclose([job() for job in peers.values()], contrast, rtol=1e-4)

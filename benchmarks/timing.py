@@ -31,7 +31,7 @@ class Comparison:
     def __str__(self) -> str:
         better, worse = ("faster", "slower") if self.unit == "s" else ("smaller", "larger")
         gain, target = self.theirs / self.ours, ""
-        verdict = f"{gain:.3g}x {better}" if gain >= 1 else f"{1 / gain:.3g}x {worse}"
+        verdict = f"{_rounded(gain)}x {better}" if gain >= 1 else f"{_rounded(1 / gain)}x {worse}"
         if self.target:
             target = f"{self.target:g}x {better}" + ", missed" * (gain < self.target)
         elif self.at_most:
@@ -43,6 +43,10 @@ class Comparison:
     def _shown(self, value: float) -> str:
         milliseconds = self.unit == "s" and value < 0.9995
         return f"{value * 1000:.3g} ms" if milliseconds else f"{value:.3g} {self.unit}"
+
+
+def _rounded(ratio: float) -> str:
+    return f"{ratio:.3g}" if ratio < 100 else f"{ratio:,.0f}"
 
 
 def seconds(job: Callable[[], object]) -> float:
