@@ -132,7 +132,7 @@ def _uninterrupted() -> Iterator[None]:
     """Ctrl-C waits until the block ends. It can only ever land in the main thread."""
     waiting: list[int] = []
     with ExitStack() as stack:
-        stack.callback(lambda: waiting and signal.raise_signal(waiting[0]))
+        stack.callback(lambda: signal.raise_signal(waiting[0]) if waiting else None)
         for number in STOP_SIGNALS:
             if threading.current_thread() is threading.main_thread() and callable(
                 signal.getsignal(number)
