@@ -15,6 +15,10 @@ from pleura.extras import install_advice
             'pip install "pleura[serve] @ https://lab.example/p.whl"',
         ),
         ({"url": "file:///since/deleted.whl", "archive_info": {}}, 'pip install ".[serve]"'),
+        (
+            {"url": "file:///", "vcs_info": {"vcs": "git", "commit_id": "ab12"}},
+            'pip install "pleura[serve] @ git+file://localhost/@ab12"',
+        ),
         ({}, 'pip install ".[serve]"'),
     ],
 )

@@ -34,6 +34,7 @@ def install_advice(extra: str, origin: dict[str, Any]) -> str:
     if gone or "dir_info" in origin:
         return f'In {"a clone of Pleura" if gone else path}, run:\n  {pip} ".[{extra}]"'
     if vcs := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")  # Older pips insist on a host.
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     return f'Run:\n  {pip} "pleura[{extra}] @ {url}"'
 
