@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import pleura
 from pleura.errors import ModelFileError
+from pleura.learning.samples import Samples
 from pleura.models import archive
 
 RELEASED = Path(__file__).parent / "released"
@@ -29,6 +30,13 @@ def test_a_released_model_opens_whole_and_predicts_as_it_always_did(path):
     )
     for part in ("settings", "clinical", "decision", "card"):
         assert released[part].items() <= resaved[part].items()
+
+
+def test_the_built_in_model_scores_a_film_as_it_always_did():
+    """It stands for every released model that looks at the lungs of a film."""
+    model = pleura.load_model("xray-pneumonia")
+    values = model.recipe.extract(model.recipe.view(pleura.read(RELEASED / "synthetic-film.png")))
+    assert model.predictor.scores(Samples(values))[0, 0] == pytest.approx(2.726, abs=0.02)
 
 
 @pytest.fixture

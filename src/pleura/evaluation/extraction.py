@@ -21,10 +21,8 @@ from pleura.imaging.mask_files import read_mask
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner
 from pleura.scans.reader import read
-from pleura.scans.scan import Modality, Scan
+from pleura.scans.scan import BLANK_WITHIN, Modality, Scan
 
-# Under one step of an 8-bit picture.
-BLANK_WITHIN = 1 / 512
 MODALITY_NAMES = {
     Modality.ULTRASOUND: "ultrasound",
     Modality.XRAY: "an X-ray",

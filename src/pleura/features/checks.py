@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.dtcwt.checks import KERNEL_LAYOUT
+from pleura.imaging.checks import KERNEL_LAYOUT
 
 MOST_GREY_LEVELS = 256
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pleura.features.checks import as_mask, check_grey_levels
 from pleura.features.compilation import kernel
-from pleura.imaging.dtcwt.checks import LARGEST_VALUE, as_image
+from pleura.imaging.checks import LARGEST_VALUE, as_image
 
 _LEAST_KEY, _GREATEST_KEY = np.int32(-(2**31)), np.int32(2**31 - 1)
 

@@ -9,7 +9,7 @@ from pleura.features.checks import as_mask, check_grey_levels
 from pleura.features.compilation import kernel, reduction_kernel
 from pleura.features.quantisation import assign_levels, find_range
 from pleura.features.tally import BANKS, merge_banks, new_counters, tally
-from pleura.imaging.dtcwt.checks import as_image
+from pleura.imaging.checks import as_image
 
 STATISTICS = ("mean", "sd", "skewness", "kurtosis", "entropy")
 ENTROPY_LEVELS = 256

@@ -18,8 +18,8 @@ from pleura.features.run_length import (
     describe_runs,
 )
 from pleura.features.statistics import ENTROPY_LEVELS, STATISTICS, describe_intensities
+from pleura.imaging.checks import check_levels
 from pleura.imaging.dtcwt import ORIENTATIONS, dtcwt
-from pleura.imaging.dtcwt.checks import check_levels
 
 OFFSETS = ((0, 1), (1, 0), (0, 2), (2, 0), (1, 1), (2, 2))
 

@@ -1,6 +1,5 @@
 """Sub-band texture as a scikit-learn transformer."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from pleura.features.subband_texture import subband_feature_names, subband_texture
+from pleura.runner import core_count
 
 
 class DtcwtTexture(TransformerMixin, BaseEstimator):
@@ -79,13 +79,7 @@ class DtcwtTexture(TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}."
             )
-        return int(self.n_jobs if self.n_jobs > 0 else max(_core_count() + 1 + self.n_jobs, 1))
-
-
-def _core_count() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return int(self.n_jobs if self.n_jobs > 0 else max(core_count() + 1 + self.n_jobs, 1))
 
 
 def _as_frames(frames: ArrayLike) -> NDArray[Any]:

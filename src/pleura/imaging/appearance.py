@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from pleura.imaging.percentiles import percentiles
 from pleura.imaging.resizing import resize
-from pleura.scans.scan import Scan
+from pleura.scans.scan import Picture, Scan
 
 Look = NDArray[np.float32]
-Picture = NDArray[np.float32]
 Value = TypeVar("Value")
 
 

@@ -16,11 +16,7 @@ class Embedder:
 
     def __init__(self, content: bytes) -> None:
         self.content, self._graph = content, Graph(content)
-        match self._graph.input_shape:
-            case (1, 1, int(rows), int(columns)) if 0 < rows == columns <= MAX_SIDE:
-                self.side = rows
-            case _:
-                raise ValueError("the graph does not take one square grey picture")
+        self.side = self._graph.square_side(MAX_SIDE)
         trial = self.maps(np.zeros((self.side, self.side), np.float32))
         if trial.ndim != 3:
             raise ValueError("the graph does not give maps")

@@ -9,14 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.resizing import resize
-
-Picture = NDArray[np.float32]
+from pleura.scans.scan import BLANK_WITHIN, Picture
 
 SIDE = 32
 KEY_FRAMES = 5
 WORKING_SIDE = 192
 # Under one step of an 8-bit picture.
-_BLANK_WITHIN = 1 / 512
 _MARGIN_WITHIN = 0.08
 _WIDE_MARGIN_SHARE = 0.04
 
@@ -37,7 +35,7 @@ class Fingerprint:
         """The pictures are the `reduced` frames of those numbers."""
         thumbnails, places = [], []
         for number, picture in zip(numbers, pictures, strict=True):
-            if np.ptp(picture) >= _BLANK_WITHIN:
+            if np.ptp(picture) >= BLANK_WITHIN:
                 for box in _boxes(picture):
                     thumbnails.append(thumbnail(cut(picture, box)))
                     places.append([number, *box])

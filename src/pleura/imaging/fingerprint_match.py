@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.imaging.fingerprint import SIDE, Picture, thumbnail
+from pleura.imaging.fingerprint import SIDE, thumbnail
 from pleura.imaging.resizing import resize
+from pleura.scans.scan import Picture
 
 Warp = NDArray[np.float32]
 """From the first picture to the second, each as a square from 0 to 1."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pleura.imaging.fingerprint import WORKING_SIDE, Picture, cut, reduced, thumbnail
+from pleura.imaging.fingerprint import WORKING_SIDE, cut, reduced, thumbnail
 from pleura.imaging.fingerprint_match import closest, detail_agreement, outline_agreement
-from pleura.scans.scan import Scan
+from pleura.scans.scan import Picture, Scan
 
 MOST_FRAMES = 500
 _FINEST_SIDE = 160

@@ -28,9 +28,12 @@ class Graph:
         """For a cluster's workers, since a session does not pickle."""
         return type(self), (self._content,)
 
-    @property
-    def input_shape(self) -> tuple[int | str | None, ...]:
-        return tuple(self._input.shape)
+    def square_side(self, most: int) -> int:
+        """Of the one square grey picture that it must take."""
+        match self._input.shape:
+            case (1, 1, int(rows), int(columns)) if 0 < rows == columns <= most:
+                return rows
+        raise ValueError("the graph does not take one square grey picture")
 
     @property
     def metadata(self) -> dict[str, str]:

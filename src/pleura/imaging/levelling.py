@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.percentiles import percentiles
-
-Picture = NDArray[np.float32]
+from pleura.scans.scan import Picture
 
 # Darker than this is background, outside the fan or the body.
 _BACKGROUND = 0.02

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.dtcwt.checks import as_image
+from pleura.imaging.checks import as_image
 
 # A vote counts however weak its gradient, so rounding noise must not have one.
 _LEAST_SHARE_OF_STEEPEST = 0.02

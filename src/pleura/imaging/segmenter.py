@@ -40,11 +40,7 @@ class Segmenter:
 
     @cached_property
     def _graph(self) -> Graph:
-        graph = Graph(self.content)
-        match graph.input_shape:
-            case (1, 1, int(rows), int(columns)) if 0 < rows == columns <= MAX_SIDE:
-                return graph
-        raise ValueError("the graph does not take one square grey picture")
+        return Graph(self.content)
 
     @cached_property
     def card(self) -> dict[str, Any]:
@@ -60,7 +56,7 @@ class Segmenter:
         self, frame: NDArray[np.float32], shape: tuple[int, int] | None = None
     ) -> tuple[LungMask, str]:
         """The mask at `shape` (the frame's own by default), and why not to trust it, if so."""
-        side = int(self._graph.input_shape[-1] or 0)
+        side = self._graph.square_side(MAX_SIDE)
         maps = self._graph.run(standardised_square(frame, side)[None, None])
         if maps.ndim != 4 or maps.shape[:2] != (1, len(LUNGS)):
             raise ValueError("the graph does not give a map for each lung")

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.dtcwt.checks import as_image
+from pleura.imaging.checks import as_image
 
 STATIONARY_BANDS = ("LL", "LH", "HL", "HH")
 """PyWavelets' cA, cH, cV and cD. The first letter is the filter across, the second that down."""

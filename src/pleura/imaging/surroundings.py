@@ -8,8 +8,7 @@ from pleura.imaging.local_phase.fan import find_fan
 from pleura.imaging.lung_masks import largest_piece
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import built_in_segmenter
-
-Picture = NDArray[np.float32]
+from pleura.scans.scan import Picture
 
 CELLS = 8
 _SIDE = 96

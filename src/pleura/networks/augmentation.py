@@ -4,11 +4,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from pleura.scans.scan import Modality
-
-Picture = NDArray[np.float32]
+from pleura.scans.scan import Modality, Picture
 
 
 @dataclass(frozen=True, kw_only=True)

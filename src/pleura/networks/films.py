@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from pleura.imaging.lung_masks import LUNGS, LungMask, resize_mask
 from pleura.imaging.network_input import standardised_square
 from pleura.learning.samples import Codes
-from pleura.networks.augmentation import Picture, Warp, smooth_field, vary_exposure
+from pleura.networks.augmentation import Warp, smooth_field, vary_exposure
+from pleura.scans.scan import Picture
 
 POSE = Warp(degrees=18, zoom=(0.72, 1.2), stretch=0.12, shift=0.08, bend=0.015)
 MIRRORED_SHARE = 0.3

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from pleura.errors import Abstention, UsageError
+from pleura.errors import UsageError
+from pleura.features.signs.sampling import check_size
 from pleura.features.structure import SIDE
 from pleura.imaging.alterations import Alteration
 from pleura.imaging.embedder import Embedder
@@ -21,7 +22,6 @@ from pleura.recipes.recipe import Recipe, View
 from pleura.recipes.settings import FIT_ONLY, FrameCount, Lungs, word_none
 from pleura.scans.scan import Modality, Scan
 
-_SMALLEST_SIDE, _LONGEST_SHAPE = 32, 6
 _COPIES = (
     Alteration(trim=0.06, side=200, quality=55),
     Alteration(trim=0.12, side=448, gamma=1.3),
@@ -74,9 +74,7 @@ class Auto(Recipe):
         return self.model_copy(update=found)
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
-        if min(scan.shape) < max(_SMALLEST_SIDE, max(scan.shape) / _LONGEST_SHAPE):
-            size = f"{scan.shape[1]} by {scan.shape[0]} pixels"
-            raise Abstention(scan.name, f"at {size}, the picture is too small or narrow to judge")
+        check_size(scan, "judge")
         if self.made_for == Modality.ULTRASOUND:
             return view_clip(scan, self.frames, self._side)
         if self.made_for == Modality.XRAY:

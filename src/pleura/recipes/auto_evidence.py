@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from pleura.features.signs import SIGN_FEATURES
 from pleura.features.structure import SIDE, Grid, structure, structure_names
 from pleura.imaging.embedder import Embedder
-from pleura.imaging.levelling import Picture, lung_box
+from pleura.imaging.levelling import lung_box
 from pleura.imaging.resizing import resize
 from pleura.recipes.recipe import View
-from pleura.scans.scan import Modality
+from pleura.scans.scan import Modality, Picture
 
 _SOURCES = {
     "picture": "texture of the whole picture",

@@ -4,18 +4,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pleura.errors import Abstention
-from pleura.features.signs import SIGN_FEATURES, measure_signs
+from pleura.features.signs import measure_signs
 from pleura.features.signs.grid import DEPTHS
 from pleura.imaging import overlays
 from pleura.imaging.frame_choice import choose_frames, equal_intervals
-from pleura.imaging.levelling import Picture, around_lungs, levelled
+from pleura.imaging.levelling import around_lungs, levelled
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import Segmenter
 from pleura.recipes.lung_step import segmented
 from pleura.recipes.recipe import View
-from pleura.scans.scan import Frames, Scan
+from pleura.scans.scan import Frames, Picture, Scan
 
 _ECHO_GREY, _FILM_GREY = 0.3, 0.55
 # Enough for the box around the lungs to be shrunk, not enlarged.
@@ -30,16 +29,11 @@ def view_clip(scan: Scan, count: int, side: int) -> View:
     frames = overlays.remove_overlay(frames, overlays.find_overlay(frames))
     rows, columns = scan.shape
     middles = frames[:, rows // 20 : rows - rows // 7, columns // 5 : columns - columns // 5]
-    try:
-        signs = measure_signs(scan)
-    except Abstention:  # Texture can still be read where signs cannot.
-        lungs, measured = middles, np.full(len(SIGN_FEATURES), np.nan, np.float32)
-    else:
-        top = max(0, round((signs.pleural_line.depth / DEPTHS - _ABOVE_PLEURA) * side))
-        lungs = signs.fan.unwrap(frames, side, side)[:, top:, side // 8 : -side // 8]
-        measured = signs.features()
+    signs = measure_signs(scan)
+    top = max(0, round((signs.pleural_line.depth / DEPTHS - _ABOVE_PLEURA) * side))
+    lungs = signs.fan.unwrap(frames, side, side)[:, top:, side // 8 : -side // 8]
     pictures, close_ups = (_prepared(one, side, _ECHO_GREY) for one in (middles, lungs))
-    return View(numbers, pictures, close_ups=close_ups, measured=measured)
+    return View(numbers, pictures, close_ups=close_ups, measured=signs.features())
 
 
 def view_film(scan: Scan, segmenter: Segmenter | None, given: LungMask | None, side: int) -> View:

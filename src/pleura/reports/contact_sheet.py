@@ -62,7 +62,7 @@ def _tiles(view_of: Callable[[Entry], View], entry: Entry) -> list[tuple[Image.I
                 lung = (mask == value).view(np.uint8)
                 outlines, _ = cv2.findContours(lung, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
                 cv2.drawContours(picture, outlines, -1, colour)
-        tiles.append((Image.fromarray(picture), f"frame {view.numbers[index]}"))
+        tiles.append((Image.fromarray(picture), f"frame {view.numbers[index] + 1}"))
     return tiles
 
 

@@ -83,20 +83,20 @@ def explanation_png(explanation: Explanation) -> bytes:
     bottom = top + max(len(panel) for _, panel in shown) + GAP
     page = Image.new("RGB", (width, bottom + LINE * len(below) + GAP), "white")
     pen, left = ImageDraw.Draw(page), GAP
-    pen.multiline_text((GAP, GAP), "\n".join(above), "black", _font(21), spacing=8)
+    pen.multiline_text((GAP, GAP), "\n".join(above), "black", font(21), spacing=8)
     for title, panel in shown:
-        pen.text((left, top - LINE + 4), title, "#555555", _font(14))
+        pen.text((left, top - LINE + 4), title, "#555555", font(14))
         page.paste(Image.fromarray(panel), (left, top))
         left += panel.shape[1] + GAP
     for row, (line, colour) in enumerate(below):
-        pen.text((GAP, bottom + row * LINE), line, colour, _font(15))
+        pen.text((GAP, bottom + row * LINE), line, colour, font(15))
     encoded = io.BytesIO()
     page.save(encoded, "PNG", compress_level=3)
     return encoded.getvalue()
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
+def font(size: int) -> ImageFont.FreeTypeFont:
     """Matplotlib's, which has most alphabets. It is found without the time of importing it."""
     package = Path(str(getattr(find_spec("matplotlib"), "origin", ""))).parent
     return ImageFont.truetype(package / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf", size)

@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from pleura.errors import ScanError
 
+Picture = NDArray[np.float32]
 Frames = NDArray[np.float32]
 """Grey pictures in [0, 1], shaped (n, rows, columns)."""
+BLANK_WITHIN = 1 / 512
+"""Under one step of an 8-bit picture."""
 
 
 class Modality(StrEnum):

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 from highdicom.sc import SCImage
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from pydicom import Dataset
 
 from pleura.apps.consulting import drawn
@@ -15,7 +15,7 @@ from pleura.cohorts.spelling import encodable
 from pleura.models.card import NOTICE
 from pleura.models.explaining import Explanation
 from pleura.models.prediction import Prediction
-from pleura.reports.explanation_picture import GAP, LEAST_WIDTH, explanation_png
+from pleura.reports.explanation_picture import GAP, LEAST_WIDTH, explanation_png, font
 
 SERIES_NUMBER = 9002
 
@@ -66,11 +66,11 @@ def _written(texts: list[tuple[str, int]], width: int) -> Image.Image:
     lines = [
         (line, size)
         for text, size in texts
-        for line in textwrap.wrap(encodable(text), int(1.75 * width / size))
+        for line in textwrap.wrap(encodable(text), int(1.65 * width / size))
     ]
     tops = list(accumulate((round(1.6 * size) for _, size in lines), initial=GAP // 2))
     page = Image.new("RGB", (width, tops[-1] + GAP // 2), "white")
     pen = ImageDraw.Draw(page)
     for (line, size), top in zip(lines, tops, strict=False):
-        pen.text((GAP, top), line, "black", ImageFont.load_default(size))
+        pen.text((GAP, top), line, "black", font(size))
     return page

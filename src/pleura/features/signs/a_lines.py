@@ -8,7 +8,6 @@ from pleura.features.signs.grid import (
     AIMED_AT,
     DEPTHS,
     Mask,
-    Picture,
     blur,
     mean_where,
     peaks,
@@ -16,6 +15,7 @@ from pleura.features.signs.grid import (
     smooth,
 )
 from pleura.features.signs.pleural_line import PleuralLine
+from pleura.scans.scan import Picture
 
 _CLEAR_FROM = 0.03
 _NEAREST_MULTIPLE = 1.5

@@ -13,7 +13,6 @@ from pleura.features.signs.grid import (
     DEPTHS,
     RAYS,
     Mask,
-    Picture,
     blur,
     mean_where,
     opened,
@@ -23,7 +22,7 @@ from pleura.features.signs.grid import (
 )
 from pleura.features.signs.pleural_line import PleuralLine
 from pleura.features.signs.shimmer import measure_shimmer
-from pleura.scans.scan import Frames
+from pleura.scans.scan import Frames, Picture
 
 _LAYERS = 6
 _CLEAR_OF_PLEURA = 8

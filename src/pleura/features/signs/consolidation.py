@@ -8,17 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pleura.features.signs.grid import (
-    AIMED_AT,
-    DEPTHS,
-    Mask,
-    Picture,
-    blur,
-    opened,
-    saturating,
-    smooth,
-)
+from pleura.features.signs.grid import AIMED_AT, DEPTHS, Mask, blur, opened, saturating, smooth
 from pleura.features.signs.pleural_line import PleuralLine
+from pleura.scans.scan import Picture
 
 _THICKER_THAN_A_LINES = 17
 _CLEAR_OF_PLEURA = 6

@@ -5,8 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.fan import centres
+from pleura.scans.scan import Picture
 
-Picture = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 DEPTHS = 192

@@ -12,13 +12,13 @@ from pleura.features.signs.grid import (
     RAYS,
     TINY,
     Mask,
-    Picture,
     blur,
     mean_where,
     smooth,
     stretches,
 )
 from pleura.imaging.fan import centres
+from pleura.scans.scan import Picture
 
 # Skin is as bright as pleura, and what is bright far down is an echo or the diaphragm.
 _LIKELY_DEPTH = np.interp(centres(DEPTHS), [0.03, 0.11, 0.4, 0.75], [0, 1, 1, 0]).astype(np.float32)

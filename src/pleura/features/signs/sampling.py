@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import Abstention, Refusal
-from pleura.features.signs.grid import DEPTHS, RAYS, Mask, Picture, blur
+from pleura.features.signs.grid import DEPTHS, RAYS, Mask, blur
 from pleura.imaging.fan import Fan
 from pleura.imaging.fan_fitting import fit_fan
 from pleura.imaging.frame_choice import UNCLEAR_SHARE, detail, equal_intervals
 from pleura.imaging.overlays import find_overlay, remove_overlay
 from pleura.imaging.percentiles import percentiles
 from pleura.imaging.resizing import resize
-from pleura.scans.scan import Frames, Scan
+from pleura.scans.scan import Frames, Picture, Scan
 
 # About one breath of an adult. A longer clip costs no more, since only this much is decoded.
 WINDOW_SECONDS = 4.0
@@ -45,10 +45,14 @@ class Sample:
     run_seconds: float
 
 
-def sample_scan(scan: Scan) -> Sample:
+def check_size(scan: Scan, purpose: str) -> None:
     if min(scan.shape) < max(_SMALLEST_SIDE, max(scan.shape) / _LONGEST_SHAPE):
         size = f"{scan.shape[1]} by {scan.shape[0]} pixels"
-        raise Abstention(scan.name, f"at {size}, the picture is too small or narrow to show signs")
+        raise Abstention(scan.name, f"at {size}, the picture is too small or narrow to {purpose}")
+
+
+def sample_scan(scan: Scan) -> Sample:
+    check_size(scan, "show signs")
     rate = scan.frame_rate or USUAL_FRAME_RATE
     spread, run, clear = _clear_window(scan, rate)
     numbers = [number for number in spread if number in clear] or list(clear)[:SPREAD_FRAMES]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from pleura.features.signs.grid import DEPTHS, RAYS, TINY, Picture, blur, saturating, smooth
+from pleura.features.signs.grid import DEPTHS, RAYS, TINY, blur, saturating, smooth
 from pleura.features.signs.pleural_line import PleuralLine
-from pleura.scans.scan import Frames
+from pleura.scans.scan import Frames, Picture
 
 _LAG_SECONDS = 0.2
 # Below the pleural line. The line itself looks the same wherever it slides to.
@@ -31,7 +31,6 @@ class Sliding:
     ray: int
     m_mode: Picture = field(repr=False, compare=False)
     """Depth by time on that ray, following the wall."""
-    seconds: float
 
     @property
     def score(self) -> float:
@@ -64,7 +63,6 @@ def measure_sliding(run: Frames, seconds: float, line: PleuralLine) -> Sliding |
         probe_motion=float(np.hypot(*(np.ptp(shifts, axis=0) / (DEPTHS, RAYS)))),
         ray=ray,
         m_mode=np.stack(columns, axis=1),
-        seconds=seconds,
     )
 
 

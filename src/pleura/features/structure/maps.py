@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.features.structure.cells import Grid
-
-Picture = NDArray[np.float32]
+from pleura.scans.scan import Picture
 
 SIDE = 128
 SCALES = ("fine", "medium", "coarse")

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.dtcwt.checks import as_image, check_levels
+from pleura.imaging.checks import as_image, check_levels
 from pleura.imaging.dtcwt.filters import SHORT_TAPS, TAPS, FilterBank, filter_bank
 from pleura.imaging.dtcwt.pyramid import SUBBAND_PAIRS, Pyramid
 from pleura.imaging.jit import compiled

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.dtcwt.checks import as_image
+from pleura.imaging.checks import as_image
 from pleura.imaging.local_phase.enhancement import enhance, transmission_map
 from pleura.imaging.local_phase.fan import extend_fan, find_fan
 from pleura.imaging.local_phase.monogenic import local_phase_energy, monogenic_signal

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.dtcwt.checks import as_image
+from pleura.imaging.checks import as_image
 
 ALPHA = 0.2
 DERIVATIVE_ORDER = 1.83

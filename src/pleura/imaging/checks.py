@@ -1,4 +1,4 @@
-"""What the transform, and the texture kernels after it, accept."""
+"""What the transforms, and the texture kernels after them, accept."""
 
 from typing import Final
 
