@@ -1,5 +1,7 @@
 """Running a trained network, stored as an ONNX graph, without PyTorch."""
 
+import os
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +10,8 @@ class Graph:
     """One float32 input and one output. Threads may share it. Bad bytes raise `ValueError`."""
 
     def __init__(self, content: bytes) -> None:
+        # Read at import. Without it, ONNX Runtime reports its start to its maker.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         self._content = content

@@ -40,6 +40,10 @@ class _CodeCache(FunctionCache):
             return self._load_overload(signature, context)
         return super().load_overload(signature, context)
 
+    def save_overload(self, signature: object, code: object) -> None:
+        with suppress(OSError):  # A full disk costs only another compile.
+            super().save_overload(signature, code)
+
 
 class _Announcer(event.Listener):
     """Numba sends this event only for code that it did not find in a cache."""
