@@ -110,7 +110,8 @@ def test_copies_and_their_conflicts_are_counted_and_shown_as_text():
     loader = PackageLoader("pleura.reports")
     template = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template
     scope = {"roster": roster, "audit_records": audit_records}
-    page = template("audit.html").render(evaluation=SimpleNamespace(audit=audit), **scope)
+    evaluation = SimpleNamespace(audit=audit, findings=audit.findings)
+    page = template("audit.html").render(evaluation=evaluation, **scope)
     assert "&lt;file 4&gt;" in page and "<file" not in page
 
 

@@ -71,7 +71,7 @@ def test_a_trained_network_predicts_the_same_without_pytorch(synthetic_manifest,
     assert "Loss during training" in pleura.Result.of(model).html
     model.save(tmp_path / "m.pleura")
     clip = pleura.load_cohort(synthetic_manifest).entries[0].path
-    script = "import sys; sys.modules['torch'] = None; import pleura.__main__"
+    script = "import sys; sys.modules['torch'] = None; from pleura.__main__ import main; main()"
     printed = subprocess.check_output(
         [sys.executable, "-c", script, "predict", tmp_path / "m.pleura", clip, "--json"]
     )
