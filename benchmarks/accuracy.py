@@ -111,7 +111,7 @@ def altered_haralick() -> Iterator[str]:
 
 
 def built_in_model() -> Iterator[str]:
-    """On files that took no part in its training or design."""
+    """On patients that it was not trained on."""
     model, multi = pleura.load_model("xray-pneumonia"), pleura.load_cohort(DATA / "cxr-multi")
     trained = {entry.subject for entry in pleura.load_cohort(DATA / "cxr-pneumonia")}
     films = [*multi, *pleura.load_cohort(DATA / "cxr-pneumonia" / "full-size")]
