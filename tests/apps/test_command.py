@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -75,6 +76,22 @@ def test_predict_gives_a_bad_file_an_error_row_and_goes_on(run, small_model, cli
     assert all(list(row) == COLUMNS for row in rows)
     assert rows[0]["prediction"] is rows[0]["p_rds"] is None and rows[0]["reason"]
     assert rows[1]["p_rds"] == pleura.load_model(small_model).predict(clip).probabilities["rds"]
+
+
+def test_predict_and_explain_say_whom_the_model_is_for(run, small_model, clip, tmp_path):
+    model = pleura.load_model(small_model)
+    card = model.card.model_copy(update={"about": "Newborns. Not adults. Our credit."})
+    replace(model, card=card).save(file := tmp_path / "m.pleura")
+    for command, *output in (["predict"], ["explain", "-o", tmp_path / "why.png"]):
+        done = run(command, file, clip, *output)
+        assert done.status == 0 and "About the model: Newborns. Not adults.\n" in done.err
+        assert "Newborns" not in done.out
+    assert "About the model" not in run("predict", small_model, clip).err
+
+
+def test_a_written_table_is_told_with_its_statuses(run, small_model, clip, tmp_path):
+    done = run("predict", small_model, clip, "gone.png", "-o", tmp_path / "p.csv")
+    assert "p.csv: 1 ok, 1 error\ngone.png: error" in done.err and not done.out
 
 
 def test_predict_never_reads_a_label(run, small_model, edit_manifest):

@@ -18,6 +18,12 @@ def scope_of(card: Card) -> str:
     return scope if len(scope) <= LONGEST_SCOPE else scope[: LONGEST_SCOPE - 3] + "..."
 
 
+def limits_of(card: Card) -> str:
+    """The lines with which a command ends its answers."""
+    scope = scope_of(card)
+    return f"About the model: {scope}\n{card.notice}" if scope else card.notice
+
+
 def choices_of(model: Model) -> dict[str, tuple[str, ...]]:
     """For each category column, the answers that the model learned from."""
     reader = model.predictor

@@ -28,6 +28,7 @@ def explain(
     force: shared.Force = False,
 ) -> None:
     """Show where the evidence for an answer lies, and the top reasons."""
+    from pleura.apps.model_facts import limits_of
     from pleura.cohorts.headers import header_key
     from pleura.errors import UsageError
     from pleura.recipes.registry import parse_assignments
@@ -47,4 +48,4 @@ def explain(
     explanation = pleura.explain(model, path, clinical, mask=mask)
     write_files({output: explanation_png(explanation)}, force=force)
     say("\n".join(explanation_lines(explanation)))
-    warn(f"Wrote {output}\n{model.card.notice}")
+    warn(f"Wrote {output}\n{limits_of(model.card)}")

@@ -1,8 +1,5 @@
 """`pleura predict`."""
 
-import json
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +7,7 @@ import typer
 
 import pleura
 from pleura.apps.command import options as shared
-from pleura.apps.command.terminal import say, warn
-from pleura.outputs import check_free, check_suffix, written_whole
+from pleura.apps.command.terminal import warn
 
 if TYPE_CHECKING:
     from pleura.models.prediction import Prediction
@@ -33,50 +29,27 @@ def predict(
     as_json: shared.Json = False,
 ) -> None:
     """Classify new scans with a model."""
+    from pleura.apps.command.rows import RowOutput
+    from pleura.apps.model_facts import limits_of
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.subjects import SubjectRule
     from pleura.models.prediction import Status
-    from pleura.reports.tables import csv_lines
 
-    if output:
-        check_suffix(output, ".csv")
-        check_free([output], force=force)
+    rows = RowOutput(file=output, as_json=as_json, force=force)
     model = pleura.load_model(model_name)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     cohort = load_inputs(inputs, clinical=model.clinical, rule=rule)
-    # Results that scroll past on the screen are their own progress bar.
-    on_screen = sys.stdout.isatty() and (as_json or not output)
     answers = model.predict_each(
         cohort,
         modality=modality,
         jobs=jobs,
         cluster=cluster,
         cache=not no_cache,
-        progress=not on_screen,
+        progress=not rows.on_screen,  # Results that scroll past are their own progress bar.
     )
-    failed = []
-
-    def rows() -> Iterator[dict[str, str | float | None]]:
-        for answer in answers:
-            if answer.status == Status.ERROR:
-                failed.append(answer)
-            row = answer.row(model.classes)
-            if as_json or on_screen:
-                say(json.dumps(row) if as_json else in_words(answer))
-            yield row
-
-    if output:
-        with written_whole(output, force=force) as draft, draft.open("wb") as file:
-            file.writelines(line.encode() for line in csv_lines(rows()))
-        warn(f"Wrote {output}")
-    else:
-        for line in csv_lines(rows()):
-            if not (as_json or on_screen):
-                say(line.removesuffix("\n"))
-    for answer in [] if on_screen else failed:
-        warn(in_words(answer))
-    warn(model.card.notice)
-    raise typer.Exit(1 if failed else 0)
+    statuses = rows.write(answers, lambda answer: answer.row(model.classes), in_words)
+    warn(limits_of(model.card))
+    raise typer.Exit(1 if statuses[Status.ERROR] else 0)
 
 
 def in_words(answer: "Prediction") -> str:

@@ -1,16 +1,13 @@
 """`pleura signs`."""
 
-import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pleura.apps.command import options as shared
-from pleura.apps.command.terminal import say, warn
+from pleura.apps.command.terminal import warn
 from pleura.errors import listing
-from pleura.outputs import check_free, check_suffix, write_files
 
 if TYPE_CHECKING:
     from pleura.models.signs import ScanSigns
@@ -32,33 +29,17 @@ def signs(
     as_json: shared.Json = False,
 ) -> None:
     """Measure A-lines, B-lines, lung sliding and other signs in ultrasound."""
+    from pleura.apps.command.rows import RowOutput
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.subjects import SubjectRule
     from pleura.models.prediction import Status
-    from pleura.models.signs import signs_of
-    from pleura.reports.tables import csv_lines
+    from pleura.models.signs import ScanSigns, signs_of
 
-    if output:
-        check_suffix(output, ".csv")
-        check_free([output], force=force)
+    rows = RowOutput(file=output, as_json=as_json, force=force)
     cohort = load_inputs(inputs, rule=SubjectRule(subject, subject_pattern, each_file_a_patient))
-    scans = signs_of(cohort, modality=modality, jobs=jobs)
-    rows = [scan.row() for scan in scans]
-    worded = sys.stdout.isatty() and not (as_json or output)
-    if output:
-        write_files({output: "".join(csv_lines(rows)).encode()}, force=force)
-        warn(f"Wrote {output}")
-    if as_json:
-        say("\n".join(map(json.dumps, rows)))
-    elif worded:
-        say("\n".join(map(in_words, scans)))
-    elif not output:
-        say("".join(csv_lines(rows)).removesuffix("\n"))
-    for scan in scans:
-        if scan.signs is None and not worded:
-            warn(in_words(scan))
+    statuses = rows.write(signs_of(cohort, modality=modality, jobs=jobs), ScanSigns.row, in_words)
     warn(NOTICE)
-    raise typer.Exit(1 if any(scan.status == Status.ERROR for scan in scans) else 0)
+    raise typer.Exit(1 if statuses[Status.ERROR] else 0)
 
 
 def in_words(scan: "ScanSigns") -> str:
