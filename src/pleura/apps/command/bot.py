@@ -36,6 +36,8 @@ def bot(
 ) -> None:
     """Answer scans sent to a Telegram bot. Set PLEURA_BOT_TOKEN to its token."""
     from pleura.apps.log import logging_to
+    from pleura.apps.model_facts import limits_of
+    from pleura.apps.warming import warm
 
     settings = Settings(
         users=parse_users(user or []),
@@ -48,7 +50,8 @@ def bot(
     model = pleura.load_model(model_name)
     with needing_extra("serve", "The bot"):
         from pleura.apps.bot.running import run_bot
-    for caution in (*settings.cautions(), model.card.notice):
+    for caution in (*settings.cautions(), limits_of(model.card)):
         warn(caution)
+    warm(model)
     with logging_to(warn):
         run_bot(model, settings)

@@ -1,6 +1,5 @@
 """`pleura node`."""
 
-import hashlib
 import os
 from contextlib import closing
 from pathlib import Path
@@ -65,11 +64,12 @@ def node(
     from platformdirs import user_state_path
 
     from pleura.apps.log import logging_to
+    from pleura.apps.model_facts import limits_of
     from pleura.apps.node.clinical import ClinicalRule
     from pleura.apps.node.delivering import Courier
-    from pleura.apps.node.origin import derived_uid
     from pleura.apps.node.report import Author
     from pleura.apps.node.spool import Spool
+    from pleura.apps.warming import warm
     from pleura.recipes.registry import parse_assignments
 
     destination = Folder(output) if output else Pacs(str(pacs), access.title)
@@ -83,12 +83,11 @@ def node(
     )
     clinical.check(model.clinical)
     spool = Spool(folder, quiet_seconds=quiet_seconds, most_scans=max_queue)
-    author = Author(
-        Path(model_name).stem, _digest(model_name), derived_uid(spool.name_for("device"), "device")
-    )
+    author = Author.of(model_name, spool.name_for("device"))
     answerer = Answerer(
         model=model, author=author, clinical=clinical, with_overlay=not no_overlay, spool=spool
     )
+    warm(model)
     with (
         logging_to(warn),
         closing(spool),
@@ -96,17 +95,10 @@ def node(
         Receiver(access, spool, max_object_mb * 10**6).listening(port) as port,
         Courier(spool, destination).running(),
     ):
-        warn(model.card.notice)
+        warn(limits_of(model.card))
         if not access.host.is_loopback or pacs:
             warn("DICOM traffic is not encrypted. Use this only on a network that you trust.")
         warn(f"Results go to {destination}. Scans waiting in {folder}: {len(spool)}.")
         warn(f"{access.title} is listening on {access.host} port {port}. Ctrl-C stops it.")
         answer_for_ever(answerer)
     warn(f"Stopped. Scans waiting for the next start: {len(spool)}.")
-
-
-def _digest(model_name: str) -> str:
-    from pleura.models.loading import built_in_models
-
-    with built_in_models().get(model_name, Path(model_name)).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -38,6 +38,7 @@ def serve(
     """Offer models on a web page and an HTTP API."""
     from pleura.apps.log import logging_to
     from pleura.apps.stopping import stopped_by_signals
+    from pleura.apps.warming import warm
     from pleura.apps.web.access import TOKEN_VARIABLE, Access
     from pleura.apps.web.limits import Limits
     from pleura.models.card import NOTICE
@@ -46,7 +47,7 @@ def serve(
     access = Access.for_host(host, allow_host or [], os.environ.get(TOKEN_VARIABLE, ""))
     limits, workers = Limits(upload_bytes=max_upload * 1_000_000), Runner(jobs=jobs).workers
     with needing_extra("serve", "pleura serve"):
-        from pleura.apps.web.catalogue import load_models, warm
+        from pleura.apps.web.catalogue import load_models
         from pleura.apps.web.server import address_of, listen, prepared_server
 
     models = load_models(model_names)

@@ -4,6 +4,8 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
 
 from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
@@ -13,6 +15,7 @@ from pydicom.sr.codedict import codes
 from pleura.apps.node.origin import ALWAYS_COPIED, MAKER, Origin, derived_uid, own_attributes
 from pleura.cohorts.spelling import encodable
 from pleura.models.card import NOTICE
+from pleura.models.loading import built_in_models
 from pleura.models.prediction import Prediction
 from pleura.version import __version__
 
@@ -28,6 +31,12 @@ class Author:
     model_name: str
     model_digest: str
     device_uid: str
+
+    @classmethod
+    def of(cls, model_name: str, node_name: str) -> Self:
+        with built_in_models().get(model_name, Path(model_name)).open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return cls(Path(model_name).stem, digest, derived_uid(node_name, "device"))
 
 
 def structured_report(
