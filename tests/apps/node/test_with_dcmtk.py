@@ -1,6 +1,7 @@
 import json
 import signal
 import socket
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -110,6 +111,33 @@ def test_callers_and_objects_are_checked(
         assert node.stop(signal.SIGTERM) == 0
     assert "next start: 2" in node.log
     assert TOKEN[:-1] not in node.log and "Traceback" not in node.log
+
+
+@pytest.mark.parametrize(
+    ("most_bytes", "reserved", "reason"), [(10**6, 0, "over the limit"), (10**9, 10**18, "full")]
+)
+def test_an_object_past_a_limit_does_not_reach_the_disk(
+    write_cine, dcmtk, tmp_path, monkeypatch, caplog, most_bytes, reserved, reason
+):
+    from pleura.apps.node import access, connections, receiving, running, spool
+
+    def measured(self, event, meter):
+        sizes.append(event.dataset_path.stat().st_size)
+        return outcome(self, event, meter)
+
+    sizes, outcome = [], receiving.Receiver._outcome
+    monkeypatch.setattr(receiving.Receiver, "_outcome", measured)
+    monkeypatch.setattr(connections, "RESERVED_DISK_BYTES", reserved)
+    large = write_cine(pixels=np.zeros((30, 400, 400), np.uint8))
+    callers = access.Access.parse("PLEURA", "127.0.0.1", ["STORESCU"])
+    with (
+        closing(spool.Spool(tmp_path / "spool", quiet_seconds=0, most_scans=1)) as queue,
+        running.process_set_up(queue),
+        receiving.Receiver(callers, queue, most_bytes).listening(0) as port,
+    ):
+        said = dcmtk("storescu", "-v", "-aec", "PLEURA", "127.0.0.1", port, large).stdout
+        assert "OutOfResources" in said and reason in caplog.text and len(queue) == 0
+    assert sizes[0] < 10**6 + connections.PDU_BYTES
 
 
 def test_a_kill_and_an_outage_lose_no_scan(

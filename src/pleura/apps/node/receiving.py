@@ -1,6 +1,7 @@
 """The listening side: C-ECHO, and C-STORE into the spool."""
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -76,19 +77,20 @@ class Receiver:
 
     def _store(self, event: evt.Event, meter: Meter) -> Dataset:
         reply = Dataset()
-        reply.Status, reason = self._outcome(event.request, meter)
+        reply.Status, reason = self._outcome(event, meter)
         if reason:
             reply.ErrorComment = reason[:64]
             log.warning("Declined an object from %r: %s.", event.assoc.requestor.ae_title, reason)
         return reply
 
-    def _outcome(self, request: Any, meter: Meter) -> tuple[int, str]:
-        if request._dataset_file is None:
+    def _outcome(self, event: evt.Event, meter: Meter) -> tuple[int, str]:
+        file: Path | None = event.dataset_path
+        if file is None:
             return NOT_UNDERSTOOD, "the request holds no object"
         try:
-            request._dataset_file.close()
-            file = Path(request._dataset_file.name)
-            if objection := meter.objection(file):
+            if os.name == "nt":  # Windows moves no open file, and no public call closes this one.
+                event.request._dataset_file.close()  # type: ignore[union-attr]
+            if objection := meter.objection(file.stat().st_size):
                 return OUT_OF_RESOURCES, objection
             if file_in(self._spool, file) is None:
                 log.info("Ignored a result of Pleura's that was sent back.")
