@@ -13,6 +13,7 @@ Grey = NDArray[np.float32]
 
 _USUAL_WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
 _BT601_RED, _BT601_BLUE = np.float32(0.299), np.float32(0.114)
+_PIXELS_A_STRIP = 2**16  # Few enough that the channels of a strip stay in the processor's cache.
 
 
 def to_grey(pixels: Pixels, black: float, white: float) -> Grey:
@@ -22,11 +23,33 @@ def to_grey(pixels: Pixels, black: float, white: float) -> Grey:
     """
     if pixels.ndim == 2:
         return _to_unit(pixels, black, white)
-    red, green, blue = (_to_unit(pixels[..., channel], black, white) for channel in range(3))
-    # As differences from green, equal channels give exactly that channel.
-    grey = green + _BT601_RED * (red - green) + _BT601_BLUE * (blue - green)
-    if pixels.shape[2] == 4:
-        grey *= _to_unit(pixels[..., 3], 0, np.iinfo(pixels.dtype).max)
+    grey = np.empty(pixels.shape[:2], np.float32)
+    rows = max(1, _PIXELS_A_STRIP // pixels.shape[1])
+    for top in range(0, len(pixels), rows):
+        grey[top : top + rows] = _luma(pixels[top : top + rows], black, white)
+    return grey
+
+
+def planes(pixels: Pixels) -> Pixels:
+    """The channels first, and each in one piece: NumPy is slow on interleaved ones."""
+    return np.ascontiguousarray(pixels.transpose(2, 0, 1))
+
+
+def is_colourless(channels: Pixels) -> bool:
+    """Whether the red, green and blue of these `planes` are the same."""
+    return bool((channels[1:3] == channels[0]).all())
+
+
+def _luma(pixels: Pixels, black: float, white: float) -> Grey:
+    channels = planes(pixels)
+    if is_colourless(channels):
+        grey = _to_unit(channels[1], black, white)
+    else:
+        red, green, blue = _to_unit(channels[:3], black, white)
+        # As differences from green, equal channels give exactly that channel.
+        grey = green + _BT601_RED * (red - green) + _BT601_BLUE * (blue - green)
+    if len(channels) == 4:
+        grey *= _to_unit(channels[3], 0, np.iinfo(pixels.dtype).max)
     return grey
 
 
@@ -57,11 +80,13 @@ def infer_range(frames: Iterable[Pixels]) -> tuple[float, float]:
     low, high, whole, widened_bytes = 0.0, 1.0, True, True
     for pixels in frames:
         values = pixels[..., :3] if pixels.ndim == 3 else pixels
-        low, high = min(low, float(values.min())), max(high, float(values.max()))
+        greatest = float(values.max())
+        low, high = min(low, float(values.min())), max(high, greatest)
         whole = whole and (values.dtype.kind != "f" or not (values % 1).any())
-        widened_bytes = widened_bytes and not (values % np.int16(257)).any()
         if values.dtype == np.uint16 and high > _USUAL_WHITES[-2]:
             break  # No later frame can change the answer.
+        # The greatest value nearly always settles this, and spares dividing the rest.
+        widened_bytes = widened_bytes and not (greatest % 257 or (values % np.int16(257)).any())
     if not whole or low < 0 or not 1 < high <= _USUAL_WHITES[-1]:
         return low, high
     if widened_bytes:
