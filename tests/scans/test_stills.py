@@ -177,6 +177,21 @@ def test_exif_orientation(saved, format, code):
     np.testing.assert_array_equal(scan.frames()[0], upright)
 
 
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("exif", [b"Exif\0\0" + bytes(40), b"Exif\0\0II*\0"])
+def test_a_picture_whose_exif_cannot_be_read_is_read_as_stored(saved, format, exif):
+    expected = saved(pillow(BYTES, format)).frames()
+    scan = saved(pillow(BYTES, format, exif=exif, dpi=(72, 72)))
+    np.testing.assert_array_equal(scan.frames(), expected)
+
+
+def test_a_large_picture_with_colour_in_some_rows_only(saved):
+    pixels = channels(np.tile(BYTES, (21, 13)))
+    pixels[170:190, :, 0], pixels[-1, -1] = 0, (0, 0, 255)
+    expected = pixels @ [0.299, 0.587, 0.114] / 255
+    np.testing.assert_allclose(saved(pillow(pixels, "PNG")).frames()[0], expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("form", CLIP_FORMS)
 def test_pages_and_animations_are_clips(saved, form):
     scan = saved(CLIP_FORMS[form])

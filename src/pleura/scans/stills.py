@@ -1,5 +1,6 @@
 """PNG, JPEG, TIFF, BMP and WebP, through Pillow. Several pages or an animation make a clip."""
 
+import struct
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -24,9 +25,8 @@ _THUMBNAIL_OR_MASK = 0b101  # Bits of a TIFF page's NewSubfileType.
 def read_still(source: Source, plugin: str) -> Scan:
     """Read a file for which `identify` gave `plugin`."""
     with open_still(source, plugin) as image:
-        # Pillow itself turns a TIFF. Its PNG class would decode all pixels to look for EXIF.
-        exif_code = Image.Image.getexif(image).get(Tag.Orientation)
-        orientation = Orientation.from_exif(None if plugin == "TIFF" else exif_code)
+        # Pillow itself turns a TIFF.
+        orientation = Orientation() if plugin == "TIFF" else _exif_orientation(image)
         pages = _pages(source.name, image)
         image.seek(pages[0])
         shape = orientation.upright_shape((image.height, image.width))
@@ -71,6 +71,15 @@ def read_still(source: Source, plugin: str) -> Scan:
         frame_rate=frame_rate,
         colour=note.reader(decode),
     )
+
+
+def _exif_orientation(image: ImageFile) -> Orientation:
+    """As stored if the EXIF cannot be read, which is how viewers show such a picture."""
+    try:
+        # The method of Pillow's PNG class would decode all pixels to look for EXIF.
+        return Orientation.from_exif(Image.Image.getexif(image).get(Tag.Orientation))
+    except (SyntaxError, ValueError, struct.error):
+        return Orientation()
 
 
 def _pages(name: str, image: ImageFile) -> Sequence[int]:
