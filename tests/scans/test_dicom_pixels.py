@@ -12,6 +12,7 @@ from pydicom.pixels import convert_color_space, get_decoder
 
 from pleura.errors import ScanError
 from pleura.scans import limits
+from pleura.scans.dicom import pixel_data
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
 
@@ -172,6 +173,14 @@ def test_window_functions(write_dicom, function, expected):
 def test_12_bits_in_16_are_not_nearly_black(write_dicom, bits_stored):
     path = write_dicom(np.array([[0, 819, 4095]], np.uint16), BitsStored=bits_stored)
     assert_allclose(first(path), [[0, 0.2, 1]])
+
+
+def test_a_film_whose_depth_is_inferred_is_decoded_once(write_dicom, picture, monkeypatch):
+    scan = read(write_dicom(picture.astype(np.uint16) * 16, syntax=uid.RLELossless))
+    calls, decode = [], pixel_data.decompress
+    monkeypatch.setattr(pixel_data, "decompress", lambda *args: calls.append(args) or decode(*args))
+    assert_allclose(scan.frames()[0], picture * (16 / 4095), atol=1e-6)
+    assert len(calls) == 1
 
 
 def test_bits_above_those_stored_are_ignored(write_dicom):

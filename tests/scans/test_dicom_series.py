@@ -1,4 +1,5 @@
 import shutil
+import zlib
 
 import numpy as np
 import pytest
@@ -66,6 +67,22 @@ def test_enhanced_frames_each_have_their_own_position_and_rescale(write_dicom, v
     )
     assert_lung_window(read(path), volume)
     assert read(path).pixel_spacing_mm == (0.5, 0.5)
+
+
+def test_a_deflated_volume_stored_from_the_feet_up_is_read_in_one_pass(write_dicom, monkeypatch):
+    volume = np.random.default_rng(0).integers(-1024, 400, (12, 256, 256)).astype(np.int16)
+    heights = [{"PlanePositionSequence": [{"ImagePositionPatient": [0, 0, z]}]} for z in range(12)]
+    path = write_dicom(
+        volume[::-1],
+        syntax=uid.DeflatedExplicitVRLittleEndian,
+        SOPClassUID=uid.EnhancedCTImageStorage,
+        ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
+        PerFrameFunctionalGroupsSequence=heights,
+    )
+    scan, passes, begin = read(path), [], zlib.decompressobj
+    monkeypatch.setattr(zlib, "decompressobj", lambda bits: passes.append(bits) or begin(bits))
+    assert_lung_window(scan, volume)
+    assert len(passes) == 1
 
 
 def test_a_hint_gives_an_untagged_slice_the_lung_window(write_dicom, volume):

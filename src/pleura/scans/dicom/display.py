@@ -30,9 +30,9 @@ class Display:
         if self._photometric == "PALETTE COLOR":
             return self._palette(stored)
         if stored.ndim == 3:
-            return to_grey(stored, *self._stored_range)
+            return to_grey(stored, *self._stored_range(stored))
         measured = self._measured(stored, frame)
-        grey = lung_window(measured) if hounsfield else self._windowed(measured, frame)
+        grey = lung_window(measured) if hounsfield else self._windowed(stored, measured, frame)
         if self._padding:
             grey[self._is_padding(stored)] = 0
         return grey
@@ -75,7 +75,7 @@ class Display:
             return [0, self._modality_table.white]
         return sorted(self._measured(np.array(stored_range, np.float64), frame).tolist())
 
-    def _windowed(self, measured: Pixels, frame: int) -> Grey:
+    def _windowed(self, stored: Pixels, measured: Pixels, frame: int) -> Grey:
         voi = self._header.group(frame, "FrameVOILUTSequence")
         tables = values(voi, "VOILUTSequence")
         centres, widths = numbers(voi, "WindowCenter"), numbers(voi, "WindowWidth")
@@ -85,7 +85,7 @@ class Display:
             table = LookupTable.of(tables[0], self._little_endian, signed=possible[0] < 0)
             measured, ends = table(measured), [0, table.white]
         elif not centres or not widths or widths[0] <= (0 if function in _EXACT_FUNCTIONS else 1):
-            ends = self._measured_range(self._stored_range, frame)
+            ends = self._measured_range(self._stored_range(stored), frame)
         elif function == "SIGMOID":
             measured, ends = np.tanh(2 * (measured - centres[0]) / widths[0]), [-1, 1]
         else:  # PS3.3 C.11.2.1.2: a plain LINEAR window ends one short of its width.
@@ -104,13 +104,18 @@ class Display:
         lowest = -(2 ** (self._bits - 1)) if self._signed else 0
         return lowest, lowest + 2**self._bits - 1
 
-    @cached_property
-    def _stored_range(self) -> tuple[float, float]:
-        """Bits Stored, unless that only repeats the size of a word."""
+    def _stored_range(self, stored: Pixels) -> tuple[float, float]:
+        """Bits Stored, unless that only repeats the size of a word. `stored` is any frame."""
         if self._bits < 16 and not self._signed:
             return self._possible_range
+        return self._inferred_range([stored]) if self._pixels.count == 1 else self._clip_range
+
+    @cached_property
+    def _clip_range(self) -> tuple[float, float]:
         spread = np.linspace(0, self._pixels.count - 1, _FRAMES_TO_INFER_DEPTH).astype(int)
-        frames = list(self._pixels.stored(sorted(set(spread.tolist()))))
+        return self._inferred_range(list(self._pixels.stored(sorted(set(spread.tolist())))))
+
+    def _inferred_range(self, frames: list[Pixels]) -> tuple[float, float]:
         if self._padding:
             frames = [np.where(self._is_padding(stored), 0, stored) for stored in frames]
         return infer_range(frames)

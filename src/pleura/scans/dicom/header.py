@@ -13,6 +13,7 @@ from pydicom.filereader import read_dataset, read_preamble
 from pleura.errors import ScanError
 from pleura.scans import limits
 from pleura.scans.dicom.streams import inflated
+from pleura.scans.formats import identify
 from pleura.scans.source import DAMAGED, Source
 
 _AFTER_META, _PIXEL_DATA = 0x00030000, 0x7FE00010
@@ -74,6 +75,9 @@ def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
     """The attributes before the tag `up_to`."""
     with discreetly(source.name):
         with source.opened() as stream:
+            if identify(stream) != "DICOM":
+                raise ScanError(source.name, DAMAGED)
+            stream.seek(0)
             read_preamble(stream, force=True)
             meta, _ = _read_attributes(source.name, stream, _AFTER_META, uid.ExplicitVRLittleEndian)
             start = stream.tell()

@@ -17,7 +17,6 @@ from pleura.scans.dicom.geometry import Layout, frame_rate, patient_axes, patien
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
 from pleura.scans.dicom.pixel_data import PixelData
 from pleura.scans.dicom.series import slice_marks
-from pleura.scans.formats import identify
 from pleura.scans.hounsfield import NOT_HOUNSFIELD
 from pleura.scans.orientation import slice_direction
 from pleura.scans.scan import Frames, Modality, Scan
@@ -75,9 +74,6 @@ def _blaming_the_slice(name: str) -> Iterator[None]:
 
 
 def _image_header(source: Source) -> Header:
-    with source.opened() as stream:
-        if identify(stream) != "DICOM":
-            raise ScanError(source.name, DAMAGED)
     header = read_header(source)
     if identity.is_non_image(header):
         kind = header.sop_class.name.removesuffix(" Storage")
@@ -125,7 +121,8 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
         wanted = ((place, frames[index]) for place, index in enumerate(indices))
         with _blaming_the_slice(name):
             for _, run in groupby(wanted, lambda pair: pair[1].display):
-                places, of_file = zip(*run, strict=True)
+                # In the file's order, since each step back inflates a deflated file anew.
+                places, of_file = zip(*sorted(run, key=lambda pair: pair[1].number), strict=True)
                 stored = of_file[0].pixels.stored([frame.number for frame in of_file])
                 for place, frame, pixels in zip(places, of_file, stored, strict=True):
                     grey = frame.display.grey(pixels, frame.number, hounsfield=is_ct and not unfit)

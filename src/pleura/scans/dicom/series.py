@@ -8,7 +8,6 @@ from pleura.errors import ScanError
 from pleura.scans.dicom.geometry import patient_axes
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header, text
 from pleura.scans.dicom.identity import header_modality, is_localizer, is_non_image, stored_modality
-from pleura.scans.formats import identify_file
 from pleura.scans.orientation import nearest_plane
 from pleura.scans.scan import Modality
 from pleura.scans.source import DAMAGED, Source
@@ -37,8 +36,6 @@ def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
 
 
 def _image_header(file: Path) -> Header | None:
-    if identify_file(file) != "DICOM":
-        raise ScanError(file, DAMAGED)
     header = read_header(Source.from_file(str(file)))
     if is_non_image(header) or is_localizer(header):
         return None
