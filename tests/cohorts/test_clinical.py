@@ -101,6 +101,17 @@ def test_a_number_that_reads_two_ways_is_not_guessed(read, cell, separator):
         read("weight", cell, "980", separator=separator)
 
 
+@pytest.mark.parametrize(("row", "separator"), [("1.250\t4,5", "\t"), ("1,250;4.5", ";")])
+def test_another_columns_decimal_mark_casts_doubt(read, row, separator):
+    with pytest.raises(CohortError, match=r"could be 1\.25 or 1250"):
+        read("weight,crp", row, clinical="weight", separator=separator)
+
+
+def test_lists_in_another_column_cast_no_doubt(read):
+    rows = "1.250\t1,2", "2.105\t1,2,4"
+    assert read("weight,zones", *rows, clinical="weight", separator="\t") == [1.25, 2.105]
+
+
 def test_numbers_with_units_do_not_pass_as_categories(read):
     with pytest.raises(CohortError, match="leave out units"):
         read("weight", "3 kg", "4 kg")
@@ -119,4 +130,9 @@ def test_an_unknown_column_lists_the_known_ones(read):
 
 def test_a_dash_is_a_result_beside_a_plus_and_a_gap_otherwise(read):
     assert read("pcr", "+", "-", "") == ["positive", "negative", None]
+    assert read("pcr", "+", "\N{EN DASH}", "\N{MINUS SIGN}") == ["positive", *["negative"] * 2]
     assert read("sex", "f", "-") == ["f", None]
+
+
+def test_a_dash_stays_a_result_among_scans_with_no_plus(read):
+    assert read("pcr", "-", "not done", clinical="pcr:category") == ["negative", None]

@@ -67,6 +67,24 @@ def test_a_workbook_reads_as_it_is_shown(folder):
     assert content(workbook(folder / "study.xlsx")) == EXPECTED
 
 
+@pytest.mark.parametrize(
+    ("stored", "shown_as"),
+    [(95.5, r"0.0\%"), (95.5, '0.0"%"'), (0.955, "0.0%_)"), (0.955, '0.0%;-0.0%;"none"')],
+)
+def test_only_a_true_percent_format_multiplies_by_100(folder, stored, shown_as):
+    book = openpyxl.load_workbook(path := workbook(folder / "study.xlsx"))
+    book["Scans"]["D4"], book["Scans"]["D4"].number_format = stored, shown_as
+    book.save(path)
+    assert content(path) == EXPECTED
+
+
+def test_a_pasted_line_end_makes_no_new_class_or_patient(folder):
+    book = openpyxl.load_workbook(path := workbook(folder / "study.xlsx"))
+    book["Scans"]["B4"], book["Scans"]["C5"] = "None_x000D_", "7_x000D_\n"
+    book.save(path)
+    assert content(path) == EXPECTED
+
+
 def test_two_sheets_of_scans_are_ambiguous(folder):
     with pytest.raises(CohortError, match="Scans, More"):
         load_cohort(workbook(folder / "study.xlsx", second_table=True))

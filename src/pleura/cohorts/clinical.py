@@ -11,6 +11,8 @@ from pleura.cohorts.spelling import folded, is_unrecorded, trimmed
 from pleura.cohorts.table import Table
 from pleura.errors import CohortError, UsageError
 
+_DASHES = ("-", "\N{EN DASH}", "\N{MINUS SIGN}")
+
 
 @dataclass(frozen=True, slots=True)
 class Reading:
@@ -79,17 +81,19 @@ def _read_column(table: Table, name: str, kind: ClinicalKind) -> list[Reading]:
         return _read_age(table, name, str(role))
     texts = table.cells(table.require(name))
     if kind == ClinicalKind.CATEGORY:
-        # A lone dash is usually a gap, but beside a plus it is a result.
-        dash = {"-": "negative"} if "+" in texts or set(texts) <= {"-", ""} else {}
-        texts = [({"+": "positive"} | dash).get(text, text) for text in texts]
-    parsers: dict[ClinicalKind, Callable[[str], ClinicalValue]] = {
-        ClinicalKind.CATEGORY: lambda text: folded(text).removesuffix(".0"),
-        ClinicalKind.WEEKS: ages.parse_weeks,
-        ClinicalKind.NUMBER: partial(
-            numbers.parse_number, mark=numbers.decimal_mark(texts, table.separator)
-        ),
-    }
-    return _parsed(name, texts, parsers[kind])
+        return _parsed(name, _signs_in_words(texts), lambda text: folded(text).removesuffix(".0"))
+    if kind == ClinicalKind.WEEKS:
+        return _parsed(name, texts, ages.parse_weeks)
+    mark = numbers.decimal_mark(texts, table.separator, map(table.cells, range(len(table.headers))))
+    return _parsed(name, texts, partial(numbers.parse_number, mark=mark))
+
+
+def _signs_in_words(texts: list[str]) -> list[str]:
+    """A dash is a gap among other answers, but a result beside a plus or by itself."""
+    words = {"+": "positive"}
+    if "+" in texts or all(text in _DASHES or is_unrecorded(text) for text in set(texts)):
+        words |= dict.fromkeys(_DASHES, "negative")
+    return [words.get(text, text) for text in texts]
 
 
 def _read_age(table: Table, name: str, role: str) -> list[Reading]:

@@ -20,16 +20,32 @@ def looks_like_number(text: str) -> bool:
     return _NUMBER_LIKE.fullmatch(text[:50]) is not None
 
 
-def decimal_mark(texts: Iterable[str], separator: str) -> str | None:
-    """The mark that a column uses, from the values that can be read only one way."""
+def decimal_mark(
+    texts: Iterable[str], separator: str, table: Iterable[Iterable[str]]
+) -> str | None:
+    """The mark that a column uses, from the values that can be read only one way.
+
+    With no such value it is the separator's usual one, unless a column of `table` has the other.
+    """
     readings = {text: _readings(text) for text in set(texts)}
-    marks = {mark for found in readings.values() if len(found) == 1 for mark in found}
-    if marks:
+    if marks := _sure_marks(readings.values()):
         return marks.pop() if len(marks) == 1 else None
     doubtful = "".join(text for text, found in readings.items() if len(set(found.values())) > 1)
     # Spreadsheets separate cells with semicolons where the comma is the decimal mark.
     usual, unusual = ",." if separator == ";" else ".,"
-    return None if unusual in doubtful else usual
+    if unusual in doubtful or (doubtful and any(_uses(column, unusual) for column in table)):
+        return None
+    return usual
+
+
+def _sure_marks(readings: Iterable[dict[str, float]]) -> set[str]:
+    return {mark for found in readings if len(found) == 1 for mark in found}
+
+
+def _uses(column: Iterable[str], mark: str) -> bool:
+    """Whether these are numbers with that decimal mark, and not lists such as `1,2,4`."""
+    readings = [_readings(text) for text in set(column) if mark in text]
+    return all(readings) and _sure_marks(readings) == {mark}
 
 
 def parse_number(text: str, mark: str | None) -> float:

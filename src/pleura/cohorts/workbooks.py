@@ -15,6 +15,8 @@ from openpyxl.utils import range_boundaries
 from pleura.errors import CohortError
 
 MAX_UNPACKED_BYTES = 2**30
+# In a number format, what is shown as it is: quoted or escaped text, and marks that only pad.
+_LITERALS = re.compile(r'"[^"]*"|[\\_*].')
 
 
 def worksheets(path: Path, content: bytes) -> dict[str, Iterator[list[str]]]:
@@ -63,8 +65,8 @@ def _shown_text(value: object, number_format: str) -> str:
     if value is None:
         return ""
     if isinstance(value, bool) or not isinstance(value, int | float):
-        return str(value)
-    if number_format.endswith("%"):
+        return str(value).replace("_x000D_", "\r")  # An escape that openpyxl leaves in the text.
+    if "%" in number_format and "%" in _LITERALS.sub("", number_format):
         return f"{value * 100:.12g}%"
     if value == int(value):
         # An id shown as 007 is stored as 7 with the format 000.
