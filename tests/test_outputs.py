@@ -17,6 +17,20 @@ def test_existing_work_is_replaced_only_by_force(tmp_path):
     assert path.read_bytes() == b"second"
 
 
+def test_work_that_appears_during_a_long_write_is_kept(tmp_path):
+    path = tmp_path / "result.csv"
+    with pytest.raises(PleuraError, match="--force"), written_whole(path, force=False) as draft:
+        draft.write_bytes(b"ours")
+        path.write_bytes(b"theirs")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"theirs"]
+
+
+def test_what_replaces_a_private_file_is_private(tmp_path):
+    (path := tmp_path / "result.csv").touch(0o600)
+    write_files({path: b"new"}, force=True)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 @pytest.mark.parametrize("stop", [KeyboardInterrupt(), OSError(28, "No space left on device")])
 def test_an_interrupted_write_leaves_the_old_file_and_no_draft(tmp_path, stop):
     path = tmp_path / "result.csv"

@@ -47,6 +47,7 @@ def written_whole(path: Path, *, force: bool) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only if the block ends well."""
     with _draft_of(path, force=force) as draft, _blaming(path):
         yield draft
+        check_free([path], force=force)  # Another run may have written it meanwhile.
         draft.replace(path)
 
 
@@ -94,6 +95,9 @@ def _draft_of(path: Path, *, force: bool) -> Iterator[Path]:
     try:
         if _abandoned.is_set():
             raise PleuraError(f"{path} was not written, because Pleura is stopping.")
+        with _blaming(path), suppress(FileNotFoundError):
+            # What replaces a private file stays private.
+            draft.touch(path.stat().st_mode & 0o666 | 0o600)
         yield draft
     finally:
         with suppress(OSError):
