@@ -86,6 +86,7 @@ def test_predict_and_explain_say_whom_the_model_is_for(run, small_model, clip, t
         done = run(command, file, clip, *output)
         assert done.status == 0 and "About the model: Newborns. Not adults.\n" in done.err
         assert "Newborns" not in done.out
+    assert "grades are not validated" in done.out
     assert "About the model" not in run("predict", small_model, clip).err
 
 

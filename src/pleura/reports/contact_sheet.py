@@ -1,6 +1,5 @@
 """One picture of what a model would see of each scan."""
 
-import io
 import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,6 +17,7 @@ from pleura.imaging.lung_masks import LUNGS, resize_mask
 from pleura.imaging.resizing import grey_within
 from pleura.recipes.recipe import View
 from pleura.reports.discretion import discreet
+from pleura.reports.encoding import encoded
 from pleura.runner import Runner
 
 MAX_SCANS = 200
@@ -46,9 +46,7 @@ def contact_sheet(
         left, top = GAP + index % COLUMNS * width, GAP + index // COLUMNS * height
         sheet.paste(tile, (left, top + TILE - tile.height))
         ImageDraw.Draw(sheet).text((left, top + TILE + 1), caption, "black", spacing=2)
-    encoded = io.BytesIO()
-    sheet.save(encoded, "PNG", compress_level=3)
-    return encoded.getvalue()
+    return encoded(np.asarray(sheet))
 
 
 def _tiles(view_of: Callable[[Entry], View], entry: Entry) -> list[tuple[Image.Image, str]]:

@@ -10,6 +10,8 @@ from pleura.imaging.resizing import grey_within, resize
 
 Colour = tuple[int, int, int]
 
+SIGNS_CAUTION = "Sliding and grades are not validated on real patients."
+
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _PLEURA, _A_LINE, _B_LINE = (240, 228, 66), (86, 180, 233), (230, 159, 0)
 _CONSOLIDATION, _M_MODE = (204, 121, 167), (255, 255, 255)

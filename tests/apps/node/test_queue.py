@@ -136,7 +136,7 @@ def test_a_bug_gives_a_report_that_quotes_nothing(
     assert "ValueError" in caplog.text
 
 
-@pytest.mark.parametrize("step", [(consulting, "consult"), (overlay, "explanation_png")])
+@pytest.mark.parametrize("step", [(consulting, "consult"), (overlay, "explanation_page")])
 def test_a_failed_explanation_keeps_the_answer(
     spool, receive, answer, small_model, write_cine, monkeypatch, step
 ):

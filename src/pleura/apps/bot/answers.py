@@ -1,11 +1,8 @@
 """A prediction as a message and a picture."""
 
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
-
-from PIL import Image
 
 from pleura.apps.bot.reasons import translated
 from pleura.apps.bot.wording import ENGLISH, Words
@@ -16,7 +13,8 @@ from pleura.models.card import NOTICE
 from pleura.models.explaining import Explanation
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, percent
-from pleura.reports.explanation_picture import GAP, explanation_png, panels
+from pleura.reports.encoding import encoded
+from pleura.reports.explanation_picture import explanation_png, panels, side_by_side
 
 
 class Answer(NamedTuple):
@@ -82,11 +80,4 @@ def _notices(model: Model, words: Words) -> list[str]:
 
 def _wordless_png(explanation: Explanation) -> bytes:
     """The panels alone, since the full picture's text is English."""
-    shown = [Image.fromarray(panel) for _, panel in panels(explanation)]
-    size = sum(panel.width + GAP for panel in shown) - GAP, max(panel.height for panel in shown)
-    page, left, encoded = Image.new("RGB", size, "white"), 0, io.BytesIO()
-    for panel in shown:
-        page.paste(panel, (left, 0))
-        left += panel.width + GAP
-    page.save(encoded, "PNG", compress_level=3)
-    return encoded.getvalue()
+    return encoded(side_by_side([("", panel) for _, panel in panels(explanation)]))

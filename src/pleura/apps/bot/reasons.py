@@ -9,6 +9,8 @@ _UNLIKE = "a imagem difere dos exames com que o modelo aprendeu"
 _CLAUSES = {
     # Uncertain answers, and notes.
     "cannot rule out {}": "não é possível descartar {}",
+    "few of the scans that the model learned from are like this": "poucos dos exames com que o "
+    "modelo aprendeu se parecem com este",
     "decided by slices {}": "decidido pelos cortes {}",
     "filled in from the training patients: {}": "estimado pelos pacientes de treino: {}",
     # Refusals.
@@ -26,6 +28,7 @@ _CLAUSES = {
     "this is unlike the scans that the model learned from, in its []": _UNLIKE + ", quanto a {}",
     "greys and texture": "tons de cinza e textura",
     "layout": "disposição",
+    "outlines": "contornos",
     "this looks upside down beside the scans that the model learned from": "a imagem parece de "
     "cabeça para baixo em relação aos exames com que o modelo aprendeu",
     "this is ultrasound": "isto é um ultrassom",

@@ -71,7 +71,7 @@ ENGLISH = Words(
     unknown="unknown",
     key="Orange and outlined: for {answer}. Blue and hatched: for {rival}. This is what the model "
     "used, which is not always disease.",
-    signs_key="Beside it: the ultrasound signs.",
+    signs_key="Beside it: the ultrasound signs, which can be wrong.",
     animation="Telegram passed this clip on as an animation. If it was recompressed on the way, "
     "the answer may differ from the original's.",
     as_file="Telegram recompresses photos and videos, which changes the texture that the model "
@@ -132,7 +132,7 @@ PORTUGUESE = Words(
     unknown="desconhecido",
     key="Laranja com contorno: a favor de {answer}. Azul hachurado: a favor de {rival}. Isto é o "
     "que o modelo usou, e nem sempre é doença.",
-    signs_key="Ao lado: os sinais de ultrassom.",
+    signs_key="Ao lado: os sinais de ultrassom, que podem estar errados.",
     animation="O Telegram entregou este vídeo como animação. Se ele foi recomprimido no caminho, "
     "a resposta pode diferir da do original.",
     as_file="O Telegram recomprime fotos e vídeos, o que altera a textura que o modelo lê. Por "

@@ -12,8 +12,6 @@ from pleura.errors import listing
 if TYPE_CHECKING:
     from pleura.models.signs import ScanSigns
 
-NOTICE = "For research only. Sliding and grades are not validated on real patients."
-
 
 def signs(
     inputs: shared.Inputs,
@@ -34,11 +32,12 @@ def signs(
     from pleura.cohorts.subjects import SubjectRule
     from pleura.models.prediction import Status
     from pleura.models.signs import ScanSigns, signs_of
+    from pleura.reports.sign_drawing import SIGNS_CAUTION
 
     rows = RowOutput(file=output, as_json=as_json, force=force)
     cohort = load_inputs(inputs, rule=SubjectRule(subject, subject_pattern, each_file_a_patient))
     statuses = rows.write(signs_of(cohort, modality=modality, jobs=jobs), ScanSigns.row, in_words)
-    warn(NOTICE)
+    warn(f"For research only. {SIGNS_CAUTION}")
     raise typer.Exit(1 if statuses[Status.ERROR] else 0)
 
 

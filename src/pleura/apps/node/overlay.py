@@ -1,21 +1,17 @@
 """An answer as a secondary capture image, for viewers that show no reports."""
 
-import io
-import textwrap
-from itertools import accumulate
-
 import numpy as np
 from highdicom.sc import SCImage
-from PIL import Image, ImageDraw
 from pydicom import Dataset
 
 from pleura.apps.consulting import drawn
 from pleura.apps.node.origin import Origin, own_attributes
-from pleura.cohorts.spelling import encodable
 from pleura.models.card import NOTICE
 from pleura.models.explaining import Explanation
 from pleura.models.prediction import Prediction
-from pleura.reports.explanation_picture import GAP, LEAST_WIDTH, explanation_png, font
+from pleura.reports.encoding import Pixels
+from pleura.reports.explanation_picture import HEADLINE_SIZE, LEAST_WIDTH, explanation_page
+from pleura.reports.lettering import QUIET, Paragraph, written
 
 SERIES_NUMBER = 9002
 
@@ -23,10 +19,10 @@ SERIES_NUMBER = 9002
 def overlay_image(
     name: str, origin: Origin, answer: Prediction, explanation: Explanation | None, scope: str
 ) -> bytes:
-    png = drawn(explanation_png, explanation)
-    page = Image.open(io.BytesIO(png)) if png else _in_words(answer)
-    footer = _written([(f"About the model: {scope}", 15)] if scope else [], page.width)
-    pixels = np.vstack([np.asarray(page), np.asarray(footer)])
+    page = drawn(explanation_page, explanation)
+    page = _in_words(answer) if page is None else page
+    footer = [Paragraph(f"About the model: {scope}")] if scope else []
+    pixels = np.vstack([page, written(footer, page.shape[1])])
     pixels = pixels[: len(pixels) // 2 * 2]  # DICOM allows no odd count of bytes.
     image = SCImage(
         pixels,
@@ -51,26 +47,12 @@ def _reference(origin: Origin, instance: str) -> Dataset:
     return reference
 
 
-def _in_words(answer: Prediction) -> Image.Image:
+def _in_words(answer: Prediction) -> Pixels:
     """For a scan that has no answer, or could not be drawn."""
     if answer.prediction is None:
-        reason = answer.reason[:1].upper() + answer.reason[1:]
-        texts = [(f"No answer: {answer.status}", 30), (reason, 21)]
+        headline = f"No answer: {answer.status}"
+        detail = answer.reason[:1].upper() + answer.reason[1:]
     else:
-        texts = [(answer.in_words(), 21), ("The scan could not be drawn.", 15)]
-    return _written([*texts, (NOTICE, 15)], LEAST_WIDTH)
-
-
-def _written(texts: list[tuple[str, int]], width: int) -> Image.Image:
-    """Paragraphs, each in its own size of letter."""
-    lines = [
-        (line, size)
-        for text, size in texts
-        for line in textwrap.wrap(encodable(text), int(1.65 * width / size))
-    ]
-    tops = list(accumulate((round(1.6 * size) for _, size in lines), initial=GAP // 2))
-    page = Image.new("RGB", (width, tops[-1] + GAP // 2), "white")
-    pen = ImageDraw.Draw(page)
-    for (line, size), top in zip(lines, tops, strict=False):
-        pen.text((GAP, top), line, "black", font(size))
-    return page
+        headline, detail = answer.in_words(), "The scan could not be drawn."
+    texts = [Paragraph(headline, HEADLINE_SIZE), Paragraph(detail), Paragraph(NOTICE, colour=QUIET)]
+    return written(texts, LEAST_WIDTH)

@@ -1,6 +1,5 @@
 """An explanation as frames and layers that a page can play."""
 
-import base64
 from collections.abc import Callable
 
 import cv2
@@ -9,7 +8,8 @@ import numpy as np
 from pleura.apps.web.replies import Pictures
 from pleura.imaging.resizing import grey_within
 from pleura.models.explaining import Explanation
-from pleura.reports.explanation_picture import Pixels, draw_evidence
+from pleura.reports.encoding import Pixels, picture_url
+from pleura.reports.explanation_picture import draw_evidence
 from pleura.reports.sign_drawing import draw_signs, m_mode_strip
 from pleura.scans.scan import Modality, Scan
 
@@ -32,7 +32,7 @@ def pictures_of(explanation: Explanation) -> Pictures:
     )
     strip = m_mode_strip(signs) if signs else None
     return Pictures(
-        frames=[_data_url(frame, "jpeg") for frame in frames],
+        frames=[picture_url(frame, "jpeg") for frame in frames],
         numbers=list(numbers),
         frame_count=scan.frame_count,
         frames_a_second=rate,
@@ -40,7 +40,7 @@ def pictures_of(explanation: Explanation) -> Pictures:
         evidence_frame=explanation.frame,
         signs=signs_layer,
         signs_frame=signs.frame if signs else None,
-        m_mode=None if strip is None else _data_url(strip, "jpeg"),
+        m_mode=None if strip is None else picture_url(strip, "jpeg"),
     )
 
 
@@ -57,13 +57,7 @@ def played_frames(scan: Scan, key: int) -> tuple[range, float | None]:
 
 def _layer(draw_on: Callable[[int], Pixels]) -> str:
     """A drawing without its ground. How it differs on black and on white gives its opacity."""
-    on_black, on_white = (draw_on(level).astype(np.float32) for level in (0, 1))
-    opacity = (255 - (on_white - on_black).mean(axis=2, keepdims=True)).clip(0, 255)
-    colour = 255 * on_black[..., ::-1] / opacity.clip(min=1)
-    return _data_url(np.dstack([colour, opacity]).round().clip(0, 255).astype(np.uint8), "png")
-
-
-def _data_url(picture: Pixels, kind: str) -> str:
-    quality = [cv2.IMWRITE_JPEG_QUALITY, 82] if kind == "jpeg" else []
-    encoded = cv2.imencode(f".{kind}", picture, quality)[1]
-    return f"data:image/{kind};base64,{base64.b64encode(encoded.tobytes()).decode()}"
+    on_black, on_white = draw_on(0), draw_on(1)
+    opacity = cv2.bitwise_not(cv2.cvtColor(cv2.subtract(on_white, on_black), cv2.COLOR_RGB2GRAY))
+    layer = cv2.cvtColor(cv2.merge([on_black, opacity]), cv2.COLOR_mRGBA2RGBA)
+    return picture_url(np.asarray(layer))

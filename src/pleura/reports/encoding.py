@@ -1,0 +1,28 @@
+"""Pixels as a file's bytes, or as an address that holds them."""
+
+import base64
+from typing import Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+"""Grey, RGB or RGBA."""
+
+_SETTINGS = {"png": [], "jpeg": [cv2.IMWRITE_JPEG_QUALITY, 82]}
+_TO_OPENCV = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}
+
+
+def encoded(picture: Pixels, kind: Literal["png", "jpeg"] = "png") -> bytes:
+    """By OpenCV, whose PNG takes a third of the time of Pillow's."""
+    ordered = cv2.cvtColor(picture, _TO_OPENCV[picture.shape[2]]) if picture.ndim == 3 else picture
+    return cv2.imencode(f".{kind}", ordered, _SETTINGS[kind])[1].tobytes()
+
+
+def picture_url(picture: Pixels, kind: Literal["png", "jpeg"] = "png") -> str:
+    return data_url(encoded(picture, kind), kind)
+
+
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
