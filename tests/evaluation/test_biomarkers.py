@@ -44,6 +44,16 @@ def test_the_table_is_scipys_tests_corrected_for_their_number():
         assert set(table[feature].differing_pairs) == expected
 
 
+def test_two_classes_differ_where_their_t_test_says():
+    first, second, _ = groups(40, np.linspace(0, 2.5, 40)).values()
+    table = compare_classes({"a": first, "b": second}, range(40))
+    selected = [marker for marker in table if marker.anova <= 0.05]
+    assert 5 < len(selected) < 35
+    for marker in table:
+        p = stats.f_oneway(first[:, marker.feature], second[:, marker.feature]).pvalue
+        assert bool(marker.differing_pairs) == (p < 0.05 * len(selected) / 40)
+
+
 def test_noise_gives_no_biomarker_and_constants_are_left_out():
     values = groups(500, 0)
     for group in values.values():

@@ -2,6 +2,7 @@ import base64
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 
 import pleura
@@ -52,6 +53,27 @@ def test_the_page_needs_no_other_file_and_users_text_stays_text(result):
     assert all(address.startswith("data:image/") for address in page.addresses)
     roc = ElementTree.fromstring(base64.b64decode(page.addresses[0].partition(",")[2]))
     assert HOSTILE in "".join(roc.itertext())
+
+
+def test_each_source_has_its_own_results(result, synthetic_manifest):
+    rows = result.predictions.assign(
+        source=pd.read_csv(synthetic_manifest)["source"].replace("synthetic-site-a", HOSTILE),
+        right=lambda table: table["prediction"] == table["label"],
+    )
+    table = "".join(Page(result.html).text.partition("Each source, by scan")[2].split())
+    assert rows["source"].nunique() > 1
+    for source, own in rows.groupby("source"):
+        parts = [*(part for _, part in own.groupby("label")["right"]), own["right"]]
+        cells = [f"{part.sum()} of {len(part)}" for part in parts]
+        assert "".join([source, *cells]).replace(" ", "") in table
+
+
+def test_features_are_named_in_words_and_mistakes_have_pictures(result):
+    page, feature = Page(result.html), result.biomarkers["feature"][0]
+    words = result.evaluation.results[0].recipe.in_words(feature)
+    assert f"{words.capitalize()} {feature}" in page.text
+    wrong = (result.predictions["prediction"] != result.predictions["label"]).sum()
+    assert 0 < sum("image/png" in address for address in page.addresses) == min(wrong, 8)
 
 
 def test_a_result_shows_itself_in_a_notebook(result):

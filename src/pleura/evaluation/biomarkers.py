@@ -82,7 +82,7 @@ def _tukey_kramer(
         return pairs
     freedom = len(residuals) - len(classes)
     # The level shrinks with the share of features selected, since they were picked for differing.
-    critical = stats.studentized_range.isf(ALPHA * selected.mean(), len(classes), freedom)
+    critical = _critical_range(ALPHA * selected.mean(), len(classes), freedom)
     variance = (residuals**2).sum(axis=0) / freedom
     for (first, ours), (second, theirs) in combinations(zip(names, classes, strict=True), 2):
         gap = ours.mean(axis=0) - theirs.mean(axis=0)
@@ -92,3 +92,9 @@ def _tukey_kramer(
                 f"{first} > {second}" if gap[column] > 0 else f"{second} > {first}"
             )
     return pairs
+
+
+def _critical_range(level: float, classes: int, freedom: int) -> float:
+    if classes == 2:  # The range of two is a multiple of |t|, which needs no slow integration.
+        return np.sqrt(2) * stats.t.isf(level / 2, freedom)
+    return stats.studentized_range.isf(level, classes, freedom)

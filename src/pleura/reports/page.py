@@ -9,7 +9,8 @@ from pleura.evaluation.method import describe_test, software_versions
 from pleura.evaluation.resampling import RESAMPLES
 from pleura.evaluation.results import Evaluation
 from pleura.models.card import NOTICE
-from pleura.reports import audit_records, plots, sections, wording
+from pleura.models.prediction import percent
+from pleura.reports import audit_records, mistakes, plots, sections, wording
 from pleura.reports.discretion import discreet_failures
 
 
@@ -22,7 +23,8 @@ def render_report(evaluation: Evaluation) -> str:
         lstrip_blocks=True,
     )
     environment.globals |= {"plots": plots, "sections": sections, "wording": wording}
-    environment.globals["audit_records"] = audit_records
+    environment.globals |= {"audit_records": audit_records, "mistakes": mistakes}
+    environment.filters["percent"] = percent
     page = environment.get_template("report.html").render(
         evaluation=evaluation,
         roster=evaluation.study.roster,

@@ -1,6 +1,5 @@
 """The report's pictures, each as an address that holds the picture itself."""
 
-import base64
 import io
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -9,28 +8,24 @@ from functools import wraps
 from itertools import cycle
 from typing import Concatenate, ParamSpec
 
-import cv2
 import matplotlib
 import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from pleura.evaluation.metrics import Metrics
 from pleura.evaluation.reliability import Reliability
 from pleura.evaluation.results import CountCurve
-from pleura.imaging.resizing import grey_within
 from pleura.learning.exhibits import Scatter
 from pleura.learning.samples import Codes
 from pleura.learning.schedule import History
+from pleura.reports.encoding import data_url
 
 Arguments = ParamSpec("Arguments")
 
-# Too small for burned-in text to be read.
-THUMBNAIL_SIDE = 96
 MOST_POINTS = 2000
 # Okabe and Ito's colours, with dashes too, so that lines differ without colour.
 _LINES = cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333"]) + cycler(
@@ -66,7 +61,7 @@ def plot(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argumen
             figure = Figure(figsize=(4.6, 3.6))
             draw(figure.add_axes((0.13, 0.13, 0.84, 0.83)), *args, **kwargs)
             figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        return _address("svg+xml", svg.getvalue())
+        return data_url(svg.getvalue(), "svg+xml")
 
     return picture
 
@@ -129,11 +124,3 @@ def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str
         )
     axes.set(xlabel=scatter.axes[0], ylabel=scatter.axes[1])
     axes.legend(marks, [name[:30] for name in names], markerscale=2, frameon=True, loc="best")
-
-
-def thumbnail(frame: NDArray[np.float32]) -> str:
-    return _address("png", cv2.imencode(".png", grey_within(frame, THUMBNAIL_SIDE))[1].tobytes())
-
-
-def _address(kind: str, content: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

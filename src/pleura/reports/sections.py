@@ -2,24 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from pleura.cohorts.cohort import Entry
-from pleura.errors import ScanError
 from pleura.evaluation.metrics import Estimate, Metrics
 from pleura.evaluation.results import Evaluation, RecipeResult
 from pleura.evaluation.roster import Roster, count_by_class
 from pleura.evaluation.splits import tested_folds, training_rows
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.samples import Codes
-from pleura.reports.discretion import discreet
-from pleura.reports.plots import thumbnail
 from pleura.reports.wording import LEVEL_NAMES
 
-MISTAKES_SHOWN = 8
 FOLDS_SHOWN = 12
 SOURCES_SHOWN = 30
 
@@ -40,11 +35,12 @@ class Headcount:
 
 
 @dataclass(frozen=True)
-class Mistake:
-    entry: Entry
-    predicted: str
-    confidence: float
-    picture: str
+class SourceTally:
+    """Of each class, the tested scans of one source, and those of them that were right."""
+
+    title: str
+    right: Codes
+    tested: Codes
 
 
 @dataclass(frozen=True)
@@ -62,10 +58,25 @@ def cohort_counts(roster: Roster) -> list[Headcount]:
 
 
 def source_counts(roster: Roster) -> list[Headcount]:
-    sources = np.array([entry.source or "not given" for entry in roster.entries], object)
+    sources = _by_source(roster, np.arange(len(roster.entries)))
+    return [Headcount.of(name, roster, rows) for name, rows in sources.items()]
+
+
+def source_tallies(roster: Roster, result: RecipeResult) -> list[SourceTally]:
+    scores, tallies = result.levels["scan"].scores, []
+    by_class = partial(np.bincount, minlength=len(roster.classes))
+    for name, rows in _by_source(roster, scores.scans).items():
+        labels = scores.labels[rows]
+        right = labels[scores.predicted[rows] == labels]
+        tallies.append(SourceTally(name, by_class(right), by_class(labels)))
+    return tallies
+
+
+def _by_source(roster: Roster, scans: Codes) -> dict[str, Codes]:
+    """Places in `scans`, for the largest sources. Empty if there is only one."""
+    sources = np.array([roster.entries[scan].source or "not given" for scan in scans], object)
     largest = [source for source, _ in Counter(sources).most_common(SOURCES_SHOWN)]
-    counts = [Headcount.of(name, roster, np.flatnonzero(sources == name)) for name in largest]
-    return counts if len(counts) > 1 else []
+    return {name: np.flatnonzero(sources == name) for name in largest if len(largest) > 1}
 
 
 def fold_counts(evaluation: Evaluation) -> list[Headcount]:
@@ -115,22 +126,3 @@ def cluster_counts(clusters: Codes, labels: Codes, classes: int) -> Codes:
     """Scans by cluster and class."""
     cells = np.bincount(clusters * classes + labels, minlength=(clusters.max() + 1) * classes)
     return cells.reshape(-1, classes)
-
-
-def worst_mistakes(roster: Roster, result: RecipeResult) -> list[Mistake]:
-    """The wrong answers that gave the true class the least probability."""
-    scores = result.levels["scan"].scores
-    predicted = scores.predicted
-    wrong = np.flatnonzero(predicted != scores.labels)
-    worst = wrong[np.argsort(scores.probabilities[wrong, scores.labels[wrong]], kind="stable")]
-    mistakes = []
-    for row in worst[:MISTAKES_SHOWN]:
-        entry, picture = roster.entries[scores.scans[row]], ""
-        with suppress(ScanError):  # The file may have moved since it was measured.
-            frames = result.measured.extractor.view_entry(entry).frames
-            picture = thumbnail(frames[len(frames) // 2])
-        confidence = scores.probabilities[row, predicted[row]]
-        mistakes.append(
-            Mistake(discreet(entry), roster.classes[predicted[row]], confidence, picture)
-        )
-    return mistakes

@@ -24,6 +24,10 @@ def with_interval(figure: Estimate, style: str = ".2f") -> str:
     return f"{figure.value:{style}} ({figure.low:{style}} to {figure.high:{style}})"
 
 
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
 def headline(evaluation: Evaluation, result: RecipeResult) -> str:
     """The result in a sentence, and whether it beats guessing."""
     scans = result.levels["scan"]
