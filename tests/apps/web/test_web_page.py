@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from pleura.apps.web.sent_scans import ZONES
 from pleura.models.prediction import percent
+from pleura.reports.sign_drawing import SIGNS_CAUTION
 
 FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -88,6 +89,11 @@ def test_a_dicom_film_with_markup_in_the_model(page, models, dicom_film):
     assert page.locator("#results img.evidence").evaluate("image => image.naturalWidth") > 0
     expect(page.locator("#card")).to_contain_text("<script>alert(1)</script>")
     expect(page.locator("#outcome .scope")).to_contain_text("</script> Synthetic.")
+    expect(page.locator("#summary .scope")).to_contain_text("</script> Synthetic.")
+    films = models["films"]
+    expect(page.locator("#card")).to_contain_text(
+        f"finding {films.classes[films.decision.positive]}."
+    )
     expect(page.locator("header")).to_contain_text("not a diagnosis")
     assert page.locator("body i, body script").count() == 0 and printed_pages(page) == 1
 
@@ -103,7 +109,10 @@ def test_a_six_zone_patient(page, models, clips):
         assert lefts == sorted(lefts)
     model, outcome = models["clips"], analysed(page)
     assert_shows(outcome, model.pool([model.predict(clip, VALUES) for clip in clips[:6]]))
-    expect(outcome).to_contain_text("of 18, over 6 zones")
+    expect(outcome).to_contain_text(re.compile(r"not validated\)\d+ of 18, over 6 zones"))
+    expect(page.locator("#summary")).to_contain_text(SIGNS_CAUTION)
+    heights = {name.bounding_box()["height"] for name in outcome.locator("th span").all()}
+    assert len(heights) == 1, "no class's name is broken over two lines"
     expect(page.locator(".which")).to_contain_text([clip.name for clip in clips[:6]])
     assert page.locator("#summary .stage").count() == 6 and printed_pages(page) == 1
 

@@ -21,12 +21,13 @@ def load_models(paths: Sequence[str]) -> dict[str, Model]:
 
 
 def describe(name: str, model: Model) -> ServedModel:
-    seen = choices_of(model)
+    seen, positive = choices_of(model), model.decision.positive
     return ServedModel(
         name=name,
         recipe=model.recipe.name,
         modality=model.modality,
         classes=list(model.classes),
+        positive=None if positive is None else model.classes[positive],
         clinical=[
             ClinicalField(name=field, kind=kind, categories=sorted(seen.get(field, ())))
             for field, kind in model.clinical.items()

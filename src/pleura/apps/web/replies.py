@@ -37,6 +37,8 @@ class ServedModel(_Reply):
     recipe: str
     modality: Modality
     classes: list[str]
+    positive: str | None
+    """Of two classes, the one that sensitivity is about."""
     clinical: list[ClinicalField]
     card: Card
 

@@ -1,7 +1,7 @@
 // What a model says about itself.
 
 import { list, make } from "./dom.js";
-import { count, sentence } from "./words.js";
+import { count } from "./words.js";
 
 const METRICS = {
   balanced_accuracy: "Balanced accuracy",
@@ -13,7 +13,7 @@ const METRICS = {
 // Rounding must not promise perfection.
 const shown = (value) => (value < 1 ? Math.min(value, 0.999) : value).toFixed(3);
 
-export function card({ name, recipe, card: { about, cautions, figures, ...rest } }) {
+export function card({ name, recipe, positive, card: { about, cautions, figures, ...rest } }) {
   const level = figures.subject ? "subject" : "scan";
   const tiles = Object.entries(METRICS).map(([key, title]) => {
     const figure = figures[level]?.[key];
@@ -24,9 +24,11 @@ export function card({ name, recipe, card: { about, cautions, figures, ...rest }
   const classes = Object.entries(rest.training).map(
     ([label, { patients }]) => `${label} (${count(patients, "patient")})`,
   );
+  const meaning = positive === null ? "means over the classes" : `for finding ${positive}`;
   const method =
     `Figures are by ${level === "subject" ? "patient" : "scan"}, with 95% intervals. ` +
-    `Tested by: ${sentence(rest.testing)} ` +
+    `Sensitivity and specificity are ${meaning}. ` +
+    `Tested by ${rest.testing}. ` +
     `Trained on ${rest.created} with the recipe ${recipe}, on ${classes.join(", ")}.`;
   return [
     make("h2", `About the model ${name}`),

@@ -14,12 +14,15 @@ export function headline(kind, row) {
 
 export const reason = (row) => row.reason && make("p.reason", words.sentence(row.reason));
 
+export const scope = (reply) =>
+  reply.scope && make("p.cautions.scope", make("b", "About the model: "), reply.scope);
+
 export function bars(answer) {
   const rows = words.chances(answer).map(({ name, shown, value }) => {
     const bar = make("span");
     bar.style.width = `${100 * value}%`;
     const track = make("td.track", make("div", bar));
-    return make("tr", make("th", { scope: "row" }, name), track, make("td", shown));
+    return make("tr", make("th", { scope: "row" }, make("span", name)), track, make("td", shown));
   });
   return rows.length > 0 && make("table.bars", { ariaLabel: "Probabilities" }, rows);
 }
@@ -38,7 +41,7 @@ export function results(reply, model, values, pending) {
     make("div.title", make("h2", lone ? "Result for this scan" : "Result for the patient"), print),
     make("div.halves", make("div", headline("p", answer.row), reason(answer.row)), bars(answer)),
     factList(words.facts(reply, model, values)),
-    reply.scope && make("p.cautions.scope", make("b", "About the model: "), reply.scope),
+    scope(reply),
   );
   if (lone && pending) return [top, make("p.panel.quiet", PENDING)];
   if (lone) return [top, answer.explanation && make("section.panel", why(answer))];
@@ -71,7 +74,7 @@ function why(scan, numbers) {
   return make(
     "div.why",
     pictures
-      ? make("figure", player(pictures), make("figcaption", key.filter(Boolean).join(" ")))
+      ? make("figure", player(pictures), make("figcaption", key.map((line) => line && make("p", line))))
       : make("p.quiet", "The scan could not be drawn."),
     make(
       "div",

@@ -3,10 +3,13 @@
 import { card } from "./card.js";
 import { list, make } from "./dom.js";
 import { poster } from "./player.js";
-import { bars, factList, headline, reason } from "./results.js";
+import { bars, factList, headline, reason, scope } from "./results.js";
 import * as words from "./words.js";
 
 const MOST_PICTURES = 6;
+
+const isFromElsewhere = ({ signs, signs_frame, evidence_frame }) =>
+  signs && signs_frame !== evidence_frame;
 
 export function summary(reply, model, values) {
   const { scans } = reply;
@@ -14,15 +17,20 @@ export function summary(reply, model, values) {
   const when = new Date().toLocaleString(undefined, { dateStyle: "long", timeStyle: "short" });
   const pictured = scans.length <= MOST_PICTURES;
   const drawn = pictured ? scans.map((scan) => scan.explanation?.pictures).filter(Boolean) : [];
-  const key = "Outlined: evidence for that scan's answer. Hatched: against it. It is not always disease. ";
+  const key = [
+    "Outlined: evidence for that scan's answer. Hatched: against it. It is not always disease.",
+    drawn.some(isFromElsewhere) && "In a clip, it may come from another frame than the one shown.",
+    drawn.some((pictures) => pictures.signs) && words.SIGNS_KEY,
+  ];
   return [
     make("h2", scans.length === 1 ? "Result for this scan" : "Result for the patient"),
     make("div.halves", make("div", headline("p", answer.row), reason(answer.row)), bars(answer)),
     factList([["Analysed", when], ...words.facts(reply, model, values)]),
+    scope(reply),
     scans.length === 1
       ? inFull(answer)
       : make(pictured ? "div.tiles" : "div.tiles.plain", scans.map((scan) => tile(scan, pictured))),
-    drawn.length > 0 && make("p.quiet", key, drawn[0].signs && words.SIGNS_KEY),
+    drawn.length > 0 && make("p.quiet", key.filter(Boolean).join(" ")),
     make("section.model", card(model)),
   ];
 }

@@ -43,7 +43,8 @@ export const evidenceKey = ({ row, explanation }) =>
 
 export const SIGNS_KEY =
   "Pleural line solid, A-lines dashed, B-lines dotted, consolidation boxed. " +
-  "Signs are measured apart from the model, and can be wrong.";
+  "Signs are measured apart from the model, and can be wrong. " +
+  "Sliding and grades are not validated on real patients.";
 
 /** What the answer rests on, as pairs of a name and a value. */
 export function facts(reply, model, values) {
@@ -54,7 +55,7 @@ export function facts(reply, model, values) {
     ["Model", model.name],
     scans.length > 1 ? ["Scans used", `${used} of ${scans.length}`] : ["Scan", scanName(scans[0])],
     ...values.map(([name, value]) => [fieldName(name), value.trim() || "unknown"]),
-    zones && ["Aeration score", `${sum} of ${3 * zones}, over ${count(zones, "zone")}`],
+    zones && ["Aeration score (not validated)", `${sum} of ${3 * zones}, over ${count(zones, "zone")}`],
     leftOut.length && ["Left out, as not scans", leftOut.slice(0, 3).join(", ") + more],
   ].filter(Boolean);
 }
