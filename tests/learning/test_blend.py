@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from sklearn import linear_model
 
 from pleura.learning.blend import Blend
+from pleura.learning.linear import softmax
+from pleura.learning.mixing import choose_sharpness
 from pleura.learning.ridge import Ridge, balanced
 from pleura.learning.samples import Samples
 
@@ -39,8 +41,19 @@ def test_ridge_agrees_with_scikit_learn_whether_rows_or_columns_are_fewer(seed, 
 
 def test_it_weighs_the_source_that_helps():
     blend = Blend(NAMES).fit(samples(0), LABELS, PATIENTS)
-    assert blend.shares_["signal"] > 0.6 and sum(blend.shares_.values()) == pytest.approx(1)
+    others = [Blend(NAMES).fit(samples(seed), LABELS, PATIENTS) for seed in range(2, 6)]
+    assert np.mean([one.shares_["signal"] for one in (blend, *others)]) > 0.6
+    assert sum(blend.shares_.values()) == pytest.approx(1)
     assert accuracy(blend, samples(1)) > 0.8
+
+
+def test_sharpness_undoes_the_scale_of_the_scores():
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(2000, 1)) * [-1, 1]
+    labels = (random.random(2000) < softmax(logits)[:, 1]).astype(int)
+    for scale in (0.01, 1):
+        found = choose_sharpness(scale * logits, labels, np.ones(2000), np.arange(2000))
+        assert found * scale == pytest.approx(1, rel=0.2)
 
 
 def test_a_clinical_column_is_a_source_too():

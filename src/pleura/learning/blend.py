@@ -13,7 +13,7 @@ from pleura.learning.clinical_coding import design_matrix, fit_codings
 from pleura.learning.curved import CurvedPredictor
 from pleura.learning.folds import held_out_weights, inner_splits
 from pleura.learning.linear import softmax
-from pleura.learning.mixing import choose_mix, sharpen
+from pleura.learning.mixing import choose_mix, choose_sharpness
 from pleura.learning.ridge import Matrix, Ridge
 from pleura.learning.samples import Codes, Samples
 
@@ -67,7 +67,8 @@ class Blend(Classifier):
             scores[held], held_out[held] = design[held] @ weights + bias, True
         rows = np.flatnonzero(held_out)
         by_row = held_out_weights(codes[first], groups[first])[scans] * shares
-        sharpness = sharpen(scores[rows], codes[rows], by_row[rows])[0] if len(rows) else 1
+        tested = (scores[rows], codes[rows], by_row[rows], groups[rows])
+        sharpness = choose_sharpness(*tested) if len(rows) else 1
         self.held_out_ = rows, softmax(sharpness * scores[rows])
 
         weights, bias = (sharpness * part for part in ridge.solve(np.arange(len(design)), penalty))

@@ -3,16 +3,21 @@
 from itertools import product
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from pleura.learning.folds import held_out_weights, inner_splits
 from pleura.learning.ridge import Matrix, held_out_scores
 from pleura.learning.samples import Codes
 
-PENALTIES = (0.06, 0.25, 1.0, 4.0)
-SHARPNESSES = np.geomspace(0.5, 64, 15)
+# The heaviest leave little but the gap between the class means, which is all that a few patients
+# can show of a weak signal.
+PENALTIES = (0.06, 0.25, 1.0, 4.0, 16.0, 64.0)
+# Of the logits, from next to no signal to next to no mistakes.
+SPREADS = np.geomspace(1 / 32, 8, 17)
 # Choosing takes time with the cube of this.
 MOST_SCANS = 1_200
+# Scores that differ by less are rounding.
+_LEAST_SPREAD = 1e-3
 
 
 def choose_mix(
@@ -40,15 +45,24 @@ def choose_mix(
         kernel = np.tensordot(mix, kernels, 1)
         for column, penalty in enumerate(PENALTIES):
             scores = held_out_scores(kernel, labels, splits, penalty)
-            losses[row, column] = sharpen(scores, labels, weights)[1]
-    # Independent patients are the evidence, and their folds overlap: count half of them.
-    belief = np.exp((losses.min() - losses) * len(np.unique(groups)) / 2)
-    belief /= belief.sum()
+            losses[row, column] = _sharpened(scores, labels, weights)[1].min()
+    belief = _belief(losses, groups)
     return belief.sum(axis=1) @ mixes, float(np.exp(belief.sum(axis=0) @ np.log(PENALTIES)))
 
 
-def sharpen(scores: Matrix, labels: Codes, weights: Matrix) -> tuple[float, float]:
-    """The factor that makes the scores the best logits, and their loss then."""
-    logs = log_softmax(SHARPNESSES[:, None, None] * scores, axis=2)
-    losses = np.average(-logs[:, np.arange(len(labels)), labels], axis=1, weights=weights)
-    return float(SHARPNESSES[losses.argmin()]), float(losses.min())
+def choose_sharpness(scores: Matrix, labels: Codes, weights: Matrix, groups: Codes) -> float:
+    """The factor that turns held-out scores into logits: likewise a mean by likelihood."""
+    factors, losses = _sharpened(scores, labels, weights)
+    return float(_belief(losses, groups) @ factors)
+
+
+def _sharpened(scores: Matrix, labels: Codes, weights: Matrix) -> tuple[Matrix, Matrix]:
+    """Factors to try on the scores, and the loss with each."""
+    factors = SPREADS / max(float(scores.std()), _LEAST_SPREAD)
+    logs = log_softmax(factors[:, None, None] * scores, axis=2)
+    return factors, np.average(-logs[:, np.arange(len(labels)), labels], axis=1, weights=weights)
+
+
+def _belief(losses: Matrix, groups: Codes) -> Matrix:
+    """How likely each choice is, with each patient as one piece of evidence."""
+    return softmax(-losses * len(np.unique(groups)))
