@@ -22,11 +22,11 @@ def sum_difference_entropy(
         (slice(max(0, -step), max(0, side - step)), slice(max(0, step), max(0, side + step)))
         for step, side in zip(offset, pixels.shape, strict=True)
     ]
-    first, second = (pixels[part].astype(np.intp) for part in zip(*overlap, strict=True))
+    first, second = (pixels[part].view(np.int16) for part in zip(*overlap, strict=True))
     inside = (first > 0) & (second > 0)
     entropy = 0.0
     for values in (first + second, first - second + grey_levels):
-        counts = np.bincount(values[inside])
+        counts = np.bincount((values * inside).ravel(), minlength=1)[1:]
         shares = counts[counts > 0] / max(counts.sum(), 1)
         entropy -= shares @ np.log2(shares)
     return float(entropy)

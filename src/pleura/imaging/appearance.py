@@ -100,6 +100,7 @@ def describe(frame: Picture, colour: float = 0.0) -> Look:
     halves = cells - cells.mean()
     matter = picture >= percentiles(picture, (10, 87)).mean()
     solid = picture[matter]
+    usual_solid = percentiles(solid, [50]).item()
     seen: Traits[Any] = Traits(
         colour,
         *_content(whole),
@@ -111,7 +112,7 @@ def describe(frame: Picture, colour: float = 0.0) -> Look:
         layering=(down - across) / (down + across + STEP / 10),
         symmetry=(halves * halves[:, ::-1]).sum() / ((halves**2).sum() + STEP),
         hollow=_enclosed(matter).mean(),
-        plateau=np.mean(abs(solid - np.median(solid)) <= 0.08 * np.median(solid)),
+        plateau=np.mean(abs(solid - usual_solid) <= 0.08 * usual_solid),
     )
     detail = np.log(
         (_cells(fine, GRID) + 0.2 * fine.mean() + STEP / 10) / (fine.mean() + STEP / 10)

@@ -14,7 +14,6 @@ from pleura.scans.scan import BLANK_WITHIN, Picture
 SIDE = 32
 KEY_FRAMES = 5
 WORKING_SIDE = 192
-# Under one step of an 8-bit picture.
 _MARGIN_WITHIN = 0.08
 _WIDE_MARGIN_SHARE = 0.04
 
