@@ -123,16 +123,23 @@ def built_in_model() -> Iterator[str]:
         DATA / "lus-blues",
     ]
     adults = [entry for entry in multi if entry.source != "kermany"]
-    for title, entries in (("Other children", children), ("Other hospitals", adults)):
+    # No limit for refusal was chosen with these in view.
+    met = trained | {entry.subject for entry in films}
+    rest = (DATA / "cxr-masks", DATA / "cxr-multi" / "other-pneumonia.csv")
+    fresh = [one for data in rest for one in pleura.load_cohort(data) if one.subject not in met]
+    for title, entries in (
+        ("Other children", children),
+        ("Other hospitals", adults),
+        ("Further adults", fresh),
+    ):
         answers = list(model.predict_each([entry.path for entry in entries], progress=False))
         ill = np.array([entry.label != "normal" for entry in entries])
         given = np.array([answer.prediction or "" for answer in answers])
-        found, cleared = (
-            np.mean(given[rows & (given != "")] == name)
-            for rows, name in ((ill, "pneumonia"), (~ill, "normal"))
-        )
-        counts = f"{len(entries)} ({ill.sum()} ill) | {np.mean(given == ''):.1%}"
-        yield f"| {title} | {counts} | {found:.1%} | {cleared:.1%} |"
+        statuses = np.array([answer.status.value for answer in answers])
+        wrong = (statuses == "ok") & ((given == "pneumonia") != ill)
+        shares = (statuses == "refused", statuses == "uncertain", wrong)
+        cells = " | ".join(f"{np.mean(one):.1%}" for one in shares)
+        yield f"| {title} | {len(entries)} ({ill.sum()} ill) | {cells} |"
     refused = [answer.status == "refused" for answer in model.predict_each(others, progress=False)]
     yield f"| CT and ultrasound | {len(refused)} | {np.mean(refused):.1%} | | |"
 

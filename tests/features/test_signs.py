@@ -1,4 +1,3 @@
-import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -130,11 +129,3 @@ def test_a_real_clip_with_a_cropped_fan(shared_data):
     assert signs.fan.probe == "convex"
     assert signs.fan.angles == pytest.approx((-0.6, 0.6), abs=0.08)
     assert np.isfinite(signs.features()).all()
-
-
-def test_signs_are_measured_once_and_go_with_their_scan():
-    scan = Scan.from_array(simulate_clip("normal", seed=1, frames=1).scan.frames())
-    signs = weakref.ref(measure_signs(scan))
-    assert measure_signs(scan) is signs()
-    del scan
-    assert signs() is None

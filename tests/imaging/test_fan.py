@@ -10,8 +10,14 @@ SECTOR = Fan(shape=(200, 300), apex=(5, 149.5), angles=(-0.7, 0.7), radii=(4, 19
 LINEAR = Fan.linear((200, 240), (10, 190), (40, 200))
 
 
+def from_pixels(fan, rows, columns):
+    down, across = rows - fan.apex[0], columns - fan.apex[1]
+    depth = (np.hypot(down, across) - fan.radii[0]) / fan.length
+    return depth, (np.arctan2(across, down) - fan.angles[0]) / np.ptp(fan.angles)
+
+
 def drawn(fan):
-    depth, ray = fan.from_pixels(*np.indices(fan.shape))
+    depth, ray = from_pixels(fan, *np.indices(fan.shape))
     inside = (np.abs(depth - 0.5) < 0.5) & (np.abs(ray - 0.5) < 0.5)
     return (inside * np.random.default_rng(0).uniform(0.2, 0.6, fan.shape)).astype(np.float32)
 
@@ -19,13 +25,18 @@ def drawn(fan):
 @pytest.mark.parametrize("fan", [CONVEX, SECTOR, LINEAR])
 def test_places_survive_the_way_to_pixels_and_back(fan):
     places = np.random.default_rng(0).random((2, 50))
-    np.testing.assert_allclose(fan.from_pixels(*fan.to_pixels(*places)), places, atol=1e-6)
+    np.testing.assert_allclose(from_pixels(fan, *fan.to_pixels(*places)), places, atol=1e-6)
+
+
+@pytest.mark.parametrize("fan", [CONVEX, SECTOR, LINEAR])
+def test_a_fans_area_is_where_it_is_drawn(fan):
+    assert np.mean(fan.area(fan.shape) == (drawn(fan) > 0)) > 0.98
 
 
 @pytest.mark.parametrize("fan", [CONVEX, SECTOR, LINEAR])
 def test_rays_become_columns_at_any_size(fan):
     for shape in (fan.shape, (2 * fan.shape[0], 2 * fan.shape[1])):
-        _, ray = fan.scaled_to(shape).from_pixels(*np.indices(shape))
+        _, ray = from_pixels(fan.scaled_to(shape), *np.indices(shape))
         flat = fan.unwrap(ray.astype(np.float32), 40, 20)
         np.testing.assert_allclose(
             flat[10:30], np.tile(np.arange(0.025, 1, 0.05), (20, 1)), atol=0.01

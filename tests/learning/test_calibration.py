@@ -23,6 +23,11 @@ def test_it_undoes_too_much_or_too_little_confidence(distortion):
     assert abs(fitted.apply(said) - true).mean() < 0.02
 
 
+def test_a_few_patients_luck_does_not_always_change_true_probabilities():
+    fits = [Calibration.fit(*draw(24, seed), np.ones(24), 24) for seed in range(40)]
+    assert np.mean([fitted.power == pytest.approx(1) for fitted in fits]) > 0.25
+
+
 def test_a_trees_certainties_become_its_hit_rate():
     labels = np.arange(400) % 2
     said = np.eye(2)[np.where(np.arange(400) < 80, 1 - labels, labels)]
@@ -59,6 +64,12 @@ def test_with_too_few_patients_nothing_is_ruled_out():
     values = np.linspace(0.5, 1, 80)
     assert lower_bound(values, np.arange(80) % 8, 0.1) == 0
     assert lower_bound(values[:9], np.arange(9), 0.1) == 0.5
+
+
+def test_nothing_is_ruled_out_for_an_unusual_scan():
+    decision = Decision(floors=Floors(error_rate=0.1, scan=0.2, patient=0.05))
+    sets = decision.possible(np.array([[0.99, 0.01]] * 2), unusual=[False, True])
+    assert sets.tolist() == [[True, False], [True, True]]
 
 
 def test_a_set_holds_the_answer_and_every_class_at_the_floor():

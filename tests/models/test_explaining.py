@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,8 @@ def test_the_evidence_lies_where_the_disease_is(one_sided, recipe):
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("*.pleura")), ids=lambda path: path.stem)
 def test_every_kind_of_model_is_explained(path, film):
     model = pleura.load_model(path)
+    lenient = model.recipe.model_copy(update={"refuse_unfamiliar": False})
+    model = replace(model, recipe=lenient, familiarity=None)
     clip = model.modality == "ultrasound"
     scan = simulate_clip("rds", seed=5).scan if clip else pleura.Scan.from_array(film[0] / 255)
     found = pleura.explain(model, scan, dict.fromkeys(model.clinical))
@@ -51,6 +54,13 @@ def test_every_kind_of_model_is_explained(path, film):
     assert all("." not in reason.words for reason in found.reasons)
     assert len(list(panels(found))) == (3 if clip else 1)
     assert explanation_png(found).startswith(b"\x89PNG")
+
+
+def test_no_evidence_lies_outside_the_fan(small_model):
+    scan = simulate_clip("rds", seed=5, probe="convex", size=(96, 112), frames=8).scan
+    model = replace(pleura.load_model(small_model), familiarity=None)
+    evidence = pleura.explain(model, scan).evidence
+    assert abs(evidence).max() == 1 and not evidence[:4, [0, -1]].any()
 
 
 def test_the_command_draws_a_picture_and_names_a_clinical_reason(one_sided, run, tmp_path):

@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,11 @@ from PIL import Image
 
 import pleura
 from pleura.errors import PleuraError, UsageError
+from pleura.evaluation.extraction import Extractor
 from pleura.recipes import embedding_setting
+from pleura.recipes.auto import Auto
+from pleura.scans.scan import Modality
+from pleura.scans.simulator import simulate_clip
 
 QUIET = {"stress": 0, "progress": False}
 ILL = {"ill": ["viral", "bacterial"]}
@@ -60,16 +65,54 @@ def test_a_model_refuses_what_it_does_not_know(film_model, synthetic_manifest):
         assert answer.reason
 
 
+def test_outlines_beyond_the_usual_are_uncertain_and_beyond_the_known_refused(film_model):
+    film = pleura.Scan.from_array(synthetic_film(99, mottled=True)[0] / 255)
+    known, recipe = film_model.familiarity, film_model.recipe
+    distance = known.outlines.distance(recipe.extract(recipe.view(film)))
+
+    def with_limits(*shares):
+        limits = dict(zip(("usual", "known"), (distance * share for share in shares), strict=True))
+        outlines = known.outlines.model_copy(update=limits)
+        return replace(film_model, familiarity=known.model_copy(update={"outlines": outlines}))
+
+    usual, unusual, unknown = (
+        with_limits(*shares).predict(film) for shares in ((1.1, 1.2), (0.9, 1.1), (0.8, 0.9))
+    )
+    assert (usual.status, unusual.status, unknown.status) == ("ok", "uncertain", "refused")
+    assert unusual.probabilities == usual.probabilities and "few of the scans" in unusual.reason
+    assert "outlines" in unknown.reason
+    assert film_model.pool([unusual, unknown]).status == "uncertain"
+    assert film_model.pool([unusual, usual]).status == "ok"
+
+
+def test_a_clip_is_decoded_in_one_pass_and_only_a_moving_one_has_motion():
+    recipe, calls = Auto(embedding="none").settled(Modality.ULTRASOUND), []
+    clip = simulate_clip("normal", seed=0, frames=30).scan
+    watched = replace(clip, decode=lambda numbers: calls.append(numbers) or clip.decode(numbers))
+    motion = np.char.startswith(recipe.feature_names(), "motion.")
+    moving, frozen = (
+        Extractor(recipe).extract(scan)[0].values
+        for scan in (watched, pleura.Scan.from_array(clip.frames([0] * 30)))
+    )
+    assert len(calls) == 1
+    assert np.isfinite(moving).all() and np.isnan(frozen[:, motion]).all() and motion.any()
+    assert np.isfinite(frozen[:, recipe.outline_features()]).all()
+
+
 def test_random_labels_and_hidden_copies_score_at_chance(tmp_path):
-    rows, labels = [], np.random.default_rng(0).permutation(40) % 2
-    for patient, label in enumerate(labels):
+    rows, figures = [], []
+    for patient in range(40):
         film = Image.fromarray(synthetic_film(patient, mottled=True)[0])
         for name, copy in (("png", film), ("jpg", film.point(lambda grey: 0.9 * grey))):
             copy.save(tmp_path / f"{patient}.{name}", quality=92)
-            rows.append((f"{patient}.{name}", "ab"[label], f"synthetic-{name}-{patient}"))
-    pd.DataFrame(rows, columns=["path", "label", "subject"]).to_csv(tmp_path / "manifest.csv")
-    result = pleura.evaluate(tmp_path, **QUIET)
-    assert result.metrics["scan"]["balanced_accuracy"]["value"] < 0.7
+            rows.append((f"{patient}.{name}", f"synthetic-{name}-{patient}"))
+    for seed in range(6):  # One draw of 40 labels can be far from chance by luck.
+        labels = np.repeat(np.random.default_rng(seed).permutation(["a", "b"] * 20), 2)
+        table = pd.DataFrame(rows, columns=["path", "subject"]).assign(label=labels)
+        table.to_csv(tmp_path / "manifest.csv")
+        result = pleura.evaluate(tmp_path, **QUIET)
+        figures.append(result.metrics["scan"]["balanced_accuracy"]["value"])
+    assert np.mean(figures) < 0.62
     assert (result.predictions.groupby(np.arange(80) // 2)["fold"].nunique() == 1).all()
     assert "more than one patient" in result.metrics["cautions"][0]
     assert (result.predictions["status"] == "uncertain").mean() > 0.7
@@ -188,6 +231,12 @@ def test_the_built_in_model_answers_for_childrens_films_only(shared_data, run):
     truth = pd.read_csv(films / "manifest.csv")["label"]
     assert (rows["prediction"][: len(truth)] == truth).mean() > 0.9
     assert set(rows["status"][len(truth) :]) == {"refused"}
+
+
+def test_the_built_in_model_is_seldom_sure_of_an_adult(shared_data):
+    adults = shared_data / "cxr-multi" / "other-pneumonia.csv"
+    answers = pleura.load_model("xray-pneumonia").predict_each(adults, progress=False)
+    assert np.mean([answer.status == "ok" for answer in answers]) < 0.25
 
 
 def test_the_built_in_model_says_whom_it_is_for():

@@ -2,6 +2,7 @@ import base64
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -66,6 +67,17 @@ def test_each_source_has_its_own_results(result, synthetic_manifest):
         parts = [*(part for _, part in own.groupby("label")["right"]), own["right"]]
         cells = [f"{part.sum()} of {len(part)}" for part in parts]
         assert "".join([source, *cells]).replace(" ", "") in table
+
+
+def test_results_are_given_for_each_clinical_category(edit_manifest, quick):
+    manifest = edit_manifest(lambda table: table.assign(sex=np.resize(["F", "M", "M"], len(table))))
+    cohort = pleura.load_cohort(manifest, clinical="sex")
+    result = pleura.evaluate(cohort, "dtcwt-lda", settings=quick, stress=0)
+    right = (result.predictions["prediction"] == result.predictions["label"]).to_numpy()
+    table = Page(result.html).text.partition("Each sex, by scan")[2].partition("What was taken")[0]
+    assert (
+        f"{right[::3].sum()} of 12" in table and f"{right.sum() - right[::3].sum()} of 24" in table
+    )
 
 
 def test_features_are_named_in_words_and_mistakes_have_pictures(result):

@@ -14,13 +14,14 @@ from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.errors import Refusal, ScanError
 from pleura.evaluation.scan_work import attempt, each_scan
-from pleura.imaging.alterations import Alteration, remembering
+from pleura.imaging.alterations import Alteration
 from pleura.imaging.appearance import Look, appearance
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.mask_files import read_mask
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner
 from pleura.scans.reader import read
+from pleura.scans.remembering import remembering
 from pleura.scans.scan import BLANK_WITHIN, Modality, Scan
 
 MODALITY_NAMES = {
@@ -68,10 +69,10 @@ class Extractor:
     def read_mask(self, scan: Scan, path: Path | None) -> LungMask | None:
         return read_mask(path, scan) if path and self.recipe.lungs else None
 
-    def extract(self, scan: Scan, mask: LungMask | None = None) -> Extracted:
-        scan = remembering(scan)
+    def extract(self, scan: Scan, mask: LungMask | None = None) -> tuple[Extracted, View]:
+        scan = remembering(scan, [scan.frame_count // 2])  # The frame that the look is of.
         view = self.view(scan, mask)
-        return Extracted(view.numbers, self.recipe.extract(view), appearance(scan))
+        return Extracted(view.numbers, self.recipe.extract(view), appearance(scan)), view
 
     def versions(
         self, entry: Entry, alterations: Sequence[Alteration | None], cached: bool
@@ -93,7 +94,7 @@ class Extractor:
             if key and (stored := self._cache.load(key)):
                 return Extracted(stored["numbers"].tolist(), stored["values"], stored["look"])
             pair = scan, self.read_mask(scan, entry.mask)
-            extracted = self.extract(*(alteration.apply(*pair) if alteration else pair))
+            extracted, _ = self.extract(*(alteration.apply(*pair) if alteration else pair))
             if key:
                 self._cache.store(key, vars(extracted))
             return extracted

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pleura.evaluation.audit.stress import Tried, scans_to_stress, try_altered
 from pleura.evaluation.crossing import HeldOut, cross_predict
-from pleura.evaluation.guarding import answered, decided, fit_guards
+from pleura.evaluation.guarding import fit_guards
 from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.scores import Scores
 from pleura.evaluation.study import Study
@@ -23,6 +24,8 @@ class Trial:
     """By "frame", "scan" and "subject"."""
     doubts: dict[int, str]
     """The tested scans that their fold would have refused, and why."""
+    unusual: NDArray[np.bool_]
+    """By scan: its fold would have answered, but ruled no class out."""
     stressed: dict[int, Tried]
     shares: list[dict[str, float]]
     """Fold by fold, how much each source of evidence counted."""
@@ -33,6 +36,7 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
     shares: dict[int, dict[str, float]] = {}
     doubts: dict[int, str] = {}
     stressed: dict[int, Tried] = {}
+    unusual = np.zeros(len(study.folds), bool)
     to_stress = scans_to_stress(study)
 
     def examine(fold: int, fitted: Estimator, rows: Codes) -> None:
@@ -41,8 +45,11 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
         if isinstance(fitted, WeighsSources):
             shares[fold] = fitted.shares_
         for scan in np.flatnonzero(study.folds == fold).tolist():
-            if guards.familiarity and (doubt := guards.familiarity.doubt(measured.looks[scan])):
-                doubts[scan] = doubt
+            start, stop = np.searchsorted(measured.scans, [scan, scan + 1])
+            standing = guards.standing(measured.looks[scan], measured.samples.values[start:stop])
+            unusual[scan] = standing.unusual
+            if standing.refusal:
+                doubts[scan] = standing.refusal
             if scan in to_stress:
                 stressed[scan] = try_altered(study, measured, fitted, guards, scan)
 
@@ -51,11 +58,40 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
     estimator = recipe.estimator(study.protocol.seed)
     held = cross_predict(estimator, measured.samples, *about, runner, examine=examine)
     frames = study.scores(held.probabilities, scans[held.rows], recipe)
-    by_scan = decided(frames.by_scan(), study.folds, decisions)
+    by_scan = _calibrated(frames.by_scan(), study.folds, decisions)
     by_patient = by_scan.pooled(roster.patients[by_scan.scans])
+    only_unusual = np.bincount(roster.patients, ~unusual)[roster.patients] == 0
     levels = {
-        "frame": decided(frames, study.folds, decisions),
-        "scan": by_scan,
-        "subject": answered(by_patient, study.folds, decisions, patients=True),
+        "frame": _decided(
+            _calibrated(frames, study.folds, decisions), study.folds, decisions, unusual
+        ),
+        "scan": _decided(by_scan, study.folds, decisions, unusual),
+        "subject": _decided(by_patient, study.folds, decisions, only_unusual, patients=True),
     }
-    return Trial(held, levels, doubts, stressed, [shares[fold] for fold in sorted(shares)])
+    return Trial(held, levels, doubts, unusual, stressed, [shares[fold] for fold in sorted(shares)])
+
+
+def _calibrated(scores: Scores, folds: Codes, decisions: dict[int, Decision]) -> Scores:
+    probabilities = scores.probabilities.copy()
+    for fold, decision in decisions.items():
+        rows = folds[scores.scans] == fold
+        probabilities[rows] = decision.calibrated(probabilities[rows])
+    return scores.with_probabilities(probabilities)
+
+
+def _decided(
+    scores: Scores,
+    folds: Codes,
+    decisions: dict[int, Decision],
+    unusual: NDArray[np.bool_],
+    *,
+    patients: bool = False,
+) -> Scores:
+    """Calibrated scores, with each fold's threshold and floor. `unusual` is by scan."""
+    answers, possible = scores.predicted.copy(), scores.possible.copy()
+    for fold, decision in decisions.items():
+        rows = folds[scores.scans] == fold
+        chances, odd = scores.probabilities[rows], unusual[scores.scans[rows]]
+        answers[rows] = decision.answers(chances)
+        possible[rows] = decision.possible(chances, patients=patients, unusual=odd)
+    return scores.with_answers(answers, possible)

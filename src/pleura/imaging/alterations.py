@@ -12,8 +12,6 @@ from pleura.imaging.lung_masks import LungMask, resize_mask
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Frames, Scan
 
-REMEMBERED_BYTES = 256 * 2**20
-
 
 @dataclass(frozen=True, kw_only=True)
 class Alteration:
@@ -62,29 +60,3 @@ class Alteration:
             encoded = cv2.imencode(".jpg", levels, [cv2.IMWRITE_JPEG_QUALITY, self.quality])[1]
             levels = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE))
         return np.asarray(levels, np.uint8)
-
-
-def remembering(scan: Scan) -> Scan:
-    """The scan, with each frame decoded once however many steps ask for it, as memory allows.
-
-    A frame that is asked for alone is read-only.
-    """
-    return scan if isinstance(scan.decode, _Memory) else replace(scan, decode=_Memory(scan))
-
-
-class _Memory:
-    def __init__(self, scan: Scan) -> None:
-        self._decode = scan.decode
-        self._room = REMEMBERED_BYTES // (4 * scan.shape[0] * scan.shape[1])
-        self._known: dict[int, NDArray[np.float32]] = {}
-
-    def __call__(self, numbers: Sequence[int]) -> Frames:
-        new = [number for number in numbers if number not in self._known]
-        if len(self._known) + len(new) > self._room:
-            return self._decode(numbers)
-        self._known.update(zip(new, self._decode(new) if new else (), strict=True))
-        if len(numbers) == 1:  # Copying a film would take half as long as decoding it.
-            lone = self._known[numbers[0]][None]
-            lone.flags.writeable = False
-            return lone
-        return np.stack([self._known[number] for number in numbers])

@@ -74,14 +74,12 @@ class Fan:
         angle = self.angles[0] + np.asarray(ray, float) * (self.angles[1] - self.angles[0])
         return self.apex[0] + radius * np.cos(angle), self.apex[1] + radius * np.sin(angle)
 
-    def from_pixels(self, rows: ArrayLike, columns: ArrayLike) -> tuple[Floats, Floats]:
-        """The depths and rays of pixels; beyond 0 to 1 outside the fan."""
-        down = np.asarray(rows, float) - self.apex[0]
-        across = np.asarray(columns, float) - self.apex[1]
-        return (
-            (np.hypot(down, across) - self.radii[0]) / self.length,
-            (np.arctan2(across, down) - self.angles[0]) / (self.angles[1] - self.angles[0]),
-        )
+    def area(self, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+        """The pixels that lie in the fan, in a copy of the picture of this shape."""
+        rays = np.linspace(0, 1, 33)
+        edge = self.scaled_to((shape[0], shape[1])).to_pixels([[0], [1]], [rays, rays[::-1]])
+        corners = np.stack(edge[::-1], axis=-1).reshape(-1, 2).round().astype(np.int32)
+        return np.asarray(cv2.fillPoly(np.zeros(shape, np.uint8), [corners], [1]), bool)
 
     def in_picture(self, rows: int, columns: int) -> NDArray[np.bool_]:
         """Which cells of an unwrapped frame the picture holds."""

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from pleura.learning.calibration import Calibration, Floors
@@ -30,11 +30,17 @@ class Decision(Fitted):
     def calibrated(self, probabilities: Probabilities) -> Probabilities:
         return self.calibration.apply(probabilities) if self.calibration else probabilities
 
-    def possible(self, calibrated: Probabilities, *, patients: bool = False) -> NDArray[np.bool_]:
-        """The conformal sets: the answer, and every other class that cannot be ruled out."""
+    def possible(
+        self, calibrated: Probabilities, *, patients: bool = False, unusual: ArrayLike = False
+    ) -> NDArray[np.bool_]:
+        """The conformal sets: the answer, and every other class that cannot be ruled out.
+
+        The floors hold for rows like the training patients', so an `unusual` one keeps all classes.
+        """
         sets = np.arange(calibrated.shape[1]) == self.answers(calibrated)[:, None]
         if self.floors:
             sets |= calibrated >= (self.floors.patient if patients else self.floors.scan)
+            sets |= np.reshape(unusual, (-1, 1))
         return sets
 
     def deciding_frames(self, probabilities: Probabilities) -> Codes:

@@ -1,12 +1,13 @@
 """Whether a scan looks like those that a model learned from."""
 
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
 from pleura.imaging.appearance import APPEARANCE_SIZE, Look
+from pleura.learning.feature_spread import FeatureSpread
 from pleura.learning.look_spread import ASPECTS, distances, spread, upside_down
 from pleura.learning.picture_kind import REASONS, faults
 from pleura.learning.predictor import Array, Fitted
@@ -20,10 +21,18 @@ MOST_LOOKS = 20_000
 RULE_BROKEN_BY = 0.05
 QUANTILE, MARGIN = 0.98, 1.25
 LEAST_LIMIT, MOST_OVER_MEDIAN = 1.1, 2.6
+_UNLIKE = "this is unlike the scans that the model learned from, in its {}"
 DOUBTS = (
-    *(f"this is unlike the scans that the model learned from, in its {name}" for name in ASPECTS),
+    *map(_UNLIKE.format, ASPECTS),
     "this looks upside down beside the scans that the model learned from",
 )
+
+
+class Standing(NamedTuple):
+    refusal: str = ""
+    """Why the model should not answer for a scan. Empty if it may."""
+    unusual: bool = False
+    """It may answer, but too few training scans are like this one to rule out any class."""
 
 
 class Familiarity(Fitted):
@@ -37,6 +46,8 @@ class Familiarity(Fitted):
     """Takes a centred look to uncorrelated numbers of unit spread, each aspect by itself."""
     limits: Array
     """For each of `DOUBTS`, the most that its measure may be."""
+    outlines: FeatureSpread | None = None
+    """Of the recipe's `outline_features`, which are finer than a look."""
 
     @model_validator(mode="after")
     def _check_arrays(self) -> Self:
@@ -70,8 +81,17 @@ class Familiarity(Fitted):
             limits=_limits(looks, units, random),
         )
 
+    def standing(self, look: Look, values: NDArray[Any]) -> Standing:
+        """`values` are what the recipe extracted from the scan."""
+        if (doubt := self.doubt(look)) or not self.outlines:
+            return Standing(doubt)
+        distance = self.outlines.distance(values)
+        if distance > self.outlines.known:
+            return Standing(_UNLIKE.format("outlines"))
+        return Standing(unusual=distance > self.outlines.usual)
+
     def doubt(self, look: Look) -> str:
-        """Why the model should not answer for this scan. Empty if it may."""
+        """Why this look rules out an answer. Empty if it does not."""
         for fault, found in faults(look, self.modality).items():
             if found and fault not in self.waived:
                 return REASONS[fault]

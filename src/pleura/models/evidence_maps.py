@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import ScanError
+from pleura.imaging.fan import Fan
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Scan
 
@@ -17,6 +18,7 @@ Map = NDArray[np.float32]
 
 SIDE = 48
 PATCHES = 6
+_LEAST_INSIDE = 0.2
 _ACROSS = ((np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
 _REGIONS = (("upper", "middle", "lower"), ("left", "centre", "right"))
 
@@ -33,18 +35,23 @@ def from_places(places: NDArray[np.floating], weights: NDArray[np.floating]) -> 
     return evidence
 
 
-def by_covering(frame: Map, margin: Callable[[Scan], float]) -> Map:
+def by_covering(frame: Map, margin: Callable[[Scan], float], fan: Fan | None = None) -> Map:
     """How far `margin` falls when each patch in turn is smoothed into its surroundings.
 
-    The patches have soft edges, since a sharp one would itself be a feature.
+    The patches have soft edges, since a sharp one would itself be a feature. Nothing outside
+    a `fan` is touched: light that spread there would change the fan's shape, not its content.
     """
     rows, columns = frame.shape
     smooth = resize(np.asarray(cv2.GaussianBlur(resize(frame, 32, 32), (0, 0), 3)), rows, columns)
     down, across = ((np.arange(length, dtype=np.float32) + 0.5) / length for length in frame.shape)
     falls, middles = np.zeros((PATCHES, PATCHES), np.float32), (np.arange(PATCHES) + 0.5) / PATCHES
-    change, covered = smooth - frame, np.empty_like(frame)
+    inside = fan.area(frame.shape).astype(np.float32) if fan else np.ones_like(frame)
+    change, covered = (smooth - frame) * inside, np.empty_like(frame)
+    shares = resize(inside, PATCHES, PATCHES)
+    tried = shares >= _LEAST_INSIDE * shares.max()
     whole = margin(Scan.from_array(frame.clip(0, 1)))
-    for (row, y), (column, x) in product(enumerate(middles.tolist()), repeat=2):
+    for row, column in np.argwhere(tried):
+        y, x = middles[[row, column]]
         # In place, since a film has millions of pixels.
         np.outer(2 * _bell(down, y, 1 / PATCHES), _bell(across, x, 1 / PATCHES), out=covered)
         covered.clip(0, 1, out=covered)
@@ -52,8 +59,9 @@ def by_covering(frame: Map, margin: Callable[[Scan], float]) -> Map:
         covered += frame
         with suppress(ScanError):  # Nothing may be left to measure.
             falls[row, column] = whole - margin(Scan.from_array(covered.clip(0, 1, out=covered)))
-    falls -= np.median(falls)  # What smoothing does anywhere says nothing of a place.
-    return resize(falls, SIDE, SIDE) * np.float32((PATCHES / SIDE) ** 2)
+    falls[tried] -= np.median(falls[tried])  # What smoothing does anywhere says nothing of a place.
+    spread = resize(falls, SIDE, SIDE) * resize(inside, SIDE, SIDE)
+    return spread * np.float32((PATCHES / SIDE) ** 2)
 
 
 def by_region(evidence: Map) -> dict[str, float]:

@@ -4,24 +4,18 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.cohorts.clinical import read_typed_values
-from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import StrPath
 from pleura.errors import Refusal, ScanError
-from pleura.evaluation.extraction import Extractor
 from pleura.features.signs import Signs, measure_signs
-from pleura.imaging.alterations import remembering
 from pleura.learning.predictor import Contributions
 from pleura.learning.samples import Samples
 from pleura.models import evidence_maps
-from pleura.models.model import Model
-from pleura.models.prediction import Prediction, Status, unanswered
-from pleura.scans.reader import read
+from pleura.models.model import Grounds, Model
+from pleura.models.prediction import Prediction, Status
 from pleura.scans.scan import Modality, Scan
 
 REASONS_FOR, REASONS_AGAINST = 3, 1
@@ -81,36 +75,25 @@ def consult(
     mask: StrPath | None = None,
 ) -> tuple[Prediction, Explanation | None]:
     """What `model.predict` says, and why, if it gave an answer. This is what front ends show."""
-    try:
-        scan = remembering(scan if isinstance(scan, Scan) else read(scan, modality=model.modality))
-    except ScanError as error:
-        return unanswered(Entry(name=error.name, path=Path(error.name)), error), None
-    prediction = model.predict(scan, clinical, mask=mask)
-    if prediction.prediction is None:
-        return prediction, None
-    return prediction, _explained(model, scan, prediction, clinical, mask)
+    prediction, grounds = model.examine(scan, clinical, mask=mask)
+    return prediction, _explained(model, prediction, grounds) if grounds else None
 
 
-def _explained(
-    model: Model,
-    scan: Scan,
-    prediction: Prediction,
-    clinical: Mapping[str, object] | None,
-    mask: StrPath | None,
-) -> Explanation:
+def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explanation:
     others = [name for name in model.classes if name != prediction.prediction]
     names = str(prediction.prediction), max(others, key=prediction.probabilities.__getitem__)
     answer, rival = map(model.classes.index, names)
 
-    extractor, values = (
-        Extractor(model.recipe),
-        read_typed_values(clinical or {}, model.clinical)[0],
-    )
-    view = extractor.view(scan, extractor.read_mask(scan, Path(mask) if mask else None))
-    samples = Samples.of_scans([model.recipe.extract(view)], [values], model.clinical)
+    scan, view, values = grounds.scan, grounds.view, grounds.clinical
+    samples = Samples.of_scans([grounds.values], [values], model.clinical)
     frames = model.predictor.probabilities(samples)
     deciding = model.decision.deciding_frames(frames)
     row = deciding[frames[deciding, answer].argmax()]
+
+    signs = view.signs
+    if model.modality == Modality.ULTRASOUND and not signs:
+        with suppress(ScanError):
+            signs = measure_signs(scan)
 
     def margin(still: Scan) -> float:
         one = model.recipe.extract(model.recipe.view(still, view.lungs))
@@ -121,11 +104,9 @@ def _explained(
         own = model.predictor.contributions(samples[np.array([row])], answer, rival)
         evidence = evidence_maps.from_places(places, own.features)
     else:
-        evidence = evidence_maps.by_covering(scan.frames([view.numbers[row]])[0], margin)
+        (frame,) = scan.frames([view.numbers[row]])
+        evidence = evidence_maps.by_covering(frame, margin, signs.fan if signs else None)
     contributions = model.predictor.contributions(samples[deciding], answer, rival)
-    signs = None
-    with suppress(ScanError):
-        signs = measure_signs(scan) if model.modality == Modality.ULTRASOUND else None
     return Explanation(
         prediction=prediction,
         scan=scan,

@@ -83,6 +83,8 @@ def _parts_fit_together(model: Model) -> bool:
         with np.errstate(all="ignore"):
             trial = model.predictor.probabilities(Samples.of_scans([blank], [{}], model.clinical))
             model.decision.answers(model.decision.of_scan(trial))
+            if model.familiarity and model.familiarity.outlines:
+                model.familiarity.outlines.distance(blank)
     except (ValueError, TypeError, LookupError):
         return False
     distinct = len(set(model.classes))

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pleura.cohorts.clinical import read_typed_values
-from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
+from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Cohort, Entry
 from pleura.cohorts.loading import StrPath, load_inputs
 from pleura.cohorts.modalities import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Refusal, ScanError, UsageError
 from pleura.evaluation.extraction import Extracted, Extractor
 from pleura.evaluation.scan_work import attempt, each_scan
-from pleura.imaging.appearance import Look
 from pleura.learning.decision import Decision
-from pleura.learning.novelty import Familiarity
+from pleura.learning.novelty import Familiarity, Standing
 from pleura.learning.picture_kind import misfit
 from pleura.learning.predictor import Predictor
 from pleura.learning.samples import Probabilities, Samples
@@ -27,13 +27,22 @@ from pleura.models.archive import pack
 from pleura.models.card import Card
 from pleura.models.prediction import Prediction, answered, unanswered
 from pleura.outputs import write_files
-from pleura.recipes.recipe import Recipe
+from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner, RunOptions
 from pleura.scans.reader import read
+from pleura.scans.remembering import remembering
 from pleura.scans.scan import Modality, Scan
 
 if TYPE_CHECKING:
     from pleura.evaluation.results import Evaluation
+
+
+@dataclass(frozen=True)
+class Grounds:
+    scan: Scan
+    view: View
+    values: NDArray[Any]
+    clinical: Mapping[str, ClinicalValue]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,6 +70,16 @@ class Model:
 
         `clinical` holds values as a manifest would, such as `{"gestational_age": "32+4"}`.
         """
+        return self.examine(scan, clinical, mask=mask)[0]
+
+    def examine(
+        self,
+        scan: Scan | StrPath,
+        clinical: Mapping[str, object] | None = None,
+        *,
+        mask: StrPath | None = None,
+    ) -> tuple[Prediction, Grounds | None]:
+        """What `predict` says, and what it went by, if it gave an answer."""
         if self.clinical and clinical is None:
             raise self._needs_clinical("pass clinical={...}, with None for one that is unknown")
         values, problems = read_typed_values({} if clinical is None else clinical, self.clinical)
@@ -73,13 +92,19 @@ class Model:
             else attempt(lambda _: read(scan, modality=self.modality), entry)
         )
         if isinstance(opened, ScanError):
-            return unanswered(entry, opened)
-        entry = replace(entry, subject=opened.patient or "")
-
-        def extract(_: Entry) -> Extracted:
-            return extractor.extract(opened, extractor.read_mask(opened, mask_file))
-
-        return self._answer(entry, attempt(extract, entry))
+            return unanswered(entry, opened), None
+        entry, kept = replace(entry, subject=opened.patient or ""), remembering(opened)
+        outcome = attempt(
+            lambda _: extractor.extract(kept, extractor.read_mask(kept, mask_file)), entry
+        )
+        if isinstance(outcome, ScanError):
+            return unanswered(entry, outcome), None
+        extracted, view = outcome
+        answer, grounds = (
+            self._answer(entry, extracted),
+            Grounds(kept, view, extracted.values, values),
+        )
+        return answer, None if answer.prediction is None else grounds
 
     def pool(self, answers: Sequence[Prediction]) -> Prediction:
         """One patient's answer: the mean over those of their scans that were answered."""
@@ -87,11 +112,13 @@ class Model:
         entry = Entry(name="", path=Path(), subject=min(subjects, default=""))
         if len(subjects) > 1:
             return unanswered(entry, Refusal("", "these scans are of more than one patient"))
-        rows = [[one.probabilities[c] for c in self.classes] for one in answers if one.prediction]
-        if not rows:
+        used = [answer for answer in answers if answer.prediction]
+        if not used:
             return unanswered(entry, Refusal("", "none of the scans could be used"))
-        notes = [f"from {len(rows)} of {len(answers)} scans"] * (len(rows) < len(answers))
-        return self._decide(entry, np.mean(rows, axis=0, keepdims=True), notes, patient=True)
+        rows = [[answer.probabilities[name] for name in self.classes] for answer in used]
+        notes = [f"from {len(used)} of {len(answers)} scans"] * (len(used) < len(answers))
+        mean, unusual = np.mean(rows, axis=0, keepdims=True), all(one.unusual for one in used)
+        return self._decide(entry, mean, notes, unusual, patient=True)
 
     def predict_each(
         self,
@@ -146,8 +173,9 @@ class Model:
     def _answer(self, entry: Entry, outcome: Extracted | ScanError) -> Prediction:
         if isinstance(outcome, ScanError):
             return unanswered(entry, outcome)
-        if doubt := self._doubt(outcome.look):
-            return unanswered(entry, Refusal(entry.name, doubt))
+        refusal, unusual = self._standing(outcome)
+        if refusal:
+            return unanswered(entry, Refusal(entry.name, refusal))
         samples = Samples.of_scans([outcome.values], [entry.clinical], self.clinical)
         frames = self.predictor.probabilities(samples)
         deciding, notes = self.decision.deciding_frames(frames), []
@@ -156,19 +184,26 @@ class Model:
             notes.append(f"decided by slices {slices}")
         if filled := self.predictor.filled_in(samples):
             notes.append(f"filled in from the training patients: {', '.join(filled)}")
-        answer = self._decide(entry, self.decision.of_scan(frames), notes)
+        answer = self._decide(entry, self.decision.of_scan(frames), notes, unusual)
         return replace(answer, frames=tuple(outcome.numbers[row] for row in deciding))
 
-    def _doubt(self, look: Look) -> str:
+    def _standing(self, scan: Extracted) -> Standing:
         if self.familiarity:
-            return self.familiarity.doubt(look)
-        return misfit(look, self.modality) if self.recipe.refuse_unfamiliar else ""
+            return self.familiarity.standing(scan.look, scan.values)
+        return Standing(misfit(scan.look, self.modality) if self.recipe.refuse_unfamiliar else "")
 
     def _decide(
-        self, entry: Entry, row: Probabilities, notes: Sequence[str], *, patient: bool = False
+        self,
+        entry: Entry,
+        row: Probabilities,
+        notes: Sequence[str],
+        unusual: bool,
+        *,
+        patient: bool = False,
     ) -> Prediction:
-        code, possible = self.decision.answers(row), self.decision.possible(row, patients=patient)
-        return answered(entry, self.classes, row[0], code[0], possible[0], notes)
+        (code,) = self.decision.answers(row)
+        (possible,) = self.decision.possible(row, patients=patient, unusual=unusual)
+        return answered(entry, self.classes, row[0], code, possible, notes, unusual=unusual)
 
     def _needs_clinical(self, advice: str) -> UsageError:
         return UsageError(

@@ -30,6 +30,8 @@ class Prediction:
     """The frames or slices whose mean is the answer, counted from 0."""
     possible: tuple[str, ...] = ()
     """The classes that could not be ruled out. With more than one, the status is uncertain."""
+    unusual: bool = False
+    """Few training scans are like this one, so no class is ruled out."""
 
     def in_words(self) -> str:
         if self.prediction is None:
@@ -63,10 +65,13 @@ def answered(
     code: int,
     possible: Iterable[bool],
     notes: Sequence[str] = (),
+    *,
+    unusual: bool = False,
 ) -> Prediction:
     left = tuple(compress(classes, possible))
     others = [name for name in left if name != classes[code]]
     doubt = [f"cannot rule out {', '.join(others)}"] if others else []
+    doubt += ["few of the scans that the model learned from are like this"] * unusual
     return Prediction(
         path=entry.name,
         subject=entry.subject,
@@ -75,6 +80,7 @@ def answered(
         status=Status.UNCERTAIN if others else Status.OK,
         reason="; ".join([*doubt, *notes]),
         possible=left,
+        unusual=unusual,
     )
 
 

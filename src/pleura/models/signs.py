@@ -13,7 +13,7 @@ from pleura.cohorts.modalities import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Refusal, ScanError
 from pleura.evaluation.extraction import check_fit
-from pleura.evaluation.scan_work import attempt
+from pleura.evaluation.scan_work import attempt, each_scan
 from pleura.features.signs import SIGN_COLUMNS, Signs, measure_signs
 from pleura.features.signs.record import Cell
 from pleura.imaging.appearance import appearance
@@ -66,8 +66,8 @@ def signs_of(
         entry = Entry(name=data.name, path=Path(data.name), subject=data.patient or "")
         return with_patient_sums([_found(entry, attempt(lambda _: _measure(data), entry))])
     cohort = data if isinstance(data, Cohort) else load_inputs(data, rule=SubjectRule())
-    work = partial(attempt, lambda entry: _measure(read(entry.location, modality=stated)))
-    outcomes = Runner(**run).map(work, cohort.entries, "Measuring signs")
+    work = partial(_measure_entry, stated)
+    outcomes = each_scan(work, cohort.entries, Runner(**run), "Measuring signs")
     return with_patient_sums([_found(*pair) for pair in zip(cohort, outcomes, strict=True)])
 
 
@@ -87,6 +87,10 @@ def with_patient_sums(scans: Sequence[ScanSigns]) -> list[ScanSigns]:
         else scan
         for scan in scans
     ]
+
+
+def _measure_entry(stated: Modality, entry: Entry) -> Signs:
+    return _measure(read(entry.location, modality=stated))
 
 
 def _measure(scan: Scan) -> Signs:

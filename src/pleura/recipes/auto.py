@@ -15,6 +15,7 @@ from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN
 from pleura.learning.curved import CurvedPredictor
 from pleura.learning.predictor import Estimator
+from pleura.learning.samples import Codes
 from pleura.recipes.auto_evidence import Evidence, evidence_for
 from pleura.recipes.auto_views import view_clip, view_film, view_slices
 from pleura.recipes.embedding_setting import IF_AT_HAND, Embedding, fetch_embedder
@@ -95,6 +96,9 @@ class Auto(Recipe):
 
     def feature_places(self, view: View) -> NDArray[np.float64] | None:
         return self._evidence.places(view)
+
+    def outline_features(self) -> Codes:
+        return self._evidence.outlines
 
     def deciding_share(self) -> float:
         return self.top_share if self.made_for == Modality.CT else 1

@@ -1,5 +1,6 @@
 """What the `auto` recipe measures on each kind of scan."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -19,6 +20,7 @@ from pleura.scans.scan import Modality, Picture
 _SOURCES = {
     "picture": "texture of the whole picture",
     "lungs": "texture of the lungs",
+    "motion": "texture of the lung's movement",
     "signs": "measured signs and motion",
     "embedding": "pretrained embedding (DINOv2)",
     "clinical": "clinical values",
@@ -65,24 +67,36 @@ class Evidence:
             yield from (f"{source}.{name}" for name in structure_names(fine))
         for channel in range(self.embedder.channels if self.embedder else 0):
             yield from (f"embedding.patches.{channel}.{cell}" for cell in coarse.names)
-        yield from (f"signs.measured.{name}" for name in SIGN_FEATURES if self._echoes)
+        if self._echoes:
+            yield from (f"motion.{name}" for name in structure_names(fine))
+            yield from (f"signs.measured.{name}" for name in SIGN_FEATURES)
+
+    @cached_property
+    def outlines(self) -> NDArray[np.intp]:
+        """The places of the edge features that every scan has."""
+        edges = re.compile(r"(picture|lungs)\.\w+_edges\.")
+        return np.flatnonzero([bool(edges.match(name)) for name in self.names])
 
     def measure(self, view: View) -> NDArray[np.float32]:
-        rows = []
+        rows, of_clip = [], [self._motion(view), view.signs.features()] if view.signs else []
         for row, frame in enumerate(view.frames):
             pictures = [frame] if view.close_ups is None else [frame, view.close_ups[row]]
-            parts = [
-                self._texture(resize(picture, SIDE, SIDE)) for picture in pictures[not self.whole :]
-            ]
+            parts = [self._texture(picture) for picture in pictures[not self.whole :]]
             if self.embedder:
                 # An unwrapped fan is like nothing that the network was trained on.
                 picture, side = pictures[0 if self._echoes else -1], self.embedder.side
                 maps = self.embedder.maps(resize(picture, side, side))
                 parts.append(self._grids[1].means(maps))
-            rows.append(np.concatenate([*parts, view.measured], axis=None, dtype=np.float32))
+            rows.append(np.concatenate([*parts, *of_clip], axis=None, dtype=np.float32))
         return np.stack(rows)
 
+    def _motion(self, view: View) -> NDArray[np.float32]:
+        if view.motion is None:
+            return np.full(len(list(structure_names(self._grids[0]))), np.nan, np.float32)
+        return self._texture(view.motion)
+
     def _texture(self, picture: Picture) -> NDArray[np.float32]:
+        picture = resize(picture, SIDE, SIDE)
         ways = (picture, picture[:, ::-1].copy()) if self._echoes else (picture,)
         return np.mean([structure(one, self._grids[0]) for one in ways], axis=0)
 
@@ -126,8 +140,10 @@ class Evidence:
             return SIGN_FEATURES[cell]
         down, across, *_ = self._cell(source, family, cell)
         if self._echoes:
-            near, far = _DEPTHS[source == "lungs"]
+            near, far = _DEPTHS[source in ("lungs", "motion")]
             place = near if down < 0.5 else far
+            if source == "motion":
+                return f"the pattern of movement {place}"
         elif source != "picture" and self.close_up:
             level = "upper" if down < 0.5 else "lower"
             place = f"in the {level} {'right' if across < 0.5 else 'left'} lung"

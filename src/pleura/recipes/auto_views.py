@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pleura.features.signs import measure_signs
 from pleura.features.signs.grid import DEPTHS
+from pleura.features.signs.measuring import signs_in
+from pleura.features.signs.sampling import sample_scan
 from pleura.imaging import overlays
 from pleura.imaging.frame_choice import choose_frames, equal_intervals
 from pleura.imaging.levelling import around_lungs, levelled
@@ -14,6 +15,7 @@ from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import Segmenter
 from pleura.recipes.lung_step import segmented
 from pleura.recipes.recipe import View
+from pleura.scans.remembering import remembering
 from pleura.scans.scan import Frames, Picture, Scan
 
 _ECHO_GREY, _FILM_GREY = 0.3, 0.55
@@ -24,16 +26,27 @@ _ABOVE_PLEURA = 0.06
 
 
 def view_clip(scan: Scan, count: int, side: int) -> View:
-    """The middle of each frame, away from lettering, and the unwrapped lung under the pleura."""
+    """The middle of each frame, away from lettering; the unwrapped lung; and how that changes."""
+    scan = remembering(scan, equal_intervals(scan.frame_count, count))
+    sample = sample_scan(scan)
+    signs, change = signs_in(sample), sample.change()
     numbers, frames = choose_frames(scan.frames, scan.frame_count, count)
     frames = overlays.remove_overlay(frames, overlays.find_overlay(frames))
     rows, columns = scan.shape
     middles = frames[:, rows // 20 : rows - rows // 7, columns // 5 : columns - columns // 5]
-    signs = measure_signs(scan)
-    top = max(0, round((signs.pleural_line.depth / DEPTHS - _ABOVE_PLEURA) * side))
-    lungs = signs.fan.unwrap(frames, side, side)[:, top:, side // 8 : -side // 8]
-    pictures, close_ups = (_prepared(one, side, _ECHO_GREY) for one in (middles, lungs))
-    return View(numbers, pictures, close_ups=close_ups, measured=signs.features())
+
+    def lung_of(unwrapped: Frames) -> Frames:
+        _, depths, rays = unwrapped.shape
+        top = max(0, round((signs.pleural_line.depth / DEPTHS - _ABOVE_PLEURA) * depths))
+        return _prepared(unwrapped[:, top:, rays // 8 : -rays // 8], side, _ECHO_GREY)
+
+    return View(
+        numbers,
+        _prepared(middles, side, _ECHO_GREY),
+        close_ups=lung_of(signs.fan.unwrap(frames, side, side)),
+        motion=None if change is None else lung_of(change[None])[0],
+        signs=signs,
+    )
 
 
 def view_film(scan: Scan, segmenter: Segmenter | None, given: LungMask | None, side: int) -> View:

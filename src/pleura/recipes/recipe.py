@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,12 @@ from pleura.imaging.lung_masks import LungMask
 from pleura.learning.decision import EVEN
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.predictor import Estimator, Predictor
-from pleura.learning.samples import Samples
+from pleura.learning.samples import Codes, Samples
 from pleura.recipes.settings import FIT_ONLY, Lungs, word_none
-from pleura.scans.scan import Frames, Modality, Scan
+from pleura.scans.scan import Frames, Modality, Picture, Scan
+
+if TYPE_CHECKING:
+    from pleura.features.signs import Signs
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,9 @@ class View:
     lungs: LungMask | None = None
     close_ups: Frames | None = None
     """For each frame a second picture, of the lung alone."""
-    measured: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
-    """What was measured on the whole scan, such as motion."""
+    motion: Picture | None = None
+    """Of a moving clip, where the lung changes."""
+    signs: "Signs | None" = None
 
 
 class Recipe(BaseModel):
@@ -109,6 +113,10 @@ class Recipe(BaseModel):
     def feature_places(self, view: View) -> NDArray[np.float64] | None:
         """Where each feature lies, if all have a place: down, across, height and width, 0 to 1."""
         return None
+
+    def outline_features(self) -> Codes:
+        """The features that show anatomy however a scan was saved, to tell other people's by."""
+        return np.arange(0)
 
     def training_copies(self) -> tuple[Alteration, ...]:
         """Each training scan is also extracted with these, into `Samples.copies`."""

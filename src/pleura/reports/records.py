@@ -61,7 +61,8 @@ def prediction_rows(evaluation: Evaluation) -> Iterator[dict[str, object]]:
             entry, fold = roster.entries[scan], int(evaluation.study.folds[scan]) + 1
             doubt = result.trial.doubts.get(scan)
             notes = [f"would be refused in use: {doubt}"] if doubt else []
-            answer = answered(entry, roster.classes, probabilities, code, possible, notes)
+            decided, unusual = (probabilities, code, possible), bool(result.trial.unusual[scan])
+            answer = answered(entry, roster.classes, *decided, notes, unusual=unusual)
             rows.append((entry, answer, roster.classes[roster.labels[scan]], fold or None))
         if evaluation.study.skipped:
             rows += [

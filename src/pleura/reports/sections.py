@@ -4,19 +4,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 
+from pleura.cohorts.cohort import ClinicalKind
 from pleura.evaluation.metrics import Estimate, Metrics
 from pleura.evaluation.results import Evaluation, RecipeResult
 from pleura.evaluation.roster import Roster, count_by_class
 from pleura.evaluation.splits import tested_folds, training_rows
+from pleura.evaluation.study import Study
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.samples import Codes
 from pleura.reports.wording import LEVEL_NAMES
 
 FOLDS_SHOWN = 12
-SOURCES_SHOWN = 30
+SUBGROUPS_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ class Headcount:
 
 
 @dataclass(frozen=True)
-class SourceTally:
-    """Of each class, the tested scans of one source, and those of them that were right."""
+class Tally:
+    """Of each class, the tested scans of one subgroup, and those of them that were right."""
 
     title: str
     right: Codes
@@ -58,25 +61,36 @@ def cohort_counts(roster: Roster) -> list[Headcount]:
 
 
 def source_counts(roster: Roster) -> list[Headcount]:
-    sources = _by_source(roster, np.arange(len(roster.entries)))
+    sources = _subgroups([entry.source for entry in roster.entries])
     return [Headcount.of(name, roster, rows) for name, rows in sources.items()]
 
 
-def source_tallies(roster: Roster, result: RecipeResult) -> list[SourceTally]:
-    scores, tallies = result.levels["scan"].scores, []
-    by_class = partial(np.bincount, minlength=len(roster.classes))
-    for name, rows in _by_source(roster, scores.scans).items():
+def subgroup_tallies(study: Study, result: RecipeResult) -> dict[str, list[Tally]]:
+    """By source, by zone, and by each clinical column of categories, where those vary."""
+    scores = result.levels["scan"].scores
+    entries = [study.roster.entries[scan] for scan in scores.scans]
+    columns = {"source": [one.source for one in entries], "zone": [one.zone for one in entries]}
+    for name, kind in study.clinical.items():
+        if kind == ClinicalKind.CATEGORY:
+            columns[name] = [str(entry.clinical[name] or "") for entry in entries]
+    by_class = partial(np.bincount, minlength=len(study.roster.classes))
+
+    def tally(title: str, rows: Codes) -> Tally:
         labels = scores.labels[rows]
-        right = labels[scores.predicted[rows] == labels]
-        tallies.append(SourceTally(name, by_class(right), by_class(labels)))
-    return tallies
+        return Tally(title, by_class(labels[scores.predicted[rows] == labels]), by_class(labels))
+
+    return {
+        name: list(starmap(tally, subgroups.items()))
+        for name, values in columns.items()
+        if (subgroups := _subgroups(values))
+    }
 
 
-def _by_source(roster: Roster, scans: Codes) -> dict[str, Codes]:
-    """Places in `scans`, for the largest sources. Empty if there is only one."""
-    sources = np.array([roster.entries[scan].source or "not given" for scan in scans], object)
-    largest = [source for source, _ in Counter(sources).most_common(SOURCES_SHOWN)]
-    return {name: np.flatnonzero(sources == name) for name in largest if len(largest) > 1}
+def _subgroups(values: Sequence[str]) -> dict[str, Codes]:
+    """The places of each of the commonest values. Empty if there is only one."""
+    names = np.array([value or "not given" for value in values], object)
+    largest = [name for name, _ in Counter(names).most_common(SUBGROUPS_SHOWN)]
+    return {name: np.flatnonzero(names == name) for name in largest if len(largest) > 1}
 
 
 def fold_counts(evaluation: Evaluation) -> list[Headcount]:

@@ -96,8 +96,8 @@ def try_shortcut(shortcut: Shortcut, roster: Roster, seed: int) -> Finding:
         "p_value": skill.p_value,
         "scans": len(rows),
     }
-    told = f"AUC {skill.auc:.2f}, balanced accuracy {skill.balanced_accuracy:.2f}"
-    told += f", where chance gives 0.50 and {chance:.2f}"
+    told = f"AUC {skill.auc:.2f} (chance 0.50), "
+    told += f"balanced accuracy {skill.balanced_accuracy:.2f} (chance {chance:.2f})"
     if skill.auc < TELLING_AUC and best < TELLING_AUC_OF_ONE_CLASS:
         return Finding(kind, f"{title} alone says little of the class: {told}.", False, figures)
     if skill.p_value > SIGNIFICANT:

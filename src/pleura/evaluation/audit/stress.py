@@ -79,7 +79,7 @@ def try_altered(
             samples = Samples.of_scans([one.values], [entry.clinical], study.clinical)
             frames[:, fitted.classes_] = fitted.predict_proba(samples)
             answer = guards.decision.answers(guards.decision.of_scan(frames))[0]
-            refused = bool(guards.familiarity and guards.familiarity.doubt(one.look))
+            refused = bool(guards.standing(one.look, one.values).refusal)
         tried.answers.append(int(answer))
         tried.refused.append(refused)
     return tried

@@ -35,6 +35,7 @@ class Sample:
     """Frames of depth by ray, in which 0 is the darkest tissue and 1 about the brightest."""
 
     fan: Fan
+    pixel_mm: float | None
     held: Mask
     """The cells that the picture holds. The others repeat the nearest on their ray."""
     numbers: list[int]
@@ -43,6 +44,11 @@ class Sample:
     run: Frames
     """Neighbouring frames. There are none if the scan is too short or frozen."""
     run_seconds: float
+
+    def change(self) -> Picture | None:
+        """How much each cell differs from one spread frame to the next, if the scan moves."""
+        moves = len(self.run) and len(self.spread) > 1
+        return np.abs(np.diff(self.spread, axis=0)).mean(axis=0) if moves else None
 
 
 def check_size(scan: Scan, purpose: str) -> None:
@@ -79,6 +85,7 @@ def sample_scan(scan: Scan) -> Sample:
     flat /= np.float32(white - black)
     return Sample(
         fan=fan,
+        pixel_mm=float(np.mean(scan.pixel_spacing_mm)) if scan.pixel_spacing_mm else None,
         held=held,
         numbers=numbers,
         spread=flat[: len(numbers)],

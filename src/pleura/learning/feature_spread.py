@@ -1,0 +1,93 @@
+"""How far a scan's features lie from the training scans', beyond the usual ways they vary."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from pleura.learning.predictor import Array, Fitted
+from pleura.learning.samples import Codes, Floats, Samples
+
+FOLDS = 5
+LEAST_UNITS = 10
+# More would not change a mean or an axis.
+MOST_SCANS = 2_000
+# These take up framing and build. More would also take up what sets other people apart.
+MOST_AXES = 3
+# The shares of new patients' scans that should lie within each limit.
+USUAL, KNOWN = 0.96, 0.99
+# The oddest of a few is less odd than the oddest of many: the limits grow by this over the count.
+FEW_UNITS = 6
+
+Rows = NDArray[np.float32]
+
+
+class FeatureSpread(Fitted):
+    features: Array
+    centre: Array
+    scale: Array
+    axes: Array
+    """Shaped (features, axes), for standardised features."""
+    usual: float = Field(ge=0)
+    known: float = Field(ge=0)
+    """A scan that lies beyond `usual` is unusual, and beyond this unknown."""
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        shapes = {self.features.shape, self.centre.shape, self.scale.shape, self.axes.shape[:-1]}
+        if len(shapes) > 1 or self.features.ndim != 1 or not (self.scale > 0).all():
+            raise ValueError("its arrays do not fit together")
+        return self
+
+    @classmethod
+    def fit(cls, samples: Samples, features: Codes, units: Codes, seed: int) -> Self | None:
+        """`units` says whose each row is. None if they are too few to show how patients differ."""
+        random = np.random.default_rng(seed)
+        scans = random.permutation(np.unique(samples.scans))[:MOST_SCANS]
+        rows = np.flatnonzero(np.isin(samples.scans, scans))
+        distinct, units = np.unique(units[rows], return_inverse=True)
+        if not len(features) or len(distinct) < LEAST_UNITS:
+            return None
+        versions = np.stack(
+            [one[np.ix_(rows, features)] for one in (samples.values, *samples.copies)]
+        )
+        axes = min(MOST_AXES, len(distinct) // LEAST_UNITS)
+
+        folds, held = random.permutation(len(distinct))[units] % FOLDS, np.empty(versions.shape[:2])
+        for fold in range(FOLDS):
+            fitted = _spread(versions[:, folds != fold], axes, seed)
+            held[:, folds == fold] = _distances(versions[:, folds == fold], *fitted)
+        starts = np.flatnonzero(np.diff(samples.scans[rows], prepend=-1))
+        by_scan = np.minimum.reduceat(held, starts, axis=1)
+        usual, known = np.quantile(by_scan, (USUAL, KNOWN)) * (1 + FEW_UNITS / len(distinct))
+        centre, scale, loadings = _spread(versions, axes, seed)
+        return cls(
+            features=features.astype(np.int32),
+            centre=centre,
+            scale=scale,
+            axes=loadings,
+            usual=usual,
+            known=known,
+        )
+
+    def distance(self, values: Rows) -> float:
+        """Of a scan's nearest frame, since a series runs on past what any training slice shows."""
+        return float(_distances(values[:, self.features], self.centre, self.scale, self.axes).min())
+
+
+def _spread(versions: Rows, axes: int, seed: int) -> tuple[Rows, Rows, Rows]:
+    from sklearn.utils.extmath import randomized_svd
+
+    values = versions.reshape(-1, versions.shape[-1])
+    centre, scale = values.mean(axis=0), values.std(axis=0)
+    # A feature that hardly varies, as in a black corner, must not decide alone.
+    scale = np.maximum(scale, max(scale.mean() / 10, np.float32(1e-6)))
+    loadings = randomized_svd((values - centre) / scale, axes, n_iter=2, random_state=seed)[2]
+    return centre, scale, loadings.T
+
+
+def _distances(values: Rows, centre: Rows, scale: Rows, axes: Rows) -> Floats:
+    """The root mean square of the standardised features, less their part along the axes."""
+    standard = (values - centre) / scale
+    return np.sqrt(np.mean((standard - standard @ axes @ axes.T) ** 2, axis=-1, dtype=np.float64))

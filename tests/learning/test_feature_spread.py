@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from pleura.learning.feature_spread import FeatureSpread
+from pleura.learning.samples import Samples
+
+FEATURES = np.arange(40)
+BUILD, OTHER_PEOPLE = np.ones(40), np.resize([1, -1], 40)
+
+
+def patients(count, seed):
+    """They differ in build, which moves all features together, and a little in each by itself."""
+    random = np.random.default_rng(seed)
+    values = 2 * random.normal(size=(count, 1)) * BUILD + random.normal(size=(count, 40))
+    return values.astype(np.float32)
+
+
+def fit(values, units=None, **parts):
+    units = np.arange(len(values)) if units is None else units
+    return FeatureSpread.fit(Samples(values, **parts), FEATURES, units, 0)
+
+
+def distances(spread, scans):
+    return np.array([spread.distance(scan[None]) for scan in scans])
+
+
+def test_new_patients_pass_at_the_stated_rates_and_other_people_do_not():
+    spread, new = fit(patients(1000, 0)), patients(2000, 1)
+    assert np.mean(distances(spread, new) > spread.usual) == pytest.approx(0.04, abs=0.02)
+    assert 0 < np.mean(distances(spread, new) > spread.known) < 0.02
+    assert np.mean(distances(spread, new + 1.5 * OTHER_PEOPLE) > spread.known) > 0.95
+    assert np.mean(distances(spread, new + 1.5 * BUILD) > spread.known) < 0.03
+
+
+@given(st.integers(0, 1000), st.integers(10, 30), st.integers(1, 4))
+def test_a_few_patients_do_not_make_new_ones_strangers(seed, count, scans_each):
+    units = np.repeat(np.arange(count), scans_each)
+    spread = fit(patients(count, seed)[units], units)
+    assert np.mean(distances(spread, patients(100, seed + 1)) > spread.known) <= 0.05
+
+
+def test_altered_copies_are_known_too():
+    values, new = patients(200, 0), patients(200, 1) + 1.5 * OTHER_PEOPLE
+    spread = fit(values, copies=((values + 1.5 * OTHER_PEOPLE).astype(np.float32),))
+    assert np.mean(distances(spread, new) > spread.known) < 0.03
+
+
+def test_a_series_is_known_if_any_slice_is():
+    spread, series = fit(patients(200, 0)), patients(3, 1) + np.outer([9, 0, 9], OTHER_PEOPLE)
+    assert spread.distance(series) < spread.usual < spread.known < spread.distance(series[::2])
+
+
+def test_a_constant_feature_does_not_decide_alone():
+    values, new = patients(200, 0), patients(50, 1)
+    values[:, 0], new[:, 0] = 0, 0.1
+    spread = fit(values)
+    assert np.mean(distances(spread, new) > spread.known) < 0.1
+
+
+def test_nothing_is_kept_of_too_few_patients():
+    assert fit(patients(90, 0), np.arange(90) % 9) is None
+
+
+def test_arrays_that_do_not_fit_together_are_rejected():
+    stored = fit(patients(20, 0)).model_dump()
+    with pytest.raises(ValidationError, match="do not fit"):
+        FeatureSpread.model_validate(stored | {"centre": stored["centre"][1:]})
