@@ -86,7 +86,8 @@ def strangers() -> dict[str, list[Seen]]:
 
 def fit(training: Sequence[Seen], modality: Modality) -> Familiarity:
     looks, units = (np.array([getattr(one, part) for one in training]) for part in ("look", "unit"))
-    return Familiarity.fit(looks, units, modality, 0)
+    labels = np.unique([one.label for one in training], return_inverse=True)[1]
+    return Familiarity.fit(looks, labels, units, modality, 0)
 
 
 def judged(doubt: Callable[[np.ndarray], str], tested: Iterable[Seen]) -> Verdicts:

@@ -63,6 +63,15 @@ def test_noise_gives_no_biomarker_and_constants_are_left_out():
     assert min(marker.kruskal_wallis for marker in table) > 0.05
 
 
+def test_a_feature_that_some_patients_lack_is_tested_on_the_rest():
+    values = groups(3, [0, 2, 2])
+    values["b"][:4, 1], values["a"][2:, 2] = np.nan, np.nan
+    first, second = compare_classes(values, ["all", "some", "too few"])
+    assert (first.feature, second.feature) == ("some", "all")
+    known = [column[~np.isnan(column)] for column in (one[:, 1] for one in values.values())]
+    assert first.kruskal_wallis == pytest.approx(stats.kruskal(*known).pvalue)
+
+
 def test_each_patient_counts_once(synthetic_manifest, quick):
     (best,) = (
         pleura.evaluate(synthetic_manifest, "dtcwt-lda", settings=quick).biomarkers[:1].itertuples()

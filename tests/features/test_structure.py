@@ -1,9 +1,19 @@
+from functools import partial
+
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pleura.features.structure import SIDE, Grid, structure, structure_names
+from pleura.features.structure import (
+    SIDE,
+    Grid,
+    banded_structure,
+    banded_structure_names,
+    structure,
+    structure_names,
+)
 
 
 def named(picture, grid):
@@ -31,3 +41,19 @@ def test_edges_know_which_side_is_brighter():
         edges = {name: value for name, value in found.items() if name.startswith("fine_edges")}
         assert max(edges, key=edges.get) == f"fine_edges.{angle}deg.r1c1"
         assert found["shade.mean.r1c1"] == pytest.approx(0.5, abs=1e-4)
+
+
+@given(st.integers(0, 99), st.integers(1, 4))
+def test_banded_texture_hardly_changes_in_a_mirror(seed, bands):
+    noise = np.random.default_rng(seed).random((SIDE, SIDE), np.float32)
+    slanting = cv2.filter2D(noise, -1, np.eye(7, dtype=np.float32) / 7)
+    pictures = slanting, slanting[:, ::-1].copy()
+    plain, banded = (
+        abs(np.subtract(*map(measure, pictures))).mean()
+        for measure in (
+            partial(structure, grid=Grid(bands, 1)),
+            partial(banded_structure, bands=bands),
+        )
+    )
+    assert banded < plain / 4
+    assert len(set(banded_structure_names(bands))) == len(banded_structure(slanting, bands))

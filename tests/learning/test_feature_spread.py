@@ -18,46 +18,54 @@ def patients(count, seed):
     return values.astype(np.float32)
 
 
-def fit(values, units=None, **parts):
+def fit(values, units=None, labels=None, **parts):
     units = np.arange(len(values)) if units is None else units
-    return FeatureSpread.fit(Samples(values, **parts), FEATURES, units, 0)
-
-
-def distances(spread, scans):
-    return np.array([spread.distance(scan[None]) for scan in scans])
+    labels = units % 2 if labels is None else labels
+    return FeatureSpread.fit(Samples(values, **parts), FEATURES, labels, units, 0)
 
 
 def test_new_patients_pass_at_the_stated_rates_and_other_people_do_not():
     spread, new = fit(patients(1000, 0)), patients(2000, 1)
-    assert np.mean(distances(spread, new) > spread.usual) == pytest.approx(0.04, abs=0.02)
-    assert 0 < np.mean(distances(spread, new) > spread.known) < 0.02
-    assert np.mean(distances(spread, new + 1.5 * OTHER_PEOPLE) > spread.known) > 0.95
-    assert np.mean(distances(spread, new + 1.5 * BUILD) > spread.known) < 0.03
+    assert np.mean(spread.distances(new) > spread.usual) == pytest.approx(0.04, abs=0.02)
+    assert 0 < np.mean(spread.distances(new) > spread.known) < 0.02
+    assert np.mean(spread.distances(new + 1.5 * OTHER_PEOPLE) > spread.known) > 0.95
+    assert np.mean(spread.distances(new + 1.5 * BUILD) > spread.known) < 0.03
 
 
 @given(st.integers(0, 1000), st.integers(10, 30), st.integers(1, 4))
 def test_a_few_patients_do_not_make_new_ones_strangers(seed, count, scans_each):
     units = np.repeat(np.arange(count), scans_each)
     spread = fit(patients(count, seed)[units], units)
-    assert np.mean(distances(spread, patients(100, seed + 1)) > spread.known) <= 0.05
+    assert np.mean(spread.distances(patients(100, seed + 1)) > spread.known) <= 0.05
 
 
 def test_altered_copies_are_known_too():
     values, new = patients(200, 0), patients(200, 1) + 1.5 * OTHER_PEOPLE
     spread = fit(values, copies=((values + 1.5 * OTHER_PEOPLE).astype(np.float32),))
-    assert np.mean(distances(spread, new) > spread.known) < 0.03
+    assert np.mean(spread.distances(new) > spread.known) < 0.03
 
 
-def test_a_series_is_known_if_any_slice_is():
-    spread, series = fit(patients(200, 0)), patients(3, 1) + np.outer([9, 0, 9], OTHER_PEOPLE)
-    assert spread.distance(series) < spread.usual < spread.known < spread.distance(series[::2])
+def test_a_small_class_that_varies_more_is_not_refused_for_it():
+    refused, ill = [], (np.arange(60) >= 54).astype(int)
+    for seed in range(20):
+        spread = fit(patients(60, seed) * (1 + ill[:, None]).astype(np.float32), labels=ill)
+        refused.append(np.mean(spread.distances(2 * patients(100, 99)) > spread.known))
+    assert np.mean(refused) < 0.02
+
+
+def test_frames_get_a_limit_of_their_own():
+    values, scans = patients(300, 0), np.arange(300) // 3
+    values[::3] *= 2
+    spread = fit(values, scans, owners=scans)
+    assert np.mean(spread.distances(2 * patients(100, 1)) > spread.known) > 0.9
+    assert np.mean(spread.distances(2 * patients(100, 1)) > spread.known_frame) < 0.1
 
 
 def test_a_constant_feature_does_not_decide_alone():
     values, new = patients(200, 0), patients(50, 1)
     values[:, 0], new[:, 0] = 0, 0.1
     spread = fit(values)
-    assert np.mean(distances(spread, new) > spread.known) < 0.1
+    assert np.mean(spread.distances(new) > spread.known) < 0.1
 
 
 def test_nothing_is_kept_of_too_few_patients():

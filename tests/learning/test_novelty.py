@@ -27,7 +27,7 @@ def clips():
 
 
 def fit(looks, modality=None):
-    return Familiarity.fit(looks, np.arange(len(looks)), modality, 0)
+    return Familiarity.fit(looks, np.arange(len(looks)) % 2, np.arange(len(looks)), modality, 0)
 
 
 def refused(known, looks):
@@ -69,13 +69,13 @@ def test_a_stray_training_picture_neither_drops_a_rule_nor_moves_the_centre(film
 
 def test_limits_come_from_unseen_patients_not_from_their_copies(clips):
     copies = np.repeat(clips[:6], 10, axis=0)
-    by_patient = Familiarity.fit(copies, np.repeat(np.arange(6), 10), None, 0)
+    by_patient = Familiarity.fit(copies, np.arange(60) // 30, np.arange(60) // 10, None, 0)
     assert by_patient.limits[1] > 1.3 * fit(copies).limits[1]
 
 
 def test_a_large_cohort_leaves_totals_of_the_same_size(films):
     rows = np.random.default_rng(0).integers(20, size=2 * MOST_LOOKS)
-    known = Familiarity.fit(films[rows], rows, Modality.XRAY, 0)
+    known = Familiarity.fit(films[rows], rows % 2, rows, Modality.XRAY, 0)
     assert known.whitening.shape == fit(films[:6]).whitening.shape
     assert refused(known, films[20:]) == 0
 
@@ -99,7 +99,8 @@ def test_childrens_films_against_ct_and_ultrasound(shared_data):
     def sample(name, step):
         entries = pleura.load_cohort(shared_data / name).entries[::step]
         looks = [appearance(pleura.read(entry.path)) for entry in entries]
-        return np.array(looks), np.array([entry.subject for entry in entries])
+        ill = [int(entry.label == "pneumonia") for entry in entries]
+        return np.array(looks), np.array(ill), np.array([entry.subject for entry in entries])
 
     known = Familiarity.fit(*sample("cxr-pneumonia", 5), Modality.XRAY, 0)
     assert refused(known, sample("cxr-pneumonia/full-size", 2)[0]) == 0

@@ -37,7 +37,7 @@ def test_the_built_in_model_scores_a_film_as_it_always_did():
     model = pleura.load_model("xray-pneumonia")
     values = model.recipe.extract(model.recipe.view(pleura.read(RELEASED / "synthetic-film.png")))
     assert model.predictor.scores(Samples(values))[0, 0] == pytest.approx(2.991, abs=0.02)
-    assert model.familiarity.outlines.distance(values) == pytest.approx(1.902, abs=0.01)
+    assert model.familiarity.outlines.distances(values)[0] == pytest.approx(1.902, abs=0.01)
 
 
 @pytest.fixture

@@ -68,7 +68,7 @@ def test_a_model_refuses_what_it_does_not_know(film_model, synthetic_manifest):
 def test_outlines_beyond_the_usual_are_uncertain_and_beyond_the_known_refused(film_model):
     film = pleura.Scan.from_array(synthetic_film(99, mottled=True)[0] / 255)
     known, recipe = film_model.familiarity, film_model.recipe
-    distance = known.outlines.distance(recipe.extract(recipe.view(film)))
+    (distance,) = known.outlines.distances(recipe.extract(recipe.view(film)))
 
     def with_limits(*shares):
         limits = dict(zip(("usual", "known"), (distance * share for share in shares), strict=True))
@@ -178,6 +178,15 @@ def test_a_series_is_decided_by_its_least_normal_slices(tmp_path):
     model = pleura.train(tmp_path, "auto:refuse_unfamiliar=false", modality="ct", **QUIET)
     answer = model.predict(pleura.Scan.from_array([ct_slice(n in (4, 5)) for n in range(12)]))
     assert (answer.prediction, answer.frames) == ("tumour", (4, 5))
+
+    model, stripes = (
+        pleura.train(tmp_path, modality="ct", **QUIET),
+        np.indices((64, 64))[0] // 4 % 2,
+    )
+    series = [np.maximum(ct_slice(True), 0.7 * stripes)] * 2 + [ct_slice(False) for _ in range(10)]
+    answer = model.predict(pleura.Scan.from_array(series))
+    assert answer.prediction == "normal" and min(answer.frames) >= 2
+    assert "2 of 12 frames were too unfamiliar" in answer.reason
 
 
 def test_features_have_a_name_each(film_manifest):

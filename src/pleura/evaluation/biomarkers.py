@@ -1,6 +1,7 @@
 """Which features differ between the classes. It describes the cohort, and chooses nothing."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -12,14 +13,14 @@ from scipy import stats
 from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.scores import pool
-from pleura.learning.samples import Floats
+from pleura.learning.samples import Codes, Floats
 
 ALPHA = 0.05
 
 
 @dataclass(frozen=True)
 class Biomarker:
-    """The three p-values are corrected over all features, by Benjamini and Hochberg's method."""
+    """The three p-values are corrected over the features that the same patients have."""
 
     feature: str
     medians: dict[str, float]
@@ -34,18 +35,42 @@ def biomarkers(measured: Measurements) -> list[Biomarker]:
     """One value a training patient: the mean of their scans' means."""
     roster, rows = measured.roster, measured.training_rows
     scans = measured.scans[rows]
-    by_scan, first = pool(measured.samples.values[rows], roster.labels[scans], scans)
+    by_scan, first = _means(measured.samples.values[rows], roster.labels[scans], scans)
     labels = roster.labels[scans[first]]
-    by_patient, first = pool(by_scan, labels, roster.patients[scans[first]])
+    by_patient, first = _means(by_scan, labels, roster.patients[scans[first]])
     groups = {name: by_patient[labels[first] == code] for code, name in enumerate(roster.classes)}
     return compare_classes(groups, measured.recipe.feature_names())
 
 
+def _means(values: NDArray[np.floating], labels: Codes, owners: Codes) -> tuple[Floats, Codes]:
+    """As `pool`, over the values that could be measured."""
+    means, first = pool(np.nan_to_num(values), labels, owners)
+    shares, _ = pool((~np.isnan(values)).astype(np.float32), labels, owners)
+    return means / np.where(shares > 0, shares, np.nan), first
+
+
 def compare_classes(groups: dict[str, Floats], names: Sequence[str]) -> list[Biomarker]:
-    """Strongest first. `groups` holds (patients, features); constant or gappy ones are dropped."""
+    """Strongest first. `groups` holds (patients, features), with NaN for what was not measured.
+
+    A feature is left out if it is constant, or if too few patients of a class have it.
+    """
     groups = {name: group for name, group in groups.items() if len(group) >= MIN_PATIENTS_A_CLASS}
     if len(groups) < 2:
         return []
+    alike: defaultdict[bytes, list[int]] = defaultdict(list)
+    for column, gaps in enumerate(np.isnan(np.concatenate(list(groups.values()))).T):
+        alike[gaps.tobytes()].append(column)
+    table = []
+    for columns in alike.values():
+        known = {
+            name: one[~np.isnan(one[:, columns[0]])][:, columns] for name, one in groups.items()
+        }
+        if min(map(len, known.values())) >= MIN_PATIENTS_A_CLASS:
+            table += _compare(known, [names[column] for column in columns])
+    return sorted(table, key=lambda marker: marker.kruskal_wallis)
+
+
+def _compare(groups: dict[str, Floats], names: Sequence[str]) -> list[Biomarker]:
     varying = np.flatnonzero(np.ptp(np.concatenate(list(groups.values())), axis=0) > 0)
     if not len(varying):
         return []

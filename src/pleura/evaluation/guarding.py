@@ -37,17 +37,17 @@ def fit_guards(
     """From the `rows` that `fitted` learnt. `held_out` has their scores, if those are at hand."""
     roster, recipe, seed = study.roster, measured.recipe, study.protocol.seed
     scans, decision, familiarity = measured.scans[rows], study.decision(recipe), None
-    samples = measured.samples[rows]
+    samples, labels, units = measured.samples[rows], roster.labels[scans], roster.units[scans]
     if recipe.calibrate:
         if held_out is None:
-            about = (roster.labels[scans], roster.units[scans], len(roster.classes), seed)
+            about = (labels, units, len(roster.classes), seed)
             inner, probabilities = inner_predictions(fitted, samples, *about)
             held_out = study.scores(probabilities, scans[inner], recipe)
         decision = fit_decision(held_out, roster, recipe)
     if recipe.refuse_unfamiliar:
-        features = recipe.outline_features()
-        outlines = FeatureSpread.fit(samples, features, roster.units[scans], seed)
-        scans = np.unique(scans)
-        by_look = Familiarity.fit(measured.looks[scans], roster.units[scans], study.modality, seed)
+        outlines = FeatureSpread.fit(samples, recipe.outline_features(), labels, units, seed)
+        each, first = np.unique(scans, return_index=True)
+        looks = measured.looks[each]
+        by_look = Familiarity.fit(looks, labels[first], units[first], study.modality, seed)
         familiarity = by_look.model_copy(update={"outlines": outlines})
     return Guards(decision, familiarity)

@@ -36,7 +36,8 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
     shares: dict[int, dict[str, float]] = {}
     doubts: dict[int, str] = {}
     stressed: dict[int, Tried] = {}
-    unusual = np.zeros(len(study.folds), bool)
+    usual, unusual = np.zeros((2, len(study.folds)), bool)
+    strange = np.zeros(len(measured.scans), bool)
     to_stress = scans_to_stress(study)
 
     def examine(fold: int, fitted: Estimator, rows: Codes) -> None:
@@ -48,6 +49,8 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
             start, stop = np.searchsorted(measured.scans, [scan, scan + 1])
             standing = guards.standing(measured.looks[scan], measured.samples.values[start:stop])
             unusual[scan] = standing.unusual
+            usual[scan] = not (standing.unusual or standing.refusal)
+            strange[start:stop][list(standing.strange_frames)] = True
             if standing.refusal:
                 doubts[scan] = standing.refusal
             if scan in to_stress:
@@ -58,9 +61,11 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
     estimator = recipe.estimator(study.protocol.seed)
     held = cross_predict(estimator, measured.samples, *about, runner, examine=examine)
     frames = study.scores(held.probabilities, scans[held.rows], recipe)
-    by_scan = _calibrated(frames.by_scan(), study.folds, decisions)
+    heard = ~strange[held.rows]
+    by_scan = study.scores(held.probabilities[heard], frames.scans[heard], recipe).by_scan()
+    by_scan = _calibrated(by_scan, study.folds, decisions)
     by_patient = by_scan.pooled(roster.patients[by_scan.scans])
-    only_unusual = np.bincount(roster.patients, ~unusual)[roster.patients] == 0
+    only_unusual = np.bincount(roster.patients, usual)[roster.patients] == 0
     levels = {
         "frame": _decided(
             _calibrated(frames, study.folds, decisions), study.folds, decisions, unusual

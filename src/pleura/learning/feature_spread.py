@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from pleura.learning.predictor import Array, Fitted
+from pleura.learning.reach import reach
 from pleura.learning.samples import Codes, Floats, Samples
 
 FOLDS = 5
@@ -17,8 +18,7 @@ MOST_SCANS = 2_000
 MOST_AXES = 3
 # The shares of new patients' scans that should lie within each limit.
 USUAL, KNOWN = 0.96, 0.99
-# The oddest of a few is less odd than the oddest of many: the limits grow by this over the count.
-FEW_UNITS = 6
+ROOM_FOR_FEW = 3
 
 Rows = NDArray[np.float32]
 
@@ -31,7 +31,9 @@ class FeatureSpread(Fitted):
     """Shaped (features, axes), for standardised features."""
     usual: float = Field(ge=0)
     known: float = Field(ge=0)
-    """A scan that lies beyond `usual` is unusual, and beyond this unknown."""
+    """A scan whose nearest frame lies beyond `usual` is unusual, and beyond this unknown."""
+    known_frame: float = Field(ge=0)
+    """A series runs on past what the training scans show. A frame beyond this is not used."""
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -41,7 +43,9 @@ class FeatureSpread(Fitted):
         return self
 
     @classmethod
-    def fit(cls, samples: Samples, features: Codes, units: Codes, seed: int) -> Self | None:
+    def fit(
+        cls, samples: Samples, features: Codes, labels: Codes, units: Codes, seed: int
+    ) -> Self | None:
         """`units` says whose each row is. None if they are too few to show how patients differ."""
         random = np.random.default_rng(seed)
         scans = random.permutation(np.unique(samples.scans))[:MOST_SCANS]
@@ -60,7 +64,13 @@ class FeatureSpread(Fitted):
             held[:, folds == fold] = _distances(versions[:, folds == fold], *fitted)
         starts = np.flatnonzero(np.diff(samples.scans[rows], prepend=-1))
         by_scan = np.minimum.reduceat(held, starts, axis=1)
-        usual, known = np.quantile(by_scan, (USUAL, KNOWN)) * (1 + FEW_UNITS / len(distinct))
+
+        def limits(distances: Floats, places: Codes) -> Floats:
+            whose = (np.tile(one[places], len(versions)) for one in (labels[rows], units))
+            return reach(distances.ravel(), (USUAL, KNOWN), *whose, room=ROOM_FOR_FEW)
+
+        usual, known = limits(by_scan, starts)
+        _, known_frame = limits(held, np.arange(len(rows)))
         centre, scale, loadings = _spread(versions, axes, seed)
         return cls(
             features=features.astype(np.int32),
@@ -69,11 +79,11 @@ class FeatureSpread(Fitted):
             axes=loadings,
             usual=usual,
             known=known,
+            known_frame=max(known, known_frame),
         )
 
-    def distance(self, values: Rows) -> float:
-        """Of a scan's nearest frame, since a series runs on past what any training slice shows."""
-        return float(_distances(values[:, self.features], self.centre, self.scale, self.axes).min())
+    def distances(self, values: Rows) -> Floats:
+        return _distances(values[:, self.features], self.centre, self.scale, self.axes)
 
 
 def _spread(versions: Rows, axes: int, seed: int) -> tuple[Rows, Rows, Rows]:

@@ -11,6 +11,7 @@ from pleura.learning.feature_spread import FeatureSpread
 from pleura.learning.look_spread import ASPECTS, distances, spread, upside_down
 from pleura.learning.picture_kind import REASONS, faults
 from pleura.learning.predictor import Array, Fitted
+from pleura.learning.reach import reach
 from pleura.learning.samples import Codes, Floats
 from pleura.scans.scan import Modality
 
@@ -33,6 +34,8 @@ class Standing(NamedTuple):
     """Why the model should not answer for a scan. Empty if it may."""
     unusual: bool = False
     """It may answer, but too few training scans are like this one to rule out any class."""
+    strange_frames: tuple[int, ...] = ()
+    """Rows of a clip or series that are to have no say in its answer."""
 
 
 class Familiarity(Fitted):
@@ -62,33 +65,36 @@ class Familiarity(Fitted):
         return self
 
     @classmethod
-    def fit(cls, looks: Look, units: Codes, modality: Modality | None, seed: int = 0) -> Self:
+    def fit(
+        cls, looks: Look, labels: Codes, units: Codes, modality: Modality | None, seed: int = 0
+    ) -> Self:
         """`looks` has a row a scan, and `units` says whose it is: a patient, or a larger group."""
         random = np.random.default_rng(seed)
-        looks, units = np.asarray(looks), np.asarray(units)
+        units = np.unique(units, return_inverse=True)[1]
         if len(looks) > MOST_LOOKS:
             rows = random.choice(len(looks), MOST_LOOKS, replace=False)
-            looks, units = looks[rows], units[rows]
+            looks, labels, units = looks[rows], labels[rows], units[rows]
         waived, strays = _waive(looks, units, modality)
         if not strays.all():
-            looks, units = looks[~strays], units[~strays]
+            looks, labels, units = looks[~strays], labels[~strays], units[~strays]
         centre, whitening = spread(looks)
         return cls(
             modality=modality,
             waived=waived,
             centre=centre.astype(np.float32),
             whitening=whitening.astype(np.float32),
-            limits=_limits(looks, units, random),
+            limits=_limits(looks, labels, units, random),
         )
 
     def standing(self, look: Look, values: NDArray[Any]) -> Standing:
         """`values` are what the recipe extracted from the scan."""
         if (doubt := self.doubt(look)) or not self.outlines:
             return Standing(doubt)
-        distance = self.outlines.distance(values)
-        if distance > self.outlines.known:
+        distances = self.outlines.distances(values)
+        if distances.min() > self.outlines.known:
             return Standing(_UNLIKE.format("outlines"))
-        return Standing(unusual=distance > self.outlines.usual)
+        strange = np.flatnonzero(distances > self.outlines.known_frame).tolist()
+        return Standing("", bool(distances.min() > self.outlines.usual), tuple(strange))
 
     def doubt(self, look: Look) -> str:
         """Why this look rules out an answer. Empty if it does not."""
@@ -112,17 +118,16 @@ def _waive(
     return tuple(waived), strays
 
 
-def _limits(looks: Look, units: Codes, random: np.random.Generator) -> Floats:
+def _limits(looks: Look, labels: Codes, units: Codes, random: np.random.Generator) -> Floats:
     """A little beyond where the scans of unseen units lie."""
     distinct, unit_of_row = np.unique(units, return_inverse=True)
     if len(distinct) < 2:  # Nothing shows how patients differ.
         return np.full(len(DOUBTS), LEAST_LIMIT * MOST_OVER_MEDIAN)
     folds = random.permutation(len(distinct))[unit_of_row] % FOLDS
-    held = np.concatenate(
-        [_oddness(looks[folds == one], *spread(looks[folds != one])) for one in np.unique(folds)]
-    )
-    median, far = np.quantile(held, (0.5, QUANTILE), axis=0)
-    far *= 1 + 2 / len(distinct)  # The oddest of a few is less odd than the oddest of many.
+    held = np.empty((len(looks), len(DOUBTS)))
+    for fold in np.unique(folds):
+        held[folds == fold] = _oddness(looks[folds == fold], *spread(looks[folds != fold]))
+    median, far = np.median(held, axis=0), reach(held, QUANTILE, labels, units, room=1)
     # The cap keeps a few odd training scans from letting everything in.
     return np.maximum(np.minimum(MARGIN * far, MOST_OVER_MEDIAN * median), LEAST_LIMIT)
 

@@ -87,7 +87,7 @@ def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explan
     scan, view, values = grounds.scan, grounds.view, grounds.clinical
     samples = Samples.of_scans([grounds.values], [values], model.clinical)
     frames = model.predictor.probabilities(samples)
-    deciding = model.decision.deciding_frames(frames)
+    deciding = np.flatnonzero(np.isin(view.numbers, prediction.frames))
     row = deciding[frames[deciding, answer].argmax()]
 
     signs = view.signs

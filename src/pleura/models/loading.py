@@ -84,7 +84,7 @@ def _parts_fit_together(model: Model) -> bool:
             trial = model.predictor.probabilities(Samples.of_scans([blank], [{}], model.clinical))
             model.decision.answers(model.decision.of_scan(trial))
             if model.familiarity and model.familiarity.outlines:
-                model.familiarity.outlines.distance(blank)
+                model.familiarity.outlines.distances(blank)
     except (ValueError, TypeError, LookupError):
         return False
     distinct = len(set(model.classes))

@@ -31,7 +31,7 @@ class Prediction:
     possible: tuple[str, ...] = ()
     """The classes that could not be ruled out. With more than one, the status is uncertain."""
     unusual: bool = False
-    """Few training scans are like this one, so no class is ruled out."""
+    """Few training scans are like this one, so a calibrated model rules no class out."""
 
     def in_words(self) -> str:
         if self.prediction is None:

@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.features.signs import SIGN_FEATURES
-from pleura.features.structure import SIDE, Grid, structure, structure_names
+from pleura.features.structure import (
+    SIDE,
+    Grid,
+    banded_structure,
+    banded_structure_names,
+    structure,
+    structure_names,
+)
 from pleura.imaging.embedder import Embedder
 from pleura.imaging.levelling import lung_box
 from pleura.imaging.resizing import resize
@@ -61,14 +68,18 @@ class Evidence:
     def names(self) -> tuple[str, ...]:
         return tuple(self._names())
 
+    @cached_property
+    def _texture_names(self) -> list[str]:
+        grid = self._grids[0]
+        return banded_structure_names(grid.rows) if self._echoes else list(structure_names(grid))
+
     def _names(self) -> Iterator[str]:
-        fine, coarse = self._grids
         for source in compress(("picture", "lungs"), (self.whole, self.close_up)):
-            yield from (f"{source}.{name}" for name in structure_names(fine))
+            yield from (f"{source}.{name}" for name in self._texture_names)
         for channel in range(self.embedder.channels if self.embedder else 0):
-            yield from (f"embedding.patches.{channel}.{cell}" for cell in coarse.names)
+            yield from (f"embedding.patches.{channel}.{cell}" for cell in self._grids[1].names)
         if self._echoes:
-            yield from (f"motion.{name}" for name in structure_names(fine))
+            yield from (f"motion.{name}" for name in self._texture_names)
             yield from (f"signs.measured.{name}" for name in SIGN_FEATURES)
 
     @cached_property
@@ -92,13 +103,12 @@ class Evidence:
 
     def _motion(self, view: View) -> NDArray[np.float32]:
         if view.motion is None:
-            return np.full(len(list(structure_names(self._grids[0]))), np.nan, np.float32)
+            return np.full(len(self._texture_names), np.nan, np.float32)
         return self._texture(view.motion)
 
     def _texture(self, picture: Picture) -> NDArray[np.float32]:
-        picture = resize(picture, SIDE, SIDE)
-        ways = (picture, picture[:, ::-1].copy()) if self._echoes else (picture,)
-        return np.mean([structure(one, self._grids[0]) for one in ways], axis=0)
+        small, grid = resize(picture, SIDE, SIDE), self._grids[0]
+        return banded_structure(small, grid.rows) if self._echoes else structure(small, grid)
 
     def places(self, view: View) -> NDArray[np.float64] | None:
         """None for ultrasound, whose cells span the picture and whose signs have no cell."""
@@ -147,7 +157,7 @@ class Evidence:
         elif source != "picture" and self.close_up:
             level = "upper" if down < 0.5 else "lower"
             place = f"in the {level} {'right' if across < 0.5 else 'left'} lung"
-        elif max(abs(down - 0.5), abs(across - 0.5)) > 0.35:
+        elif max(abs(down - 0.5), abs(across - 0.5)) > 0.4:
             return "what lies at the edges of the picture"
         else:
             level = "upper" if down < 0.5 else "lower"

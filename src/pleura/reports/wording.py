@@ -1,5 +1,6 @@
 """Figures in words that a clinician would use."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -85,8 +86,14 @@ def reliability_lines(result: RecipeResult) -> Iterator[str]:
             f"{1 - recipe.error_rate:.0%}."
         )
     if recipe.refuse_unfamiliar:
-        refused = len(result.trial.doubts)
-        yield f"In use, {refused} of these {result.tested_scans} scans would have been refused."
+        roster, tested = result.measured.roster, result.levels["scan"].scores.labels
+        refused = Counter(roster.labels[list(result.trial.doubts)].tolist())
+        by_class = "; ".join(
+            f"{roster.classes[code]}: {count} of {(tested == code).sum()}"
+            for code, count in sorted(refused.items())
+        )
+        total = f"In use, {refused.total()} of these {len(tested)} scans would have been refused"
+        yield f"{total} ({by_class})." if refused else f"{total}."
 
 
 def flattery_caution(result: RecipeResult) -> str:
