@@ -53,14 +53,6 @@ def test_a_small_class_that_varies_more_is_not_refused_for_it():
     assert np.mean(refused) < 0.02
 
 
-def test_frames_get_a_limit_of_their_own():
-    values, scans = patients(300, 0), np.arange(300) // 3
-    values[::3] *= 2
-    spread = fit(values, scans, owners=scans)
-    assert np.mean(spread.distances(2 * patients(100, 1)) > spread.known) > 0.9
-    assert np.mean(spread.distances(2 * patients(100, 1)) > spread.known_frame) < 0.1
-
-
 def test_a_constant_feature_does_not_decide_alone():
     values, new = patients(200, 0), patients(50, 1)
     values[:, 0], new[:, 0] = 0, 0.1

@@ -179,14 +179,15 @@ def test_a_series_is_decided_by_its_least_normal_slices(tmp_path):
     answer = model.predict(pleura.Scan.from_array([ct_slice(n in (4, 5)) for n in range(12)]))
     assert (answer.prediction, answer.frames) == ("tumour", (4, 5))
 
-    model, stripes = (
-        pleura.train(tmp_path, modality="ct", **QUIET),
-        np.indices((64, 64))[0] // 4 % 2,
-    )
-    series = [np.maximum(ct_slice(True), 0.7 * stripes)] * 2 + [ct_slice(False) for _ in range(10)]
-    answer = model.predict(pleura.Scan.from_array(series))
-    assert answer.prediction == "normal" and min(answer.frames) >= 2
-    assert "2 of 12 frames were too unfamiliar" in answer.reason
+
+def test_slices_beyond_the_lungs_are_left_out():
+    down, across = np.indices((96, 96)) - 48
+    body, grain = np.hypot(down, across) < 44, np.random.default_rng(0).normal(0, 0.02, (96, 96))
+    radii = (0, 3, 10, 16, 16, 12, 3, 0)
+    series = [0.1 + 0.6 * body * (np.hypot(down, abs(across) - 20) >= radius) for radius in radii]
+    recipe = Auto(embedding="none").settled(Modality.CT)
+    assert recipe.view(pleura.Scan.from_array(series + grain)).numbers == [2, 3, 4, 5]
+    assert recipe.view(pleura.Scan.from_array(series[:1] * 2 + grain)).numbers == [0, 1]
 
 
 def test_features_have_a_name_each(film_manifest):

@@ -37,7 +37,6 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
     doubts: dict[int, str] = {}
     stressed: dict[int, Tried] = {}
     usual, unusual = np.zeros((2, len(study.folds)), bool)
-    strange = np.zeros(len(measured.scans), bool)
     to_stress = scans_to_stress(study)
 
     def examine(fold: int, fitted: Estimator, rows: Codes) -> None:
@@ -50,7 +49,6 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
             standing = guards.standing(measured.looks[scan], measured.samples.values[start:stop])
             unusual[scan] = standing.unusual
             usual[scan] = not (standing.unusual or standing.refusal)
-            strange[start:stop][list(standing.strange_frames)] = True
             if standing.refusal:
                 doubts[scan] = standing.refusal
             if scan in to_stress:
@@ -61,9 +59,7 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
     estimator = recipe.estimator(study.protocol.seed)
     held = cross_predict(estimator, measured.samples, *about, runner, examine=examine)
     frames = study.scores(held.probabilities, scans[held.rows], recipe)
-    heard = ~strange[held.rows]
-    by_scan = study.scores(held.probabilities[heard], frames.scans[heard], recipe).by_scan()
-    by_scan = _calibrated(by_scan, study.folds, decisions)
+    by_scan = _calibrated(frames.by_scan(), study.folds, decisions)
     by_patient = by_scan.pooled(roster.patients[by_scan.scans])
     only_unusual = np.bincount(roster.patients, usual)[roster.patients] == 0
     levels = {

@@ -32,8 +32,6 @@ class FeatureSpread(Fitted):
     usual: float = Field(ge=0)
     known: float = Field(ge=0)
     """A scan whose nearest frame lies beyond `usual` is unusual, and beyond this unknown."""
-    known_frame: float = Field(ge=0)
-    """A series runs on past what the training scans show. A frame beyond this is not used."""
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -63,14 +61,9 @@ class FeatureSpread(Fitted):
             fitted = _spread(versions[:, folds != fold], axes, seed)
             held[:, folds == fold] = _distances(versions[:, folds == fold], *fitted)
         starts = np.flatnonzero(np.diff(samples.scans[rows], prepend=-1))
-        by_scan = np.minimum.reduceat(held, starts, axis=1)
-
-        def limits(distances: Floats, places: Codes) -> Floats:
-            whose = (np.tile(one[places], len(versions)) for one in (labels[rows], units))
-            return reach(distances.ravel(), (USUAL, KNOWN), *whose, room=ROOM_FOR_FEW)
-
-        usual, known = limits(by_scan, starts)
-        _, known_frame = limits(held, np.arange(len(rows)))
+        by_scan = np.minimum.reduceat(held, starts, axis=1).ravel()
+        whose = (np.tile(one[starts], len(versions)) for one in (labels[rows], units))
+        usual, known = reach(by_scan, (USUAL, KNOWN), *whose, room=ROOM_FOR_FEW)
         centre, scale, loadings = _spread(versions, axes, seed)
         return cls(
             features=features.astype(np.int32),
@@ -79,7 +72,6 @@ class FeatureSpread(Fitted):
             axes=loadings,
             usual=usual,
             known=known,
-            known_frame=max(known, known_frame),
         )
 
     def distances(self, values: Rows) -> Floats:

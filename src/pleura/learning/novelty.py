@@ -34,8 +34,6 @@ class Standing(NamedTuple):
     """Why the model should not answer for a scan. Empty if it may."""
     unusual: bool = False
     """It may answer, but too few training scans are like this one to rule out any class."""
-    strange_frames: tuple[int, ...] = ()
-    """Rows of a clip or series that are to have no say in its answer."""
 
 
 class Familiarity(Fitted):
@@ -90,11 +88,10 @@ class Familiarity(Fitted):
         """`values` are what the recipe extracted from the scan."""
         if (doubt := self.doubt(look)) or not self.outlines:
             return Standing(doubt)
-        distances = self.outlines.distances(values)
-        if distances.min() > self.outlines.known:
+        distance = self.outlines.distances(values).min()
+        if distance > self.outlines.known:
             return Standing(_UNLIKE.format("outlines"))
-        strange = np.flatnonzero(distances > self.outlines.known_frame).tolist()
-        return Standing("", bool(distances.min() > self.outlines.usual), tuple(strange))
+        return Standing(unusual=bool(distance > self.outlines.usual))
 
     def doubt(self, look: Look) -> str:
         """Why this look rules out an answer. Empty if it does not."""
@@ -127,7 +124,7 @@ def _limits(looks: Look, labels: Codes, units: Codes, random: np.random.Generato
     held = np.empty((len(looks), len(DOUBTS)))
     for fold in np.unique(folds):
         held[folds == fold] = _oddness(looks[folds == fold], *spread(looks[folds != fold]))
-    median, far = np.median(held, axis=0), reach(held, QUANTILE, labels, units, room=1)
+    median, far = reach(held, (0.5, QUANTILE), labels, units, room=1)
     # The cap keeps a few odd training scans from letting everything in.
     return np.maximum(np.minimum(MARGIN * far, MOST_OVER_MEDIAN * median), LEAST_LIMIT)
 

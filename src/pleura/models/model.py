@@ -173,24 +173,19 @@ class Model:
     def _answer(self, entry: Entry, outcome: Extracted | ScanError) -> Prediction:
         if isinstance(outcome, ScanError):
             return unanswered(entry, outcome)
-        refusal, unusual, strange = self._standing(outcome)
+        refusal, unusual = self._standing(outcome)
         if refusal:
             return unanswered(entry, Refusal(entry.name, refusal))
-        numbers, values = (np.delete(one, strange, 0) for one in (outcome.numbers, outcome.values))
-        samples = Samples.of_scans([values], [entry.clinical], self.clinical)
+        samples = Samples.of_scans([outcome.values], [entry.clinical], self.clinical)
         frames = self.predictor.probabilities(samples)
-        deciding, notes = self.decision.deciding_frames(frames), []
+        deciding = tuple(outcome.numbers[row] for row in self.decision.deciding_frames(frames))
+        notes = []
         if len(deciding) < len(frames):
-            slices = ", ".join(map(str, numbers[deciding] + 1))
-            notes.append(f"decided by slices {slices}")
-        if strange:
-            notes.append(
-                f"{len(strange)} of {len(outcome.numbers)} frames were too unfamiliar to use"
-            )
+            notes.append(f"decided by slices {', '.join(str(number + 1) for number in deciding)}")
         if filled := self.predictor.filled_in(samples):
             notes.append(f"filled in from the training patients: {', '.join(filled)}")
         answer = self._decide(entry, self.decision.of_scan(frames), notes, unusual)
-        return replace(answer, frames=tuple(numbers[deciding].tolist()))
+        return replace(answer, frames=deciding)
 
     def _standing(self, scan: Extracted) -> Standing:
         if self.familiarity:

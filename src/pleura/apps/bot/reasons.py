@@ -11,7 +11,6 @@ _CLAUSES = {
     "cannot rule out {}": "não é possível descartar {}",
     "few of the scans that the model learned from are like this": "poucos dos exames com que o "
     "modelo aprendeu se parecem com este",
-    "{} of {} frames were too unfamiliar to use": "{} de {} quadros eram incomuns demais para usar",
     "decided by slices {}": "decidido pelos cortes {}",
     "filled in from the training patients: {}": "estimado pelos pacientes de treino: {}",
     # Refusals.

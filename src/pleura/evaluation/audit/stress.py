@@ -75,13 +75,11 @@ def try_altered(
         if isinstance(one, ScanError):
             answer, refused = NO_ANSWER, True
         else:
-            standing = guards.standing(one.look, one.values)
-            values = np.delete(one.values, standing.strange_frames, axis=0)
-            frames = np.zeros((len(values), len(study.roster.classes)))
-            samples = Samples.of_scans([values], [entry.clinical], study.clinical)
+            frames = np.zeros((len(one.values), len(study.roster.classes)))
+            samples = Samples.of_scans([one.values], [entry.clinical], study.clinical)
             frames[:, fitted.classes_] = fitted.predict_proba(samples)
             answer = guards.decision.answers(guards.decision.of_scan(frames))[0]
-            refused = bool(standing.refusal)
+            refused = bool(guards.standing(one.look, one.values).refusal)
         tried.answers.append(int(answer))
         tried.refused.append(refused)
     return tried
