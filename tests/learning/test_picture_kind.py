@@ -86,3 +86,11 @@ def test_public_sets_are_told_by_majority(shared_data, name, modality):
     sample = entries[:: len(entries) // 12]
     votes = Counter(looks_like(appearance(pleura.read(entry.path))) for entry in sample)
     assert votes[modality] > 0.75 * len(sample)
+
+
+def test_a_scene_in_grey_is_not_ultrasound():
+    """Bright sky over a busy ground, where echoes would fade with depth."""
+    ground = cv2.GaussianBlur(np.random.default_rng(0).random((256, 256), np.float32), (0, 0), 3)
+    scene = np.tile(np.linspace(0.6, 0.9, 256, dtype=np.float32), (256, 1))
+    scene[150:] = (4 * (ground[150:] - 0.5) + 0.35).clip(0, 1)
+    assert misfit(describe(scene), Modality.ULTRASOUND) == REASONS["not-ultrasound"]

@@ -124,7 +124,8 @@ def _limits(looks: Look, labels: Codes, units: Codes, random: np.random.Generato
     held = np.empty((len(looks), len(DOUBTS)))
     for fold in np.unique(folds):
         held[folds == fold] = _oddness(looks[folds == fold], *spread(looks[folds != fold]))
-    median, far = reach(held, (0.5, QUANTILE), labels, units, room=1)
+    median = reach(held, 0.5, labels, units, room=0)
+    far = reach(held, QUANTILE, labels, units, room=1)
     # The cap keeps a few odd training scans from letting everything in.
     return np.maximum(np.minimum(MARGIN * far, MOST_OVER_MEDIAN * median), LEAST_LIMIT)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.imaging.appearance import GRID, LAYOUT, Look, is_blank, traits
+from pleura.imaging.appearance import DETAIL, GRID, LAYOUT, Look, is_blank, traits
 from pleura.scans.scan import Modality
 
 Flags = NDArray[np.bool_]
@@ -23,7 +23,7 @@ REASONS = {
 
 
 class Evidence(NamedTuple):
-    """Unweighted sums of what tells the modalities apart."""
+    """Plain sums of what tells the modalities apart."""
 
     film: NDArray[np.float32]
     """A bright spine and belly, upright edges, a light picture. About 1.2; 0 for ultrasound."""
@@ -31,6 +31,8 @@ class Evidence(NamedTuple):
     """A sharp ring of even tissue, with air inside and out. About 0.75; under 0.3 for others."""
     body: NDArray[np.float32]
     """Even tissue and enclosed air. Echoes, which fade and speckle, give about 0.2."""
+    echo: NDArray[np.float32]
+    """Dark, symmetric layers that fade with depth. About 1; a photograph gives about -2."""
 
     @classmethod
     def of(cls, looks: Look) -> Self:
@@ -41,7 +43,11 @@ class Evidence(NamedTuple):
         corner = ranks[..., :: GRID - 1, :: GRID - 1].max(cells)
         body = seen.hollow + seen.plateau
         film = spine + belly + seen.brightness - seen.layering
-        return cls(film, np.where(corner < 0.5, body + seen.edges - corner, 0), body)
+        detail = looks[..., DETAIL].reshape(ranks.shape)
+        fading = detail[..., :3, :].mean(cells) - detail[..., 4:, :].mean(cells)
+        echo = fading + seen.symmetry + 2 * (seen.layering - seen.brightness - seen.plateau)
+        echo -= 5 * seen.hollow
+        return cls(film, np.where(corner < 0.5, body + seen.edges - corner, 0), body, echo)
 
 
 def looks_like(look: Look) -> Modality | None:
@@ -50,7 +56,7 @@ def looks_like(look: Look) -> Modality | None:
         return None
     if misfit(look, None):
         return Modality.OTHER
-    film, section, body = Evidence.of(look)
+    film, section, body, _ = Evidence.of(look)
     if section > 0.5 and section > film - 0.5 and traits(look).hollow > 0.03:
         return Modality.CT
     if film + body > 1.2:
@@ -65,7 +71,7 @@ def misfit(look: Look, modality: Modality | None) -> str:
 
 def faults(looks: Look, modality: Modality | None) -> dict[str, Flags]:
     """For keys of `REASONS`, plainest first, which of the looks have that fault."""
-    seen, (film, section, body) = traits(looks), Evidence.of(looks)
+    seen, (film, section, body, echo) = traits(looks), Evidence.of(looks)
     found = {
         "blank": is_blank(looks),
         # A Doppler box covers up to a third of a picture.
@@ -77,7 +83,7 @@ def faults(looks: Look, modality: Modality | None) -> dict[str, Flags]:
     surely_film = (film > 0.9) & (film + body > 1.3) & (seen.layering < 0)
     match modality:
         case Modality.ULTRASOUND:
-            found["not-ultrasound"] = surely_ct | surely_film
+            found["not-ultrasound"] = surely_ct | surely_film | (echo < -1.4)
         case Modality.XRAY:
             found["not-xray"] = surely_ct | (film + body < 0.75)
         case Modality.CT:
