@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
+from statistics import fmean
 from unittest.mock import patch
 
 from distributed import LocalCluster
@@ -21,6 +22,8 @@ from pleura.runner import Runner
 from tests.chest_films import synthetic_film
 
 CORE = "auto:embedding=none"
+# Short runs before and after the long one. A shared machine drifts, and one might catch a lull.
+AROUND = 4
 
 
 def write_films(folder: Path, count: int) -> None:
@@ -99,7 +102,9 @@ def main(count: int) -> None:
             "features": ("features", "--recipe", CORE, "-o", folder / "f.parquet"),
         }
         for job, command in jobs.items():
-            small, large = measured(*command, few), measured(*command, many)
+            runs = [measured(*command, data) for data in [few] * AROUND + [many] + [few] * AROUND]
+            large = runs.pop(AROUND)
+            small = tuple(map(fmean, zip(*runs, strict=True)))
             show(f"`{job}`", count // 10, small)
             show(f"`{job}`", count, large)
             ratios = (f"{after / before:.2f}x" for before, after in zip(small, large, strict=True))
