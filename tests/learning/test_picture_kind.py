@@ -94,3 +94,11 @@ def test_a_scene_in_grey_is_not_ultrasound():
     scene = np.tile(np.linspace(0.6, 0.9, 256, dtype=np.float32), (256, 1))
     scene[150:] = (4 * (ground[150:] - 0.5) + 0.35).clip(0, 1)
     assert misfit(describe(scene), Modality.ULTRASOUND) == REASONS["not-ultrasound"]
+
+
+@pytest.mark.parametrize("size", [(96, 112), (288, 320)])
+@pytest.mark.parametrize("condition", ["rds", "cld", "consolidation"])
+def test_white_or_lopsided_lung_is_still_ultrasound(condition, size):
+    for seed in range(20):
+        clip = simulate_clip(condition, seed=seed, frames=1, size=size, probe="linear")
+        assert not misfit(appearance(clip.scan), Modality.ULTRASOUND), seed

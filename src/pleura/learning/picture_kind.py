@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
     body: NDArray[np.float32]
     """Even tissue and enclosed air. Echoes, which fade and speckle, give about 0.2."""
     echo: NDArray[np.float32]
-    """Dark, symmetric layers that fade with depth. About 1; a photograph gives about -2."""
+    """Dark, symmetric layers that fade with depth. About 1; -1 for white lung; -2 for a photo."""
 
     @classmethod
     def of(cls, looks: Look) -> Self:
@@ -45,8 +45,9 @@ class Evidence(NamedTuple):
         film = spine + belly + seen.brightness - seen.layering
         detail = looks[..., DETAIL].reshape(ranks.shape)
         fading = detail[..., :3, :].mean(cells) - detail[..., 4:, :].mean(cells)
-        echo = fading + seen.symmetry + 2 * (seen.layering - seen.brightness - seen.plateau)
-        echo -= 5 * seen.hollow
+        # A rib's shadow or a patch of B-lines makes a scan lopsided, so that does not count.
+        echo = fading + np.maximum(seen.symmetry, 0) - 5 * seen.hollow
+        echo += 2 * (seen.layering - seen.brightness - seen.plateau)
         return cls(film, np.where(corner < 0.5, body + seen.edges - corner, 0), body, echo)
 
 
@@ -83,7 +84,7 @@ def faults(looks: Look, modality: Modality | None) -> dict[str, Flags]:
     surely_film = (film > 0.9) & (film + body > 1.3) & (seen.layering < 0)
     match modality:
         case Modality.ULTRASOUND:
-            found["not-ultrasound"] = surely_ct | surely_film | (echo < -1.4)
+            found["not-ultrasound"] = surely_ct | surely_film | (echo < -1.8)
         case Modality.XRAY:
             found["not-xray"] = surely_ct | (film + body < 0.75)
         case Modality.CT:

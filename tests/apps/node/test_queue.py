@@ -129,7 +129,7 @@ def test_a_scan_that_ends_the_process_is_given_up(
 def test_a_bug_gives_a_report_that_quotes_nothing(
     receive, answer, small_model, write_cine, monkeypatch, caplog
 ):
-    monkeypatch.setattr(Model, "predict", lambda *_, **__: int("MRN7351902"))
+    monkeypatch.setattr(Model, "examine", lambda *_, **__: int("MRN7351902"))
     receive(write_cine())
     (found,) = answer(small_model)
     assert found["Status"] == "error" and "MRN" not in found["Result"] + caplog.text

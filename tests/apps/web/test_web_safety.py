@@ -153,11 +153,11 @@ def test_busy_workers_hold_up_neither_health_nor_leaving(
     assert len(begun) == 2 and not list(uploads.iterdir())
 
 
-@pytest.mark.parametrize(("broken", "status"), [("predict", 422), ("_doubt", 422), ("pool", 500)])
+@pytest.mark.parametrize(("broken", "status"), [("examine", 422), ("_answer", 422), ("pool", 500)])
 def test_a_fault_is_logged_without_its_words(
     client, dicom_film, uploads, caplog, monkeypatch, broken, status
 ):
-    def fail(*arguments):
+    def fail(*arguments, **options):
         raise RuntimeError("Doe")
 
     monkeypatch.setattr(Model, broken, fail)
