@@ -77,7 +77,6 @@ def _rows(case: Case, address: str) -> Iterator[Comparison]:
             partial(call.send_to, address),
             partial(case.peer_job, scan),
             rounds=15,
-            budget=0.7,
         )
         for way, time in zip(("Python", "HTTP"), ours, strict=True):
             job = f"{case.name}, a {size} {kind}: {way}"

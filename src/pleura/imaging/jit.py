@@ -14,7 +14,7 @@ from numba.core.runtime import rtsys
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-NOTICE = "Compiling for this computer. Only a first run does this; it takes 10 to 30 seconds."
+NOTICE = "Compiling for this computer. Only a first run does this; it can take 30 seconds."
 
 
 def compiled(
