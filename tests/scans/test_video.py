@@ -76,8 +76,10 @@ def write(
         else frame
         for frame in frames
     ]
+    # On AVX-512, x264's macroblock tree makes two encodings of the same frames differ.
+    repeatable = {"threads": "1"} | ({"mbtree": "0"} if codec == "libx264" else {})
     with av.open(str(path), "w", options=muxing) as container:
-        stream = container.add_stream(codec, rate=25, options={"threads": "1"} | (options or {}))
+        stream = container.add_stream(codec, rate=25, options=repeatable | (options or {}))
         encoder = stream.codec_context
         encoder.width, encoder.height, encoder.pix_fmt = frames[0].width, frames[0].height, layout
         prepare(stream)
