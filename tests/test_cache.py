@@ -1,8 +1,11 @@
+import gc
 import json
 import os
 import stat
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -97,6 +100,23 @@ assert 0 < hits < 400
 """
     runs = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(2)]
     assert [process.wait() for process in runs] == [0, 0]
+
+
+def test_threads_read_at_once_though_collections_interrupt_them():
+    cache, thresholds = Cache("kind"), gc.get_threshold()
+    cache.store("key", ARRAYS)
+
+    def load(depth):
+        return load(depth - 1) if depth else cache.load("key")
+
+    gc.callbacks.append(lambda *_: time.sleep(1e-5))  # As a finalizer that waits would.
+    gc.set_threshold(5, 10**6, 10**6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert all(pool.map(load, [*range(100)] * 4))
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.pop()
 
 
 def test_a_stopped_run_goes_on_from_where_it_was(film_manifest, monkeypatch):

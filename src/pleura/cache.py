@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import threading
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,6 +20,8 @@ from pleura.folders import cache_folder
 from pleura.outputs import written_whole
 
 _EXTRACTING_FOLDERS = ("scans", "imaging", "features", "networks", "recipes", "evaluation")
+# NumPy parses headers with `ast`, which early Python 3.11 cannot do in two threads (gh-106905).
+_PARSING = threading.Lock()
 
 
 class Cache:
@@ -37,7 +40,8 @@ class Cache:
         with suppress(*damaged), self._path(key).open("rb") as file, np.load(file) as stored:
             with suppress(OSError):
                 os.utime(file.name)  # What was used last is kept longest.
-            return dict(stored)
+            with _PARSING:
+                return dict(stored)
         return None
 
     def store(self, key: str, arrays: Mapping[str, ArrayLike]) -> None:
