@@ -83,11 +83,6 @@ def text_codes(texts: Sequence[str]) -> Codes:
     return np.array([numbers[key] for key in keys], np.intp)
 
 
-def count_by_class(labels: Codes, owners: Codes, classes: int) -> Codes:
-    """How many distinct owners, such as patients, each class has."""
-    return np.bincount(np.unique(owners * classes + labels) % classes, minlength=classes)
-
-
 def _patient_codes(entries: Sequence[Entry]) -> Codes:
     """Ordered by file and not by id, since pseudonyms differ from one computer to the next."""
     first_file: dict[str, str] = {}

@@ -36,7 +36,7 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
     shares: dict[int, dict[str, float]] = {}
     doubts: dict[int, str] = {}
     stressed: dict[int, Tried] = {}
-    usual, unusual = np.zeros((2, len(study.folds)), bool)
+    unusual = np.zeros(len(study.folds), bool)
     to_stress = scans_to_stress(study)
 
     def examine(fold: int, fitted: Estimator, rows: Codes) -> None:
@@ -48,7 +48,6 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
             start, stop = np.searchsorted(measured.scans, [scan, scan + 1])
             standing = guards.standing(measured.looks[scan], measured.samples.values[start:stop])
             unusual[scan] = standing.unusual
-            usual[scan] = not (standing.unusual or standing.refusal)
             if standing.refusal:
                 doubts[scan] = standing.refusal
             if scan in to_stress:
@@ -61,6 +60,8 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
     frames = study.scores(held.probabilities, scans[held.rows], recipe)
     by_scan = _calibrated(frames.by_scan(), study.folds, decisions)
     by_patient = by_scan.pooled(roster.patients[by_scan.scans])
+    usual = ~unusual
+    usual[list(doubts)] = False
     only_unusual = np.bincount(roster.patients, usual)[roster.patients] == 0
     levels = {
         "frame": _decided(

@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 from pleura.learning.predictor import Array, Fitted
 from pleura.learning.reach import reach
 from pleura.learning.samples import Codes, Floats, Samples
+from pleura.learning.units import dealt_folds
 
-FOLDS = 5
 LEAST_UNITS = 10
 # More would not change a mean or an axis.
 MOST_SCANS = 2_000
@@ -56,8 +56,8 @@ class FeatureSpread(Fitted):
         )
         axes = min(MOST_AXES, len(distinct) // LEAST_UNITS)
 
-        folds, held = random.permutation(len(distinct))[units] % FOLDS, np.empty(versions.shape[:2])
-        for fold in range(FOLDS):
+        folds, held = dealt_folds(units, random), np.empty(versions.shape[:2])
+        for fold in np.unique(folds):
             fitted = _spread(versions[:, folds != fold], axes, seed)
             held[:, folds == fold] = _distances(versions[:, folds == fold], *fitted)
         starts = np.flatnonzero(np.diff(samples.scans[rows], prepend=-1))

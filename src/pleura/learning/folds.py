@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
 from pleura.learning.samples import Codes
+from pleura.learning.units import count_by_class
 
 INNER_FOLDS = 5
 
@@ -28,7 +29,7 @@ def held_out_weights(labels: Codes, groups: Codes, *, equal: bool = True) -> NDA
 
     A class of one patient is never learnt while it is held out, so it would only add a fixed loss.
     """
-    patients = np.bincount(np.unique(np.column_stack([labels, groups]), axis=0)[:, 0])
+    patients = count_by_class(labels, groups)
     counted = patients > 1 if (patients > 1).any() else patients > 0
     return counted[labels] / (np.bincount(labels)[labels] if equal else 1)
 

@@ -13,9 +13,9 @@ from pleura.learning.picture_kind import REASONS, faults
 from pleura.learning.predictor import Array, Fitted
 from pleura.learning.reach import reach
 from pleura.learning.samples import Codes, Floats
+from pleura.learning.units import dealt_folds
 from pleura.scans.scan import Modality
 
-FOLDS = 5
 # More would not change a mean or a covariance.
 MOST_LOOKS = 20_000
 # A rule that more of the training scans break does not suit them.
@@ -117,10 +117,9 @@ def _waive(
 
 def _limits(looks: Look, labels: Codes, units: Codes, random: np.random.Generator) -> Floats:
     """A little beyond where the scans of unseen units lie."""
-    distinct, unit_of_row = np.unique(units, return_inverse=True)
-    if len(distinct) < 2:  # Nothing shows how patients differ.
+    folds = dealt_folds(units, random)
+    if not folds.any():  # One unit shows nothing of how patients differ.
         return np.full(len(DOUBTS), LEAST_LIMIT * MOST_OVER_MEDIAN)
-    folds = random.permutation(len(distinct))[unit_of_row] % FOLDS
     held = np.empty((len(looks), len(DOUBTS)))
     for fold in np.unique(folds):
         held[folds == fold] = _oddness(looks[folds == fold], *spread(looks[folds != fold]))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pleura.learning.samples import Codes, Floats
+from pleura.learning.units import count_by_class
 
 # A class of fewer is more likely a slip of the pen, and would lift every limit.
 LEAST_UNITS = 3
@@ -22,5 +23,5 @@ def reach(
     """
     weights = 1 / np.bincount(labels)[labels]
     found = np.quantile(distances, shares, axis=0, weights=weights, method="inverted_cdf")  # type: ignore[call-overload]
-    sizes = np.bincount(np.unique(np.column_stack([labels, units]), axis=0)[:, 0])
+    sizes = count_by_class(labels, units)
     return found * (1 + room / sizes[sizes >= LEAST_UNITS].min(initial=sizes.max()))

@@ -86,9 +86,8 @@ def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explan
 
     scan, view, values = grounds.scan, grounds.view, grounds.clinical
     samples = Samples.of_scans([grounds.values], [values], model.clinical)
-    frames = model.predictor.probabilities(samples)
     deciding = np.flatnonzero(np.isin(view.numbers, prediction.frames))
-    row = deciding[frames[deciding, answer].argmax()]
+    row = deciding[model.predictor.probabilities(samples[deciding])[:, answer].argmax()]
 
     signs = view.signs
     if model.modality == Modality.ULTRASOUND and not signs:

@@ -100,11 +100,10 @@ class Model:
         if isinstance(outcome, ScanError):
             return unanswered(entry, outcome), None
         extracted, view = outcome
-        answer, grounds = (
-            self._answer(entry, extracted),
-            Grounds(kept, view, extracted.values, values),
-        )
-        return answer, None if answer.prediction is None else grounds
+        answer = self._answer(entry, extracted)
+        if answer.prediction is None:
+            return answer, None
+        return answer, Grounds(kept, view, extracted.values, values)
 
     def pool(self, answers: Sequence[Prediction]) -> Prediction:
         """One patient's answer: the mean over those of their scans that were answered."""

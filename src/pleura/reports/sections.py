@@ -11,11 +11,12 @@ import numpy as np
 from pleura.cohorts.cohort import ClinicalKind
 from pleura.evaluation.metrics import Estimate, Metrics
 from pleura.evaluation.results import Evaluation, RecipeResult
-from pleura.evaluation.roster import Roster, count_by_class
+from pleura.evaluation.roster import Roster
 from pleura.evaluation.splits import tested_folds, training_rows
 from pleura.evaluation.study import Study
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.samples import Codes
+from pleura.learning.units import count_by_class
 from pleura.reports.wording import LEVEL_NAMES
 
 FOLDS_SHOWN = 12

@@ -15,8 +15,9 @@ from pleura.evaluation.audit.guessing import (
     by_pattern,
 )
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
-from pleura.evaluation.roster import Roster, count_by_class, text_codes
+from pleura.evaluation.roster import Roster, text_codes
 from pleura.learning.samples import Codes, Floats
+from pleura.learning.units import count_by_class
 from pleura.scans.scan import Modality
 
 MOST_TRIED = 1000
