@@ -8,6 +8,7 @@ from pathlib import Path
 from pleura.errors import ScanError
 from pleura.scans.formats import identify_file
 from pleura.scans.limits import MAX_FOLDER_DEPTH
+from pleura.scans.scan import Modality
 
 _LITTER_PREFIXES = (".", "~$")
 _LITTER_NAMES = {
@@ -40,7 +41,7 @@ def _is_index(path: Path) -> bool:
     return path.name.upper() == "DICOMDIR"
 
 
-def locate_scans(folder_or_dicomdir: Path) -> list[Location]:
+def locate_scans(folder_or_dicomdir: Path, modality: Modality | None = None) -> list[Location]:
     """The scans of a folder or an export, sorted, with the slices of a series as one.
 
     DICOM files that are no image, and localizers, are left out. Damaged files stay.
