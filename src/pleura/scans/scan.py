@@ -47,6 +47,11 @@ class Scan:
     """Between the rows, and between the columns, of what `frames` returns."""
     patient: str | None = None
     """A pseudonym for the header's patient id."""
+    view: str | None = None
+    """A radiograph's projection, if its header tells: "PA", "AP", "frontal" (one of those two),
+    "lateral", "oblique", "decubitus" or "lordotic"."""
+    age_years: float | None = None
+    """The patient's age at the scan, if the header tells. A stated age is rounded down."""
     unfit: str = ""
     """Why no model may be given this scan, although it decodes."""
     colour: Callable[[], float] = field(default=lambda: 0.0, repr=False)

@@ -11,7 +11,7 @@ from pydicom import uid
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.dicom import identity
+from pleura.scans.dicom import examination, identity
 from pleura.scans.dicom.display import Display
 from pleura.scans.dicom.geometry import Layout, frame_rate, patient_axes, patient_position
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
@@ -144,9 +144,12 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
 
 
 def _described(scan: Scan, header: Header, hint: Modality | None) -> Scan:
+    modality = identity.header_modality(header) or hint
     return replace(
         scan,
-        modality=identity.header_modality(header) or hint,
+        modality=modality,
+        view=examination.view(header.dataset) if modality in (Modality.XRAY, None) else None,
+        age_years=examination.age_years(header.dataset),
         stored_modality=identity.stored_modality(header),
         patient=identity.patient_of(header.dataset).pseudonym,
     )
