@@ -18,7 +18,6 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import pleura
 from pleura.cohorts.loading import load_masked_films
-from pleura.evaluation.scores import pool
 from pleura.models.segmenter_training import score_segmenter
 from pleura.runner import Runner
 from pleura.scans import simulator
@@ -193,7 +192,7 @@ def ultrasound_peer() -> Iterator[str]:
             cv=folds,
             method="predict_proba",
         )
-        pooled = pool(frames, roster.labels[scans], scans)[0]
+        pooled = np.array([frames[scans == scan].mean(axis=0) for scan in np.unique(scans)])
         pooled /= pooled.sum(axis=1, keepdims=True)
         figures["Public libraries"].append(
             (

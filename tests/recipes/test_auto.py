@@ -178,12 +178,17 @@ def test_a_series_is_decided_by_its_least_normal_slices(tmp_path):
     model = pleura.train(tmp_path, "auto:refuse_unfamiliar=false", modality="ct", **QUIET)
     answer = model.predict(pleura.Scan.from_array([ct_slice(n in (4, 5)) for n in range(12)]))
     assert (answer.prediction, answer.frames) == ("tumour", (4, 5))
+    long = model.predict(pleura.Scan.from_array([ct_slice(95 <= n < 104) for n in range(300)]))
+    assert "tumour" in long.possible and set(long.frames) < set(range(95, 104))
+    clear = model.predict(pleura.Scan.from_array([ct_slice(False) for _ in range(300)]))
+    assert clear.prediction == "normal"
+    assert model.pool([clear, answer, clear]).probabilities == answer.probabilities
 
 
 def test_slices_beyond_the_lungs_are_left_out():
     down, across = np.indices((96, 96)) - 48
     body, grain = np.hypot(down, across) < 44, np.random.default_rng(0).normal(0, 0.02, (96, 96))
-    radii = (0, 3, 10, 16, 16, 12, 3, 0)
+    radii = (0, 2, 5, 16, 16, 12, 2, 5)
     series = [0.1 + 0.6 * body * (np.hypot(down, abs(across) - 20) >= radius) for radius in radii]
     recipe = Auto(embedding="none").settled(Modality.CT)
     assert recipe.view(pleura.Scan.from_array(series + grain)).numbers == [2, 3, 4, 5]

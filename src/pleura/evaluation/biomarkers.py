@@ -9,10 +9,10 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
+from scipy.sparse import csr_array
 
 from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
-from pleura.evaluation.scores import pool
 from pleura.learning.samples import Codes, Floats
 
 ALPHA = 0.05
@@ -43,10 +43,13 @@ def biomarkers(measured: Measurements) -> list[Biomarker]:
 
 
 def _means(values: NDArray[np.floating], labels: Codes, owners: Codes) -> tuple[Floats, Codes]:
-    """As `pool`, over the values that could be measured."""
-    means, first = pool(np.nan_to_num(values), labels, owners)
-    shares, _ = pool((~np.isnan(values)).astype(np.float32), labels, owners)
-    return means / np.where(shares > 0, shares, np.nan), first
+    """Each owner's mean of what could be measured, and first row. Mixed labels are left out."""
+    _, first, owner = np.unique(owners, return_index=True, return_inverse=True)
+    members = csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))))
+    agreed = np.bincount(owner, labels != labels[first][owner]) == 0
+    known = members @ ~np.isnan(values)
+    means = members @ np.nan_to_num(values) / np.where(known > 0, known, np.nan)
+    return means[agreed], first[agreed]
 
 
 def compare_classes(groups: dict[str, Floats], names: Sequence[str]) -> list[Biomarker]:

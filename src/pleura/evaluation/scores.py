@@ -1,12 +1,12 @@
 """Held-out probabilities, and how they pool from frames to scans to patients."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from pleura.learning.decision import Decision
 from pleura.learning.samples import Codes, Probabilities
@@ -43,27 +43,21 @@ class Scores:
 
     def by_scan(self) -> Self:
         """Frames, which come scan by scan, pooled as a prediction would pool them."""
-        parts = np.split(np.arange(len(self.scans)), np.flatnonzero(np.diff(self.scans)) + 1)
-        rows = np.concatenate(
-            [part[self.decision.deciding_frames(self.probabilities[part])] for part in parts]
-        )
-        return self._of(self.probabilities[rows], rows).pooled(self.scans[rows])
+        return self._pooled(self.scans, self.decision.of_scan)
 
     def pooled(self, owners: Codes) -> Self:
-        return self._of(*pool(self.probabilities, self.labels, owners))
+        """Scans pooled by patient. One whose scans differ in label has no truth: left out."""
+        return self._pooled(owners, self.decision.of_patient)
+
+    def _pooled(self, owners: Codes, pool: Callable[[Probabilities], Probabilities]) -> Self:
+        order = np.argsort(owners, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+        parts = [part for part in parts if len(part) and not np.ptp(self.labels[part])]
+        rows = np.reshape(
+            [pool(self.probabilities[part]) for part in parts], (-1, self.probabilities.shape[1])
+        )
+        return self._of(rows, np.array([part[0] for part in parts], np.intp))
 
     def _of(self, probabilities: Probabilities, rows: Codes) -> Self:
         about = (self.labels[rows], self.units[rows], self.scans[rows])
         return type(self)(probabilities, *about, self.decision)
-
-
-def pool(
-    values: NDArray[np.floating], labels: Codes, owners: Codes
-) -> tuple[NDArray[np.float64], Codes]:
-    """Each owner's mean and first row. One whose rows differ in label has no truth: left out."""
-    _, first, owner = np.unique(owners, return_index=True, return_inverse=True)
-    membership = csr_array(
-        (np.ones(len(owner)), (owner, np.arange(len(owner)))), shape=(len(first), len(owner))
-    )
-    agreed = np.bincount(owner, labels != labels[first][owner]) == 0
-    return (membership @ values / np.bincount(owner)[:, None])[agreed], first[agreed]

@@ -58,7 +58,16 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
     estimator = recipe.estimator(study.protocol.seed)
     held = cross_predict(estimator, measured.samples, *about, runner, examine=examine)
     frames = study.scores(held.probabilities, scans[held.rows], recipe)
-    by_scan = _calibrated(frames.by_scan(), study.folds, decisions)
+    by_scan = frames.by_scan()
+    parts = np.split(frames.probabilities, np.flatnonzero(np.diff(frames.scans)) + 1)
+    by_scan = by_scan.with_probabilities(
+        np.concatenate(
+            [
+                decisions[fold].of_scan(part)
+                for fold, part in zip(study.folds[by_scan.scans], parts, strict=True)
+            ]
+        )
+    )
     by_patient = by_scan.pooled(roster.patients[by_scan.scans])
     usual = ~unusual
     usual[list(doubts)] = False

@@ -98,7 +98,7 @@ def describe(frame: Picture, colour: float = 0.0) -> Look:
     across, down = steepness[:2].mean(axis=(1, 2))
     flat = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3))) < 2 * STEP
     halves = cells - cells.mean()
-    matter = picture >= percentiles(picture, (10, 87)).mean()
+    matter = _matter(picture)
     solid = picture[matter]
     usual_solid = percentiles(solid, [50]).item()
     seen: Traits[Any] = Traits(
@@ -121,6 +121,15 @@ def describe(frame: Picture, colour: float = 0.0) -> Look:
     texture = np.log([each.mean(axis=(1, 2)) + STEP / 10 for each in (steepness, *coarser)])
     parts = (seen, _cells(_ranks(picture), GRID), detail, texture)
     return np.concatenate([np.ravel(part) for part in parts]).astype(np.float32)
+
+
+def enclosed_air(picture: Picture) -> float:
+    """The share of a picture that is dark and ringed by brighter matter, as lungs are in CT."""
+    return float(_enclosed(_matter(picture)).mean())
+
+
+def _matter(picture: Picture) -> NDArray[np.bool_]:
+    return picture >= percentiles(picture, (10, 87)).mean()
 
 
 def _within_margins(picture: Picture) -> Picture:

@@ -20,12 +20,35 @@ class Decision(Fitted):
     well: int | None = Field(None, ge=0)
     """The class that means no disease, if there is one."""
     deciding_share: float = Field(1, gt=0, le=1)
+    usual_slices: int | None = Field(None, ge=1)
+    """What `deciding_share` is a share of, in a series that has more slices than this."""
     calibration: Calibration | None = None
     floors: Floors | None = None
 
     def of_scan(self, frames: Probabilities) -> Probabilities:
         """One row, from a row for each of a scan's frames."""
-        return self.calibrated(frames[self.deciding_frames(frames)].mean(axis=0, keepdims=True))
+        worst = self.calibrated(frames[self.deciding_frames(frames)].mean(axis=0, keepdims=True))
+        looks = len(frames) / (self.usual_slices or len(frames))
+        if looks <= 1 or self.well is None or self.deciding_share == 1:
+            return worst
+        # A long series has many chances to look ill, so the odds of its worst slices are divided
+        # among them. Disease that fills the series needs no such discount, and slices that lean
+        # to disease leave it too likely to be ruled out.
+        ill = 1 - worst[0, self.well]
+        discounted = max(
+            ill / (ill + looks * (1 - ill)),
+            1 - self.calibrated(frames.mean(axis=0, keepdims=True))[0, self.well],
+            min(ill, EVEN) / 2,
+        )
+        row = worst * discounted / max(ill, 1e-300)
+        row[0, self.well] = 1 - discounted
+        return row
+
+    def of_patient(self, scans: Probabilities) -> Probabilities:
+        """One row, from a row for each scan: the worst series for CT, and else the mean."""
+        if self.deciding_share < 1 and self.well is not None:
+            return scans[[scans[:, self.well].argmin()]]
+        return scans.mean(axis=0, keepdims=True)
 
     def calibrated(self, probabilities: Probabilities) -> Probabilities:
         return self.calibration.apply(probabilities) if self.calibration else probabilities
@@ -51,7 +74,8 @@ class Decision(Fitted):
         if self.deciding_share == 1:
             return np.arange(len(probabilities))
         doubt = -probabilities.max(axis=1) if self.well is None else probabilities[:, self.well]
-        count = math.ceil(self.deciding_share * len(probabilities))
+        usual = min(len(probabilities), self.usual_slices or len(probabilities))
+        count = math.ceil(self.deciding_share * usual)
         return np.sort(np.argsort(doubt, kind="stable")[:count])
 
     def answers(self, probabilities: Probabilities) -> Codes:

@@ -106,7 +106,7 @@ class Model:
         return answer, Grounds(kept, view, extracted.values, values)
 
     def pool(self, answers: Sequence[Prediction]) -> Prediction:
-        """One patient's answer: the mean over those of their scans that were answered."""
+        """One patient's answer: from those of their scans that were answered."""
         subjects = {answer.subject for answer in answers} - {""}
         entry = Entry(name="", path=Path(), subject=min(subjects, default=""))
         if len(subjects) > 1:
@@ -116,8 +116,9 @@ class Model:
             return unanswered(entry, Refusal("", "none of the scans could be used"))
         rows = [[answer.probabilities[name] for name in self.classes] for answer in used]
         notes = [f"from {len(used)} of {len(answers)} scans"] * (len(used) < len(answers))
-        mean, unusual = np.mean(rows, axis=0, keepdims=True), all(one.unusual for one in used)
-        return self._decide(entry, mean, notes, unusual, patient=True)
+        pooled = self.decision.of_patient(np.array(rows))
+        unusual = all(one.unusual for one in used)
+        return self._decide(entry, pooled, notes, unusual, patient=True)
 
     def predict_each(
         self,

@@ -20,7 +20,7 @@ from pleura.recipes.auto_evidence import Evidence, evidence_for
 from pleura.recipes.auto_views import view_clip, view_film, view_slices
 from pleura.recipes.embedding_setting import IF_AT_HAND, Embedding, fetch_embedder
 from pleura.recipes.recipe import Recipe, View
-from pleura.recipes.settings import FIT_ONLY, FrameCount, Lungs, word_none
+from pleura.recipes.settings import FIT_ONLY, FrameCount, Lungs, Slices, word_none
 from pleura.scans.scan import Modality, Scan
 
 _COPIES = (
@@ -51,10 +51,9 @@ class Auto(Recipe):
     """Use the whole picture too. Without it, side markers and framing can mislead less."""
     embedding: Embedding = IF_AT_HAND
     frames: FrameCount = 4
-    slices: int = Field(24, ge=1, le=2000)
-    """Slices taken from a CT series or volume, at equal intervals."""
+    slices: Slices = 24
     top_share: Annotated[float, Field(gt=0, le=1), FIT_ONLY] = 0.15
-    """The share of a series' slices, the least normal, whose mean is its answer."""
+    """The share of `slices`, the least normal of a series, whose mean is its answer."""
     copies: Annotated[int, Field(ge=0, le=len(_COPIES)), FIT_ONLY] = 1
     """Shrunk, compressed and reframed copies of each training scan, to learn to ignore those."""
 
@@ -80,7 +79,7 @@ class Auto(Recipe):
             return view_clip(scan, self.frames, self._side)
         if self.made_for == Modality.XRAY:
             return view_film(scan, self.lungs, mask, self._side)
-        return view_slices(scan, self.slices, self._side)
+        return view_slices(scan, self._side)
 
     def extract(self, view: View) -> NDArray[np.float32]:
         return self._evidence.measure(view)

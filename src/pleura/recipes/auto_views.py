@@ -8,7 +8,7 @@ from pleura.features.signs.grid import DEPTHS
 from pleura.features.signs.measuring import signs_in
 from pleura.features.signs.sampling import sample_scan
 from pleura.imaging import overlays
-from pleura.imaging.appearance import describe, traits
+from pleura.imaging.ct_slices import lung_slices
 from pleura.imaging.frame_choice import choose_frames, equal_intervals
 from pleura.imaging.levelling import around_lungs, levelled
 from pleura.imaging.lung_masks import LungMask
@@ -24,8 +24,6 @@ _ECHO_GREY, _FILM_GREY = 0.3, 0.55
 _FILM_SIDE = 384
 # As a share of the depth, so that the pleural line itself is in the close-up.
 _ABOVE_PLEURA = 0.06
-# Of the enclosed air in the series' widest slice. The windpipe and the bowel hold less.
-_LEAST_LUNG = 0.15
 
 
 def view_clip(scan: Scan, count: int, side: int) -> View:
@@ -63,18 +61,10 @@ def view_film(scan: Scan, segmenter: Segmenter | None, given: LungMask | None, s
     return View([number], whole, lungs, _prepared([around_lungs(film, lungs)], side, _FILM_GREY))
 
 
-def view_slices(scan: Scan, count: int, side: int) -> View:
+def view_slices(scan: Scan, side: int) -> View:
     """With no gamma, since a slice's median leaps from air to tissue as the lungs end."""
-    numbers = equal_intervals(scan.frame_count, count)
-    slices = _prepared(scan.frames(numbers), side, None)
-    kept = _showing_lung(slices) if len(slices) > 1 else [0]
-    return View([numbers[row] for row in kept], slices[kept])
-
-
-def _showing_lung(slices: Frames) -> list[int]:
-    """A series runs on into the neck and belly, which would pass for its least normal slices."""
-    air = np.array([traits(describe(one)).hollow for one in slices])
-    return np.flatnonzero(air >= _LEAST_LUNG * air.max()).tolist()
+    numbers, slices = lung_slices(scan, side)
+    return View(numbers, _prepared(slices, side, None))
 
 
 def _prepared(pictures: Iterable[Picture], side: int, middle_grey: float | None) -> Frames:

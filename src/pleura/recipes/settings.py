@@ -36,6 +36,16 @@ EqualOrEmpirical = Annotated[
 FrameCount = Annotated[
     int, Field(ge=1, le=100, description="Frames taken from a clip, at equal intervals.")
 ]
+Slices = Annotated[
+    int,
+    Field(
+        ge=1,
+        le=2000,
+        description="The usual length of a CT series. Every slice with lung is judged, and the "
+        "evidence of a longer series is discounted for its many chances to look ill.",
+    ),
+    FIT_ONLY,
+]
 FilmSide = Annotated[
     int, Field(ge=64, le=2048, description="The film is squeezed to a square of this many pixels.")
 ]

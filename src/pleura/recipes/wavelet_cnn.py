@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
 from pleura.extras import needing_extra
-from pleura.imaging.frame_choice import equal_intervals
+from pleura.imaging.ct_slices import lung_slices
 from pleura.imaging.lung_masks import LungMask
-from pleura.imaging.resizing import resize
 from pleura.imaging.stationary_wavelet import STATIONARY_BANDS, check_wavelet, stationary_wavelet
 from pleura.learning.predictor import Estimator
 from pleura.recipes import network_recipe as network
 from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.recipe import View
-from pleura.recipes.settings import FIT_ONLY
+from pleura.recipes.settings import FIT_ONLY, Slices
 from pleura.scans.scan import Modality, Scan
 
 Channels = Literal["LL-LH-HL", "LL-HH-HH", "LL-LL-LL", "LL-LL-HH", "LH-HL-HH", "plain"]
@@ -36,8 +35,7 @@ class WaveletCnn(network.NetworkRecipe):
         "epochs": 100,
     }
 
-    slices: int = Field(48, ge=1, le=2000)
-    """Slices taken from a series or volume, at equal intervals."""
+    slices: Slices = 48
     side: int = Field(224, ge=32, le=2048)
     """A slice is squeezed to a square of this many pixels."""
     wavelet: Annotated[str, BeforeValidator(check_wavelet)] = "db2"
@@ -57,7 +55,7 @@ class WaveletCnn(network.NetworkRecipe):
     dropout: Annotated[float, Field(ge=0, lt=1), FIT_ONLY] = 0.5
     """After each new layer."""
     top_share: Annotated[float, Field(gt=0, le=1), FIT_ONLY] = 0.1
-    """The share of a series' slices, the least normal, whose mean is its answer."""
+    """The share of `slices`, the least normal of a series, whose mean is its answer."""
     epochs: network.Epochs = 6
     batch_size: network.BatchSize = 8
     learning_rate: network.LearningRate = 0.004
@@ -71,11 +69,7 @@ class WaveletCnn(network.NetworkRecipe):
         return {"channels": "plain"} | settings if baseline else settings
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
-        scan = lungs_only(scan, self.lungs, mask)
-        numbers = equal_intervals(scan.frame_count, self.slices)
-        return View(
-            numbers, np.stack([resize(one, self.side, self.side) for one in scan.frames(numbers)])
-        )
+        return View(*lung_slices(lungs_only(scan, self.lungs, mask), self.side))
 
     def extract(self, view: View) -> NDArray[Any]:
         if self.channels == "plain":
