@@ -97,7 +97,8 @@ def _draft_of(path: Path, *, force: bool) -> Iterator[Path]:
             raise PleuraError(f"{path} was not written, because Pleura is stopping.")
         with _blaming(path), suppress(FileNotFoundError):
             # What replaces a private file stays private.
-            draft.touch(path.stat().st_mode & 0o666 | 0o600)
+            private = path.name.endswith("private.html")
+            draft.touch(0o600 if private else path.stat().st_mode & 0o666 | 0o600)
         yield draft
     finally:
         with suppress(OSError):

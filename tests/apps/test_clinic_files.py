@@ -75,9 +75,9 @@ def test_header_ids_group_scans_and_appear_only_as_pseudonyms(run, export, tmp_p
     assert trained.out.startswith("On 10 patients")
     with zipfile.ZipFile(tmp_path / "m.pleura") as archive:
         stored = archive.read("model.json").decode()
-    report = (tmp_path / "m.html").read_text()
-    assert "patient-" in report and "***" in report
-    for text in (stored, report, trained.out, trained.err):
+    report, private = ((tmp_path / name).read_text() for name in ("m.html", "m.private.html"))
+    assert "patient-" in private and "***" in private and "***" not in report
+    for text in (stored, report, private, trained.out, trained.err):
         assert "MRN7700" not in text and "Quixley" not in text
     run("evaluate", export, *recipe, "-o", tmp_path / "out")
     folds = pd.read_csv(tmp_path / "out" / "predictions.csv").groupby("subject")["fold"]

@@ -40,7 +40,7 @@ def test_evaluate_writes_its_three_files_and_keeps_them(run, synthetic_manifest,
     done = run(*command)
     assert done.status == 0 and done.out.startswith("On 18 patients")
     files = {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()}
-    assert set(files) == {"report.html", "predictions.csv", "metrics.json"}
+    assert set(files) == {"report.html", "private.html", "predictions.csv", "metrics.json"}
     metrics = json.loads(files["metrics.json"])
     for level in ("frame", "scan", "subject"):
         for name in ("accuracy", "balanced_accuracy", "auc"):

@@ -1,14 +1,12 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from chest_films import synthetic_film
 from hypothesis import given
 from hypothesis import strategies as st
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from sklearn.metrics import roc_auc_score
 
 import pleura
@@ -98,7 +96,7 @@ def test_a_cohort_too_small_to_evaluate_gets_a_finding_for_every_check(labels):
     assert not any(finding.undermines for finding in audit.findings)
 
 
-def test_copies_and_their_conflicts_are_counted_and_shown_as_text():
+def test_copies_and_their_conflicts_are_counted():
     roster = roster_of(np.arange(20) % 2, digests=list("aabcdefghijklmnopqrs"), near=[("b", "d")])
     audit = audit_data(roster, Modality.XRAY, 0)
     conflicts, copies = audit.findings[:2]
@@ -107,12 +105,6 @@ def test_copies_and_their_conflicts_are_counted_and_shown_as_text():
     assert roster.units[2] == roster.units[4] != roster.units[3]
     record = json.loads(json.dumps(audit_records.finding_record(copies, roster)))
     assert [scan["path"] for scan in record["scans"]] == [f"<file {n}>" for n in (0, 1, 2, 4)]
-    loader = PackageLoader("pleura.reports")
-    template = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template
-    scope = {"roster": roster, "audit_records": audit_records}
-    evaluation = SimpleNamespace(audit=audit, findings=audit.findings)
-    page = template("audit.html").render(evaluation=evaluation, **scope)
-    assert "&lt;file 4&gt;" in page and "<file" not in page
 
 
 @given(seed=st.integers(0, 10_000))

@@ -1,4 +1,5 @@
 import base64
+import shutil
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -80,12 +81,32 @@ def test_results_are_given_for_each_clinical_category(edit_manifest, quick):
     )
 
 
-def test_features_are_named_in_words_and_mistakes_have_pictures(result):
+def test_features_are_named_in_words(result):
     page, feature = Page(result.html), result.biomarkers["feature"][0]
     words = result.evaluation.results[0].recipe.in_words(feature)
     assert f"{words.capitalize()} {feature}" in page.text
-    wrong = (result.predictions["prediction"] != result.predictions["label"]).sum()
-    assert 0 < sum("image/png" in address for address in page.addresses) == min(wrong, 8)
+
+
+def test_only_the_private_page_names_or_shows_a_scan(edit_manifest, quick, tmp_path):
+    def with_a_copy_a_lost_file_and_names(table):
+        copy = shutil.copy(table["path"][0], tmp_path / "ACC55121.mp4")
+        renamed = {table["subject"][0]: "MRN-4711", table["path"][0]: str(copy)}
+        table.loc[len(table)] = table.loc[0].replace(renamed)
+        table.loc[len(table)] = table.loc[1].replace(table["path"][1], "MUELLER_19190407.dcm")
+        return table.assign(nurse=table["subject"])
+
+    manifest = edit_manifest(with_a_copy_a_lost_file_and_names)
+    cohort = pleura.load_cohort(manifest, clinical="nurse", allow_missing_files=True)
+    result = pleura.evaluate(cohort, "dtcwt-lda", settings=quick, stress=0, skip_bad=True)
+    result.save(tmp_path / "out")
+    shared = result.html + (tmp_path / "out" / "metrics.json").read_text()
+    for entry in cohort:
+        assert entry.path.stem not in shared and entry.subject not in shared
+    assert "image/png" not in shared and "row 39" in result.html
+    private = Page((tmp_path / "out" / "private.html").read_text())
+    assert all(part in private.text for part in ("Do not pass", "MUELLER", "MRN-4711", "row 39"))
+    wrong = (result.predictions["prediction"] != result.predictions["label"]).sum() - 1
+    assert 0 < sum("image/png" in address for address in private.addresses) == min(wrong, 12)
 
 
 def test_a_result_shows_itself_in_a_notebook(result):

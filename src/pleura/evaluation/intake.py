@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS
@@ -48,6 +49,15 @@ class Intake:
     @property
     def failures(self) -> list[Failure]:
         return [(self._entries[index], self._failures[index]) for index in sorted(self._failures)]
+
+    @property
+    def numbers(self) -> dict[tuple[Path, int | None], str]:
+        """What a report calls each entry, by its path and row, so that it need name no file."""
+        return {
+            (entry.path, entry.row): ("test " if index >= self._training else "")
+            + (f"row {entry.row}" if entry.row else f"scan {index + 1}")
+            for index, entry in enumerate(self._entries)
+        }
 
     @property
     def digests(self) -> dict[int, str]:

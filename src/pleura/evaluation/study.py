@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
-from pleura.cohorts.cohort import ClinicalKind, Cohort
+from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.errors import CohortError, UsageError
 from pleura.evaluation.class_roles import positive_class, well_class
 from pleura.evaluation.extraction import Extractor
@@ -33,6 +34,11 @@ class Study:
     measurements: dict[str, Measurements]
     """By the recipe's title."""
     skipped: list[Failure]
+    numbers: Mapping[tuple[Path, int | None], str]
+
+    def number(self, entry: Entry) -> str:
+        """The scan's row in the manifest, or its place in the folder, such as `row 12`."""
+        return self.numbers[entry.path, entry.row]
 
     def decision(self, recipe: Recipe | None = None) -> Decision:
         stated = self.protocol.positive is not None and self.positive is not None
@@ -41,6 +47,7 @@ class Study:
             well=1 - (self.positive or 0) if stated else well_class(self.roster.classes),
             threshold=recipe.threshold if recipe else EVEN,
             deciding_share=recipe.deciding_share() if recipe else 1,
+            usual_slices=getattr(recipe, "slices", None),
         )
 
     def scores(
@@ -97,7 +104,15 @@ def prepare_study(
             extractor, taken, roster, cohort.clinical, protocol.seed, runner
         )
     return Study(
-        protocol, roster, folds, positive, modality, cohort.clinical, measurements, intake.failures
+        protocol,
+        roster,
+        folds,
+        positive,
+        modality,
+        cohort.clinical,
+        measurements,
+        intake.failures,
+        intake.numbers,
     )
 
 

@@ -16,8 +16,8 @@ from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.lung_masks import LUNGS, resize_mask
 from pleura.imaging.resizing import grey_within
 from pleura.recipes.recipe import View
-from pleura.reports.discretion import discreet
 from pleura.reports.encoding import encoded
+from pleura.reports.privacy import redacted
 from pleura.runner import Runner
 
 MAX_SCANS = 200
@@ -35,7 +35,7 @@ def contact_sheet(
     outcomes = runner.map(partial(attempt, partial(_tiles, view_of)), shown, "Drawing scans")
     tiles = []
     for entry, outcome in zip(shown, outcomes, strict=True):
-        name = encodable(discreet(entry).name)[-36:]
+        name = encodable(redacted(entry).name)[-36:]
         if isinstance(outcome, ScanError):
             outcome = [(_reason_tile(outcome.reason), "not used")]
         tiles += [(tile, f"{name}\n{note}") for tile, note in outcome]

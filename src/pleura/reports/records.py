@@ -40,7 +40,10 @@ def metrics_record(evaluation: Evaluation) -> dict[str, Any]:
         "testing": describe_test(evaluation.study),
         "seed": protocol.seed,
         "cautions": evaluation.cautions,
-        "audit": [finding_record(one, evaluation.study.roster) for one in evaluation.findings],
+        "audit": [
+            finding_record(one, evaluation.study.roster, evaluation.study.number)
+            for one in evaluation.findings
+        ],
         "versions": software_versions(),
     }
 

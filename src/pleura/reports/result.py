@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 
 def result_files(folder: Path, *, biomarkers: bool) -> list[Path]:
-    names = ["report.html", "predictions.csv", "metrics.json"] + ["biomarkers.csv"] * biomarkers
+    names = ["report.html", "private.html", "predictions.csv", "metrics.json"]
+    names += ["biomarkers.csv"] if biomarkers else []
     return [folder / name for name in names]
 
 
@@ -65,9 +66,17 @@ class Result:
 
         return render_report(self.evaluation)
 
+    @cached_property
+    def private_html(self) -> str:
+        """The content of private.html, which shows patients' scans and names their files."""
+        from pleura.reports.page import render_private_page
+
+        return render_private_page(self.evaluation)
+
     def save(self, folder: StrPath, *, biomarkers: bool = False, force: bool = False) -> None:
         contents = [
             self.html,
+            self.private_html,
             "".join(csv_lines(prediction_rows(self.evaluation))),
             json.dumps(self.metrics, indent=1, allow_nan=False) + "\n",
         ]

@@ -74,6 +74,10 @@ def subgroup_tallies(study: Study, result: RecipeResult) -> dict[str, list[Tally
     for name, kind in study.clinical.items():
         if kind == ClinicalKind.CATEGORY:
             columns[name] = [str(entry.clinical[name] or "") for entry in entries]
+    patients = study.roster.patients[scores.scans].tolist()
+    for name in columns.keys() - {"source"}:  # A value that one patient has could be their name.
+        bearers = Counter(value for value, _ in set(zip(columns[name], patients, strict=True)))
+        columns[name] = [one if bearers[one] > 1 or not one else "other" for one in columns[name]]
     by_class = partial(np.bincount, minlength=len(study.roster.classes))
 
     def tally(title: str, rows: Codes) -> Tally:

@@ -59,7 +59,7 @@ def study(
     as_json: shared.Json = False,
 ) -> None:
     from pleura.recipes.registry import parse_assignments, parse_settings
-    from pleura.reports.discretion import discreet_failures
+    from pleura.reports.privacy import redacted_failures
     from pleura.reports.result import result_files
 
     training = context.info_name == "train"
@@ -72,7 +72,7 @@ def study(
     if about and not training:
         raise UsageError("--about belongs to `pleura train`.")
     if training:
-        written = [output, output.with_suffix(".html")]
+        written = [output, output.with_suffix(".html"), output.with_suffix(".private.html")]
     else:
         written = result_files(output, biomarkers=biomarkers)
     check_free(written, force=force)
@@ -106,13 +106,13 @@ def study(
     if training:
         model = pleura.train(cohort, recipe[0] if recipe else None, about=about, **options)
         result = pleura.Result.of(model)
-        contents = [model.to_bytes(), result.html.encode()]
+        contents = [model.to_bytes(), result.html.encode(), result.private_html.encode()]
         write_files(dict(zip(written, contents, strict=True)), force=force)
     else:
         result = pleura.evaluate(cohort, recipe, **options)
         result.save(output, biomarkers=biomarkers, force=force)
     done = result.evaluation.study
-    for entry, reason in discreet_failures(done.skipped, done.roster):
+    for entry, reason in redacted_failures(done.skipped, done.roster):
         warn(f"Left out {entry.place}: {reason}")
     say(json.dumps(result.metrics) if as_json else repr(result))
     warn(f"Wrote {', '.join(map(str, written))}")
