@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from pleura import load_cohort
 from pleura.cohorts.ages import parse_weeks
+from pleura.cohorts.clinical import read_typed_values
 from pleura.errors import CohortError, UsageError
 
 AGES = ["gestational_age", "corrected_age", "day_of_life"]
@@ -92,7 +93,7 @@ def test_numbers_can_be_declared_categories(read):
     ],
 )
 def test_a_column_settles_its_own_decimal_mark(read, cells, separator, values):
-    assert read("weight", *cells, separator=separator) == values
+    assert read("weight", *cells, clinical="weight:number", separator=separator) == values
 
 
 @pytest.mark.parametrize(("cell", "separator"), [('"1,234"', ","), ("1.234", ";")])
@@ -136,3 +137,16 @@ def test_a_dash_is_a_result_beside_a_plus_and_a_gap_otherwise(read):
 
 def test_a_dash_stays_a_result_among_scans_with_no_plus(read):
     assert read("pcr", "-", "not done", clinical="pcr:category") == ["negative", None]
+
+
+def test_ages_that_cannot_all_be_true_are_named(read):
+    with pytest.raises(CohortError, match=r"row 3.*32\+4.*33\+2 are 5 days.*life is 55"):
+        read("ga,cga,dol", "32+4,33+2,5", "32+4,33+2,55", clinical="dol")
+    kinds = {"gestational_age": "weeks", "corrected_age": "weeks"}
+    typed = dict(zip(AGES, ["32+4", "33+2", 55], strict=True))
+    assert "cannot all be true" in read_typed_values(typed, kinds)[1][0]
+    assert "cannot both" in read_typed_values({"ga": "33+2", "cga": "30+1"}, kinds)[1][0]
+
+
+def test_completed_weeks_and_a_first_day_of_one_are_no_contradiction(read):
+    assert read("ga,cga,dol", "32,32,6", "32,33,1", "32+4,33+2,6", clinical="dol") == [6, 1, 6]

@@ -53,6 +53,27 @@ def derive_age(role: str, others: Mapping[str, float]) -> float:
     return _within_range(role, age)
 
 
+def contradiction(ages: Mapping[str, float]) -> str:
+    """Why the ages that are known cannot all be true. Empty if they can."""
+    if not {"gestational_age", "corrected_age"} <= ages.keys():
+        return ""
+    born, now = ages["gestational_age"], ages["corrected_age"]
+    days, stated = (now - born) * 7, ages.get("day_of_life")
+    # People give completed weeks only, and count the day of birth as 0 or as 1.
+    slack = 7.01 if born % 1 == 0 or now % 1 == 0 else 3.01
+    both = f"gestational age {_in_weeks(born)} and corrected age {_in_weeks(now)}"
+    if stated is not None and abs(days - stated) > slack:
+        return (
+            f"{both} are {days:.0f} days apart, but the day of life is {stated:g}; "
+            "these cannot all be true"
+        )
+    return f"{both} cannot both be true: the second is the lower" if days < -slack else ""
+
+
+def _in_weeks(age: float) -> str:
+    return "{}+{}".format(*divmod(round(age * 7), 7))
+
+
 def _within_range(role: str, age: float) -> float:
     lowest, highest = AGE_RANGES[role]
     if not lowest <= age <= highest:

@@ -1,12 +1,13 @@
 """A table's clinical columns to numbers and categories."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pleura.cohorts import ages, numbers
-from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
+from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Entry
 from pleura.cohorts.headers import WEEK_ROLES, role_of
+from pleura.cohorts.ranges import inliers, is_missing_code
 from pleura.cohorts.spelling import folded, is_unrecorded, trimmed
 from pleura.cohorts.table import Table
 from pleura.errors import CohortError, UsageError
@@ -39,9 +40,20 @@ def read_clinical(
 ) -> Iterator[tuple[dict[str, ClinicalValue], list[str]]]:
     """For each row, its values by column and its problems."""
     columns = {name: _read_column(table, name, kind) for name, kind in kinds.items()}
+    uses_age = any(
+        role_of(name) in ages.AGE_RANGES and kind != ClinicalKind.CATEGORY
+        for name, kind in kinds.items()
+    )
+    stated = {role: _stated_ages(table, role) for role in ages.AGE_RANGES if uses_age}
     for index in range(len(table.rows)):
         readings = {name: column[index] for name, column in columns.items()}
-        problems = dict.fromkeys(reading.problem for reading in readings.values())
+        known = {
+            role: age
+            for role, cells in stated.items()
+            if isinstance(age := cells[index].value, float)
+        }
+        found = dict.fromkeys(filter(None, (reading.problem for reading in readings.values())))
+        problems = found or [ages.contradiction(known)]
         yield {name: reading.value for name, reading in readings.items()}, [*filter(None, problems)]
 
 
@@ -51,6 +63,31 @@ def read_typed_values(
     """One scan's values, read as a manifest's row would be."""
     cells = ["" if value is None else trimmed(str(value)) for _, value in typed.items()]
     return next(read_clinical(Table("The clinical values", list(typed.keys()), {1: cells}), kinds))
+
+
+def with_outliers_named(entries: list[Entry], name: str, *, trusted: bool) -> list[Entry]:
+    """Gives a problem to each row whose number is a missing-value code or far from the others.
+
+    In a `trusted` column, only the codes count.
+    """
+    column = [entry.clinical[name] for entry in entries]
+    usual = inliers(name, column)
+    named = list(entries)
+    for index, value in enumerate(column):
+        if not isinstance(value, float) or (usual and usual[0] <= value <= usual[-1]):
+            continue
+        if is_missing_code(value):
+            problem = f"{name} {value:g} looks like a code for a missing value; empty the cell"
+        elif trusted:
+            continue
+        else:
+            problem = (
+                f"{name} {value:g} is far outside the rest of its column, {usual[0]:g} to "
+                f"{usual[-1]:g}; correct or empty the cell, or if it is right, write "
+                f"{name}:number in --clinical"
+            )
+        named[index] = replace(entries[index], problems=(*entries[index].problems, problem))
+    return named
 
 
 def check_not_telling(
@@ -102,16 +139,17 @@ def _read_age(table: Table, name: str, role: str) -> list[Reading]:
     advice = " Give that age, or the other two."
     own = table.require(name, advice) if None in others.values() else table.find(name)
     readings = _parsed(name, table.cells(own), partial(ages.parse_age, role))
-    known = {
-        other: _parsed(other, table.cells(column), partial(ages.parse_age, other))
-        for other, column in others.items()
-    }
+    known = {other: _stated_ages(table, other) for other in others}
     return [
         _derived(name, role, {other: column[index] for other, column in known.items()})
         if reading == Reading()
         else reading
         for index, reading in enumerate(readings)
     ]
+
+
+def _stated_ages(table: Table, role: str) -> list[Reading]:
+    return _parsed(role, table.cells(table.find(role)), partial(ages.parse_age, role))
 
 
 def _derived(name: str, role: str, others: Mapping[str, Reading]) -> Reading:

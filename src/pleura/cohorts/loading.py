@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pleura.cohorts.clinical import check_not_telling, clinical_kinds
+from pleura.cohorts.clinical import check_not_telling, clinical_kinds, with_outliers_named
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.cohorts.folders import check_class_folders, find_manifest, folder_entries
 from pleura.cohorts.manifest import NOT_FOUND, manifest_entries
@@ -115,14 +115,15 @@ def _labelled_manifest(
         label or "label", " Name the column of diagnoses with --label.", exact=bool(label)
     )
     if isinstance(clinical, Mapping):
-        kinds = dict(clinical)
+        kinds, guessed = dict(clinical), []
     else:
-        kinds = clinical_kinds(
-            table, clinical.split(",") if isinstance(clinical, str) else clinical
-        )
+        names = clinical.split(",") if isinstance(clinical, str) else clinical
+        kinds, guessed = clinical_kinds(table, names), [name.strip() for name in names]
     check_not_telling(table, list(kinds), {**columns, "path": table.find("path")})
     columns |= {role: table.find(role) for role in ("source", "zone")}
     entries = manifest_entries(table, manifest.parent, columns=columns, clinical=kinds)
+    for name in kinds:
+        entries = with_outliers_named(entries, name, trusted=name not in guessed)
     return Cohort(str(manifest), tuple(rule.apply(entries)), kinds)
 
 
