@@ -180,3 +180,121 @@ def test_a_dicomdir_cannot_lead_out_of_its_folder(write_index, write_dicom, pict
     (index.parent / "LINK").symlink_to(write_dicom(picture, "OUTSIDE"))
     with pytest.raises(ScanError, match="outside its folder"):
         locate_scans(index)
+
+
+@pytest.fixture
+def write_slices(write_dicom, volume):
+    """Write a slice for each (instance number, height, own attributes), and find the scans."""
+
+    def write(slices, **shared):
+        for number, (instance, height, own) in enumerate(slices):
+            attributes = {
+                "Modality": "CT",
+                "StudyInstanceUID": "1.2.9",
+                "SeriesInstanceUID": "1.2.4",
+                "InstanceNumber": instance,
+                "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
+                "ImagePositionPatient": [0, 0, height],
+                "SliceThickness": 8,
+            }
+            path = write_dicom(volume[0], f"{number:03}.dcm", **attributes | shared | own)
+        return locate_scans(path.parent)
+
+    return write
+
+
+def run(first, heights, **own):
+    return [(first + place, height, own) for place, height in enumerate(heights)]
+
+
+CHEST = range(0, 96, 8)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        run(101, CHEST),
+        run(13, CHEST[::-1]),
+        run(13, range(48, 144, 8)),
+        run(13, range(3, 99, 8)),
+        run(1, CHEST, AcquisitionNumber=2),
+        run(1, range(4, 100, 8), AcquisitionNumber=2),
+        run(1, CHEST, EchoNumbers=2),
+        run(1, CHEST, TemporalPositionIdentifier=2),
+        run(1, CHEST, AcquisitionTime="1200"),
+    ],
+)
+def test_two_acquisitions_of_one_series_are_two_scans(tmp_path, write_slices, second):
+    found = write_slices(run(1, CHEST) + second)
+    files = tuple(sorted(tmp_path.iterdir()))
+    assert [location.files for location in found] == [files[:12], files[12:]]
+    assert [read(location).unfit for location in found] == ["", ""]
+    assert "more than one acquisition" in read(Location(tmp_path, files)).unfit
+
+
+def test_phases_numbered_at_each_position_are_parted(tmp_path, write_slices):
+    found = write_slices(run(1, np.repeat(CHEST, 3).tolist()))
+    files = tuple(sorted(tmp_path.iterdir()))
+    assert [location.files for location in found] == [files[phase::3] for phase in range(3)]
+    assert not any(read(location).unfit for location in found)
+
+
+@pytest.mark.parametrize(
+    "slices",
+    [
+        [(n, 8 * n, {"AcquisitionNumber": n // 4}) for n in range(12)],
+        [(n, 8 * n, {"AcquisitionNumber": n}) for n in range(12)],
+        [(n, 8 * n, {"SeriesInstanceUID": f"1.{n}"}) for n in range(12)],
+        [
+            (n, 8 * n, {"SeriesInstanceUID": f"1.{n}", "StudyInstanceUID": f"2.{n}"})
+            for n in range(12)
+        ],
+        [(n, 8 * n, {"SeriesInstanceUID": None}) for n in range(12)],
+        [(n * 5 % 12, 8 * n, {}) for n in range(12)],
+        run(1, range(0, 240, 20), SliceThickness=1),
+        run(1, [0] * 12),
+        [(n, 8 * n, {}) for n in range(13) if n != 5],
+    ],
+    ids=[
+        *("step and shoot", "an acquisition a slice", "a UID a slice", "all UIDs", "no UID"),
+        *("shuffled numbers", "thin slices far apart", "blanked positions", "one missing"),
+    ],
+)
+def test_one_pass_is_one_scan(write_slices, slices):
+    (location,) = write_slices(slices)
+    assert (read(location).frame_count, read(location).unfit) == (12, "")
+
+
+@pytest.mark.parametrize(
+    "slices",
+    [
+        [(n, 8 * n, {"PatientID": f"P{n}"}) for n in range(4)],
+        [(n, 8 * n, {"SeriesNumber": n}) for n in range(4)],
+        [(n, z, {"StudyInstanceUID": f"2.{n}"}) for n, z in [(40, -120), (12, 31), (77, 5)]],
+        [(n, 8 * n, {"StudyInstanceUID": f"2.{n}"}) for n in range(2)],
+        [(1, 0, {})] * 3,
+    ],
+)
+def test_key_slices_of_other_patients_or_series_stay_apart(write_slices, slices):
+    apart = [(n, z, own | {"SeriesInstanceUID": f"1.{i}"}) for i, (n, z, own) in enumerate(slices)]
+    assert len(write_slices(apart)) == len(slices)
+
+
+@pytest.mark.parametrize(
+    ("kept", "shared", "reason"),
+    [
+        ([1, 12], {}, "10 of its 12 slices are missing"),
+        ([5, 6], {}, "too little of a chest"),
+        ([5, 6, 7], {}, "too little of a chest"),
+        ([1, 3, 5, 7, 9, 11], {}, "5 of its 11"),
+        ([1, 2, 3, 10, 11, 12], {"InstanceNumber": None}, "6 of its 12"),
+        ([1, 2, 3, 10, 11, 12], {"ImagePositionPatient": None}, "6 of its 12"),
+        ([1, 2, 3, 10, 11, 12], {"SliceThickness": None}, "6 of its 12"),
+        ([*range(1, 20), *range(23, 41)], {}, "3 of its 40"),
+        (range(1, 13), {"ImagesInAcquisition": 60}, "48 of its 60"),
+    ],
+)
+def test_a_series_with_many_slices_missing_is_unfit(write_slices, kept, shared, reason):
+    (location,) = write_slices([(number, 8 * number, {}) for number in kept], **shared)
+    assert reason in read(location).unfit
+    assert not read(location.files[0]).unfit

@@ -23,7 +23,7 @@ def still(tmp_path):
         (b"", "empty"),
         (b"BMI,age\n21,40\n" * 9, "not a picture or a video"),
         (b"RIFF\x24\0\0\0WAVEfmt ", "not a picture or a video"),
-        (b"\0\0\0\x18ftypheic" + bytes(40), "HEIF files cannot be read"),
+        (b"\0\0\0\x18ftypavif" + bytes(40), "AVIF files cannot be read"),
         (b"\x89PNG\r\n\x1a\n", "damaged"),
         (b"\0\0\0\x18ftypisom" + bytes(40), "damaged"),
     ],

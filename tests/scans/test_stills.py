@@ -1,3 +1,4 @@
+import base64
 import struct
 import zlib
 
@@ -267,3 +268,29 @@ def test_an_altered_still_gives_an_error_or_valid_frames(tmp_path, capfd, family
         assert frames.shape == (2, *scan.shape)
         assert 0 <= frames.min() <= frames.max() <= 1
     assert capfd.readouterr().err == ""
+
+
+# Made with libheif, since Pleura installs no encoder: 64 by 96, a square of 200 at the top left,
+# and a quarter turn clockwise that both the container and EXIF state, as in a phone's photograph.
+TURNED_HEIC = (
+    "AAAAHGZ0eXBoZWl4AAAAAG1pZjFoZWl4bWlhZgAAAZltZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAA"
+    "AAAAAAAAADRpbG9jAAAAAERAAAIAAQAAAAABvQABAAAAAAAAAB4AAgAAAAAB2wABAAAAAAAAACQAAAA4aWluZgAAAAAA"
+    "AgAAABVpbmZlAgAAAAABAABodmMxAAAAABVpbmZlAgAAAQACAABFeGlmAAAAAA5waXRtAAAAAAABAAAA2GlwcnAAAAC4"
+    "aXBjbwAAAHJodmNDAQQIAAAAn/gAAAAAHvAA/Pz4+AAADwNgAAEAF0ABDAH//wQIAAADAJ/4AAADAAAeugJAYQABACZC"
+    "AQEECAAAAwCf+AAAAwAAHsDCBBZbqSSmubAgAAADAyAAAAMAIWIAAQAHRAHBcrAiQAAAABNjb2xybmNseAABAA0ABoAA"
+    "AAAUaXNwZQAAAAAAAABgAAAAQAAAAA5waXhpAAAAAAEIAAAACWlyb3QDAAAAGGlwbWEAAAAAAAAAAQABBYECAwSFAAAA"
+    "GmlyZWYAAAAAAAAADmNkc2MAAgABAAEAAABKbWRhdAAAABooAa4TwDuI6/X/4DErn//zUi+P//etaRDi8AAAAAZFeGlm"
+    "AABNTQAqAAAACAABARIAAwAAAAEABgAAAAAAAA=="
+)
+
+
+def test_a_heic_photograph_is_turned_once(tmp_path):
+    pytest.importorskip("pi_heif")
+    path = tmp_path / "photo.heic"
+    path.write_bytes(base64.b64decode(TURNED_HEIC))
+    expected = np.zeros((96, 64))
+    expected[:32, 32:] = 200 / 255
+    assert np.allclose(read(path).frames()[0], expected, atol=0.02)
+    path.write_bytes(path.read_bytes()[:460])
+    with pytest.raises(ScanError, match="damaged"):
+        read(path).frames()

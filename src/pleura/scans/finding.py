@@ -2,12 +2,16 @@
 
 import os
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pleura.errors import ScanError
-from pleura.scans.formats import identify_file
-from pleura.scans.limits import MAX_FOLDER_DEPTH
+from pleura.scans import limits
+from pleura.scans.archives import ZipPath, find_in_zip, is_zip, on_disk
+from pleura.scans.formats import DETACHED_HEADER_SUFFIXES, identify_file
+from pleura.scans.picture_series import find_picture_series
 from pleura.scans.scan import Modality
 
 _LITTER_PREFIXES = (".", "~$")
@@ -15,10 +19,13 @@ _LITTER_NAMES = {
     *("__macosx", "icon\r", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin"),
     *("system volume information", "@eadir", "#recycle", "lost+found", "__pycache__"),
 }
+_PROGRAM_SUFFIXES = {".exe", ".dll", ".jar", ".so", ".dylib", ".msi", ".inf"}
 _NON_SCAN_SUFFIXES = {
+    *_PROGRAM_SUFFIXES,
+    *(".js", ".css", ".ico", ".chm", ".bat", ".cmd", ".sh", ".cfg", ".config", ".xlsm", ".odt"),
     *(".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet", ".json", ".xml", ".yaml", ".yml"),
     *(".txt", ".md", ".rtf", ".doc", ".docx", ".ppt", ".pptx", ".pdf", ".htm", ".html", ".log"),
-    *(".toml", ".ini", ".inf", ".lnk", ".url", ".exe", ".dll", ".py", ".ipynb", ".pleura"),
+    *(".toml", ".ini", ".lnk", ".url", ".py", ".ipynb", ".pleura"),
 }
 
 
@@ -27,54 +34,106 @@ class Location:
     """Where one scan is."""
 
     path: Path
-    """What users see: the file, or a series' folder if that holds no other scan."""
+    """What users see: the file, or a series' folder or a zip if that holds no other scan."""
     files: tuple[Path, ...]
 
 
 def is_collection(path: Path) -> bool:
-    """Whether this is a folder or a DICOMDIR, which `locate_scans` can list."""
+    """Whether `locate_scans` must say which files this stands for.
+
+    So it must for a folder, a DICOMDIR, a zip or a place in one, and a volume's detached header.
+    """
     # Unlike Path's methods, these do not raise for a name that is too long.
-    return os.path.isdir(path) or (_is_index(path) and os.path.isfile(path))  # noqa: PTH112, PTH113
+    if not os.path.isfile(path):  # noqa: PTH113
+        return os.path.isdir(path) or on_disk(path) is not path  # noqa: PTH112
+    return _is_index(path) or _is_detached(path) or (path.suffix.lower() == ".zip" and is_zip(path))
+
+
+def holds_scans(path: Path) -> bool:
+    """Whether this is a folder, a DICOMDIR or a zip of any name, and so no scan's own file."""
+    if os.path.isdir(path) or is_zip(path):  # noqa: PTH112
+        return True
+    if member := find_in_zip(path):
+        return member.is_folder or (member.is_file and _is_index(path))
+    return _is_index(path) and os.path.isfile(path)  # noqa: PTH113
 
 
 def _is_index(path: Path) -> bool:
     return path.name.upper() == "DICOMDIR"
 
 
-def locate_scans(folder_or_dicomdir: Path, modality: Modality | None = None) -> list[Location]:
-    """The scans of a folder or an export, sorted, with the slices of a series as one.
+def _is_detached(path: Path) -> bool:
+    return path.suffix.lower() in DETACHED_HEADER_SUFFIXES
 
-    DICOM files that are no image, and localizers, are left out. Damaged files stay.
+
+def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]:
+    """The scans of a folder, a zip or a DICOMDIR, sorted, with the slices of a series as one.
+
+    DICOM files that are no image, and localizers, are left out. Damaged files stay. If `modality`
+    is CT, a folder's numbered pictures are one series where they look like one.
     """
-    if _is_index(folder_or_dicomdir) and not folder_or_dicomdir.is_dir():
+    member = find_in_zip(path)
+    if member or is_zip(path):
+        path = ZipPath(path)
+    if _is_index(path) and not path.is_dir():
         from pleura.scans.dicom.dicomdir import listed_files
 
-        files = listed_files(folder_or_dicomdir)
+        files = listed_files(path)
+    elif (member and not member.is_folder) or (_is_detached(path) and not path.is_dir()):
+        files = [path]
     else:
-        files = find_scans(folder_or_dicomdir)
-    by_folder = defaultdict(list)
-    for file in files:
-        if not _is_index(file):
-            by_folder[file.parent].append(file)
-    scans = [scan for siblings in by_folder.values() for scan in _grouped(siblings)]
+        files = find_scans(path)
+    scans = _scans_among(files, modality)
     scans_under = Counter(folder for scan in scans for folder in scan[0].parents)
 
     def shown_path(scan: tuple[Path, ...]) -> Path:
-        return scan[0].parent if len(scan) > 1 and scans_under[scan[0].parent] == 1 else scan[0]
+        if isinstance(scan[0], ZipPath) and files != [path]:
+            container = path if member else on_disk(scan[0])
+            if scans_under[container] == 1:
+                return container
+        is_series = len(scan) > 1 and not _is_detached(scan[0])
+        return scan[0].parent if is_series and scans_under[scan[0].parent] == 1 else scan[0]
 
     locations = [Location(shown_path(scan), scan) for scan in scans]
     return sorted(locations, key=lambda location: location.path)
 
 
-def _grouped(siblings: list[Path]) -> list[tuple[Path, ...]]:
+def _scans_among(files: Iterable[Path], modality: Modality | None) -> list[tuple[Path, ...]]:
+    by_folder = defaultdict(list)
+    for file in files:
+        if not _is_index(file):
+            by_folder[file.parent].append(file)
+    return [scan for siblings in by_folder.values() for scan in _grouped(siblings, modality)]
+
+
+def _grouped(siblings: list[Path], modality: Modality | None) -> list[tuple[Path, ...]]:
     """Each scan's files. A file of no known format may be a damaged slice."""
     kinds = {file: identify_file(file) for file in siblings}
-    if "DICOM" not in kinds.values():
-        return [(file,) for file in siblings]
-    from pleura.scans.dicom.series import group_into_scans
+    scans: list[tuple[Path, ...]] = []
 
-    scans = group_into_scans([file for file in siblings if kinds[file] in ("DICOM", None)])
-    return scans + [(file,) for file in siblings if kinds[file] not in ("DICOM", None)]
+    def take(found: Iterable[tuple[Path, ...]], used: Iterable[Path]) -> None:
+        scans.extend(found)
+        for file in used:
+            kinds.pop(file, None)
+
+    for file in siblings:
+        with suppress(ScanError):  # Such a file stays by itself, and reading it says why.
+            if kinds.get(file) == "ZIP" and not isinstance(file, ZipPath):
+                if zipped := _scans_among(find_scans(ZipPath(file)), modality):
+                    take(zipped, [file])
+            elif _is_detached(file):
+                from pleura.scans.volumes import files_of_volume
+
+                pair = files_of_volume(file)
+                take([pair], pair)
+    if modality == Modality.CT and (series := find_picture_series({f: f.name for f in kinds})):
+        take([series], series)
+    if "DICOM" in kinds.values():
+        from pleura.scans.dicom.series import group_into_scans
+
+        slices = [file for file, kind in kinds.items() if kind in ("DICOM", None)]
+        take(group_into_scans(slices), slices)
+    return scans + [(file,) for file in kinds]
 
 
 def is_litter(name: str) -> bool:
@@ -97,16 +156,14 @@ def find_scans(folder: Path) -> list[Path]:
         if real in visited:
             continue
         visited.add(real)
-        if depth > MAX_FOLDER_DEPTH:
-            reason = f"this is over the limit of {MAX_FOLDER_DEPTH} folders deep; move it higher"
-            raise ScanError(current, reason)
+        if depth > limits.MAX_FOLDER_DEPTH:
+            raise limits.too_deep(current)
         try:
             for path in sorted(current.iterdir()):
                 if is_litter(path.name):
                     continue
                 if not path.is_dir():
-                    if path.suffix.lower() not in _NON_SCAN_SUFFIXES:
-                        found.append(path)
+                    found.append(path)
                 elif not path.is_symlink():
                     waiting.append((path, depth + 1))
                 elif not Path(real).is_relative_to(path.resolve()):
@@ -117,4 +174,33 @@ def find_scans(folder: Path) -> list[Path]:
                 f"the folder cannot be listed ({error.strerror}); check its path and permissions"
             )
             raise ScanError(current, reason) from error
-    return sorted(found)
+    scans = [file for file in found if file.suffix.lower() not in _NON_SCAN_SUFFIXES]
+    programs = [file for file in found if file.suffix.lower() in _PROGRAM_SUFFIXES]
+    # A patient's disc or download, as against a folder into which someone put a DICOMDIR.
+    exports = {file.parent for file in scans if _is_index(file)}
+    if not isinstance(folder, ZipPath):
+        exports &= {program.parent for program in programs}
+    elif programs and not exports:
+        exports = {folder}
+    return sorted(_without_viewers(scans, exports) if exports else scans)
+
+
+def _without_viewers(files: list[Path], exports: set[Path]) -> list[Path]:
+    """In an export, keep DICOM files and what may be damaged ones, not icons and previews."""
+    kinds = {file: identify_file(file) for file in files if exports.intersection(file.parents)}
+    images = {file for file, kind in kinds.items() if kind == "DICOM" and not _is_index(file)}
+    usual = {(file.parent, _named_like(file)) for file in images}
+    return [
+        file
+        for file in files
+        if not images
+        or file not in kinds
+        or file in images
+        or (kinds[file] is None and (file.parent, _named_like(file)) in usual)
+        or file.suffix.lower() == ".dcm"
+    ]
+
+
+def _named_like(file: Path) -> str:
+    """The extension, unless it is only the end of a UID."""
+    return file.suffix.lower().strip(".0123456789")

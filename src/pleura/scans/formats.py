@@ -13,6 +13,7 @@ STILL_SIGNATURES = {
     "TIFF": rb"II[*+]\x00|MM\x00[*+]",
     "BMP": rb"BM.{12}[\x0c-\x7c]\x00{3}",
     "WEBP": rb"RIFF.{4}WEBP",
+    "HEIF": rb".{4}ftyp(hei[cxms]|mif1)",
 }
 """By the name of Pillow's plug-in."""
 
@@ -31,15 +32,21 @@ VIDEO_SIGNATURES = {
 
 NIFTI1_SIGNATURE = rb"(\x5c\x01\x00\x00|\x00\x00\x01\x5c).{340}n\+1\x00"
 NIFTI2_SIGNATURE = rb"(\x1c\x02\x00\x00|\x00\x00\x02\x1c)n\+2\x00"
+VOLUME_FORMATS = ("NIFTI", "GZIP", "NRRD", "METAIMAGE")
+DETACHED_HEADER_SUFFIXES = (".mhd", ".nhdr")
 
-# These come first: DICOM may start with a TIFF header, and a HEIF photograph, which starts
-# like an MP4, would be read as one of its tiles.
+# These come first: DICOM may start with a TIFF header, and AVIF and HEIF sequences start like
+# an MP4, as which only one of their tiles would be read.
 _LOOKALIKE_SIGNATURES = {
     # Without a preamble, the first attribute is an early one of group 2 or 8.
     "DICOM": rb".{128}DICM|[\x02\x08]\x00.\x00([A-Z]{2}|.\x00{3})|\x00\x08\x00.[A-Z]{2}",
     "NIFTI": NIFTI1_SIGNATURE + b"|" + NIFTI2_SIGNATURE,
     "GZIP": rb"\x1f\x8b\x08",
-    "HEIF": rb".{4}ftyp(hei[cxms]|hev[cxms]|mif1|msf1|avi[fs])",
+    "NRRD": rb"NRRD000\d",
+    "METAIMAGE": rb"(\w+ *=[^\n]*\n\s*)*?NDims *=",
+    "ZIP": rb"PK(\x03\x04|\x05\x06)",
+    "AVIF": rb".{4}ftypavi[fs]",
+    "Animated HEIF": rb".{4}ftyp(hev[cxms]|msf1)",
 }
 
 

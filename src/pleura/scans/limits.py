@@ -10,6 +10,11 @@ MAX_FRAME_PIXELS = 80_000_000
 MAX_PIXELS_AT_ONCE = 1_000_000_000
 """For one call of `Scan.frames`, whose result takes 4 bytes a pixel."""
 MAX_FOLDER_DEPTH = 16
+MAX_ZIP_MEMBERS = 100_000
+MAX_ZIP_INDEX_BYTES = 32_000_000
+"""A member takes 46 bytes and its name."""
+MAX_TEXT_HEADER_BYTES = 1_000_000
+"""For NRRD and MetaImage."""
 MAX_HEADER_BYTES = 256_000_000
 """For all that comes before the pixels of a DICOM or NIfTI file."""
 MAX_HEADER_READS = 5_000_000
@@ -24,6 +29,19 @@ def check_file_size(name: str, size: int) -> None:
             name,
             f"the file is over the limit of {MAX_FILE_BYTES / 1e9:g} GB; export a shorter clip",
         )
+
+
+def too_many_members(name: str) -> ScanError:
+    return ScanError(
+        name,
+        f"the zip is over the limit of {MAX_ZIP_MEMBERS:,} files; unpack it and give the folder",
+    )
+
+
+def too_deep(name: object) -> ScanError:
+    return ScanError(
+        name, f"this is over the limit of {MAX_FOLDER_DEPTH} folders deep; move it higher"
+    )
 
 
 def header_too_large(name: str) -> ScanError:

@@ -28,6 +28,8 @@ with suppress(AttributeError, OSError):  # Where libtiff is linked statically it
 
 @contextmanager
 def open_still(source: Source, plugin: str) -> Iterator[ImageFile]:
+    if plugin == "HEIF":
+        _register_heif(source.name)
     with source.opened() as stream:
         try:
             with Image.open(stream, formats=[plugin]) as image:
@@ -35,6 +37,16 @@ def open_still(source: Source, plugin: str) -> Iterator[ImageFile]:
                 yield image
         except Image.DecompressionBombError as error:
             raise limits.frame_too_large(source.name) from error
+
+
+def _register_heif(name: str) -> None:
+    try:
+        import pi_heif
+    except ImportError as error:  # It has no wheels for the newest Pythons.
+        reason = "HEIC needs pi-heif, which is not installed; export the picture as JPEG or PNG"
+        raise ScanError(name, reason) from error
+    if "HEIF" not in Image.OPEN:
+        pi_heif.register_heif_opener()
 
 
 def tiff_tags(image: ImageFile) -> dict[int, Any]:

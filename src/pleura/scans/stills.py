@@ -1,4 +1,4 @@
-"""PNG, JPEG, TIFF, BMP and WebP, through Pillow. Several pages or an animation make a clip."""
+"""PNG, JPEG, TIFF, BMP, WebP and HEIC, through Pillow. Pages or an animation make a clip."""
 
 import struct
 from collections.abc import Sequence
@@ -90,7 +90,7 @@ def _pages(name: str, image: ImageFile) -> Sequence[int]:
         # An animated PNG may start with a stand-in for viewers that cannot animate.
         return range(1 if image.info.get("default_image") else 0, count)
     if image.format != "TIFF":
-        return [0]
+        return [image.tell()]  # A HEIC file opens at its primary picture.
     sizes = {}
     for number, page in enumerate(ImageSequence.Iterator(image)):
         limits.check_frame_count(name, number + 1)

@@ -26,7 +26,7 @@ JSON = "application/json"
 def answer_scan(model: Model, form: Form, abandoned: Event) -> Response:
     """As with the command's exit status, a refusal is an answer and an unusable file is not."""
     _check_fields(model, form.values)
-    scans, _ = gather_scans(form.files)
+    scans, _ = gather_scans(form.files, model.modality)
     if len(scans) > 1:
         raise HTTPException(422, f"These files are {len(scans)} scans. Send them to /patient.")
     prediction, _ = scans[0].answer(model, form.values)
@@ -38,7 +38,7 @@ def answer_patient(
     model: Model, form: Form, abandoned: Event, *, explain: bool, most_scans: int
 ) -> Response:
     _check_fields(model, form.values)
-    scans, left_out = gather_scans(form.files)
+    scans, left_out = gather_scans(form.files, model.modality)
     if len(scans) > most_scans:
         raise HTTPException(413, f"These are {len(scans)} scans. Send at most {most_scans}.")
     predictions, answers, zones = [], [], []

@@ -1,6 +1,5 @@
 """The files that a DICOMDIR lists."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -41,7 +40,7 @@ def _as_on_disk(
     """A DICOMDIR spells names in capitals, and a mounted disc may not."""
     path = folder
     for part in parts:
-        path /= part if os.path.lexists(path / part) else entries(path).get(part.upper(), part)
+        path /= part if (path / part).is_file() else entries(path).get(part.upper(), part)
     return path
 
 

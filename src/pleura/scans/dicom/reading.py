@@ -16,7 +16,7 @@ from pleura.scans.dicom.display import Display
 from pleura.scans.dicom.geometry import Layout, frame_rate, patient_axes, patient_position
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
 from pleura.scans.dicom.pixel_data import PixelData
-from pleura.scans.dicom.series import slice_marks
+from pleura.scans.dicom.series import slice_marks, why_incomplete
 from pleura.scans.hounsfield import NOT_HOUNSFIELD
 from pleura.scans.orientation import slice_direction
 from pleura.scans.scan import Frames, Modality, Scan
@@ -138,7 +138,7 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
         decode=decode,
         frame_rate=frame_rate(header.dataset) if middle.pixels.count > 1 else None,
         pixel_spacing_mm=square_spacing(layout.spacing),
-        unfit=unfit,
+        unfit=unfit or (why_incomplete([(f.header, f.number) for f in frames]) if is_ct else ""),
     )
     return _described(scan, header, hint)
 

@@ -1,38 +1,254 @@
-"""Which DICOM files are slices of one series."""
+"""Which DICOM files are slices of one scan, and whether enough of them are there."""
 
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
+from typing import Self
+
+import numpy as np
 
 from pleura.errors import ScanError
-from pleura.scans.dicom.geometry import patient_axes
+from pleura.scans.dicom.geometry import patient_axes, patient_position
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header, text
 from pleura.scans.dicom.identity import header_modality, is_localizer, is_non_image, stored_modality
-from pleura.scans.orientation import nearest_plane
+from pleura.scans.orientation import nearest_plane, slice_direction
 from pleura.scans.scan import Modality
 from pleura.scans.source import DAMAGED, Source
+
+MOST_MISSING = 0.1
+"""The share of a series' slices."""
+LONGEST_HOLE_MM = 20
+SHORTEST_SERIES_MM = 30
+
+# These may also change along one pass, so they part only slices that cover the same ground.
+_OF_AN_ACQUISITION = (
+    *("StudyInstanceUID", "AcquisitionNumber", "TemporalPositionIdentifier", "EchoNumbers"),
+    *("NominalPercentageOfCardiacPhase", "ConvolutionKernel", "SliceThickness", "ImageType"),
+)
+# What ties the slices of a series when its UID does not.
+_OF_A_RECONSTRUCTION = (
+    *("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+    *("StudyDate", "SeriesNumber", "SeriesDescription", "Modality", "Rows", "Columns"),
+    *("PixelSpacing", "SliceThickness", "ConvolutionKernel"),
+)
+
+
+@dataclass(frozen=True)
+class _Slice:
+    name: str
+    instance: float | None
+    depth: float | None
+    """In millimetres along the normal."""
+    acquisition: tuple[str, ...]
+    time: str
+    thickness: float
+
+    @classmethod
+    def of(cls, header: Header, frame: int = 0) -> Self:
+        dataset, measures = header.dataset, header.group(frame, "PixelMeasuresSequence")
+        axes, position = patient_axes(header, frame), patient_position(header, frame)
+        depth = None
+        if axes and position is not None:
+            depth = round(float(position @ slice_direction(*axes)), 2)
+        has_frames = max(numbers(dataset, "NumberOfFrames"), default=1) > 1
+        sizes = numbers(measures, "SliceThickness") + numbers(measures, "SpacingBetweenSlices")
+        return cls(
+            name=header.source.name,
+            instance=frame if has_frames else min(numbers(dataset, "InstanceNumber"), default=None),
+            depth=depth,
+            acquisition=tuple(text(dataset, keyword) for keyword in _OF_AN_ACQUISITION),
+            time=text(dataset, "AcquisitionTime"),
+            thickness=max(map(abs, sizes), default=0),
+        )
+
+    @property
+    def place(self) -> float:
+        return (self.instance or 0) if self.depth is None else self.depth
 
 
 def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
     """Each scan's files, for the files of one folder. Non-images and localizers are left out."""
-    scans: dict[Hashable, list[Path]] = defaultdict(list)
-    instances: dict[Hashable, set[float]] = defaultdict(set)
+    series: dict[Hashable, list[_Slice]] = defaultdict(list)
+    reconstructions: dict[str, Hashable] = {}
+    files: dict[str, list[Path]] = defaultdict(list)  # A slice's file, and its copies.
+    originals: dict[Hashable, str] = {}
     damaged = []
     for file in siblings:
         try:
             with discreetly(str(file)):
-                header = _image_header(file)
-                if header:
-                    key = series_key(header) or file
-                    instances[key].update(numbers(header.dataset, "InstanceNumber"))
-                    scans[key].append(file)
+                if header := _image_header(file):
+                    key, marks = series_key(header), slice_marks(header)
+                    name = originals.setdefault((key, marks) if key and marks else file, str(file))
+                    if name == str(file):
+                        one = _Slice.of(header)
+                        if (key or file) not in series:
+                            reconstructions[name] = _reconstruction(header) or file
+                        series[key or file].append(one)
+                    files[name].append(file)
         except ScanError:
             damaged.append(file)
+    stacks = [
+        stack for found in series.values() if len(found) > 1 for stack in _acquisitions(found)
+    ]
+    lone = [found[0] for found in series.values() if len(found) == 1]
+    for alike in _grouped(lone, lambda one: reconstructions[one.name]):
+        for stack in _acquisitions(alike):
+            stacks += [stack] if _is_one_pass(stack) else [[one] for one in stack]
+    scans = [[file for one in stack for file in files[one.name]] for stack in stacks]
     # A damaged file cannot tell its series. One that lacks a slice takes it, and so fails to read.
-    holed = [key for key in scans if len(scans[key]) > 1 and not is_unbroken(instances[key])]
+    holed = [
+        scan
+        for scan, stack in zip(scans, stacks, strict=True)
+        if len(stack) > 1 and not is_unbroken({s.instance for s in stack if s.instance is not None})
+    ]
     for number, file in enumerate(damaged):
-        scans[holed[number % len(holed)] if holed else file].append(file)
-    return [tuple(sorted(files)) for files in scans.values()]
+        if holed:
+            holed[number % len(holed)].append(file)
+        else:
+            scans.append([file])
+    return [tuple(sorted(scan)) for scan in scans]
+
+
+def _grouped(slices: Iterable[_Slice], key: Callable[[_Slice], Hashable]) -> list[list[_Slice]]:
+    groups = defaultdict(list)
+    for one in slices:
+        groups[key(one)].append(one)
+    return list(groups.values())
+
+
+def _reconstruction(header: Header) -> Hashable | None:
+    """What one series' slices share apart from UIDs, down to the line along which they lie."""
+    axes, position = patient_axes(header, 0), patient_position(header, 0)
+    if not _is_slice(header) or not axes or position is None:
+        return None
+    line = np.delete(position, nearest_plane(*axes))
+    geometry = *np.round(axes, 2).ravel().tolist(), *np.round(line, 1).tolist()
+    return *geometry, *(text(header.dataset, keyword) for keyword in _OF_A_RECONSTRUCTION)
+
+
+def _is_one_pass(stack: Sequence[_Slice]) -> bool:
+    """Whether position moves in step with the instance number, as unrelated slices' do not."""
+    ordered = sorted(stack, key=lambda one: one.place)
+    places = np.array([one.place for one in ordered])
+    counts = np.array([one.instance or 0 for one in ordered])
+    if len(set(counts)) == 1:
+        counts = np.arange(len(ordered))
+    if len(set(places)) < len(stack) or len(set(counts)) < len(stack):
+        return False
+    if len(stack) < 3:  # Any two lie in step, so they must be of one study too.
+        studies = {one.acquisition[0] for one in stack}
+        return len(studies) == 1 and all(studies)
+    steps = np.diff(places) / np.diff(counts)
+    return bool(np.mean(np.isclose(steps, np.median(steps), rtol=0.02, atol=0.02)) >= 0.9)
+
+
+@dataclass
+class _Stack:
+    slices: list[_Slice] = field(default_factory=list)
+    places: set[float] = field(default_factory=set)
+    spans: list[tuple[float, float]] = field(default_factory=list)
+
+    def take(self, run: list[_Slice]) -> bool:
+        """Add these slices unless they cover the same ground. Runs may share their end slice."""
+        places = {one.place for one in run}
+        low, high = min(places), max(places)
+        if len(places & self.places) > (len(places) > 2) or any(
+            min(high, end) - max(low, start) > min(high - low, end - start) / 4
+            for start, end in (self.spans if high > low else ())
+        ):
+            return False
+        self.slices += run
+        self.places |= places
+        if high > low:
+            self.spans.append((low, high))
+        return True
+
+
+def _acquisitions(slices: list[_Slice]) -> list[list[_Slice]]:
+    """A series' slices as passes through the body, of which none covers any ground twice."""
+    if len({one.place for one in slices}) == 1:  # Some anonymisers blank the positions.
+        return [slices]
+    ordered = sorted(slices, key=lambda one: (one.instance or 0, one.time))
+    stacks: list[_Stack] = []
+    for alike in _grouped(ordered, lambda one: one.acquisition):
+        for run in _runs(alike):
+            if not any(stack.take(run) for stack in stacks):
+                stacks.append(_Stack())
+                stacks[-1].take(run)
+    return [stack.slices for stack in stacks]
+
+
+def _runs(slices: list[_Slice]) -> list[list[_Slice]]:
+    """Where no attribute parts two passes, the order of their instance numbers does."""
+    places = sorted(one.place for one in slices)
+    gaps = np.diff(places)
+    if len(slices) == 1 or (gaps.min() > 0 and np.ptp(gaps) < 0.1 * gaps.min()):
+        return [slices]
+    runs = [[slices[0]]]
+    for before, one in pairwise(slices):
+        step, heading = one.place - before.place, before.place - runs[-1][0].place
+        if step == 0 or step * heading < 0:
+            runs.append([])
+        runs[-1].append(one)
+    if len(slices) >= 3 * len(runs):
+        return runs
+    # The numbers run through the phases at each position, or follow no order.
+    visits: Counter[float] = Counter()
+
+    def visit(one: _Slice) -> int:
+        visits[one.place] += 1
+        return visits[one.place]
+
+    return _grouped(slices, visit)
+
+
+def why_incomplete(frames: Sequence[tuple[Header, int]]) -> str:
+    """Why these CT frames are not one whole pass through the chest. Empty if they may be."""
+    dataset = frames[0][0].dataset
+    promised = max(numbers(dataset, "NumberOfFrames"), default=1)
+    if len(frames) == 1 and promised <= 1:  # A slice given by itself is judged as a slice.
+        return ""
+    slices = sorted((_Slice.of(*frame) for frame in frames), key=lambda one: one.place)
+    if max(map(len, _acquisitions(slices))) < 0.75 * len(slices):
+        return "it holds more than one acquisition of the same slices; export each by itself"
+    count, advice = len(slices), "export the whole series"
+    missing, longest_hole = _missing_between(slices)
+    # Images in Acquisition may count several reconstructions, so only a far larger one tells.
+    acquired = max(numbers(dataset, "ImagesInAcquisition"), default=0)
+    whole = round(max(count + missing, promised, acquired if acquired > 4 * count else 0))
+    if whole - count > max(1, MOST_MISSING * whole) or longest_hole > LONGEST_HOLE_MM:
+        return f"{whole - count:,} of its {whole:,} slices are missing; {advice}"
+    thickness, length = slices[0].thickness, slices[-1].place - slices[0].place
+    is_measured = thickness and length and slices[0].depth is not None
+    if count < 3 or (is_measured and length + thickness < SHORTEST_SERIES_MM):
+        return f"{count:,} slices are too little of a chest; {advice}, or give one slice alone"
+    return ""
+
+
+def _missing_between(slices: Sequence[_Slice]) -> tuple[int, float]:
+    """How many slices are missing between these, and the longest hole of two or more, in mm."""
+    gaps = [after.place - before.place for before, after in pairwise(slices)]
+    if not any(gaps):
+        return 0, 0
+    usual = median(filter(None, gaps))
+    missing, longest = 0, 0.0
+    for (before, after), gap in zip(pairwise(slices), gaps, strict=True):
+        if before.depth is None or after.depth is None:
+            missing += max(round(gap) - 1, 0)
+            continue
+        # Thin slices with wide gaps are a protocol, unless the numbers skip too.
+        numbered = abs((after.instance or 0) - (before.instance or 0))
+        thickness = max(before.thickness, after.thickness)
+        steps = min(numbered, gap / thickness) if thickness else min(numbered, gap / usual)
+        if gap > 2.5 * max(usual, thickness):
+            steps = max(steps, gap / usual)
+        missing += max(round(steps) - 1, 0)
+        if round(steps) > 2:
+            longest = max(longest, gap - gap / steps)
+    return missing, longest
 
 
 def _image_header(file: Path) -> Header | None:
@@ -44,14 +260,20 @@ def _image_header(file: Path) -> Header | None:
     return header
 
 
+def _is_slice(header: Header) -> bool:
+    modality = header_modality(header)
+    if max(numbers(header.dataset, "NumberOfFrames"), default=1) > 1:
+        return False
+    is_placed = not modality and patient_axes(header, 0) is not None
+    return modality == Modality.CT or stored_modality(header) == "MR" or is_placed
+
+
 def series_key(header: Header) -> Hashable | None:
     """What the slices of a series share, or None for a file that is a scan by itself."""
     dataset, modality = header.dataset, header_modality(header)
-    axes = patient_axes(header, 0)
-    is_slice = modality == Modality.CT or stored_modality(header) == "MR" or (not modality and axes)
-    has_frames = max(numbers(dataset, "NumberOfFrames"), default=1) > 1
-    if not is_slice or has_frames or not text(dataset, "SeriesInstanceUID"):
+    if not _is_slice(header) or not text(dataset, "SeriesInstanceUID"):
         return None
+    axes = patient_axes(header, 0)
     # A reformatted CT series often starts with a picture of where its slices lie.
     plane = nearest_plane(*axes) if axes and modality == Modality.CT else None
     shared = ("SeriesInstanceUID", "PatientID", "Rows", "Columns")

@@ -1,0 +1,189 @@
+"""Zip files as folders. A member has a path such as `export.zip/DICOM/IM1`.
+
+Members are inflated as they are read, so no patient's file is ever written to disk.
+"""
+
+import io
+import os
+import zipfile
+from collections import defaultdict
+from collections.abc import Generator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
+
+from pleura.errors import ScanError
+from pleura.scans import limits
+
+Parts = tuple[str, ...]
+
+_DAMAGED = "the zip is damaged or cut short; copy or export it again"
+_UNPACK = "unpack it and give the folder"
+_ENCRYPTED = 1  # A bit of a member's flags.
+
+if TYPE_CHECKING:
+    _SystemPath = Path
+else:
+    _SystemPath = type(Path())  # Before Python 3.12, Path itself cannot be subclassed.
+
+
+class ZipPath(_SystemPath):
+    """A path that may lead into a zip, and can be listed and read there as it can on disk."""
+
+    def is_dir(self, **options: Any) -> bool:
+        found = find_in_zip(self)
+        return found.is_folder if found else super().is_dir(**options) or is_zip(self)
+
+    def is_file(self, **options: Any) -> bool:
+        found = find_in_zip(self)
+        return found.is_file if found else super().is_file(**options)
+
+    def iterdir(self) -> Generator[Self, None, None]:
+        if found := find_in_zip(self) or (is_zip(self) and _Member(_archive(self), ())):
+            yield from (self / name for name in found.archive.folders[found.parts])
+        else:
+            yield from super().iterdir()
+
+    def open(self, *arguments: Any, **options: Any) -> Any:
+        """A member is always opened for reading bytes."""
+        found = find_in_zip(self)
+        return found.open() if found else super().open(*arguments, **options)
+
+
+@dataclass(frozen=True)
+class _Archive:
+    zip_file: zipfile.ZipFile
+    version: tuple[int, int]
+    files: dict[Parts, zipfile.ZipInfo]
+    folders: dict[Parts, set[str]]
+
+
+@dataclass(frozen=True)
+class _Member:
+    archive: _Archive
+    parts: Parts
+
+    @property
+    def is_file(self) -> bool:
+        return self.parts in self.archive.files
+
+    @property
+    def is_folder(self) -> bool:
+        return self.parts in self.archive.folders
+
+    @property
+    def size(self) -> int:
+        return self.archive.files[self.parts].file_size
+
+    def open(self) -> BinaryIO:
+        # The buffer spares most short steps back, each of which would inflate from the start.
+        stream: Any = self.archive.zip_file.open(self.archive.files[self.parts])
+        return cast(BinaryIO, io.BufferedReader(stream, 2**14))
+
+
+def is_zip(path: Path) -> bool:
+    """Whether this is a zip file on disk, by its first bytes."""
+    try:
+        if os.path.isfile(path):  # noqa: PTH113  Opening a pipe would hang.
+            with Path(path).open("rb") as stream:
+                return stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
+    except OSError:
+        pass
+    return False
+
+
+def on_disk(path: Path) -> Path:
+    """The zip that `path` leads into, or else `path`."""
+    if os.path.lexists(path):
+        return path
+    nearest = next(filter(os.path.lexists, path.parents), None)
+    return Path(nearest) if nearest and is_zip(nearest) else path
+
+
+def find_in_zip(path: Path) -> _Member | None:
+    """The place that `path` names inside a zip, which may be vacant. None for any other path."""
+    container = on_disk(path)
+    if container is path:
+        return None
+    return _Member(_archive(container), path.parts[len(container.parts) :])
+
+
+def _archive(path: Path) -> _Archive:
+    try:
+        status = path.stat()
+        return _listed(str(path.absolute()), (status.st_size, status.st_mtime_ns), status.st_ino)
+    except ScanError as error:
+        raise ScanError(path, error.reason) from None
+    except Exception as error:  # zipfile meets bad bytes with several kinds of error.
+        raise ScanError(path, _DAMAGED) from error
+
+
+@lru_cache(maxsize=32)
+def _listed(name: str, version: tuple[int, int], inode: int) -> _Archive:
+    """Kept, since a series opens each of its slices and the index lists them all."""
+    file = _Reopened(name, version[0])
+    zip_file = zipfile.ZipFile(cast(BinaryIO, file))
+    file.most_at_once = limits.MAX_FILE_BYTES
+    members = zip_file.infolist()
+    if len(members) > limits.MAX_ZIP_MEMBERS:
+        raise limits.too_many_members(name)
+    if sum(member.file_size for member in members) > limits.MAX_FILE_BYTES:
+        size = f"{limits.MAX_FILE_BYTES / 1e9:g} GB"
+        raise ScanError(name, f"the zip holds over the limit of {size}; {_UNPACK}")
+    files: dict[Parts, zipfile.ZipInfo] = {}
+    folders: dict[Parts, set[str]] = defaultdict(set, {(): set()})
+    for member in members:
+        if member.filename.endswith(("/", "\\")):
+            continue
+        parts = _checked_parts(name, member)
+        if files.setdefault(parts, member).CRC != member.CRC:
+            raise ScanError(name, "the zip holds different files under one name; export it again")
+        for depth, part in enumerate(parts):
+            folders[parts[:depth]].add(part)
+    return _Archive(zip_file, version, files, dict(folders))
+
+
+def _checked_parts(name: str, member: zipfile.ZipInfo) -> Parts:
+    if member.flag_bits & _ENCRYPTED:
+        raise ScanError(name, f"the zip has a password; {_UNPACK}")
+    # zipfile cannot bound how much the other methods inflate in one step.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ScanError(name, f"the zip is compressed in an unusual way; {_UNPACK}")
+    # On Windows a colon would start a drive.
+    spelled = member.filename.replace("\\", "/").replace(":", "_").split("/")
+    parts = tuple(part for part in spelled if part not in ("", "."))
+    if not parts or ".." in parts:
+        raise ScanError(name, "the zip names a file outside itself; export it again")
+    if len(parts) > limits.MAX_FOLDER_DEPTH + 1:
+        raise limits.too_deep(name)
+    return parts
+
+
+class _Reopened(io.RawIOBase):
+    """A file that is open only during a read, since Windows cannot move or delete an open one."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self._path, self._size, self._position = Path(name), size, 0
+        self.most_at_once = limits.MAX_ZIP_INDEX_BYTES  # zipfile reads the index in one piece.
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("negative offset")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._size - self._position, 0)
+        size = left if size < 0 else min(size, left)
+        if size > self.most_at_once:
+            raise limits.too_many_members(str(self._path))
+        with self._path.open("rb", buffering=0) as stream:
+            stream.seek(self._position)
+            data = stream.read(size)
+        self._position += len(data)
+        return data

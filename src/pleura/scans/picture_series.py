@@ -1,0 +1,123 @@
+"""CT slices that were exported as numbered pictures, which have no header to tie them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from pleura.errors import ScanError
+from pleura.scans import limits
+from pleura.scans.formats import STILL_SIGNATURES, identify_file
+from pleura.scans.scan import BLANK_WITHIN, Frames, Modality, Picture, Scan
+from pleura.scans.source import DAMAGED, Source, blaming_the_slice
+
+# Correlations of neighbouring slices' outlines; docs/scans.md gives the measurements.
+_LEAST_LIKENESS, _USUAL_LIKENESS, _SUDDEN_DROP = 0.5, 0.7, 0.25
+_LEAST_SHARE_PRESENT = 0.8
+
+
+def find_picture_series(names: Mapping[Path, str]) -> tuple[Path, ...]:
+    """In order, the numbered pictures among these named files if they are one series, or none.
+
+    They must share a name but for one number that counts up, have one size, and each look like
+    the next. A damaged one stays in, so that reading the series reports it.
+    """
+    kinds = {file: identify_file(file) for file, name in names.items() if re.search(r"\d", name)}
+    suffixes = {Path(names[file]).suffix for file in kinds if kinds[file] in STILL_SIGNATURES}
+    pictures = {
+        file: names[file]
+        for file, kind in kinds.items()
+        if kind in STILL_SIGNATURES or (not kind and Path(names[file]).suffix in suffixes)
+    }
+    files = _in_numbered_order(pictures)
+    return files if files and _neighbours_are_alike(files) else ()
+
+
+def _in_numbered_order(names: Mapping[Path, str]) -> tuple[Path, ...]:
+    pieces = [re.split(r"([0-9]{1,18})", name.casefold()) for name in names.values()]
+    if len({tuple(name[::2]) for name in pieces}) != 1:
+        return ()
+    columns = zip(*(map(int, name[1::2]) for name in pieces), strict=True)
+    varying = [column for column in columns if len(set(column)) > 1]
+    # A name may also hold the slice's position or time, but a patient's number would repeat.
+    if not varying or any(len(set(column)) < len(names) for column in varying):
+        return ()
+    for column in varying:
+        steps = [after - before for before, after in pairwise(sorted(column))]
+        if len(steps) * min(steps) >= _LEAST_SHARE_PRESENT * sum(steps):
+            return tuple(file for _, file in sorted(zip(column, names, strict=True)))
+    return ()
+
+
+def _neighbours_are_alike(files: Sequence[Path]) -> bool:
+    shapes, likeness, before = set(), [], None
+    for file in files:
+        try:
+            scan = _read_slice(str(file))
+            shapes.add(scan.shape)
+            if len(shapes) > 1 or scan.frame_count > 1:
+                return False
+            outlines = _outlines(scan.frames()[0])
+        except ScanError:
+            continue
+        if outlines is None:
+            continue
+        if before is not None:
+            likeness.append(float(before @ outlines))
+            if likeness[-1] < _LEAST_LIKENESS:
+                return False
+        before = outlines
+    if not likeness or median(likeness) < _USUAL_LIKENESS:
+        return False
+    # Where one patient's thin slices end and another's begin, likeness drops at a single step.
+    return min(likeness) >= min(median(likeness) - _SUDDEN_DROP, _USUAL_LIKENESS)
+
+
+def _outlines(picture: Picture) -> Picture | None:
+    """A high-pass thumbnail of unit length, without the margins, which all patients share."""
+    import cv2
+
+    small = cv2.resize(picture, (64, 64), interpolation=cv2.INTER_AREA)
+    detail = (small - cv2.GaussianBlur(small, (0, 0), 4))[10:-10, 6:-6].ravel()
+    detail -= detail.mean()
+    return detail / np.linalg.norm(detail) if np.ptp(detail) > BLANK_WITHIN else None
+
+
+def _read_slice(file: str) -> Scan:
+    from pleura.scans.stills import read_still
+
+    source, kind = Source.from_file(file), identify_file(Path(file))
+    if kind is None or kind not in STILL_SIGNATURES:
+        raise ScanError(file, DAMAGED)
+    return read_still(source, kind)
+
+
+def read_picture_series(name: str, files: Sequence[str], hint: Modality | None) -> Scan:
+    """The pictures as the frames of one scan, in the order given."""
+    limits.check_frame_count(name, len(files))
+    with blaming_the_slice(name):
+        slices = [_read_slice(file) for file in files]
+    middle = slices[len(slices) // 2]
+    if any((one.shape, one.frame_count) != (middle.shape, 1) for one in slices):
+        raise ScanError(name, "its slices differ in size; export the series again")
+
+    def decode(indices: Sequence[int]) -> Frames:
+        limits.check_pixels_at_once(name, len(indices), middle.shape)
+        frames = np.empty((len(indices), *middle.shape), np.float32)
+        with blaming_the_slice(name):
+            for frame, index in zip(frames, indices, strict=True):
+                frame[:] = slices[index].decode([0])[0]
+        return frames
+
+    return Scan(
+        name=name,
+        frame_count=len(slices),
+        shape=middle.shape,
+        stored_shape=middle.stored_shape,
+        decode=decode,
+        modality=hint,
+        colour=middle.colour,
+    )

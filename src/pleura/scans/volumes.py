@@ -1,0 +1,339 @@
+"""CT volumes in NIfTI, NRRD and MetaImage, as axial slices from the head down.
+
+Each format is a header and then plain or compressed voxels, which are read a plane at a time.
+The libraries' own readers would inflate a whole file of any size, and open any file that it names.
+"""
+
+import gzip
+import math
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, cast
+
+import numpy as np
+from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti2 import Nifti2Header
+from nibabel.orientations import io_orientation
+from numpy.typing import NDArray
+
+from pleura.errors import ScanError
+from pleura.scans import limits
+from pleura.scans.formats import (
+    DETACHED_HEADER_SUFFIXES,
+    NIFTI1_SIGNATURE,
+    NIFTI2_SIGNATURE,
+    identify_file,
+)
+from pleura.scans.grey import Pixels, infer_range, to_grey
+from pleura.scans.hounsfield import NOT_HOUNSFIELD, looks_like_hounsfield, lung_window
+from pleura.scans.orientation import Orientation, slice_direction
+from pleura.scans.scan import Frames, Modality, Scan
+from pleura.scans.source import DAMAGED, Source
+from pleura.scans.stretching import pixel_aspect, resized, square_spacing, with_square_pixels
+
+_FROM_RAS = np.array([-1, -1, 1])  # To DICOM's axes, which point to the left, back and head.
+_MILLIMETRES = {1: 1000, 3: 0.001}  # By NIfTI's code of a unit: metres and microns.
+_NOT_ONE_VOLUME = "this is not one grey volume; save a single CT volume to a file"
+_UNUSUAL_ENCODING = "its voxels are stored in an unusual way; save it as NIfTI"
+_METAIMAGE_TYPES = {
+    **{"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4"},
+    **{"LONG": "i4", "ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8"},
+    **{"FLOAT": "f4", "DOUBLE": "f8"},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Voxels:
+    source: Source
+    sizes: tuple[int, ...]
+    """Of at least three axes. The first varies fastest in the file."""
+    dtype: np.dtype[Any]
+    steps: NDArray[np.float64]
+    """A column for each axis: one voxel's step in millimetres, in DICOM's axes."""
+    compression: Literal["gzip", "zlib"] | None = None
+    start: int = 0
+    """Where the compressed data starts."""
+    offset: int = 0
+    """Where the voxels start, once inflated."""
+    slope: float = 1
+    intercept: float = 0
+    may_be_film: bool = False
+    """Chest films are also kept in these formats, with two dimensions."""
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.sizes) * self.dtype.itemsize
+
+    @contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        with self.source.opened() as stream:
+            if self.start or self.compression == "zlib":
+                from pleura.scans.dicom.streams import inflated, joined
+
+                if self.compression == "zlib":
+                    stream = inflated(stream, self.start + 2)  # After zlib's own header.
+                else:
+                    stream = joined(stream, [(self.start, limits.MAX_FILE_BYTES)])
+            is_gzip = self.compression == "gzip"
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if is_gzip else stream
+
+    def stored_slices(self, stream: BinaryIO, axis: int, numbers: Sequence[int]) -> Pixels:
+        """(n, rows, columns) for rising `numbers`, in one pass and one plane at a time."""
+        plane_bytes = self.sizes[0] * self.sizes[1] * self.dtype.itemsize
+
+        def plane(number: int) -> Pixels:
+            stream.seek(self.offset + number * plane_bytes)
+            return np.frombuffer(stream.read(plane_bytes), self.dtype).reshape(self.sizes[1::-1])
+
+        if axis == 2:
+            return np.stack([plane(number) for number in numbers])
+        lines = [plane(row).take(numbers, 1 - axis) for row in range(self.sizes[2])]
+        return np.stack([line.T if axis == 0 else line for line in lines], axis=1)
+
+    def scaled(self, stored: Pixels) -> Pixels:
+        with np.errstate(all="ignore"):
+            values = stored.astype(np.float64) * self.slope + self.intercept
+        if not np.isfinite(values).all():
+            reason = "some voxels are not finite numbers; export it again"
+            raise ScanError(self.source.name, reason)
+        return values
+
+    def check_sizes(self, name: str) -> None:
+        if min(self.sizes) < 1 or self.offset < 0:
+            raise ScanError(name, DAMAGED)
+        if math.prod(self.sizes[3:]) > 1 or self.dtype.kind not in "iuf":
+            raise ScanError(name, _NOT_ONE_VOLUME)
+        if self.offset > limits.MAX_HEADER_BYTES:
+            raise limits.header_too_large(name)
+        limits.check_file_size(name, self.end - self.offset)
+        limits.check_frame_shape(name, (self.sizes[0], self.sizes[1]))
+
+    def check_complete(self, stream: BinaryIO) -> None:
+        """Reading past the last voxel also makes the inflater compare its checksum."""
+        if self.compression == "zlib":
+            with self.source.opened() as packed:
+                packed.seek(self.start)
+                is_complete = _inflated_size(packed, self.end) == self.end
+        else:
+            stream.seek(self.end - 1)
+            is_complete = bool(stream.read(2**16))
+        if not is_complete:
+            raise ScanError(self.source.name, DAMAGED)
+
+
+def _inflated_size(packed: BinaryIO, most: int) -> int | None:
+    """None if the zlib data is cut short, or holds more than `most` bytes."""
+    inflater, size = zlib.decompressobj(), 0
+    while size <= most and not inflater.eof:
+        chunk = inflater.unconsumed_tail or packed.read(2**18)
+        if not chunk:
+            break
+        size += len(inflater.decompress(chunk, 2**20))
+    return size if inflater.eof else None
+
+
+def read_volume(source: Source, kind: str, hint: Modality | None) -> Scan:
+    """Read a file for which `identify` gave `kind`."""
+    name, voxels = source.name, _voxels(source, kind)
+    voxels.check_sizes(name)
+    with voxels.opened() as stream, np.errstate(all="ignore"):
+        sizes, affine = voxels.sizes[:3], np.eye(4)
+        affine[:3, :3] = voxels.steps
+        nearest = io_orientation(affine).astype(int)
+        axes = np.eye(3)[nearest[:, 0]] * nearest[:, 1:]
+        head_axis = int(nearest[:, 0].argmax())
+        slice_axis = sizes.index(1) if 1 in sizes and sizes[head_axis] > 1 else head_axis
+        across, down = (axis for axis in range(3) if axis != slice_axis)
+        count, stored_shape = sizes[slice_axis], (sizes[down], sizes[across])
+        steps = np.linalg.norm(voxels.steps, axis=0)
+        spacing = float(steps[down]), float(steps[across])
+        orientation = Orientation.from_patient_axes(axes[across], axes[down])
+        shape = orientation.upright_shape(with_square_pixels(stored_shape, pixel_aspect(spacing)))
+        limits.check_frame_count(name, count)
+        limits.check_frame_shape(name, shape)
+        reverse = axes[slice_axis] @ slice_direction(axes[across], axes[down]) < 0
+
+        middle = count - 1 - count // 2 if reverse else count // 2
+        sample = voxels.scaled(voxels.stored_slices(stream, slice_axis, [middle])[0])
+        voxels.check_complete(stream)
+        other_range = None if looks_like_hounsfield(sample) else infer_range([sample])
+
+    def decode(indices: Sequence[int]) -> Frames:
+        limits.check_pixels_at_once(name, len(indices), shape)
+        frames = np.empty((len(indices), *shape), np.float32)
+        numbers = [count - 1 - index for index in reversed(indices)] if reverse else indices
+        with voxels.opened() as stream:
+            slices = voxels.stored_slices(stream, slice_axis, numbers)
+            for frame, stored in zip(frames, slices[::-1] if reverse else slices, strict=True):
+                values = voxels.scaled(stored)
+                grey = to_grey(values, *other_range) if other_range else lung_window(values)
+                frame[:] = resized(orientation.upright(grey), shape)
+        return frames
+
+    is_ct = not (other_range and voxels.may_be_film and count == 1) or hint == Modality.CT
+    return Scan(
+        name=name,
+        frame_count=count,
+        shape=shape,
+        stored_shape=stored_shape,
+        decode=decode,
+        modality=Modality.CT if is_ct else None,
+        stored_modality="CT" if is_ct else None,
+        pixel_spacing_mm=square_spacing(spacing),
+        unfit=NOT_HOUNSFIELD if other_range and is_ct else "",
+    )
+
+
+def files_of_volume(header: Path) -> tuple[Path, ...]:
+    """A detached header, and the file of voxels that it names."""
+    kind = identify_file(header)
+    if kind not in ("NRRD", "METAIMAGE"):
+        return (header,)
+    data = header.with_name(Path(_voxels(Source.from_file(str(header)), kind).source.name).name)
+    return tuple(dict.fromkeys((header, data)))
+
+
+def _voxels(source: Source, kind: str) -> _Voxels:
+    with source.opened() as stream, np.errstate(all="ignore"):
+        if kind == "NRRD":
+            return _nrrd(source, stream)
+        if kind == "METAIMAGE":
+            return _metaimage(source, stream)
+        return _nifti(source, stream, gzipped=kind == "GZIP")
+
+
+def _nifti(source: Source, stream: BinaryIO, *, gzipped: bool) -> _Voxels:
+    """The fixed part alone, unchecked: nibabel would print its repairs and load any extension."""
+    head = (gzip.GzipFile(fileobj=stream) if gzipped else stream).read(Nifti2Header.sizeof_hdr)
+    for kind, signature in ((Nifti1Header, NIFTI1_SIGNATURE), (Nifti2Header, NIFTI2_SIGNATURE)):
+        if re.match(signature, head, re.DOTALL):
+            header: Any = kind(head[: kind.sizeof_hdr], check=False)
+            # The standard reads a handedness of 0 as 1, and an offset of 0 as the least possible.
+            header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
+            header["vox_offset"] = max(header["vox_offset"], kind.single_vox_offset)
+            unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1)
+            slope, intercept = header.get_slope_inter()
+            return _Voxels(
+                source=source,
+                sizes=(*map(int, header.get_data_shape()), 1, 1),
+                dtype=header.get_data_dtype(),
+                steps=header.get_best_affine()[:3, :3] * _FROM_RAS[:, None] * unit,
+                compression="gzip" if gzipped else None,
+                offset=header.get_data_offset(),
+                slope=slope or 1,
+                intercept=intercept or 0,
+            )
+    reason = "this is a compressed file but not a NIfTI volume; unpack it first"
+    raise ScanError(source.name, reason)
+
+
+def _nrrd(source: Source, stream: BinaryIO) -> _Voxels:
+    import nrrd.reader
+
+    lines = _header_lines(source.name, stream, last=rb"\s*$")
+    # Key/value pairs are free text, which pynrrd would take for fields.
+    fields = nrrd.read_header(line for line in lines if not re.match(rb"[^:]*:=", line))
+    sizes = tuple(map(int, fields["sizes"]))
+    spacings = np.nan_to_num(fields.get("spacings", np.ones(len(sizes))), nan=1)
+    directions = np.array(fields.get("space directions", np.diag(spacings)), float)
+    kinds = {kind.lower() for kind in fields.get("kinds", ())} - {"domain", "space", "???", "none"}
+    if kinds or len(sizes) not in (2, 3) or np.isnan(directions).any():
+        raise ScanError(source.name, _NOT_ONE_VOLUME)
+    skips = [fields.get(key) for key in ("line skip", "lineskip", "byte skip", "byteskip")]
+    if fields["encoding"].lower() not in ("raw", "gzip", "gz") or any(skips):
+        raise ScanError(source.name, _UNUSUAL_ENCODING)
+    space = fields.get("space", "").lower()
+    signs = [
+        -1 if space.startswith(("ras", "right-anterior")) else 1,
+        -1 if space.startswith(("ras", "las", "right-anterior", "left-anterior")) else 1,
+        1,
+    ]
+    data_file = fields.get("data file", fields.get("datafile"))
+    start, is_raw = 0 if data_file else stream.tell(), fields["encoding"].lower() == "raw"
+    return _Voxels(
+        source=_data_beside(source, data_file) if data_file else source,
+        sizes=(*sizes, 1),
+        dtype=nrrd.reader._determine_datatype(fields),
+        steps=_in_three_dimensions(directions) * np.array(signs)[:, None],
+        compression=None if is_raw else "gzip",
+        start=0 if is_raw else start,
+        offset=start if is_raw else 0,
+        may_be_film=True,
+    )
+
+
+def _metaimage(source: Source, stream: BinaryIO) -> _Voxels:
+    """As ITK reads it: the axes come from the matrix, and AnatomicalOrientation is ignored."""
+    lines = _header_lines(source.name, stream, last=rb"\s*ElementDataFile")
+    pairs = (line.decode(errors="replace").partition("=") for line in lines)
+    fields = {key.strip(): value.strip() for key, _, value in pairs}
+
+    def numbers(*keys: str) -> list[float]:
+        return [float(word) for word in next(filter(None, map(fields.get, keys)), "").split()]
+
+    def is_true(key: str, default: str = "False") -> bool:
+        return fields.get(key, default).startswith(("T", "t", "1"))
+
+    sizes = tuple(map(int, numbers("DimSize")))
+    if len(sizes) not in (2, 3) or numbers("ElementNumberOfChannels") not in ([], [1]):
+        raise ScanError(source.name, _NOT_ONE_VOLUME)
+    if not is_true("BinaryData", "True") or any(numbers("HeaderSize")):
+        raise ScanError(source.name, _UNUSUAL_ENCODING)
+    matrix = numbers("TransformMatrix", "Rotation", "Orientation") or np.eye(len(sizes))
+    spacings = np.array(numbers("ElementSpacing", "ElementSize") or np.ones(len(sizes)))
+    big_endian = is_true("BinaryDataByteOrderMSB", fields.get("ElementByteOrderMSB", "False"))
+    dtype = np.dtype(_METAIMAGE_TYPES[fields["ElementType"].removeprefix("MET_")])
+    is_local, is_packed = fields["ElementDataFile"].upper() == "LOCAL", is_true("CompressedData")
+    start = stream.tell() if is_local else 0
+    return _Voxels(
+        source=source if is_local else _data_beside(source, fields["ElementDataFile"]),
+        sizes=(*sizes, 1),
+        dtype=dtype.newbyteorder(">" if big_endian else "<"),
+        steps=_in_three_dimensions(np.reshape(matrix, (len(sizes), -1)) * spacings[:, None]),
+        compression="zlib" if is_packed else None,
+        start=start if is_packed else 0,
+        offset=0 if is_packed else start,
+        may_be_film=True,
+    )
+
+
+def _header_lines(name: str, stream: BinaryIO, last: bytes) -> list[bytes]:
+    """Up to the line that matches `last`, or to the end of the file."""
+    lines, room = [], limits.MAX_TEXT_HEADER_BYTES
+    while line := stream.readline(room):
+        room -= len(line)
+        if not room:
+            raise limits.header_too_large(name)
+        lines.append(line)
+        if re.match(last, line):
+            break
+    return lines
+
+
+def _in_three_dimensions(directions: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From a row for each of two or three axes, to a column for each of three."""
+    rows = np.zeros((3, 3))
+    rows[: directions.shape[0], : directions.shape[1]] = directions
+    if not rows[2].any():
+        rows[2] = np.cross(rows[0], rows[1])
+    return rows.T
+
+
+def _data_beside(header: Source, name: str) -> Source:
+    """A header from elsewhere must not be able to show the user's other files."""
+    path, name = Path(header.name), name.removeprefix("./")
+    if (
+        path.suffix.lower() not in DETACHED_HEADER_SUFFIXES
+        or not re.fullmatch(r"[^/\\:]+\.(raw|zraw|raw\.gz)", name, re.IGNORECASE)
+        or path.with_name(name).resolve().parent != path.resolve().parent
+    ):
+        reason = "its voxels are not in a .raw file beside an .mhd or .nhdr header"
+        raise ScanError(header.name, f"{reason}; save it as one .mha or .nrrd file")
+    try:
+        return Source.from_file(str(path.with_name(name)))
+    except ScanError as error:
+        raise ScanError(header.name, f"its voxels, {name}: {error.reason}") from None
