@@ -51,7 +51,8 @@ def synthetic_manifest(tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick():
     """Settings of dtcwt-lda that suit small clips."""
-    return {"rows": 84, "columns": 84, "margin": 2, "levels": 2, "frames": 3, "features": 5}
+    sizes = {"rows": 84, "columns": 84, "margin": 2, "levels": 2, "frames": 3, "features": 5}
+    return sizes | {"borders": "added"}
 
 
 @pytest.fixture(scope="session")

@@ -85,7 +85,7 @@ def test_outlines_beyond_the_usual_are_uncertain_and_beyond_the_known_refused(fi
     assert film_model.pool([unusual, usual]).status == "ok"
 
 
-def test_a_clip_is_decoded_in_one_pass_and_only_a_moving_one_has_motion():
+def test_no_frame_is_decoded_twice_and_only_a_moving_clip_has_motion():
     recipe, calls = Auto(embedding="none").settled(Modality.ULTRASOUND), []
     clip = simulate_clip("normal", seed=0, frames=30).scan
     watched = replace(clip, decode=lambda numbers: calls.append(numbers) or clip.decode(numbers))
@@ -94,7 +94,8 @@ def test_a_clip_is_decoded_in_one_pass_and_only_a_moving_one_has_motion():
         Extractor(recipe).extract(scan)[0].values
         for scan in (watched, pleura.Scan.from_array(clip.frames([0] * 30)))
     )
-    assert len(calls) == 1
+    assert calls[0] == [0] and len(calls) == 3  # The first two find the border.
+    assert sum(map(len, calls)) == len(set().union(*calls))
     assert np.isfinite(moving).all() and np.isnan(frozen[:, motion]).all() and motion.any()
     assert np.isfinite(frozen[:, recipe.outline_features()]).all()
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from pleura.errors import Refusal, ScanError
 from pleura.evaluation.scan_work import attempt, each_scan
 from pleura.imaging.alterations import Alteration
 from pleura.imaging.appearance import Look, appearance
+from pleura.imaging.borders import Box, content_box
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.mask_files import read_mask
 from pleura.recipes.recipe import Recipe, View
@@ -56,11 +57,7 @@ class Extractor:
         return read(entry.location, modality=self.stated or self.modality or self.recipe.made_for)
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
-        check_fit(scan.name, scan.modality, scan.unfit, self.modality)
-        view = self.recipe.view(scan, mask)
-        if all(np.ptp(frame) < BLANK_WITHIN for frame in view.frames):
-            raise Refusal(scan.name, "the picture is blank")
-        return view
+        return self._view(scan, mask, None)[1]
 
     def view_entry(self, entry: Entry) -> View:
         scan = self.open(entry)
@@ -69,9 +66,10 @@ class Extractor:
     def read_mask(self, scan: Scan, path: Path | None) -> LungMask | None:
         return read_mask(path, scan) if path and self.recipe.lungs else None
 
-    def extract(self, scan: Scan, mask: LungMask | None = None) -> tuple[Extracted, View]:
-        scan = remembering(scan, [scan.frame_count // 2])  # The frame that the look is of.
-        view = self.view(scan, mask)
+    def extract(
+        self, scan: Scan, mask: LungMask | None = None, alteration: Alteration | None = None
+    ) -> tuple[Extracted, View]:
+        scan, view = self._view(scan, mask, alteration)
         return Extracted(view.numbers, self.recipe.extract(view), appearance(scan)), view
 
     def versions(
@@ -93,8 +91,7 @@ class Extractor:
             )
             if key and (stored := self._cache.load(key)):
                 return Extracted(stored["numbers"].tolist(), stored["values"], stored["look"])
-            pair = scan, self.read_mask(scan, entry.mask)
-            extracted, _ = self.extract(*(alteration.apply(*pair) if alteration else pair))
+            extracted, _ = self.extract(scan, self.read_mask(scan, entry.mask), alteration)
             if key:
                 self._cache.store(key, vars(extracted))
             return extracted
@@ -115,6 +112,25 @@ class Extractor:
     @cached_property
     def _cache(self) -> Cache:
         return Cache(self.recipe.name, self.recipe.extraction_settings())
+
+    def _view(
+        self, scan: Scan, mask: LungMask | None, alteration: Alteration | None
+    ) -> tuple[Scan, View]:
+        """The scan without its borders, and the recipe's view of that."""
+        check_fit(scan.name, scan.modality, scan.unfit, self.modality)
+        scan, mask, box = self._cropped(scan, mask)
+        if alteration:  # Of the picture alone, so that padding changes no training copy.
+            scan, mask, _ = self._cropped(*alteration.apply(scan, mask))
+        view = self.recipe.within(box).view(scan, mask)
+        if all(np.ptp(frame) < BLANK_WITHIN for frame in view.frames):
+            raise Refusal(scan.name, "the picture is blank")
+        return scan, replace(view, box=box)
+
+    def _cropped(self, scan: Scan, mask: LungMask | None) -> tuple[Scan, LungMask | None, Box]:
+        scan = remembering(scan)
+        box = content_box(scan, self.recipe.borders, self.modality or scan.modality)
+        scan = remembering(scan, [scan.frame_count // 2])  # The frame that the look is of.
+        return box.crop(scan), box.crop_mask(mask), box
 
     def _open_fit(self, entry: Entry) -> Scan:
         scan = self.open(entry)

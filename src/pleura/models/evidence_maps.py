@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import ScanError
+from pleura.imaging.borders import Box
 from pleura.imaging.fan import Fan
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Scan
@@ -62,6 +63,13 @@ def by_covering(frame: Map, margin: Callable[[Scan], float], fan: Fan | None = N
     falls[tried] -= np.median(falls[tried])  # What smoothing does anywhere says nothing of a place.
     spread = resize(falls, SIDE, SIDE) * resize(inside, SIDE, SIDE)
     return spread * np.float32((PATCHES / SIDE) ** 2)
+
+
+def on_whole_picture(evidence: Map, box: Box) -> Map:
+    """A map of a box as a map of the picture around it, with no evidence on the border."""
+    if box.is_whole:
+        return evidence
+    return resize(box.paste(resize(evidence, *box.shape)), SIDE, SIDE)
 
 
 def by_region(evidence: Map) -> dict[str, float]:

@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from pleura.cohorts.loading import StrPath
 from pleura.errors import Refusal, ScanError
 from pleura.features.signs import Signs, measure_signs
+from pleura.imaging.borders import Box
 from pleura.learning.predictor import Contributions
 from pleura.learning.samples import Samples
 from pleura.models import evidence_maps
 from pleura.models.model import Grounds, Model
 from pleura.models.prediction import Prediction, Status
+from pleura.models.signs import on_whole_picture
 from pleura.scans.scan import Modality, Scan
 
 REASONS_FOR, REASONS_AGAINST = 3, 1
@@ -84,7 +86,9 @@ def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explan
     names = str(prediction.prediction), max(others, key=prediction.probabilities.__getitem__)
     answer, rival = map(model.classes.index, names)
 
-    scan, view, values = grounds.scan, grounds.view, grounds.clinical
+    view, values = grounds.view, grounds.clinical
+    box = view.box or Box.around(grounds.scan.shape)
+    scan, recipe = box.crop(grounds.scan), model.recipe.within(box)
     samples = Samples.of_scans([grounds.values], [values], model.clinical)
     deciding = np.flatnonzero(np.isin(view.numbers, prediction.frames))
     row = deciding[model.predictor.probabilities(samples[deciding])[:, answer].argmax()]
@@ -95,25 +99,26 @@ def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explan
             signs = measure_signs(scan)
 
     def margin(still: Scan) -> float:
-        one = model.recipe.extract(model.recipe.view(still, view.lungs))
+        one = recipe.extract(recipe.view(still, view.lungs))
         (scores,) = model.predictor.scores(Samples.of_scans([one], [values], model.clinical))
         return float(scores[answer] - scores[rival])
 
-    if (places := model.recipe.feature_places(view)) is not None:
+    if (places := recipe.feature_places(view)) is not None:
         own = model.predictor.contributions(samples[np.array([row])], answer, rival)
         evidence = evidence_maps.from_places(places, own.features)
     else:
         (frame,) = scan.frames([view.numbers[row]])
         evidence = evidence_maps.by_covering(frame, margin, signs.fan if signs else None)
     contributions = model.predictor.contributions(samples[deciding], answer, rival)
+    placed = evidence_maps.on_whole_picture(evidence, box)
     return Explanation(
         prediction=prediction,
-        scan=scan,
+        scan=grounds.scan,
         frame=view.numbers[row],
-        evidence=evidence / max(abs(evidence).max(), np.float32(1e-9)),
+        evidence=placed / max(abs(placed).max(), np.float32(1e-9)),
         rival=names[1],
         reasons=_reasons(_in_words(model, contributions, evidence), *names),
-        signs=signs,
+        signs=signs and on_whole_picture(signs, box),
     )
 
 

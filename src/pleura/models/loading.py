@@ -48,7 +48,9 @@ def load_model(path: StrPath) -> Model:
         if document.recipe not in recipe_names():
             raise _from_a_newer_pleura(path, f"the recipe {document.recipe!r}")
         kind = recipe_type(document.recipe)
-        recipe = kind.model_validate(document.settings, context=FROM_MODEL_FILE)
+        # A file that does not say was trained on pictures with their own margins left on.
+        settings = {"borders": "added"} | document.settings
+        recipe = kind.model_validate(settings, context=FROM_MODEL_FILE)
         predictor = kind.predictor_type.model_validate(document.predictor)
     except ValidationError as error:
         problem = error.errors()[0]

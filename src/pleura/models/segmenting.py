@@ -9,10 +9,12 @@ from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import StrPath
 from pleura.errors import PleuraError, Refusal, listing
 from pleura.evaluation.extraction import check_fit
+from pleura.imaging.borders import content_box
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN, Segmenter, load_segmenter
 from pleura.recipes.lung_step import find_lungs
 from pleura.scans.reader import read
+from pleura.scans.remembering import remembering
 from pleura.scans.scan import Modality, Scan
 
 
@@ -26,7 +28,9 @@ def segment(scan: Scan | StrPath, segmenter: Segmenter | StrPath = BUILT_IN) -> 
     if scan.frame_count > 1:
         raise Refusal(scan.name, f"this has {scan.frame_count} frames; a chest film has one")
     segmenter = segmenter if isinstance(segmenter, Segmenter) else load_segmenter(segmenter)
-    return find_lungs(scan.name, scan.frames()[0], segmenter)
+    scan = remembering(scan)
+    box = content_box(scan)
+    return box.paste(find_lungs(scan.name, box.crop(scan).frames()[0], segmenter))
 
 
 def mask_paths(entries: Sequence[Entry], folder: Path) -> list[Path]:

@@ -17,10 +17,12 @@ from pleura.evaluation.scan_work import attempt, each_scan
 from pleura.features.signs import SIGN_COLUMNS, Signs, measure_signs
 from pleura.features.signs.record import Cell
 from pleura.imaging.appearance import appearance
+from pleura.imaging.borders import Box, content_box
 from pleura.learning.picture_kind import misfit
 from pleura.models.prediction import Status, unanswered
 from pleura.runner import Runner, RunOptions
 from pleura.scans.reader import read
+from pleura.scans.remembering import remembering
 from pleura.scans.scan import Modality, Scan
 
 
@@ -89,15 +91,24 @@ def with_patient_sums(scans: Sequence[ScanSigns]) -> list[ScanSigns]:
     ]
 
 
+def on_whole_picture(signs: Signs, box: Box) -> Signs:
+    """Signs that were measured within a box, placed on the picture around it."""
+    row, column = signs.fan.apex
+    fan = replace(signs.fan, shape=box.whole, apex=(row + box.top, column + box.left))
+    return replace(signs, fan=fan)
+
+
 def _measure_entry(stated: Modality, entry: Entry) -> Signs:
     return _measure(read(entry.location, modality=stated))
 
 
 def _measure(scan: Scan) -> Signs:
     check_fit(scan.name, scan.modality, scan.unfit, Modality.ULTRASOUND)
-    if reason := misfit(appearance(scan), Modality.ULTRASOUND):
+    scan = remembering(scan)
+    box = content_box(scan)
+    if reason := misfit(appearance(box.crop(scan)), Modality.ULTRASOUND):
         raise Refusal(scan.name, reason)
-    return measure_signs(scan)
+    return on_whole_picture(measure_signs(box.crop(scan)), box)
 
 
 def _found(entry: Entry, outcome: Signs | ScanError) -> ScanSigns:

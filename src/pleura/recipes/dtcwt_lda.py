@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from pleura.features import subband_texture as texture
 from pleura.imaging import overlays
+from pleura.imaging.borders import Box
 from pleura.imaging.frame_choice import choose_frames
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.resizing import resize_and_crop
@@ -59,6 +60,14 @@ class DtcwtLda(Recipe):
         if min(self.rows, self.columns) - 2 * self.margin < 2 ** (self.levels + 2):
             raise ValueError(f"{self.levels} levels need {2 ** (self.levels + 2)} pixels a side")
         return self
+
+    def within(self, box: Box) -> Self:
+        regions = []
+        for left, top, width, height in self.overlay_regions:
+            first = np.subtract((left, top), (box.left, box.top))
+            start, stop = first.clip(0), (np.add(first, (width, height))).clip(0)
+            regions.append((*start.tolist(), *(stop - start).tolist()))
+        return self.model_copy(update={"overlay_regions": tuple(regions)})
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
         scan = lungs_only(scan, self.lungs, mask)

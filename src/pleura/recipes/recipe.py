@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from pleura.imaging.alterations import Alteration
+from pleura.imaging.borders import Borders, Box
 from pleura.imaging.lung_masks import LungMask
 from pleura.learning.decision import EVEN
 from pleura.learning.exhibits import Exhibit
@@ -34,6 +35,8 @@ class View:
     motion: Picture | None = None
     """Of a moving clip, where the lung changes."""
     signs: "Signs | None" = None
+    box: Box | None = None
+    """The part of the scan's picture that the recipe was given. Extraction fills it in."""
 
 
 class Recipe(BaseModel):
@@ -53,6 +56,8 @@ class Recipe(BaseModel):
     predictor_type: ClassVar[type[Predictor]]
 
     lungs: Lungs = None
+    borders: Borders = "all"
+    """Cut off 'all' flat margins, or only plainly 'added' ones (which padding can mislead)."""
     threshold: Annotated[float, Field(gt=0, lt=1), FIT_ONLY] = EVEN
     """Of two classes, answer the positive one when its probability is over this."""
     sensitivity: Annotated[
@@ -83,6 +88,10 @@ class Recipe(BaseModel):
 
     def settled(self, modality: Modality) -> Self:
         """With whatever it left open decided, for scans of this modality."""
+        return self
+
+    def within(self, box: Box) -> Self:
+        """With any setting that is in the file's pixels moved to those of a crop."""
         return self
 
     @abstractmethod
