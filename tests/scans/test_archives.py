@@ -12,6 +12,7 @@ from PIL import Image
 from pydicom import uid
 
 from pleura.errors import ScanError
+from pleura.evaluation.extraction import content_digest
 from pleura.scans import limits
 from pleura.scans.finding import is_collection, locate_scans
 from pleura.scans.reader import read
@@ -124,3 +125,12 @@ def test_a_zip_that_is_cut_short_locked_or_changed_is_refused(tmp_path, write_di
         (tmp_path / f"{number}.zip").write_bytes(content)
         with pytest.raises(ScanError, match=reason):
             read(tmp_path / f"{number}.zip")
+
+
+def test_zips_that_differ_only_inside_do_not_share_a_cache_key(tmp_path, write_series, volume):
+    write_series(volume, "a")
+    write_series(volume + 1, "b")
+    found = [locate_scans(zipped(tmp_path / name))[0] for name in "ab"]
+    keys = [content_digest(location.files) for location in found]
+    assert keys[0] != keys[1]
+    assert keys[0] == content_digest(locate_scans(tmp_path / "a")[0].files)
