@@ -37,7 +37,7 @@ segmenter: .venv/.dev
 
 # The model that ships.
 xray-pneumonia: .venv/.core
-	$(BIN)/pleura train $(DATA)/cxr-pneumonia --set embedding=none --stress 840 \
+	$(BIN)/pleura train $(DATA)/cxr-pneumonia --set embedding=none --set ages=0-12 --stress 840 \
 		--about "$$(cat src/pleura/models/built_in/$@.txt)" --force -o build/$@.pleura
 	cp build/$@.pleura src/pleura/models/built_in/
 

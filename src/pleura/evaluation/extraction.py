@@ -41,6 +41,9 @@ class Extracted:
     values: NDArray[Any]
     """A row for each frame in `numbers`."""
     look: Look
+    projection: str | None = None
+    age_years: float | None = None
+    """With `projection`, what the header says."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ class Extractor:
         self, scan: Scan, mask: LungMask | None = None, alteration: Alteration | None = None
     ) -> tuple[Extracted, View]:
         scan, view = self._view(scan, mask, alteration)
-        return Extracted(view.numbers, self.recipe.extract(view), appearance(scan)), view
+        values = self.recipe.extract(view)
+        return Extracted(view.numbers, values, appearance(scan), scan.view, scan.age_years), view
 
     def versions(
         self, entry: Entry, alterations: Sequence[Alteration | None], cached: bool
@@ -90,10 +94,13 @@ class Extractor:
                 else ""
             )
             if key and (stored := self._cache.load(key)):
-                return Extracted(stored["numbers"].tolist(), stored["values"], stored["look"])
+                arrays = stored["numbers"].tolist(), stored["values"], stored["look"]
+                return Extracted(*arrays, scan.view, scan.age_years)
             extracted, _ = self.extract(scan, self.read_mask(scan, entry.mask), alteration)
             if key:
-                self._cache.store(key, vars(extracted))
+                self._cache.store(
+                    key, {name: getattr(extracted, name) for name in ("numbers", "values", "look")}
+                )
             return extracted
 
         return [attempt(partial(extract, alteration), entry) for alteration in alterations]

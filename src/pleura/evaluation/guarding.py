@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.cohorts.ranges import ClinicalRanges
 from pleura.evaluation.calibrating import fit_decision, inner_predictions
 from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.scores import Scores
@@ -14,6 +15,7 @@ from pleura.imaging.appearance import Look
 from pleura.learning.decision import Decision
 from pleura.learning.feature_spread import FeatureSpread
 from pleura.learning.novelty import Familiarity, Standing
+from pleura.learning.population import Population
 from pleura.learning.predictor import Estimator
 from pleura.learning.samples import Codes
 
@@ -22,6 +24,7 @@ from pleura.learning.samples import Codes
 class Guards:
     decision: Decision
     familiarity: Familiarity | None
+    population: Population
 
     def standing(self, look: Look, values: NDArray[Any]) -> Standing:
         return self.familiarity.standing(look, values) if self.familiarity else Standing()
@@ -46,8 +49,13 @@ def fit_guards(
         decision = fit_decision(held_out, roster, recipe)
     if recipe.refuse_unfamiliar:
         outlines = FeatureSpread.fit(samples, recipe.outline_features(), labels, units, seed)
-        each, first = np.unique(scans, return_index=True)
-        looks = measured.looks[each]
+        first = np.unique(scans, return_index=True)[1]
+        looks = measured.looks[scans[first]]
         by_look = Familiarity.fit(looks, labels[first], units[first], study.modality, seed)
         familiarity = by_look.model_copy(update={"outlines": outlines})
-    return Guards(decision, familiarity)
+    each = np.unique(scans).tolist()
+    views, ages = zip(*(measured.headers[scan] for scan in each), strict=True)
+    ranges = ClinicalRanges.fit([roster.entries[scan].clinical for scan in each], study.clinical)
+    stated = {name: value for name in ("views", "ages") if (value := getattr(recipe, name))}
+    population = Population.fit(views, ages, ranges).model_copy(update=stated)
+    return Guards(decision, familiarity, population)

@@ -29,6 +29,7 @@ class Taken:
     rows: ScanRows
     look: Look
     copies: list[NDArray[np.float32]]
+    header: tuple[str | None, float | None]
 
 
 def take_each(
@@ -48,7 +49,7 @@ def take_each(
                 spool = spool or _spool_for(plain.values, runner.cache)
                 rows = Pictures(spool, spool.append(plain.values))
             copies = [(one if isinstance(one, Extracted) else plain).values for one in altered]
-            yield Taken(rows, plain.look, copies)
+            yield Taken(rows, plain.look, copies, (plain.projection, plain.age_years))
 
 
 def _spool_for(values: NDArray[Any], cached: bool) -> Spool:
@@ -70,6 +71,8 @@ class Measurements:
     roster: Roster
     seed: int
     runner: Runner
+    headers: Sequence[tuple[str | None, float | None]]
+    """Each scan's view and age."""
 
     @classmethod
     def of(
@@ -85,7 +88,15 @@ class Measurements:
         samples = Samples.of_scans([scan.rows for scan in taken], values, clinical)
         copies = tuple(map(np.concatenate, zip(*(scan.copies for scan in taken), strict=True)))
         looks = np.stack([scan.look for scan in taken])
-        return cls(extractor, replace(samples, copies=copies), looks, roster, seed, runner)
+        return cls(
+            extractor,
+            replace(samples, copies=copies),
+            looks,
+            roster,
+            seed,
+            runner,
+            [scan.header for scan in taken],
+        )
 
     @property
     def scans(self) -> Codes:

@@ -48,8 +48,12 @@ def run_trial(study: Study, measured: Measurements, runner: Runner) -> Trial:
             start, stop = np.searchsorted(measured.scans, [scan, scan + 1])
             standing = guards.standing(measured.looks[scan], measured.samples.values[start:stop])
             unusual[scan] = standing.unusual
-            if standing.refusal:
-                doubts[scan] = standing.refusal
+            values = study.roster.entries[scan].clinical
+            if (
+                why := guards.population.objection(*measured.headers[scan], values)
+                or standing.refusal
+            ):
+                doubts[scan] = why
             if scan in to_stress:
                 stressed[scan] = try_altered(study, measured, fitted, guards, scan)
 

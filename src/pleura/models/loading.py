@@ -9,10 +9,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pleura.cohorts.cohort import ClinicalKind
 from pleura.cohorts.loading import StrPath
+from pleura.cohorts.ranges import ClinicalRanges
 from pleura.errors import ModelFileError
 from pleura.learning.curved import CurvedPredictor
 from pleura.learning.decision import Decision
 from pleura.learning.novelty import Familiarity
+from pleura.learning.population import Population
+from pleura.learning.predictor import Predictor
 from pleura.learning.samples import Samples
 from pleura.models.archive import damaged, unpack
 from pleura.models.card import Card
@@ -34,6 +37,7 @@ class _Document(BaseModel):
     card: Card
     predictor: dict[str, Any]
     familiarity: Familiarity | None = None
+    population: Population | None = None
 
 
 def built_in_models() -> dict[str, Path]:
@@ -63,14 +67,28 @@ def load_model(path: StrPath) -> Model:
         modality=document.modality,
         classes=document.classes,
         clinical=document.clinical,
-        decision=document.decision,
+        decision=document.decision.model_copy(
+            update={"usual_slices": getattr(recipe, "slices", None)}
+        ),
         card=document.card,
         predictor=predictor,
         familiarity=document.familiarity,
+        population=document.population or _inferred_population(predictor),
     )
     if not _parts_fit_together(model):
         raise damaged(path, "its parts do not fit together")
     return model
+
+
+def _inferred_population(predictor: Predictor) -> Population:
+    """For a file that records none. Only `auto` kept the spread of its clinical values."""
+    moments = {}
+    if isinstance(predictor, CurvedPredictor):
+        starts = np.cumsum([0, *(len(coding.fill) for coding in predictor.clinical)])
+        for coding, column in zip(predictor.clinical, starts, strict=False):
+            if coding.categories is None and column < len(predictor.centre):
+                moments[coding.name] = predictor.centre[column], predictor.reach[column] / 4
+    return Population(clinical=ClinicalRanges.from_moments(moments))
 
 
 def _parts_fit_together(model: Model) -> bool:

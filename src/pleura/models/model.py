@@ -21,6 +21,7 @@ from pleura.evaluation.scan_work import attempt, each_scan
 from pleura.learning.decision import Decision
 from pleura.learning.novelty import Familiarity, Standing
 from pleura.learning.picture_kind import misfit
+from pleura.learning.population import Population
 from pleura.learning.predictor import Predictor
 from pleura.learning.samples import Probabilities, Samples
 from pleura.models.archive import pack
@@ -56,6 +57,7 @@ class Model:
     card: Card = field(repr=False)
     predictor: Predictor = field(repr=False)
     familiarity: Familiarity | None = field(default=None, repr=False)
+    population: Population = field(default_factory=Population, repr=False)
     evaluation: "Evaluation | None" = field(default=None, repr=False)
     """The test behind the card. It names files and patients, so it is never saved."""
 
@@ -106,7 +108,7 @@ class Model:
         return answer, Grounds(kept, view, extracted.values, values)
 
     def pool(self, answers: Sequence[Prediction]) -> Prediction:
-        """One patient's answer: from those of their scans that were answered."""
+        """One patient's answer, from those of their scans that were answered."""
         subjects = {answer.subject for answer in answers} - {""}
         entry = Entry(name="", path=Path(), subject=min(subjects, default=""))
         if len(subjects) > 1:
@@ -161,6 +163,7 @@ class Model:
                 "card": self.card.model_dump(mode="json"),
                 "predictor": self.predictor.model_dump(),
                 "familiarity": self.familiarity and self.familiarity.model_dump(),
+                "population": self.population.model_dump(),
             }
         )
 
@@ -174,7 +177,8 @@ class Model:
         if isinstance(outcome, ScanError):
             return unanswered(entry, outcome)
         refusal, unusual = self._standing(outcome)
-        if refusal:
+        header = outcome.projection, outcome.age_years
+        if refusal := self.population.objection(*header, entry.clinical) or refusal:
             return unanswered(entry, Refusal(entry.name, refusal))
         samples = Samples.of_scans([outcome.values], [entry.clinical], self.clinical)
         frames = self.predictor.probabilities(samples)

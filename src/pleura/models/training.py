@@ -31,6 +31,7 @@ def fit_model(evaluation: Evaluation, about: str = "") -> Model:
         clinical=study.clinical,
         decision=guards.decision,
         familiarity=guards.familiarity,
+        population=guards.population,
         card=_card(evaluation, about),
         predictor=measured.final_estimator.predictor_,
         evaluation=evaluation,

@@ -16,7 +16,7 @@ from pleura.learning.decision import EVEN
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.predictor import Estimator, Predictor
 from pleura.learning.samples import Codes, Samples
-from pleura.recipes.settings import FIT_ONLY, Lungs, word_none
+from pleura.recipes.settings import FIT_ONLY, AgeRange, Lungs, Views, word_none
 from pleura.scans.scan import Frames, Modality, Picture, Scan
 
 if TYPE_CHECKING:
@@ -70,6 +70,10 @@ class Recipe(BaseModel):
     """The most, of all scans, that may be answered wrongly without being called uncertain."""
     refuse_unfamiliar: Annotated[bool, FIT_ONLY] = True
     """Refuse a scan that looks unlike the training scans."""
+    ages: Annotated[AgeRange | None, BeforeValidator(word_none), FIT_ONLY] = None
+    """The ages in years that the model is for, such as 0-12. By default the headers say."""
+    views: Annotated[Views | None, BeforeValidator(word_none), FIT_ONLY] = None
+    """The views that the model is for, such as PA,AP or lateral. By default the headers say."""
 
     @model_validator(mode="after")
     def _has_one_threshold(self) -> Self:

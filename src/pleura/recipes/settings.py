@@ -5,6 +5,7 @@ import os
 from typing import Annotated, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
@@ -63,6 +64,25 @@ Shares = Annotated[
     tuple[Annotated[float, Field(gt=0, le=1)], ...],
     BeforeValidator(split_words),
     Field(min_length=1, max_length=8),
+]
+
+
+Views = Annotated[
+    tuple[Literal["PA", "AP", "lateral", "oblique", "decubitus", "lordotic"], ...],
+    BeforeValidator(split_words),
+]
+
+
+def _rising(span: tuple[float, float]) -> tuple[float, float]:
+    if not 0 <= span[0] < span[1] <= 150:
+        raise ValueError("must be the youngest and the oldest age in years, such as 0-12")
+    return span
+
+
+AgeRange = Annotated[
+    tuple[float, float],
+    BeforeValidator(lambda value: value.split("-") if isinstance(value, str) else value),
+    AfterValidator(_rising),
 ]
 
 
