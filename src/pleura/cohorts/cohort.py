@@ -30,6 +30,8 @@ class Entry:
     """Its row in the manifest, as a spreadsheet numbers them."""
     label: str = ""
     subject: str = ""
+    shared_id: str = ""
+    """An id that other patients may bear too. Those who do stay on one side of every split."""
     group: str = ""
     source: str = ""
     zone: str = ""
@@ -55,6 +57,8 @@ class Cohort:
     """The clinical columns that a model may use."""
     merged: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The labels that were joined, as they are in an external test set too."""
+    notes: tuple[str, ...] = ()
+    """What the user should be told about how the data was read."""
 
     def __len__(self) -> int:
         return len(self.entries)

@@ -2,20 +2,27 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from pleura.cohorts.clinical import check_not_telling, clinical_kinds, with_outliers_named
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
-from pleura.cohorts.folders import check_class_folders, find_manifest, folder_entries
 from pleura.cohorts.manifest import NOT_FOUND, manifest_entries
 from pleura.cohorts.merging import merge_labels
-from pleura.cohorts.subjects import SubjectRule
+from pleura.cohorts.modalities import parse_modality
+from pleura.cohorts.spelling import encodable, unified
+from pleura.cohorts.subjects import SubjectRule, shared_id_note
 from pleura.cohorts.table import Table, read_table
 from pleura.errors import CohortError, ScanError, UsageError, listing
-from pleura.scans.finding import is_collection
+from pleura.scans.finding import find_scans, is_collection, locate_scans
+from pleura.scans.scan import Modality
 
 StrPath = str | os.PathLike[str]
+
+_FOLDER_MANIFESTS = (".csv", ".tsv", ".xlsx", ".xlsm", ".ods", ".xls")
+MANIFEST_SUFFIXES = (*_FOLDER_MANIFESTS, ".txt")
+_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def load_cohort(
@@ -28,24 +35,28 @@ def load_cohort(
     subject_pattern: str | None = None,
     each_file_a_patient: bool = False,
     allow_missing_files: bool = False,
+    modality: str | None = None,
 ) -> Cohort:
     """Labelled scans from a manifest, a folder that holds one, or a folder of class folders.
 
     `label` and `subject` name those columns if their names are unusual. `clinical` names the
     columns that a model may use beside the pictures. `merge` joins labels under a new name.
+    With `modality="ct"`, a folder of numbered pictures is one series.
     Every problem is raised at once, by row.
     """
-    path = Path(data)
+    path, expected = Path(data), parse_modality(modality)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     manifest = find_manifest(path) if path.is_dir() else path
     if manifest is None:
         if label or clinical or subject:
             raise UsageError(f"{path} holds no manifest.csv, so it has no columns to choose from.")
-        cohort = Cohort(str(path), tuple(rule.apply(folder_entries(path))))
+        cohort = Cohort(str(path), tuple(rule.apply(folder_entries(path, expected))))
         check_class_folders(path, cohort.classes)
     else:
-        cohort = _labelled_manifest(manifest, label, clinical, rule)
+        cohort = _labelled_manifest(manifest, label, clinical, rule, expected)
+        cohort = replace(cohort, notes=_unlisted(path, manifest, cohort.entries, expected))
     cohort = _checked(cohort, rule, needs_label=True, allow_missing_files=allow_missing_files)
+    cohort = replace(cohort, notes=(*cohort.notes, *shared_id_note(cohort.entries)))
     return merge_labels(cohort, merge or {})
 
 
@@ -73,34 +84,44 @@ def load_inputs(
     clinical: Mapping[str, ClinicalKind] | None = None,
     rule: SubjectRule | None = None,
     label: str | bool = False,
+    modality: str | None = None,
 ) -> Cohort:
     """Scans from files, folders and manifests, in order. A bad row keeps its problems.
 
     Patients are looked for only with a `rule`, and labels only with `label`: a column, or True.
+    `modality` is what the scans should be: for CT, a folder of numbered pictures is one series.
     """
-    entries = []
+    entries, notes, expected = list[Entry](), list[str](), parse_modality(modality)
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         path, alone = Path(given), Entry(name=os.fspath(given), path=Path(given))
         if manifest := find_manifest(path):
             table = read_table(manifest)
             columns = _patient_columns(table, rule) if rule else {}
+            if rule:
+                with suppress(CohortError):  # Two columns of sources need not stop a prediction.
+                    columns["source"] = table.find("source")
             columns["zone"] = table.find("zone")
             if label:
                 columns["label"] = (
                     table.find("label") if label is True else table.require(label, exact=True)
                 )
-            entries += manifest_entries(
-                table, manifest.parent, columns=columns, clinical=clinical or {}
+            listed = manifest_entries(
+                table, manifest.parent, columns=columns, clinical=clinical or {}, modality=expected
             )
+            entries += listed
+            notes += _unlisted(path, manifest, listed, expected)
         elif is_collection(path):
             try:
-                found = folder_entries(path)
+                found = folder_entries(path, expected)
             except ScanError as error:
                 found = [replace(alone, problems=(error.reason,))]
             entries += found if label else [replace(entry, label="") for entry in found]
         else:
             entries.append(alone)
-    return Cohort("inputs", tuple(rule.apply(entries) if rule else entries), clinical or {})
+    entries = rule.apply(entries) if rule else entries
+    return Cohort(
+        "inputs", tuple(entries), clinical or {}, notes=(*notes, *shared_id_note(entries))
+    )
 
 
 def _labelled_manifest(
@@ -108,6 +129,7 @@ def _labelled_manifest(
     label: str | None,
     clinical: str | Sequence[str] | Mapping[str, ClinicalKind],
     rule: SubjectRule,
+    modality: Modality | None,
 ) -> Cohort:
     table = read_table(manifest)
     columns = _patient_columns(table, rule)
@@ -121,7 +143,9 @@ def _labelled_manifest(
         kinds, guessed = clinical_kinds(table, names), [name.strip() for name in names]
     check_not_telling(table, list(kinds), {**columns, "path": table.find("path")})
     columns |= {role: table.find(role) for role in ("source", "zone")}
-    entries = manifest_entries(table, manifest.parent, columns=columns, clinical=kinds)
+    entries = manifest_entries(
+        table, manifest.parent, columns=columns, clinical=kinds, modality=modality
+    )
     for name in kinds:
         entries = with_outliers_named(entries, name, trusted=name not in guessed)
     return Cohort(str(manifest), tuple(rule.apply(entries)), kinds)
@@ -152,3 +176,64 @@ def _checked(
     if lines:
         raise CohortError(listing(f"{cohort.name} cannot be used as it is:", lines))
     return cohort
+
+
+def find_manifest(path: Path) -> Path | None:
+    """The manifest that `path` is or holds."""
+    if not path.is_dir():
+        return path if path.suffix.lower() in MANIFEST_SUFFIXES else None
+    names = {f"manifest{suffix}" for suffix in _FOLDER_MANIFESTS}
+    found = [file for file in path.iterdir() if file.name.lower() in names]
+    # `manifest.csv` is the documented name, and is often an export of the workbook beside it.
+    return min(found, key=lambda file: _FOLDER_MANIFESTS.index(file.suffix.lower()), default=None)
+
+
+def check_class_folders(folder: Path, classes: Sequence[str]) -> None:
+    if splits := [name for name in classes if name.lower() in _SPLIT_NAMES]:
+        raise CohortError(
+            f"{folder}: the folders {', '.join(splits)} look like a split, not like classes. "
+            f"Give the training folder as the data, and the test folder with --test."
+        )
+
+
+def folder_entries(folder: Path, modality: Modality | None) -> list[Entry]:
+    """Every scan under a folder or a DICOMDIR. One that lies in no class folder has no label."""
+    scans = locate_scans(folder, modality)
+    if not scans:
+        raise ScanError(folder, "holds no scans and no manifest.csv")
+    root = folder if folder.is_dir() else folder.parent
+    places = [scan.files[0].relative_to(root).parts for scan in scans]
+    labels = unified([encodable(parts[0]) if len(parts) > 1 else "" for parts in places])
+    return [
+        Entry(name=str(scan.path), path=scan.path, series=scan.files, label=label)
+        for scan, label in zip(scans, labels, strict=True)
+    ]
+
+
+def _unlisted(
+    folder: Path, manifest: Path, entries: Sequence[Entry], modality: Modality | None
+) -> tuple[str, ...]:
+    """A note on the scans of a folder that its manifest passes over."""
+    if not folder.is_dir():
+        return ()
+    files = (file for entry in entries for file in (entry.path, *entry.series, entry.mask))
+    listed = {os.path.normcase(os.path.abspath(file)) for file in files if file}  # noqa: PTH100
+
+    def is_listed(file: Path) -> bool:
+        return os.path.normcase(os.path.abspath(file)) in listed  # noqa: PTH100
+
+    try:
+        if all(map(is_listed, find_scans(folder))):
+            return ()
+        scans = locate_scans(folder, modality)
+    except ScanError as error:
+        return (f"There may be scans that {manifest} does not list: {error}",)
+    left = [scan.path for scan in scans if not any(map(is_listed, (scan.path, *scan.files)))]
+    if not left:
+        return ()
+    count = (
+        "1 scan in this folder is" if len(left) == 1 else f"{len(left):,} scans in this folder are"
+    )
+    some = ", ".join(os.path.relpath(path, folder) for path in left[:5])
+    more = ", ..." if len(left) > 5 else ""
+    return (f"{folder}: {count} not listed in {manifest.name}, and so left out: {some}{more}",)

@@ -1,17 +1,25 @@
 """A manifest's rows to entries, each with its own problems."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
 
 from pleura.cohorts.clinical import read_clinical
 from pleura.cohorts.cohort import ClinicalKind, Entry
-from pleura.cohorts.paths import PathFinder
 from pleura.cohorts.spelling import folded, is_missing, unified, zone_key
 from pleura.cohorts.table import Table
 from pleura.errors import ScanError
 from pleura.scans.finding import is_collection, locate_scans
+from pleura.scans.scan import Modality
 
 NOT_FOUND = "no such file"
+MAX_PATH_LENGTH = 4096
+_NO_ID = re.compile(
+    r"anon(ym(ous|i[sz]ed)?)?|unknown|unk|missing|none|n/k|tb[cd]|no id|redacted|\?+"
+)
 
 
 def manifest_entries(
@@ -20,16 +28,14 @@ def manifest_entries(
     *,
     columns: Mapping[str, int | None],
     clinical: Mapping[str, ClinicalKind],
+    modality: Modality | None = None,
 ) -> list[Entry]:
     """`columns` says which column fills each text field of an entry."""
-    texts = {
-        field: unified(
-            ["" if is_missing(cell) else cell for cell in table.cells(column)],
-            zone_key if field == "zone" else folded,
-        )
-        for field, column in columns.items()
-    }
-    names, masks = table.cells(table.require("path")), table.cells(table.find("mask"))
+    texts = {field: _texts(table, field, column) for field, column in columns.items()}
+    names = table.sound_cells(table.require("path"), ids=True)
+    masks = table.sound_cells(table.find("mask"))
+    for name in clinical:
+        table.sound_cells(table.find(name), names=True)
     finder = PathFinder(folder, [*names, *masks])
     rows = zip(table.rows.items(), names, masks, read_clinical(table, clinical), strict=True)
     entries = []
@@ -37,7 +43,7 @@ def manifest_entries(
         path = finder.find(name)
         if path is None:
             problems.insert(0, NOT_FOUND if name else "no path")
-        series = _series(path, problems) if path and is_collection(path) else ()
+        series = _series(path, modality, problems) if path and is_collection(path) else ()
         if table.separator and len(cells) > len(table.headers):
             problems.append(
                 f"has {len(cells)} cells under {len(table.headers)} headers; "
@@ -63,13 +69,74 @@ def manifest_entries(
     return entries
 
 
-def _series(folder: Path, problems: list[str]) -> tuple[Path, ...]:
+def _texts(table: Table, field: str, column: int | None) -> list[str]:
+    is_id = field in ("subject", "group")
+    # The day of a visit is a fair group or source.
+    cells = table.sound_cells(column, names=field not in ("group", "source"), ids=is_id)
+    gaps = {cell for cell in set(cells) if is_missing(cell)}
+    if field == "subject":
+        gaps |= {cell for cell in set(cells) if _NO_ID.fullmatch(folded(cell))}
+    key = zone_key if field == "zone" else folded
+    return unified(["" if cell in gaps else cell for cell in cells], key)
+
+
+def _series(folder: Path, modality: Modality | None, problems: list[str]) -> tuple[Path, ...]:
     """The files of the one scan that a row's folder must hold."""
     try:
-        scans = locate_scans(folder)
+        scans = locate_scans(folder, modality)
     except ScanError as error:
         problems.append(error.reason)
         return ()
     if len(scans) != 1:
         problems.append(f"a folder of {len(scans)} scans; a row names one file or one series")
     return scans[0].files if scans else ()
+
+
+class PathFinder:
+    """Looks for files from one folder, listing each folder on the way at most once."""
+
+    def __init__(self, folder: Path, texts: Iterable[str]) -> None:
+        self._folder = folder
+        typed = (_windows_path(text) for text in texts if ":" in text[:4] or text[:2] == r"\\")
+        folders = [[folded(part) for part in path.parts[1:-1]] for path in typed if path.drive]
+        # Only what all rows share may be dropped, or two patients' 1.png could become one file.
+        shared = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
+        self._droppable = 1 + len(list(shared))
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def find(self, text: str) -> Path | None:
+        if not text or len(text) > MAX_PATH_LENGTH:
+            return None
+        # Unlike Path.exists, this does not raise on a name that is too long.
+        if os.path.exists(self._folder / text):  # noqa: PTH110
+            return self._folder / text
+        typed = _windows_path(text)
+        if not typed.drive:
+            start = Path("/") if typed.root else self._folder
+            return self._walk(start, typed.parts[1:] if typed.root else typed.parts)
+        # The folder was copied from another computer, so only the end of the path still holds.
+        endings = (typed.parts[start:] for start in range(1, self._droppable + 1))
+        return next(filter(None, (self._walk(self._folder, parts) for parts in endings)), None)
+
+    def _walk(self, path: Path, parts: tuple[str, ...]) -> Path | None:
+        for part in parts:
+            names = [part] if part == ".." else self._listing(path).get(folded(part), [])
+            if not names and part.isdecimal():  # A spreadsheet drops the zeros of a folder 007.
+                padded = (part.zfill(width) for width in range(len(part) + 1, 21))
+                names = [name for name in padded if name in self._listing(path)]
+            if part not in names and len(names) != 1:
+                return None
+            path /= part if part in names else names[0]
+        return path if parts else None
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            self._listings[folder] = defaultdict(list)
+            _, folders, files = next(os.walk(folder), ("", [], []))
+            for name in (*folders, *files):
+                self._listings[folder][folded(name)].append(name)
+        return self._listings[folder]
+
+
+def _windows_path(text: str) -> PureWindowsPath:
+    return PureWindowsPath(text.strip('"'))  # Explorer's "Copy as path" adds the quotes.

@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 # "None" is not here: it is a common class and a common answer.
 _MISSING = frozenset(
     {"", "?", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "n.a", "nan", "<na>", "null"}
-    | {"#n/a", "#ref!", "#value!", "#div/0!", "#name?"}
+    # What a formula gives when its inputs are missing, in a spreadsheet's commonest languages.
+    | {"#n/a", "#nv", "#n/d", "#n/b", "#div/0!", "#¡div/0!", "#num!", "#¡num!", "#zahl!"}
+    | {"#nombre!", "#value!", "#wert!", "#valeur!", "#valor!", "#¡valor!", "#valore!"}
 )
 _UNRECORDED = frozenset({"unknown", "missing", "nd", "n/d", "not done", "not recorded"})
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\u2060\x1a"))

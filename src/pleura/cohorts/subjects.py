@@ -1,13 +1,14 @@
 """Giving each scan its patient."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pleura.cohorts.cohort import Entry
-from pleura.cohorts.spelling import unified
+from pleura.cohorts.spelling import folded, unified
 from pleura.errors import UsageError
-from pleura.scans.patients import header_patient
+from pleura.scans.patients import Identity, header_patient, is_one_patient
 
 WAYS_TO_NAME_PATIENTS = """\
 Scans of one patient look alike, so a test is fair only if each patient stays on one side of it.
@@ -15,6 +16,15 @@ Say whose scan each is, in one of three ways:
   a 'subject' column in a manifest (another column: --subject COLUMN)
   a pattern for the id in the file name: --subject-pattern '(p\\d+)_' finds p12 in p12_L1.mp4
   --each-file-a-patient, if no patient has more than one file"""
+
+# A column called `site` may hold the place on the chest, which says nothing of who is who.
+_ZONE = re.compile(
+    r"[lr][ _-]?\d+|[lr][uml]?[lz]?|((left|right|upper|lower|middle|anterior|posterior|lateral"
+    r"|apex|base|lung|lobe|zone|chest)[\s\d_-]*)+",
+    re.IGNORECASE,
+)
+# An id with more distinct headers than this is an anonymiser's, and each header is a patient.
+_MOST_COMPARED = 300
 
 
 @dataclass(frozen=True)
@@ -39,17 +49,44 @@ class SubjectRule:
         if (self.each_file or self.pattern) and any(entry.subject for entry in entries):
             option = "--each-file-a-patient" if self.each_file else "--subject-pattern"
             raise UsageError(f"The data has patient ids, so leave out {option}.")
-        subjects = [self._subject(entry) or entry.group for entry in entries]
-        return [
-            entry if subject == entry.subject else replace(entry, subject=subject)
-            for entry, subject in zip(entries, unified(subjects), strict=True)
-        ]
-
-    def _subject(self, entry: Entry) -> str:
         if self.each_file:
-            return str(entry.path)
+            return [replace(entry, subject=str(entry.path)) for entry in entries]
+        stated = unified([self._stated(entry) for entry in entries])
+        counts = Counter(stated)
+        # A header matters only where it may have to name a patient, or tell two apart.
+        patients = [
+            None
+            if entry.problems or (text and counts[text] == 1)
+            else header_patient(entry.location)
+            for entry, text in zip(entries, stated, strict=True)
+        ]
+        bearers: dict[tuple[str, bool], dict[int, _Bearer]] = defaultdict(dict)
+        for index, (entry, text, patient) in enumerate(zip(entries, stated, patients, strict=True)):
+            identity = patient.identity if patient else Identity()
+            alias = "" if text or self.pattern or not patient else patient.pseudonym or ""
+            source = "" if _ZONE.fullmatch(entry.source) else entry.source
+            shared = identity.id_core if alias else text or entry.group
+            bearers[shared, bool(alias)][index] = _Bearer(alias or shared, source, identity)
+        named = list(entries)
+        taken = {folded(shared): 0 for shared, from_header in bearers if not from_header}
+        for (shared, from_header), scans in bearers.items():
+            people = _people(scans.values(), from_header) if shared else [list(scans.values())]
+            subjects = {}
+            for person in people:
+                subject = person[0].text
+                if from_header or len(people) > 1:
+                    source = "" if from_header else person[0].source
+                    subject = _unused(f"{subject} ({source})" if source else subject, taken)
+                subjects |= dict.fromkeys(person, subject)
+            tie = shared if from_header or len(people) > 1 else ""
+            for index, bearer in scans.items():
+                if tie or shared != entries[index].subject:
+                    named[index] = replace(entries[index], subject=subjects[bearer], shared_id=tie)
+        return named
+
+    def _stated(self, entry: Entry) -> str:
         if not self.pattern:
-            return entry.subject or _header_pseudonym(entry)
+            return entry.subject
         in_path = "/" in self.pattern
         text = entry.path.as_posix() if in_path else entry.path.name
         found = [match[min(1, match.re.groups)] for match in re.finditer(self.pattern, text, re.I)]
@@ -57,6 +94,61 @@ class SubjectRule:
         return (found[-1 if in_path else 0] or "") if found else ""
 
 
-def _header_pseudonym(entry: Entry) -> str:
-    patient = None if entry.problems else header_patient(entry.location)
-    return (patient and patient.pseudonym) or ""
+def shared_id_note(entries: Sequence[Entry]) -> tuple[str, ...]:
+    """Says that ids were taken for more than one patient, if any were."""
+    subjects = defaultdict(set)
+    for entry in entries:
+        if entry.shared_id:
+            subjects[entry.shared_id].add(entry.subject)
+    shared = [found for found in subjects.values() if len(found) > 1]
+    if not shared:
+        return ()
+    return (
+        f"{sum(map(len, shared)):,} patients share an id with another, such as "
+        f"{' and '.join(sorted(shared[0])[:2])}. Their sources or DICOM headers differ, so they "
+        "count as different people, but they stay on one side of every split.",
+    )
+
+
+@dataclass(frozen=True)
+class _Bearer:
+    """What is known of the person who bears an id in one scan."""
+
+    text: str
+    source: str
+    identity: Identity
+
+    def may_be(self, other: "_Bearer", from_header: bool) -> bool:
+        mine, theirs = self.identity, other.identity
+        if not is_one_patient(mine, theirs) if from_header else mine.contradicts(theirs):
+            return False
+        elsewhere = self.source and other.source and folded(self.source) != folded(other.source)
+        return not elsewhere or mine.confirms(theirs)
+
+
+def _people(bearers: Iterable[_Bearer], from_header: bool) -> list[list[_Bearer]]:
+    """Those who share an id, as people. A scan that could be of either of two joins neither."""
+    distinct = sorted(
+        dict.fromkeys(bearers), key=lambda one: -one.identity.completeness - bool(one.source)
+    )
+    if len(distinct) > _MOST_COMPARED:
+        return [[bearer] for bearer in distinct]
+    people: list[list[_Bearer]] = []
+    unplaced: list[list[_Bearer]] = []
+    for bearer in distinct:
+        fits = [one for one in people if all(bearer.may_be(scan, from_header) for scan in one)]
+        if len(fits) == 1:
+            fits[0].append(bearer)
+        else:
+            (unplaced if fits else people).append([bearer])
+    return people + unplaced
+
+
+def _unused(subject: str, taken: dict[str, int]) -> str:
+    """`subject`, with a number after it if need be. `taken` holds the last number of each."""
+    name, key = str(subject), folded(subject)
+    while folded(name) in taken:
+        taken[key] += 1
+        name = f"{subject} ({taken[key]})"
+    taken[folded(name)] = 0 if name != subject else 1
+    return name

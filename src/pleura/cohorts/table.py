@@ -1,17 +1,26 @@
 """Finding the table in a manifest file, and its columns by name."""
 
-from collections.abc import Iterator
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
+from pleura.cohorts.damage import UNCALCULATED, damage_in
 from pleura.cohorts.headers import header_key, role_of
-from pleura.cohorts.sheets import MAX_COLUMNS, Sheet, read_sheets
 from pleura.cohorts.spelling import folded, trimmed
-from pleura.errors import CohortError
+from pleura.cohorts.workbooks import XLS_SIGNATURE, ZIP_SIGNATURE, Sheet, worksheets
+from pleura.errors import CohortError, listing
 
+MAX_BYTES = 256 * 2**20
+MAX_COLUMNS = 2_000
 MAX_ROWS = 2_000_000
 MAX_ROWS_ABOVE_HEADER = 50
+SEPARATORS = ",;\t|"
+# Exports write ="007" so that a spreadsheet keeps the zeros.
+_GUARDED_TEXT = re.compile(r'^="([^"]*)"$')
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,7 @@ class Table:
     rows: dict[int, list[str]]
     """By row number. A row may be shorter or longer than the headers."""
     separator: str = ""
+    hidden_columns: frozenset[int] = frozenset()
 
     def cells(self, column: int | None) -> list[str]:
         """A column's text, or all empty if there is no such column."""
@@ -29,6 +39,27 @@ class Table:
             for row in self.rows.values()
         ]
 
+    def sound_cells(
+        self, column: int | None, *, names: bool = False, ids: bool = False
+    ) -> list[str]:
+        """As `cells`, but raises `CohortError` if a spreadsheet has damaged any of them.
+
+        Among `names`, such as labels, a date is damage. Among `ids`, so is a rounded number.
+        """
+        cells = self.cells(column)
+        if column is None:
+            return cells
+        lines = []
+        for cause, texts in damage_in(set(cells), names=names, ids=ids):
+            found = {row: text for row, text in zip(self.rows, cells, strict=True) if text in texts}
+            first = next(iter(found.values()))
+            places = _some([f"{_letters(column)}{row}" for row in found])
+            lines.append(f"{places}: {'this' if first == UNCALCULATED else repr(first)} {cause}.")
+        if lines:
+            heading = f"{self.name}: the column {self.headers[column]!r} has damaged cells:"
+            raise CohortError(listing(heading, lines))
+        return cells
+
     def find(self, name: str) -> int | None:
         """The column called `name`, or else by another usual name for the same thing."""
         role = role_of(name)
@@ -36,7 +67,8 @@ class Table:
         matches = [index for index, text in columns if header_key(text) == header_key(name)]
         if len(matches) > 1:
             matches = [index for index in matches if self.headers[index] == name] or matches
-        if not matches and role:
+        # A hidden column may be an old version of the one that the user sees.
+        if role and self.hidden_columns.issuperset(matches):
             matches = [index for index, text in columns if role_of(text) == role]
         if any(self.cells(other) != self.cells(matches[0]) for other in matches[1:]):
             rivals = " and ".join(repr(self.headers[index]) for index in matches)
@@ -57,7 +89,7 @@ class Table:
 
     def where(self, name: str, value: str) -> "Table":
         """Only the rows that hold `value` in that column."""
-        cells = zip(self.rows.items(), self.cells(self.require(name)), strict=True)
+        cells = zip(self.rows.items(), self.sound_cells(self.require(name)), strict=True)
         rows = dict(row for row, cell in cells if folded(cell) == folded(value))
         if not rows:
             raise CohortError(f"{self.name}: no row has {name} = {value!r}.")
@@ -75,7 +107,7 @@ class _Heading:
 
 def read_table(path: Path) -> Table:
     """The rows under the header: the first row that names a path column and most else."""
-    headings = [heading for sheet in read_sheets(path) if (heading := _find_heading(sheet))]
+    headings = [heading for sheet in _read_sheets(path) if (heading := _find_heading(sheet))]
     if not headings:
         raise CohortError(
             f"{path}: found no header row with a 'path' (or 'file') column in the first "
@@ -102,7 +134,23 @@ def read_table(path: Path) -> Table:
         raise CohortError(f"{path}: a manifest may have at most {MAX_COLUMNS:,} columns.")
     if not rows:
         raise CohortError(f"{path}: there are no rows under the header.")
-    return Table(str(path), best.headers, rows, best.sheet.separator)
+    if hidden := sorted(best.sheet.hidden_rows & rows.keys()):
+        raise CohortError(
+            f"{path}: these rows are hidden or filtered out: {_some(hidden)}. Are they meant to "
+            "be used? If so, show them again; if not, delete them or copy the rest to a new file."
+        )
+    hidden_columns = frozenset(best.sheet.hidden_columns)
+    return Table(str(path), best.headers, rows, best.sheet.separator, hidden_columns)
+
+
+def _some(places: Sequence[object], most: int = 20) -> str:
+    shown = ", ".join(map(str, places[:most]))
+    return f"{shown} and {len(places) - most:,} more" if len(places) > most else shown
+
+
+def _letters(column: int) -> str:
+    """A column's name in a spreadsheet: A, B, and after Z, AA."""
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
 def _find_heading(sheet: Sheet) -> _Heading | None:
@@ -128,7 +176,46 @@ def _raising(error: CohortError) -> Iterator[list[str]]:
 
 
 def _tidied(cells: list[str]) -> list[str]:
-    row = [trimmed(cell) for cell in cells]
+    row = [trimmed(_GUARDED_TEXT.sub(r"\1", cell) if cell[:1] == "=" else cell) for cell in cells]
     while row and not row[-1]:
         row.pop()
     return row
+
+
+def _read_sheets(path: Path) -> list[Sheet]:
+    if not path.is_file():
+        raise CohortError(f"{path}: no such file or folder.")
+    if path.stat().st_size > MAX_BYTES:
+        raise CohortError(f"{path}: a manifest may be at most {MAX_BYTES // 2**20} MB.")
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise CohortError(f"{path}: {error.strerror}.") from error
+    if content.startswith((ZIP_SIGNATURE, XLS_SIGNATURE)):
+        return worksheets(path, content)
+    return _text_sheets(path, content)
+
+
+def _text_sheets(path: Path, content: bytes) -> list[Sheet]:
+    from ftfy import guess_bytes
+
+    try:
+        # UTF-16, UTF-8 or Windows-1252: the encodings in which Excel saves text.
+        text = guess_bytes(content)[0].removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise CohortError(f"{path}: not a table. Save it as CSV (UTF-8) or XLSX.") from error
+    return [Sheet(_text_rows(path, text, mark), separator=mark) for mark in SEPARATORS]
+
+
+def _text_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
+    # Strict, or one stray quote would swallow the rows below it in silence.
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    finished = 0
+    try:
+        for finished, cells in enumerate(reader, 1):  # noqa: B007
+            yield cells
+    except csv.Error as error:
+        raise CohortError(
+            f'{path}: row {finished + 1} has a stray quote (") or an overlong cell ({error}).'
+        ) from error

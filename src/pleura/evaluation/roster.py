@@ -1,6 +1,5 @@
 """Who is who: each scan's class, its patient, and the scans that must stay on its side."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from pleura.cohorts.spelling import folded
 from pleura.errors import CohortError, listing
 from pleura.evaluation.audit.glance import Glance
 from pleura.learning.samples import Codes
+from pleura.scans.patients import Pseudonym, id_core
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,14 @@ class Roster:
         contents = text_codes(digests)
         pictures = _picture_codes(digests, contents, glances, near_copies)
         ties = [[entry.group for entry in entries], [str(code) for code in pictures.tolist()]]
-        ties.append([_id_core(entry.subject) for entry in entries])
-        if header_patients:
-            ties.append(_without_placeholders(header_patients, patients))
+        ties.append([id_core(entry.subject) for entry in entries])
+        # A header's pseudonym changes with what else the header says, but its id does not.
+        header_ids = [
+            alias.identity.id_core if isinstance(alias, Pseudonym) else alias
+            for alias in header_patients or ()
+        ]
+        stated_ids = [id_core(entry.shared_id or entry.subject) for entry in entries]
+        ties += [_without_placeholders(ids, patients) for ids in (stated_ids, header_ids) if ids]
         units = _linked(patients, ties)
         shared = np.isin(units, units[~outside]) & outside
         if shared.any():
@@ -105,12 +110,6 @@ def _picture_codes(
     blank = [row for row, glance in enumerate(glances) if glance.blank]
     pictures[blank] = pictures.max() + 1 + np.arange(len(blank))
     return pictures
-
-
-def _id_core(subject: str) -> str:
-    """`007`, `7` and `7.0`, or `P-01` and `p1`, may be one patient typed twice."""
-    parts = re.findall(r"\d+|[^\W\d_]+", folded(subject).removesuffix(".0"))
-    return " ".join(part.lstrip("0") or "0" for part in parts)
 
 
 def _without_placeholders(header_ids: Sequence[str], patients: Codes) -> list[str]:

@@ -4,41 +4,216 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Self
 
 from pleura.errors import ScanError
 from pleura.scans.finding import Location
 from pleura.scans.formats import identify_file
-from pleura.scans.pseudonyms import pseudonym
+from pleura.scans.pseudonyms import pseudonym, pseudonyms
 from pleura.scans.source import Source
 
 BLANK = "***"
 
 _PLACEHOLDER = re.compile(
-    r"(anon(ym(ous|i[sz]ed|e)?)?|unknown|none|null|na|no|removed|redacted|deidentified|default)?"
-    r"(patient)?(id|name)?|x+|0+"
+    r"(anon(ym(ous|i[sz]ed|e)?)?|unknown|none|null|na|no|removed|redacted|deidentified|default"
+    r"|test|temp|demo|dummy|emergency|notavailable|unbekannt|inconnu)?(patient)?(id|name)?"
+    r"|newpatient|x+|0+|9{5,}|(john|jane)doe|doe(john|jane)"
 )
 # Shorter ones, such as Li or 12, are blanked only where they stand alone.
 _SHORTEST_INSIDE_WORDS = 5
+_PLAIN_LETTERS = str.maketrans("øłđı", "oldi")
+_TITLES = {
+    "mr",
+    "mrs",
+    "ms",
+    "miss",
+    "dr",
+    "prof",
+    "baby",
+    "infant",
+    "boy",
+    "girl",
+    "twin",
+    "of",
+    "bo",
+}
+_NO_BIRTH_DATE = {"18581117", "18991230", "19000101", "19010101", "19700101"}
+
+
+@dataclass(frozen=True)
+class Word:
+    """A word of a name, as keyed hashes that its other spellings share."""
+
+    spellings: frozenset[str]
+    initial: str
+
+    def matches(self, other: "Word") -> bool:
+        if self.spellings and other.spellings:
+            return not self.spellings.isdisjoint(other.spellings)
+        return self.initial == other.initial
+
+
+@dataclass(frozen=True)
+class Name:
+    """A person's or an institution's name, in a form that can be compared but not read."""
+
+    words: tuple[Word, ...] = ()
+    letters: str = ""
+    """Equal for names that differ only in where the words are cut, or in their order."""
+    latin: bool = True
+    coded: bool = False
+    """It holds digits, as the names that anonymisers give do."""
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        plain = unicodedata.normalize("NFKD", text.casefold()).translate(_PLAIN_LETTERS)
+        plain = re.sub(r"[\u0300-\u036f'\u2019]|(?<=[aou])e", "", plain[:200])
+        words = [word for word in re.findall(r"\d+|[^\W\d_]+", plain) if word not in _TITLES]
+        words = [word for word in words if len(word) < 4 or not _is_placeholder(word)]
+        if _is_placeholder(text) or not words:
+            return cls()
+        # DICOM can hold one name in several scripts at once.
+        words = [word for word in words if word.isascii()] or words
+        joined = "".join(words)
+        coded = any(map(str.isdigit, words))
+        letters = pseudonym(joined if coded else "".join(sorted(joined)))
+        return cls(tuple(map(_word, words)), letters, joined.isascii(), coded)
+
+    def agrees(self, other: "Name") -> bool | None:
+        """Whether one is the other, less some words or misspelt. None if that cannot be told."""
+        if not (self.words and other.words) or self.latin != other.latin:
+            return None
+        return self.letters == other.letters or any(
+            all(any(map(word.matches, whole.words)) for word in part.words)
+            for part, whole in ((self, other), (other, self))
+        )
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a header says of its patient, as keyed hashes. What it does not say is empty."""
+
+    id: str = ""
+    id_core: str = ""
+    issuer: str = ""
+    born_year: str = ""
+    born_day: str = ""
+    sex: str = ""
+    name: Name = Name()
+    given_name: Name = Name()
+    institution: Name = Name()
+
+    def contradicts(self, other: "Identity") -> bool:
+        """Whether these must be two people. A header that merely says less contradicts none."""
+        same_id, names = self.id == other.id, self.name.agrees(other.name)
+        pairs = [(self.born_year, other.born_year), (self.born_day, other.born_day)]
+        pairs.append((self.sex, other.sex))
+        if same_id:
+            pairs.append((self.issuer, other.issuer))
+        if any(mine and theirs and mine != theirs for mine, theirs in pairs):
+            return True
+        # An anonymiser may give each study of a patient a new id, and a new name to match.
+        if names is False and (same_id or not (self.name.coded or other.name.coded)):
+            married = self.born_day and other.born_day and self.given_name.agrees(other.given_name)
+            return not married
+        moved = self.institution.agrees(other.institution) is False
+        return same_id and moved and not self.confirms(other)
+
+    def confirms(self, other: "Identity") -> bool:
+        """Whether more than a bare id says that these are one person, given no contradiction."""
+        return bool(
+            (self.born_day and self.born_day == other.born_day)
+            or (self.issuer and (self.issuer, self.id) == (other.issuer, other.id))
+            or (self.name.agrees(other.name) and not self.name.coded)
+        )
+
+    @property
+    def completeness(self) -> int:
+        facts = (self.issuer, self.born_year, self.born_day, self.sex, self.institution.words)
+        return sum(map(bool, facts)) + len(self.name.words)
+
+
+class Pseudonym(str):
+    """A pseudonym that also carries the `Identity` behind it, so that two can be compared."""
+
+    identity: Identity
+
+
+def is_one_patient(one: Identity, other: Identity) -> bool:
+    """Ids that differ in case, zeros or punctuation are one only if the rest confirms it."""
+    alike = one.id == other.id or (one.id_core == other.id_core and one.confirms(other))
+    return alike and not one.contradicts(other)
+
+
+def one_patient(subjects: Iterable[str]) -> str | None:
+    """The subject of scans that are all of one patient, or None if they are not."""
+    known = {(subject, getattr(subject, "identity", None)) for subject in subjects if subject}
+    for (text, one), (other_text, other) in combinations(known, 2):
+        if not (is_one_patient(one, other) if one and other else text == other_text):
+            return None
+    fullest = max(known, key=lambda k: (k[1].completeness if k[1] else 0, k[0]), default=("",))
+    return fullest[0]
+
+
+def id_core(text: str) -> str:
+    """`007`, `7` and `7.0`, or `P-01` and `p1`, may be one patient typed twice."""
+    plain = unicodedata.normalize("NFKC", text).casefold().removesuffix(".0")
+    return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", plain))
 
 
 @dataclass(frozen=True)
 class Patient:
-    pseudonym: str | None
-    """None if the id is absent or a placeholder."""
+    pseudonym: Pseudonym | None
+    """None if the header has neither a real id nor a real name and birth date."""
     identifiers: tuple[str, ...] = field(default=(), repr=False)
+    identity: Identity = field(default=Identity(), repr=False)
 
     @classmethod
-    def from_header(cls, patient_id: str, other_ids: Iterable[str], names: Iterable[str]) -> Self:
+    def from_header(
+        cls,
+        patient_id: str,
+        other_ids: Iterable[str],
+        names: Iterable[str],
+        *,
+        name: str = "",
+        issuer: str = "",
+        born: str = "",
+        sex: str = "",
+        institution: str = "",
+    ) -> Self:
+        """`name` is the Patient's Name, and `names` are all that must be kept out of reports."""
         identifiers = [patient_id, *other_ids]
-        for name in names:
-            parts = _words(name)
+        for parts in map(_words, names):
             identifiers += [part for part in parts if len(part) > 1 or not part.isascii()]
             if len(parts) > 1:  # A folder's name may run them together, in either order.
                 identifiers += [" ".join(parts[:2]), " ".join(parts[1::-1])]
+        born = re.sub(r"\D", "", born)
+        if not re.fullmatch(r"(18|19|20)\d{6}", born) or born in _NO_BIRTH_DATE:
+            born = ""
+        # Anonymisers keep the year alone, and typists swap the day and the month.
+        day = "" if born[4:] in ("0101", "0000") else "".join(sorted((born[4:6], born[6:])))
+        issuer = "" if _is_placeholder(issuer) else id_core(issuer).replace(" ", "")
+        full_name = Name.of(name)
+        own_id = "" if _is_placeholder(patient_id) else patient_id.strip()
+        if not own_id and day and full_name.words:
+            own_id, issuer = f"born {born}", ""
+        identity = Identity(
+            *(
+                text and pseudonym(text)
+                for text in (own_id, id_core(own_id), issuer, born[:4], day)
+            ),
+            sex=pseudonym(sex.upper()) if sex.upper() in ("M", "F") else "",
+            name=full_name,
+            given_name=Name.of(name.partition("^")[2]),
+            institution=Name.of(institution),
+        )
+        alias = None
+        if own_id:
+            alias = Pseudonym(pseudonym("\\".join([own_id, issuer, born]).rstrip("\\")))
+            alias.identity = identity
         return cls(
-            None if _is_placeholder(patient_id) else pseudonym(patient_id.strip()),
-            tuple(text for text in identifiers if not _is_placeholder(text)),
+            alias, tuple(text for text in identifiers if not _is_placeholder(text)), identity
         )
 
     def redact(self, text: str) -> str:
@@ -65,6 +240,18 @@ def header_patient(location: Location) -> Patient | None:
 
 def _words(text: str) -> list[str]:
     return re.findall(r"(?:[^\W_]|[\u0300-\u036f])+", text)
+
+
+def _word(text: str) -> Word:
+    """Spellings match if they differ by a letter, or only in their vowels."""
+    forms = {text.lstrip("0") or "0"} if len(text) > 1 or not text.isalpha() else set()
+    if text.isalpha() and len(text) > 3:
+        first = 0 if len(text) > 6 else 1  # Katherine is Catherine, but East is not West.
+        forms |= {text[:at] + text[at + 1 :] for at in range(first, len(text))}
+        consonants = re.sub(r"(.)\1", r"\1", re.sub("[aeiouy]", "", text))
+        if len(consonants) > 3:
+            forms.add(f"{consonants}.")
+    return Word(frozenset(pseudonyms(forms)), pseudonym(text[0]))
 
 
 def _is_placeholder(text: str) -> bool:

@@ -4,7 +4,7 @@ import hmac
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -27,18 +27,24 @@ def keyed_by(key: bytes) -> Iterator[None]:
         _passing_key.reset(token)
 
 
-def pseudonym(patient_id: str) -> str:
+def pseudonym(text: str) -> str:
+    return pseudonyms([text])[0]
+
+
+def pseudonyms(texts: Iterable[str]) -> list[str]:
     key = (
         _passing_key.get()
         or os.fsencode(os.environ.get("PLEURA_PSEUDONYM_KEY", ""))
-        or _stored_key(user_config_path("pleura", appauthor=False) / "pseudonym.key")
+        or _stored_key()
     )
-    return "patient-" + hmac.digest(key, patient_id.encode(errors="replace"), "sha256").hex()[:12]
+    digests = (hmac.digest(key, text.encode(errors="replace"), "sha256") for text in texts)
+    return [f"patient-{digest.hex()[:12]}" for digest in digests]
 
 
 @cache
-def _stored_key(path: Path) -> bytes:
+def _stored_key() -> bytes:
     """The key in the file, made if need be. Failing that, one for this process only."""
+    path = user_config_path("pleura", appauthor=False) / "pseudonym.key"
     fresh = secrets.token_hex(_KEY_BYTES).encode()
     with suppress(OSError):
         if not path.exists():

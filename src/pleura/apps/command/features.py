@@ -36,7 +36,7 @@ def features(
 
     method = make_recipe(recipe, parse_settings(settings or []))
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
-    cohort = load_inputs(inputs, rule=rule, label=label or True)
+    cohort = load_inputs(inputs, rule=rule, label=label or True, modality=modality)
     extractor = open_extractor(method, cohort.entries, parse_modality(modality))
     failures = write_features(
         extractor,
@@ -45,7 +45,7 @@ def features(
         output,
         force=force,
     )
-    for failure in failures:
-        warn(str(failure))
+    for remark in (*cohort.notes, *failures):
+        warn(str(remark))
     warn(f"Wrote {output}")
     raise typer.Exit(1 if failures else 0)

@@ -38,7 +38,7 @@ def predict(
     rows = RowOutput(file=output, as_json=as_json, force=force)
     model = pleura.load_model(model_name)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
-    cohort = load_inputs(inputs, clinical=model.clinical, rule=rule)
+    cohort = load_inputs(inputs, clinical=model.clinical, rule=rule, modality=model.modality)
     answers = model.predict_each(
         cohort,
         modality=modality,
@@ -48,6 +48,8 @@ def predict(
         progress=not rows.on_screen,  # Results that scroll past are their own progress bar.
     )
     statuses = rows.write(answers, lambda answer: answer.row(model.classes), in_words)
+    for note in cohort.notes:
+        warn(note)
     warn(limits_of(model.card))
     raise typer.Exit(1 if statuses[Status.ERROR] else 0)
 

@@ -7,7 +7,7 @@ from pleura.apps.node.origin import is_our_result
 from pleura.apps.node.spool import Spool
 from pleura.errors import ScanError
 from pleura.scans.dicom.header import discreetly, read_header, text
-from pleura.scans.dicom.identity import is_localizer
+from pleura.scans.dicom.identity import is_localizer, patient_of
 from pleura.scans.dicom.series import series_key, slice_marks
 from pleura.scans.source import Source
 
@@ -24,9 +24,10 @@ def file_in(spool: Spool, file: Path) -> Job | None:
         if is_our_result(header):
             return None
         series = None if is_localizer(header) else series_key(header)
+        patient = patient_of(header.dataset).pseudonym
         marks = slice_marks(header)
     if series is None:
         name = spool.name_for_content(file)
         return spool.keep(file, SINGLE + name, name)
     name = spool.name_for(marks) if marks else spool.name_for_content(file)
-    return spool.keep(file, SERIES + spool.name_for(series), name)
+    return spool.keep(file, SERIES + spool.name_for((series, patient)), name)

@@ -63,7 +63,18 @@ def patient_of(dataset: Dataset) -> Patient:
     ]
     keywords = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName")
     names = [str(name) for keyword in keywords for name in values(dataset, keyword)]
-    return Patient.from_header(text(dataset, "PatientID"), map(str, other_ids), names)
+    qualifiers = values(dataset, "IssuerOfPatientIDQualifiersSequence")
+    universal = text(qualifiers[0], "UniversalEntityID") if qualifiers else ""
+    return Patient.from_header(
+        text(dataset, "PatientID"),
+        map(str, other_ids),
+        names,
+        name=text(dataset, "PatientName"),
+        issuer=text(dataset, "IssuerOfPatientID") or universal,
+        born=text(dataset, "PatientBirthDate"),
+        sex=text(dataset, "PatientSex"),
+        institution=text(dataset, "InstitutionName"),
+    )
 
 
 def read_patient(source: Source) -> Patient:
