@@ -1,7 +1,11 @@
+import shutil
+
+import numpy as np
 import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from pleura import PleuraError, load_cohort
 from pleura.cohorts import table
@@ -34,6 +38,8 @@ SAVED_AS = {
     "windows paths": CLEAN.replace("clips/", ".\\Clips\\").replace("a.mp4", "A.MP4"),
     "another computer's paths": CLEAN.replace("clips/", "D:\\Study\\clips\\"),
     "header twice": CLEAN.replace("clips/b", "path,label,subject,spo2\nclips/b"),
+    "units": CLEAN.replace("spo2\n", "spo2\n,,,%\n"),
+    "totals": CLEAN + "Total,,2,95.5\nMean,,,95.5\n",
     "not available": CLEAN.replace("7,\n", "7,N/A\n"),
     "all quoted": "".join(f'"{line}"\n'.replace(",", '";"') for line in CLEAN.splitlines()),
 }
@@ -241,3 +247,35 @@ def test_spellings_of_a_zone_are_one_zone(tmp_path):
     )
     read = [entry.zone for entry in load_inputs(manifest)]
     assert read == ["L1"] * 4 + ["Left side"] * 3 + ["1-2", "12"]
+
+
+@pytest.fixture
+def slices(tmp_path):
+    """Two class folders, each with one series of numbered pictures."""
+    down, across = np.mgrid[-1:1:64j, -1:1:64j]
+    for label in ("benign", "malignant"):
+        (series := tmp_path / "ct" / label / "p1").mkdir(parents=True)
+        for number in range(4):
+            body = np.hypot(down, across) < 0.7 + number / 100
+            Image.fromarray(np.uint8(body * 200)).save(series / f"{number}.png")
+    return tmp_path / "ct"
+
+
+def test_numbered_pictures_are_one_series_only_for_ct(slices):
+    assert [len(entry.series) for entry in load_cohort(slices, modality="ct")] == [4, 4]
+    assert len(load_cohort(slices)) == 8
+    assert len(load_cohort(slices, modality="ct", each_file_a_patient=True)) == 8
+    (slices / "manifest.csv").write_text("path,label\nbenign/p1,x\n")
+    cohort = load_inputs(slices, modality="ct")
+    assert len(cohort.entries[0].series) == 4 and not cohort.entries[0].problems
+    assert "1 scan in this folder is not listed" in cohort.notes[0]
+
+
+def test_a_zip_serves_as_class_folders_and_in_a_manifest(slices, tmp_path):
+    archive = shutil.make_archive(tmp_path / "all", "zip", slices)
+    assert [entry.label for entry in load_cohort(archive, modality="ct")] == ["benign", "malignant"]
+    shutil.make_archive(tmp_path / "one", "zip", slices / "benign")
+    rows = "path,label\none.zip,x\nall.zip\\benign\\p1,x\nall.zip/malignant/p1/0.png,y\n"
+    (tmp_path / "zips.csv").write_text(rows)
+    cohort = load_cohort(tmp_path / "zips.csv", modality="ct")
+    assert [len(entry.series) for entry in cohort] == [4, 4, 1]

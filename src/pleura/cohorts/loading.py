@@ -15,6 +15,7 @@ from pleura.cohorts.spelling import encodable, unified
 from pleura.cohorts.subjects import SubjectRule, shared_id_note
 from pleura.cohorts.table import Table, read_table
 from pleura.errors import CohortError, ScanError, UsageError, listing
+from pleura.scans.archives import ZipPath
 from pleura.scans.finding import find_scans, is_collection, locate_scans
 from pleura.scans.scan import Modality
 
@@ -46,11 +47,12 @@ def load_cohort(
     """
     path, expected = Path(data), parse_modality(modality)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
-    manifest = find_manifest(path) if path.is_dir() else path
+    manifest = find_manifest(path) if path.is_dir() or path.suffix.lower() == ".zip" else path
     if manifest is None:
         if label or clinical or subject:
             raise UsageError(f"{path} holds no manifest.csv, so it has no columns to choose from.")
-        cohort = Cohort(str(path), tuple(rule.apply(folder_entries(path, expected))))
+        entries = folder_entries(path, None if each_file_a_patient else expected)
+        cohort = Cohort(str(path), tuple(rule.apply(entries)))
         check_class_folders(path, cohort.classes)
     else:
         cohort = _labelled_manifest(manifest, label, clinical, rule, expected)
@@ -112,7 +114,7 @@ def load_inputs(
             notes += _unlisted(path, manifest, listed, expected)
         elif is_collection(path):
             try:
-                found = folder_entries(path, expected)
+                found = folder_entries(path, None if rule and rule.each_file else expected)
             except ScanError as error:
                 found = [replace(alone, problems=(error.reason,))]
             entries += found if label else [replace(entry, label="") for entry in found]
@@ -180,9 +182,9 @@ def _checked(
 
 def find_manifest(path: Path) -> Path | None:
     """The manifest that `path` is or holds."""
+    names = {f"manifest{suffix}" for suffix in _FOLDER_MANIFESTS}
     if not path.is_dir():
         return path if path.suffix.lower() in MANIFEST_SUFFIXES else None
-    names = {f"manifest{suffix}" for suffix in _FOLDER_MANIFESTS}
     found = [file for file in path.iterdir() if file.name.lower() in names]
     # `manifest.csv` is the documented name, and is often an export of the workbook beside it.
     return min(found, key=lambda file: _FOLDER_MANIFESTS.index(file.suffix.lower()), default=None)
@@ -201,7 +203,7 @@ def folder_entries(folder: Path, modality: Modality | None) -> list[Entry]:
     scans = locate_scans(folder, modality)
     if not scans:
         raise ScanError(folder, "holds no scans and no manifest.csv")
-    root = folder if folder.is_dir() else folder.parent
+    root = folder if ZipPath(folder).is_dir() else folder.parent
     places = [scan.files[0].relative_to(root).parts for scan in scans]
     labels = unified([encodable(parts[0]) if len(parts) > 1 else "" for parts in places])
     return [

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
@@ -12,6 +13,7 @@ from pleura.cohorts.cohort import ClinicalKind, Entry
 from pleura.cohorts.spelling import folded, is_missing, unified, zone_key
 from pleura.cohorts.table import Table
 from pleura.errors import ScanError
+from pleura.scans.archives import find_in_zip
 from pleura.scans.finding import is_collection, locate_scans
 from pleura.scans.scan import Modality
 
@@ -110,6 +112,11 @@ class PathFinder:
         # Unlike Path.exists, this does not raise on a name that is too long.
         if os.path.exists(self._folder / text):  # noqa: PTH110
             return self._folder / text
+        if ".zip" in text.lower():
+            with suppress(ScanError):
+                path = self._folder / text.replace("\\", "/")
+                if (member := find_in_zip(path)) and (member.is_file or member.is_folder):
+                    return path
         typed = _windows_path(text)
         if not typed.drive:
             start = Path("/") if typed.root else self._folder

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.spelling import folded, unified
 from pleura.errors import UsageError
-from pleura.scans.patients import Identity, header_patient, is_one_patient
+from pleura.scans.patients import Identity, Patient, header_patient, is_one_patient
 
 WAYS_TO_NAME_PATIENTS = """\
 Scans of one patient look alike, so a test is fair only if each patient stays on one side of it.
@@ -25,6 +25,8 @@ _ZONE = re.compile(
 )
 # An id with more distinct headers than this is an anonymiser's, and each header is a patient.
 _MOST_COMPARED = 300
+_HEADERLESS = {".png", ".jpg", ".jpeg", ".mp4", ".mov", ".avi"}
+_UNKNOWN = Identity()
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,13 @@ class SubjectRule:
             return [replace(entry, subject=str(entry.path)) for entry in entries]
         stated = unified([self._stated(entry) for entry in entries])
         counts = Counter(stated)
-        # A header matters only where it may have to name a patient, or tell two apart.
         patients = [
-            None
-            if entry.problems or (text and counts[text] == 1)
-            else header_patient(entry.location)
+            _header(entry, named=bool(text), shared=counts[text] > 1)
             for entry, text in zip(entries, stated, strict=True)
         ]
         bearers: dict[tuple[str, bool], dict[int, _Bearer]] = defaultdict(dict)
         for index, (entry, text, patient) in enumerate(zip(entries, stated, patients, strict=True)):
-            identity = patient.identity if patient else Identity()
+            identity = patient.identity if patient else _UNKNOWN
             alias = "" if text or self.pattern or not patient else patient.pseudonym or ""
             source = "" if _ZONE.fullmatch(entry.source) else entry.source
             shared = identity.id_core if alias else text or entry.group
@@ -71,7 +70,7 @@ class SubjectRule:
         taken = {folded(shared): 0 for shared, from_header in bearers if not from_header}
         for (shared, from_header), scans in bearers.items():
             people = _people(scans.values(), from_header) if shared else [list(scans.values())]
-            subjects = {}
+            subjects: dict[_Bearer, str] = {}
             for person in people:
                 subject = person[0].text
                 if from_header or len(people) > 1:
@@ -92,6 +91,12 @@ class SubjectRule:
         found = [match[min(1, match.re.groups)] for match in re.finditer(self.pattern, text, re.I)]
         # In a path the last match counts, since folders above the data may match too.
         return (found[-1 if in_path else 0] or "") if found else ""
+
+
+def _header(entry: Entry, *, named: bool, shared: bool) -> Patient | None:
+    """Read only where it may have to name a patient, or to tell two apart."""
+    needless = named and (not shared or entry.path.suffix.lower() in _HEADERLESS)
+    return None if entry.problems or needless else header_patient(entry.location)
 
 
 def shared_id_note(entries: Sequence[Entry]) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ MAX_COLUMNS = 2_000
 MAX_ROWS = 2_000_000
 MAX_ROWS_ABOVE_HEADER = 50
 SEPARATORS = ",;\t|"
+_FOOTER = re.compile(r"(?i)((grand )?totals?|sum(me)?|gesamt|mean|average|median|count|sd):?|```")
 # Exports write ="007" so that a spreadsheet keeps the zeros.
 _GUARDED_TEXT = re.compile(r'^="([^"]*)"$')
 
@@ -132,6 +133,7 @@ def read_table(path: Path) -> Table:
             rows[number] = row
     if len(best.headers) > MAX_COLUMNS:
         raise CohortError(f"{path}: a manifest may have at most {MAX_COLUMNS:,} columns.")
+    _drop_trimmings(rows, best.headers)
     if not rows:
         raise CohortError(f"{path}: there are no rows under the header.")
     if hidden := sorted(best.sheet.hidden_rows & rows.keys()):
@@ -141,6 +143,23 @@ def read_table(path: Path) -> Table:
         )
     hidden_columns = frozenset(best.sheet.hidden_columns)
     return Table(str(path), best.headers, rows, best.sheet.separator, hidden_columns)
+
+
+def _drop_trimmings(rows: dict[int, list[str]], headers: list[str]) -> None:
+    """Remove a row of units under the header, and the totals under the last scan."""
+    naming = [at for at, text in enumerate(headers) if role_of(text) in ("path", "label")]
+
+    def names(row: list[str]) -> list[str]:
+        return [row[at] for at in naming if at < len(row) and row[at]]
+
+    for number, row in list(islice(rows.items(), 1)):
+        if not names(row) and not any(cell[:1].isdigit() or cell[-2:].isdigit() for cell in row):
+            del rows[number]
+    for number, row in list(islice(reversed(rows.items()), 5)):
+        first = next(filter(None, row))
+        if not _FOOTER.fullmatch(first) or any(text != first for text in names(row)):
+            break
+        del rows[number]
 
 
 def _some(places: Sequence[object], most: int = 20) -> str:

@@ -199,10 +199,11 @@ class Patient:
         if not own_id and day and full_name.words:
             own_id, issuer = f"born {born}", ""
         identity = Identity(
-            *(
-                text and pseudonym(text)
-                for text in (own_id, id_core(own_id), issuer, born[:4], day)
-            ),
+            id=_hashed(own_id),
+            id_core=_hashed(id_core(own_id)),
+            issuer=_hashed(issuer),
+            born_year=_hashed(born[:4]),
+            born_day=_hashed(day),
             sex=pseudonym(sex.upper()) if sex.upper() in ("M", "F") else "",
             name=full_name,
             given_name=Name.of(name.partition("^")[2]),
@@ -240,6 +241,10 @@ def header_patient(location: Location) -> Patient | None:
 
 def _words(text: str) -> list[str]:
     return re.findall(r"(?:[^\W_]|[\u0300-\u036f])+", text)
+
+
+def _hashed(text: str) -> str:
+    return text and pseudonym(text)
 
 
 def _word(text: str) -> Word:
