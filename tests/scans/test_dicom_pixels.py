@@ -3,12 +3,13 @@ import struct
 import tracemalloc
 
 import av
+import imagecodecs
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from pydicom import uid
-from pydicom.pixels import convert_color_space, get_decoder
+from pydicom.pixels import convert_color_space
 
 from pleura.errors import ScanError
 from pleura.scans import limits
@@ -126,15 +127,33 @@ def test_colour_lossless_jpeg(write_dicom, picture):
     assert_allclose(first(path), luma(colours), atol=1e-6)
 
 
-def test_colour_jpeg_ls_is_read_or_names_its_plug_in(write_dicom, picture):
+def test_colour_jpeg_ls(write_dicom, picture):
     colours = np.dstack([picture, picture[::-1], picture[:, ::-1]])
     encoded = [jpeg_ls(colours, "rgb24")]
     path = write_dicom(colours, photometric="RGB", syntax=uid.JPEGLSLossless, encoded=encoded)
-    if "pyjpegls" in get_decoder(uid.JPEGLSLossless).available_plugins:
-        assert_allclose(first(path), luma(colours), atol=1e-6)
-    else:
-        with pytest.raises(ScanError, match="pip install pyjpegls"):
-            first(path)
+    assert_allclose(first(path), luma(colours), atol=1e-6)
+
+
+@pytest.mark.parametrize("last", [0, 2**15])
+def test_16_bit_lossless_jpeg_with_the_largest_difference(write_dicom, picture, last):
+    pixels = picture.astype(np.uint16) * 257
+    pixels[0, 0], pixels[-2:] = 0, last
+    encoded = [imagecodecs.jpeg8_encode(pixels, lossless=True, bitspersample=16)]
+    path = write_dicom(pixels, syntax=uid.JPEGLosslessSV1, encoded=encoded)
+    assert_allclose(first(path), pixels / 65535, atol=1e-7)
+
+
+@pytest.mark.parametrize("lossless", [True, False])
+@pytest.mark.parametrize("ending", [b"", b"\xff\xd9"])
+def test_a_jpeg_that_runs_out_is_not_filled_in(write_dicom, picture, lossless, ending):
+    pixels = np.tile(picture, (4, 1)).astype(np.uint16) * 16
+    whole = imagecodecs.jpeg8_encode(pixels, 100, lossless=lossless, bitspersample=12)
+    options = {"syntax": uid.JPEGExtended12Bit, "BitsStored": 12}
+    assert_allclose(
+        first(write_dicom(pixels, encoded=[whole], **options)), pixels / 4095, atol=0.01
+    )
+    with pytest.raises(ScanError, match="damaged"):
+        first(write_dicom(pixels, encoded=[whole[: len(whole) // 2] + ending], **options))
 
 
 def test_an_unsupported_compression_is_named(write_dicom, picture):
@@ -204,6 +223,15 @@ def test_the_modality_table_replaces_the_rescale_and_feeds_the_voi_table(write_d
     assert_allclose(first(path), 1 - np.array([[0, 0, 100, 51, 51]]) / 255, atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("declared", "used"), [(16, 16), (16, 15), (16, 13), (16, 8), (12, 9), (8, 12)]
+)
+def test_a_voi_table_spans_the_bits_that_it_uses(write_dicom, picture, declared, used):
+    entries = np.linspace(0, 2**used - 1, 256).round()
+    path = write_dicom(picture, VOILUTSequence=table(entries, 0, declared))
+    assert_allclose(first(path), unit(picture), atol=0.001)
+
+
 def test_padding_is_black_and_does_not_set_the_depth(write_dicom):
     path = write_dicom(
         np.array([[65000, 65535, 0, 819, 4095]], np.uint16),
@@ -267,6 +295,27 @@ def test_a_jpeg_with_no_colour_marker_is_what_the_header_says(write_dicom):
     unmarked = [stream.getvalue().replace(b"JFIF", b"none")]
     path = write_dicom(colours, photometric="RGB", syntax=uid.JPEGBaseline8Bit, encoded=unmarked)
     assert_allclose(first(path), luma(colours), atol=0.01)
+
+
+@pytest.mark.parametrize("told", ["RGB", "YBR_FULL"])
+@pytest.mark.parametrize("stored", ["RGB", "YBR_FULL"])
+@pytest.mark.parametrize("form", ["native", "rle", "lossless", "jfif", "adobe", "unmarked"])
+def test_a_wrong_colour_space_is_noticed(write_dicom, told, stored, form):
+    colours = np.broadcast_to(np.arange(0, 256, 8, np.uint8)[:, None, None], (32, 32, 3)).copy()
+    colours[:8, :8] = (200, 40, 90)
+    samples = convert_color_space(colours, "RGB", stored)
+    stream = io.BytesIO()
+    image = Image.frombytes("RGB" if form == "adobe" else "YCbCr", (32, 32), samples.tobytes())
+    image.save(stream, "JPEG", quality=100, subsampling=0, keep_rgb=True)
+    jpeg = stream.getvalue().replace(b"JFIF", b"none" if form == "unmarked" else b"JFIF")
+    options = {
+        "native": {},
+        "rle": {"syntax": uid.RLELossless},
+        "lossless": {"syntax": uid.JPEGLosslessSV1, "encoded": [lossless_jpeg(samples, 8)]},
+    }.get(form, {"syntax": uid.JPEGBaseline8Bit, "encoded": [jpeg]})
+    assert_allclose(
+        first(write_dicom(samples, photometric=told, **options)), luma(colours), atol=0.01
+    )
 
 
 def test_axes_come_from_the_header(write_dicom):
@@ -350,6 +399,32 @@ def test_ultrasound_is_cropped_to_its_2d_region(write_dicom, picture, regions, k
     scan = read(write_dicom(picture, Modality="US", SequenceOfUltrasoundRegions=regions))
     assert_array_equal(scan.frames()[0], unit(picture[kept]))
     assert (scan.stored_shape, scan.pixel_spacing_mm) == (picture.shape, spacing)
+
+
+@pytest.mark.parametrize(
+    ("regions", "modes", "reason"),
+    [
+        ([region(0, 0, 15, 15), region(16, 0, 31, 15)], None, "split"),
+        ([region(0, 0, 31, 8), region(0, 7, 31, 15)], None, "split"),
+        ([region(0, 0, 31, 30), region(32, 0, 63, 30)], None, "split"),
+        ([region(0, 0, 31, 15, 2)], None, "M-mode"),
+        ([region(0, 0, 31, 15, 3)], None, "M-mode"),
+        ([region(0, 0, 63, 15), region(0, 16, 63, 31, 2)], None, "M-mode"),
+        (None, "0002", "M-mode"),
+        (None, "0011", ""),
+        ([region(0, 0, 31, 7), region(0, 8, 31, 15, 2)], "0003", ""),
+        ([region(8, 4, 20, 12) | {"RegionDataType": 2}, region(0, 0, 31, 15)], None, ""),
+        ([region(0, 0, 25, 15), region(27, 0, 31, 4)], None, ""),
+        ([region(0, 12, 31, 15, 4)], None, ""),
+    ],
+)
+def test_a_split_screen_or_a_trace_is_unfit(write_dicom, picture, regions, modes, reason):
+    image_type = modes and ["ORIGINAL", "PRIMARY", "", modes]
+    path = write_dicom(
+        picture, Modality="US", SequenceOfUltrasoundRegions=regions, ImageType=image_type
+    )
+    assert reason in read(path).unfit
+    assert bool(read(path).unfit) == bool(reason)
 
 
 @pytest.mark.parametrize(

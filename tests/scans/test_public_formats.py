@@ -26,7 +26,13 @@ CROPPED = {
     "jpeg_lossless_mono.dcm": (721, 997),
     "segmented_palette_16bit.dcm": (392, 608),
 }
-UNFIT = {"chest_localizer_jpeg_lossless.dcm", "enhanced_multiframe_jpegls.dcm", "6293", "6924"}
+UNFIT = {
+    *("chest_localizer_jpeg_lossless.dcm", "6293", "6924"),
+    "enhanced_multiframe_jpegls.dcm",
+    "segmented_palette_16bit.dcm",  # Two pictures side by side.
+    *("hip_cr_jpeg_extended_12bit.dcm", "hip_cr_jpegls.dcm", "6154", "6247", "6278"),  # Hip, neck.
+    *("head_jpeg2000_sign_mismatch.dcm", "17106", "17136", "17166", "17196"),  # Head.
+}
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row["path"])

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 from pydicom import Dataset, uid
 
+from pleura.scans.dicom.geometry import Layout
 from pleura.scans.dicom.header import numbers, text, values
 from pleura.scans.dicom.lookup_tables import LookupTable, as_signed, grey_palette
 from pleura.scans.dicom.pixel_data import PixelData
@@ -27,6 +28,7 @@ class Display:
         self._little_endian = pixels.header.syntax != uid.ExplicitVRBigEndian
 
     def grey(self, stored: Pixels, frame: int, *, hounsfield: bool) -> Grey:
+        """The whole stored frame, in [0, 1]."""
         if self._photometric == "PALETTE COLOR":
             return self._palette(stored)
         if stored.ndim == 3:
@@ -118,7 +120,10 @@ class Display:
     def _inferred_range(self, frames: list[Pixels]) -> tuple[float, float]:
         if self._padding:
             frames = [np.where(self._is_padding(stored), 0, stored) for stored in frames]
-        return infer_range(frames)
+        opening = Layout.of(self._header, 0, lambda: frames[0]).opening
+        return infer_range(
+            [stored[opening.inside][None] for stored in frames] if opening else frames
+        )
 
     @cached_property
     def _padding(self) -> list[int]:

@@ -1,4 +1,4 @@
-"""What a header says was examined: the view, and the patient's age."""
+"""What a header says was examined: the view, the body part, and the patient's age."""
 
 import re
 from contextlib import suppress
@@ -6,7 +6,8 @@ from datetime import date
 
 from pydicom import Dataset
 
-from pleura.scans.dicom.header import text, values
+from pleura.scans.dicom.header import Header, text, values
+from pleura.scans.scan import Modality
 
 # The first that matches counts. Each has the terms of View Position (PS3.3 C.8.1.2), what sites
 # type there, and the meanings of the codes in PS3.16 CID 4010.
@@ -32,6 +33,40 @@ _VIEW_CODES = {
 _DAYS_A_YEAR = 365.25
 _YEARS_A_UNIT = {"D": 1 / _DAYS_A_YEAR, "W": 7 / _DAYS_A_YEAR, "M": 1 / 12, "Y": 1, "": 1}
 _OLDEST_YEARS = 110  # Beyond this, an age was counted from a placeholder such as 1900.
+# Terms of Body Part Examined (PS3.16 annex L). Whatever is not listed may show the chest.
+_FAR_FROM_CHEST = (
+    r"HEAD|SKULL|BRAIN|FACE|ORBIT|SINUS(ES)?|JAW|MANDIBLE|MAXILLA|TMJ|IAC|NOSE|ZYGOMA|TOOTH|TEETH"
+    r"|(UP|LOW)?(EXTREMITY|ARM|LEG)|FOREARM|HUMERUS|ELBOW|WRIST|HAND|FINGER|THUMB"
+    r"|HIP|FEMUR|THIGH|KNEE|PATELLA|TIBIA|FIBULA|CALF|ANKLE|CALCANEUS|FOOT|TOE"
+)
+# A CT of the chest often bears the name of the neighbour that it was ordered with.
+_BESIDE_CHEST = (
+    r"NECK|(C|T|L|S|CT|TL|LS)?SPINE|SACRUM|COCCYX|PELVIS|ABDOMEN|ABDOMENPELVIS|KUB"
+    r"|SHOULDER|CLAVICLE|SCAPULA|BREAST"
+)
+_CHEST = r"CHEST|THORA[XC](?!IC SPINE)|T[OÓ]RA[XC]|LUNG|PULMO|CXR|BABYGRAM"
+
+
+def unsuitable(header: Header, modality: Modality | None) -> str:
+    """Why the header rules the scan out for any model of the lungs, if it does."""
+    dataset = header.dataset
+    intent = f"{text(dataset, 'PresentationIntentType')} {header.sop_class.name}"
+    if "FOR PROCESSING" in _spaced(intent):
+        return "this is raw detector data (FOR PROCESSING); export the image for presentation"
+    if modality not in (Modality.XRAY, Modality.CT):
+        return ""  # In ultrasound the body part is that of the preset, and few have one for lung.
+    regions = [text(code, "CodeMeaning") for code in values(dataset, "AnatomicRegionSequence")]
+    part = _spaced(text(dataset, "BodyPartExamined") or " ".join(regions))
+    elsewhere, keywords = _FAR_FROM_CHEST, ["SeriesDescription", "ProtocolName"]
+    if modality == Modality.CT:
+        keywords.append("StudyDescription")
+    elif not (part.startswith("ABDOMEN") and (age_years(dataset) or 1) < 1):
+        elsewhere += f"|{_BESIDE_CHEST}"  # But an infant's chest and abdomen share one film.
+    described = " ".join([part, *(_spaced(text(dataset, keyword)) for keyword in keywords)])
+    found = re.search(rf"\b({elsewhere})\b", part)
+    if not found or re.search(_CHEST, described):
+        return ""
+    return f"the header gives the body part as {found[0]}; use a scan of the chest"
 
 
 def view(dataset: Dataset) -> str | None:

@@ -1,18 +1,27 @@
 """Where a DICOM frame lies in the patient and in time, and which part of it is the picture."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from pydicom import Dataset
 
-from pleura.scans.dicom.header import Header, numbers, values
-from pleura.scans.grey import Grey
+from pleura.scans.dicom.header import Header, numbers, text, values
+from pleura.scans.dicom.identity import header_modality
+from pleura.scans.dicom.shutters import Opening, find_opening
+from pleura.scans.grey import Grey, Pixels
 from pleura.scans.orientation import Orientation, Vector
+from pleura.scans.scan import Modality
 from pleura.scans.stretching import Spacing, pixel_aspect, with_square_pixels
 
-_TWO_DIMENSIONAL, _CENTIMETRES = 1, 3  # Codes of an ultrasound region's format and unit.
+# Codes of an ultrasound region's spatial format, data type and unit (PS3.3 C.8.5.5.1).
+_TWO_DIMENSIONAL, _TRACES, _BARS, _CENTIMETRES = 1, (2, 3), (13, 14), 3
+# Bits of an ultrasound image's fourth Image Type (PS3.3 C.8.5.6.1.1).
+_PICTURE_MODES, _TRACE_MODES = 0x0001, 0x002E
 _CORNERS = ("MinY0", "MinX0", "MaxY1", "MaxX1")
+_DIRECTIONS = dict(zip("LPHRAF", [*np.eye(3), *-np.eye(3)], strict=True))
 
 
 @dataclass(frozen=True)
@@ -20,34 +29,59 @@ class Layout:
     """From a stored frame to an upright one."""
 
     crop: tuple[slice, slice]
+    opening: Opening | None
     orientation: Orientation
     shape: tuple[int, int]
     """Once cropped, upright and with square pixels."""
     spacing: Spacing | None
 
     @classmethod
-    def of(cls, header: Header, frame: int) -> Self:
+    def of(cls, header: Header, frame: int, stored: Callable[[], Pixels]) -> Self:
+        """`stored` decodes the frame, which is seldom needed."""
         dataset = header.dataset
-        rows, columns = dataset.Rows, dataset.Columns
-        top, left, bottom, right = 0, 0, rows, columns
         regions = _picture_regions(dataset)
-        if regions:
-            corners = np.array([_corners(region) for region in regions], int)
-            top, left = corners.min(axis=0)[:2].tolist()
-            bottom, right = np.minimum(corners.max(axis=0)[2:] + 1, (rows, columns)).tolist()
         spacing = (
             _region_spacing(regions)
             or _pair(numbers(header.group(frame, "PixelMeasuresSequence"), "PixelSpacing"))
             or _pair(numbers(dataset, "ImagerPixelSpacing"))
         )
         aspect = pixel_aspect(spacing or _pair(numbers(dataset, "PixelAspectRatio")))
-        axes = patient_axes(header, frame)
+        opening = find_opening(header, frame, aspect, stored)
+        start, stop = np.zeros(2, int), np.array([dataset.Rows, dataset.Columns])
+        if regions:
+            corners = np.array([_corners(region) for region in regions], int)
+            start, stop = corners.min(axis=0)[:2], np.minimum(corners.max(axis=0)[2:] + 1, stop)
+        if opening:
+            start = np.maximum(start, [side.start for side in opening.box])
+            stop = np.minimum(stop, [side.stop for side in opening.box])
+        if (stop <= start).any():
+            raise ValueError("the shutter hides the whole picture")
+        (top, left), (bottom, right) = start.tolist(), stop.tolist()
+        axes = patient_axes(header, frame) or _stated_axes(header)
         orientation = Orientation.from_patient_axes(*axes) if axes else Orientation()
         shape = orientation.upright_shape(with_square_pixels((bottom - top, right - left), aspect))
-        return cls((slice(top, bottom), slice(left, right)), orientation, shape, spacing)
+        return cls((slice(top, bottom), slice(left, right)), opening, orientation, shape, spacing)
 
     def upright(self, picture: Grey) -> Grey:
-        return self.orientation.upright(picture[self.crop])
+        """What a shutter hides becomes black."""
+        picture = picture[self.crop]
+        if self.opening:
+            picture = picture * self.opening.inside[self.crop]
+        return self.orientation.upright(picture)
+
+
+def not_one_picture(dataset: Dataset) -> str:
+    """Why no single 2D picture can be cut from an ultrasound frame, if none can."""
+    if len(_panes(dataset)) > 1:
+        return "the screen is split into several pictures; export one picture at a time"
+    regions = values(dataset, "SequenceOfUltrasoundRegions")
+    has_trace = any(region.get("RegionSpatialFormat") in _TRACES for region in regions)
+    modes = "".join(values(dataset, "ImageType")[3:4])
+    if not regions and text(dataset, "Modality") == "US" and re.fullmatch(r"[0-9A-F]{4}", modes):
+        has_trace = bool(int(modes, 16) & _TRACE_MODES and not int(modes, 16) & _PICTURE_MODES)
+    if has_trace and not _picture_regions(dataset):
+        return "this is an M-mode or Doppler trace; use a B-mode picture or clip"
+    return ""
 
 
 def patient_axes(header: Header, frame: int) -> tuple[Vector, Vector] | None:
@@ -57,6 +91,17 @@ def patient_axes(header: Header, frame: int) -> tuple[Vector, Vector] | None:
         return None
     across, down = np.reshape(cosines, (2, 3))
     return (across, down) if np.linalg.norm(np.cross(across, down)) > 0.5 else None
+
+
+def _stated_axes(header: Header) -> tuple[Vector, Vector] | None:
+    """From Patient Orientation. In ultrasound the probe is at the top, wherever it points."""
+    told = re.fullmatch(
+        r"([LPHRAF])[LPHRAF]*\\([LPHRAF])[LPHRAF]*", text(header.dataset, "PatientOrientation")
+    )
+    if not told or header_modality(header) in (Modality.ULTRASOUND, Modality.OTHER):
+        return None
+    across, down = _DIRECTIONS[told[1]], _DIRECTIONS[told[2]]
+    return None if across @ down else (across, down)
 
 
 def patient_position(header: Header, frame: int) -> Vector | None:
@@ -73,19 +118,40 @@ def frame_rate(dataset: Dataset) -> float | None:
     return next((rate for rate in rates if rate > 0), None)
 
 
-def _picture_regions(dataset: Dataset) -> list[Dataset]:
-    """The 2D ultrasound regions. If one overruns, all describe an image since resized."""
+def _panes(dataset: Dataset) -> list[list[Dataset]]:
+    """The 2D regions of each picture on the screen. A Doppler box lies on its picture."""
     regions = [
         region
         for region in values(dataset, "SequenceOfUltrasoundRegions")
-        if region.get("RegionSpatialFormat") == _TWO_DIMENSIONAL and len(_corners(region)) == 4
+        if region.get("RegionSpatialFormat") == _TWO_DIMENSIONAL
+        and region.get("RegionDataType") not in _BARS
+        and len(_corners(region)) == 4
     ]
+    panes: list[list[Dataset]] = []
+    for region in sorted(regions, key=_area, reverse=True):
+        beneath = (pane for pane in panes if _area(pane[0], region) >= _area(region) / 2)
+        if pane := next(beneath, None):
+            pane.append(region)
+        elif not panes or _area(region) > _area(panes[0][0]) / 4:  # Less is an inset.
+            panes.append([region])
+    return panes
+
+
+def _picture_regions(dataset: Dataset) -> list[Dataset]:
+    """The 2D ultrasound regions. If one overruns, all describe an image since resized."""
+    regions = [region for pane in _panes(dataset) for region in pane]
     # The far corner is the last pixel, but some scanners give the one after it.
     fit = all(
         0 <= top < bottom <= dataset.Rows and 0 <= left < right <= dataset.Columns
         for top, left, bottom, right in map(_corners, regions)
     )
     return regions if fit else []
+
+
+def _area(*regions: Dataset) -> float:
+    """Of what the regions share."""
+    tops, lefts, bottoms, rights = zip(*map(_corners, regions), strict=True)
+    return max(0, min(bottoms) - max(tops)) * max(0, min(rights) - max(lefts))
 
 
 def _corners(region: Dataset) -> list[float]:

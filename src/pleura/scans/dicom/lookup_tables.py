@@ -40,8 +40,12 @@ class LookupTable:
         if len(entries) < count:
             raise ValueError("the table is cut short")
         # Tables often claim 16 bits and use fewer, or the reverse.
-        believable = bits < 16 and entries.max() < 2**bits
-        white = 2**bits - 1 if believable else infer_range([entries])[1]
+        greatest = int(entries.max())
+        white: float
+        if colour:  # One colour of a palette may well be dim.
+            white = 2**bits - 1 if bits < 16 and greatest < 2**bits else infer_range([entries])[1]
+        else:
+            white = 2 ** max(min(bits, 8), (greatest - 1).bit_length()) - 1
         return cls(entries, as_signed(first) if signed else first, white)
 
     def __call__(self, pixels: Pixels) -> Pixels:

@@ -27,7 +27,7 @@ def read_mpeg(header: Header) -> Scan:
     clip = replace(clip, frame_rate=frame_rate(header.dataset) or clip.frame_rate)
     if not clip.shape == clip.stored_shape == (header.dataset.Rows, header.dataset.Columns):
         return clip  # The header's regions and spacing are those of some other picture.
-    layout = Layout.of(header, 0)
+    layout = Layout.of(header, 0, lambda: clip.frames([0])[0])
     limits.check_frame_shape(source.name, layout.shape)
 
     def decode(indices: Sequence[int]) -> Frames:

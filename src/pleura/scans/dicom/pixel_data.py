@@ -11,7 +11,7 @@ from pydicom.pixels.utils import as_pixel_options
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.dicom.compression import FRAME_STARTS, SYNTAXES, decompress
+from pleura.scans.dicom.compression import FRAME_STARTS, SYNTAXES, as_rgb, decompress
 from pleura.scans.dicom.header import Header, numbers, text, values
 from pleura.scans.dicom.streams import Span, joined
 from pleura.scans.grey import Pixels
@@ -65,11 +65,13 @@ class PixelData:
             for index in indices:
                 if self.fragments:
                     data = b"".join(_read(stream, span) for span in self.fragments[index])
-                    pixels = decompress(self.header.source.name, data, syntax, self.options)
+                    pixels = decompress(data, syntax, self.options)
                 else:
                     stream.seek(self.start)
                     options: dict[str, Any] = self.options | {"number_of_frames": self.count}
-                    pixels, _ = get_decoder(syntax).as_array(stream, index=index, **options)
+                    decoder = get_decoder(syntax)
+                    samples, _ = decoder.as_array(stream, index=index, as_rgb=False, **options)
+                    pixels = as_rgb(samples, options)
                 yield pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
@@ -13,7 +14,13 @@ from pleura.errors import ScanError
 from pleura.scans import limits
 from pleura.scans.dicom import examination, identity
 from pleura.scans.dicom.display import Display
-from pleura.scans.dicom.geometry import Layout, frame_rate, patient_axes, patient_position
+from pleura.scans.dicom.geometry import (
+    Layout,
+    frame_rate,
+    not_one_picture,
+    patient_axes,
+    patient_position,
+)
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
 from pleura.scans.dicom.pixel_data import PixelData
 from pleura.scans.dicom.series import slice_marks, why_incomplete
@@ -36,6 +43,10 @@ class _Frame:
     @property
     def header(self) -> Header:
         return self.pixels.header
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.header, self.number, lambda: next(self.pixels.stored([self.number])))
 
 
 def read_dicom(source: Source, hint: Modality | None) -> Scan:
@@ -107,7 +118,7 @@ def _in_anatomical_order(frames: list[_Frame]) -> list[_Frame]:
 def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
     frames = _in_anatomical_order(frames)
     middle = frames[len(frames) // 2]
-    header, layout = middle.header, Layout.of(middle.header, middle.number)
+    header, layout = middle.header, middle.layout
     shape = layout.shape
     limits.check_frame_shape(name, shape)
     is_ct = (identity.header_modality(header) or hint) == Modality.CT
@@ -126,8 +137,7 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
                 stored = of_file[0].pixels.stored([frame.number for frame in of_file])
                 for place, frame, pixels in zip(places, of_file, stored, strict=True):
                     grey = frame.display.grey(pixels, frame.number, hounsfield=is_ct and not unfit)
-                    upright = Layout.of(frame.header, frame.number).upright(grey)
-                    decoded[place] = resized(upright, shape)
+                    decoded[place] = resized(frame.layout.upright(grey), shape)
         return decoded
 
     scan = Scan(
@@ -148,6 +158,9 @@ def _described(scan: Scan, header: Header, hint: Modality | None) -> Scan:
     return replace(
         scan,
         modality=modality,
+        unfit=scan.unfit
+        or examination.unsuitable(header, modality)
+        or not_one_picture(header.dataset),
         view=examination.view(header.dataset) if modality in (Modality.XRAY, None) else None,
         age_years=examination.age_years(header.dataset),
         stored_modality=identity.stored_modality(header),
