@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 
@@ -66,6 +67,37 @@ def test_sliding_is_empty_without_enough_motion(clip, numbers):
     features = dict(zip(SIGN_FEATURES, signs.features(), strict=True))
     assert np.isnan(features["sliding"])
     assert features["b_line_count"] == 3
+
+
+@pytest.mark.parametrize("place", [0, 0.5, 1], ids=["start", "middle", "end"])
+@pytest.mark.parametrize("length", [6, 90])
+def test_a_freeze_changes_no_feature(clip, place, length):
+    frames = clip.scan.frames()
+    counts = np.ones(len(frames), int)
+    counts[round(place * (len(frames) - 1))] += length
+    before, after = (
+        measure_signs(Scan.from_array(one, frame_rate=15))
+        for one in (frames, frames.repeat(counts, axis=0))
+    )
+    np.testing.assert_array_equal(after.features(), before.features())
+    assert (frames.repeat(counts, axis=0)[after.frame] == frames[before.frame]).all()
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
+def test_a_freeze_is_found_through_compression_and_a_ticking_clock(clip, tmp_path, codec):
+    def sliding(numbers):
+        rows, columns = clip.scan.shape
+        with av.open(str(tmp_path / "clip.mp4"), "w") as output:
+            stream = output.add_stream(codec, 15, height=rows, width=columns, gop_size=20)
+            for tick, frame in enumerate((255 * clip.scan.frames(numbers)).astype(np.uint8)):
+                frame[:8, :24] = 255 * (tick // 5 % 2)
+                output.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
+            output.mux(stream.encode())
+        return measure_signs(pleura.read(tmp_path / "clip.mp4")).row()["sliding"]
+
+    numbers = list(range(clip.scan.frame_count))
+    assert sliding(sorted(numbers + [10] * 40)) == pytest.approx(sliding(numbers), abs=0.05)
+    assert sliding([10] * 40) is None
 
 
 def test_size_and_gain_change_little(clip):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pleura import Scan
-from pleura.imaging.frame_choice import choose_frames, equal_intervals
+from pleura.imaging.frame_choice import choose_frames, equal_intervals, frozen_frames
 
 
 @given(st.integers(1, 3000), st.integers(1, 40))
@@ -40,3 +40,11 @@ def test_dark_and_blurred_frames_give_way_to_the_nearest_clear_one(clip):
 def test_a_frame_stays_if_its_whole_part_is_unclear(clip):
     clip[40:] = 0
     assert choose(clip)[0] == [5, 15, 25, 35, 45]
+
+
+def test_frames_repeated_to_raise_the_rate_are_no_freeze():
+    frames = np.random.default_rng(0).random((12, 48, 48), np.float32)
+    counts = [5] * 12
+    assert frozen_frames(range(60), frames.repeat(counts, axis=0), 30) == set()
+    counts[2] = 20
+    assert frozen_frames(range(75), frames.repeat(counts, axis=0), 30) == set(range(11, 30))

@@ -1,16 +1,23 @@
-"""Frames at equal intervals, with unclear ones replaced by a neighbour."""
+"""Which frames of a clip to use: at equal intervals, clear, and not frozen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.scans.scan import Frames
+from pleura.scans.scan import Frames, Picture
 
 # A frame is unclear below this share of the detail in the clip's clearer frames.
 UNCLEAR_SHARE = 0.5
 NEIGHBOURS_A_SIDE = 4
+# Longer than a frame is repeated when a slow scanner is recorded at a faster rate.
+_LEAST_FREEZE_SECONDS = 0.26
+_THUMBNAIL = (48, 48)
+# Compression moves a frozen picture by less than this share of what the clip's motion does,
+_CODEC_SHARE = 0.15
+# and by no more than the second of these. The first is no motion in any clip.
+_CODEC_CHANGE = (0.1 / 255, 0.6 / 255)
 
 
 def equal_intervals(frame_count: int, wanted: int) -> list[int]:
@@ -64,3 +71,30 @@ def _neighbours(middle: int, part: int, frame_count: int, parts: int) -> list[in
     step = max(1, len(own) // (2 * NEIGHBOURS_A_SIDE + 1))
     offsets = (side * step * far for far in range(1, NEIGHBOURS_A_SIDE + 1) for side in (1, -1))
     return [middle + offset for offset in offsets if middle + offset in own]
+
+
+def frozen_frames(numbers: Sequence[int], frames: Iterable[Picture], rate: float) -> set[int]:
+    """The frame numbers at which the picture is held, leaving out the first of each freeze.
+
+    `numbers` rise, and may skip frames. Codec noise and a ticking clock do not count as motion.
+    """
+    small = [cv2.resize(frame, _THUMBNAIL, interpolation=cv2.INTER_AREA) for frame in frames]
+    cells = np.reshape(small, (len(small), -1))
+    lag = max(2, int(np.ceil(_LEAST_FREEZE_SECONDS * rate)))
+    ends = np.searchsorted(numbers, np.add(numbers, lag))
+    ends = ends[ends < len(numbers)]
+    if not len(ends):
+        return set()
+    # Black surroundings never change, so they have no say.
+    lit = cells.max(axis=0) > cells.max() / 16
+    cells = cells[:, lit] if lit.any() else cells
+    changes = np.percentile(np.abs(cells[ends] - cells[: len(ends)]), 90, axis=1)
+    noise = np.clip(_CODEC_SHARE * np.percentile(changes, 90), *_CODEC_CHANGE)
+    held = np.zeros(len(numbers), bool)
+    last = None
+    for start in np.flatnonzero(changes <= noise):
+        # A key frame makes a frozen picture jump.
+        joins = last is not None and numbers[start] - numbers[last] <= lag
+        held[(last if joins else start + 1) : ends[start] + 1] = True
+        last = ends[start]
+    return {numbers[place] for place in np.flatnonzero(held)}

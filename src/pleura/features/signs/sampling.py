@@ -1,5 +1,6 @@
 """The few frames that signs are measured on, unwrapped and brought to one brightness."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from pleura.errors import Abstention, Refusal
 from pleura.features.signs.grid import DEPTHS, RAYS, Mask, blur
 from pleura.imaging.fan import Fan
 from pleura.imaging.fan_fitting import fit_fan
-from pleura.imaging.frame_choice import UNCLEAR_SHARE, detail, equal_intervals
+from pleura.imaging.frame_choice import UNCLEAR_SHARE, detail, equal_intervals, frozen_frames
 from pleura.imaging.overlays import find_overlay, remove_overlay
 from pleura.imaging.percentiles import percentiles
 from pleura.imaging.resizing import resize
@@ -27,6 +28,7 @@ _SMALLEST_SIDE = 32
 _LONGEST_SHAPE = 6
 _WORKING_SIDE = 512
 _PIXELS_AT_ONCE = 32_000_000
+_MOST_FRAMES_SEARCHED = 3000
 _BLANK_WITHIN = 2 / 255
 
 
@@ -60,10 +62,14 @@ def check_size(scan: Scan, purpose: str) -> None:
 def sample_scan(scan: Scan) -> Sample:
     check_size(scan, "show signs")
     rate = scan.frame_rate or USUAL_FRAME_RATE
-    spread, run, clear = _clear_window(scan, rate)
+    live: Sequence[int] = range(scan.frame_count)
+    spread, run, clear = _clear_window(scan, live, rate)
+    if frozen_frames(list(clear), clear.values(), rate):
+        live = _live_frames(scan, rate)
+        spread, run, clear = _clear_window(scan, live, rate)
     numbers = [number for number in spread if number in clear] or list(clear)[:SPREAD_FRAMES]
     run = [number for number in run if number in clear]
-    run_seconds = (run[-1] - run[0] + 1) / rate if run else 0.0
+    run_seconds = (live.index(run[-1]) - live.index(run[0]) + 1) / rate if run else 0.0
     if (
         len(run) < LEAST_RUN_FRAMES
         or run_seconds < LEAST_RUN_SECONDS
@@ -94,17 +100,28 @@ def sample_scan(scan: Scan) -> Sample:
     )
 
 
-def _clear_window(scan: Scan, rate: float) -> tuple[list[int], list[int], dict[int, Picture]]:
+def _live_frames(scan: Scan, rate: float) -> list[int]:
+    """The clip, or the middle of a very long one, with its freezes cut out."""
+    spare = max(0, scan.frame_count - _MOST_FRAMES_SEARCHED) // 2
+    numbers = range(spare, scan.frame_count - spare)
+    frozen = frozen_frames(numbers, _decode_small(scan, numbers), rate)
+    return [number for number in numbers if number not in frozen]
+
+
+def _clear_window(
+    scan: Scan, live: Sequence[int], rate: float
+) -> tuple[list[int], list[int], dict[int, Picture]]:
     """Numbers of spread and of neighbouring frames, and those of them that show something."""
-    length = min(scan.frame_count, max(SPREAD_FRAMES, round(WINDOW_SECONDS * rate)))
+    length = min(len(live), max(SPREAD_FRAMES, round(WINDOW_SECONDS * rate)))
     run_length = min(length, max(LEAST_RUN_FRAMES, round(RUN_SECONDS * rate)))
-    spare = scan.frame_count - length
+    spare = len(live) - length
     # The middle, unless the probe was off the skin then.
     for start in dict.fromkeys([spare // 2, 0, spare]):
-        spread = [start + number for number in equal_intervals(length, SPREAD_FRAMES)]
+        spread = [live[start + number] for number in equal_intervals(length, SPREAD_FRAMES)]
         first = start + (length - run_length) // 2
-        run = list(range(first, first + run_length, max(1, round(rate / RUN_FRAMES_A_SECOND))))
-        frames = _decode_small(scan, sorted({*spread, *run}))
+        run = list(live[first : first + run_length : max(1, round(rate / RUN_FRAMES_A_SECOND))])
+        numbers = sorted({*spread, *run})
+        frames = dict(zip(numbers, _decode_small(scan, numbers), strict=True))
         details = {number: detail(frame) for number, frame in frames.items()}
         least = UNCLEAR_SHARE * np.percentile(list(details.values()), 80)
         if clear := {number: frames[number] for number in frames if details[number] > least}:
@@ -112,16 +129,13 @@ def _clear_window(scan: Scan, rate: float) -> tuple[list[int], list[int], dict[i
     raise Refusal(scan.name, "the picture is blank")
 
 
-def _decode_small(scan: Scan, numbers: list[int]) -> dict[int, Picture]:
+def _decode_small(scan: Scan, numbers: Sequence[int]) -> Iterator[Picture]:
     scale = min(1, _WORKING_SIDE / max(scan.shape))
     rows, columns = (round(side * scale) for side in scan.shape)
     at_once = max(1, _PIXELS_AT_ONCE // (scan.shape[0] * scan.shape[1]))
-    frames = [
-        resize(frame, rows, columns) if scale < 1 else frame
-        for start in range(0, len(numbers), at_once)
-        for frame in scan.frames(numbers[start : start + at_once])
-    ]
-    return dict(zip(numbers, frames, strict=True))
+    for start in range(0, len(numbers), at_once):
+        for frame in scan.frames(numbers[start : start + at_once]):
+            yield resize(frame, rows, columns) if scale < 1 else frame
 
 
 def _nearest_held(held: Mask) -> NDArray[np.intp]:
