@@ -1,6 +1,7 @@
 """Evaluating, training and extracting, as the command and Python users call them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pleura.cohorts.cohort import Cohort
@@ -110,7 +111,11 @@ def extract_features(
 
     from pleura.reports.feature_table import feature_batches
 
-    cohort = data if isinstance(data, Cohort) else load_inputs(data, rule=SubjectRule(), label=True)
+    cohort = (
+        data
+        if isinstance(data, Cohort)
+        else load_inputs(data, rule=SubjectRule(), label=True, modality=modality)
+    )
     extractor = open_extractor(
         make_recipe(recipe, settings), cohort.entries, parse_modality(modality)
     )
@@ -135,9 +140,10 @@ def _prepare(
     for option, scheme in (("folds", Scheme.KFOLD), ("holdout", Scheme.HOLDOUT)):
         if options.get(option) is not None and protocol.honest_scheme != scheme:
             raise UsageError(f"--{option} belongs to --cv {scheme}.")
-    cohort = data if isinstance(data, Cohort) else load_cohort(data, allow_missing_files=skip_bad)
+    load = partial(load_cohort, allow_missing_files=skip_bad, modality=options.get("modality"))
+    cohort = data if isinstance(data, Cohort) else load(data)
     if test is not None and not isinstance(test, Cohort):
-        test = load_cohort(test, clinical=cohort.clinical, allow_missing_files=skip_bad)
+        test = load(test, clinical=cohort.clinical)
     test = test and merge_labels(test, cohort.merged, strict=False)
     stated = parse_modality(options.get("modality"))
     study = prepare_study(cohort, test, recipes, protocol, runner, stated=stated, skip_bad=skip_bad)

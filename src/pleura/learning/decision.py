@@ -48,7 +48,7 @@ class Decision(Fitted):
         """One row, from a row for each scan: the worst series for CT, and else the mean."""
         if self.deciding_share < 1 and self.well is not None:
             return scans[[scans[:, self.well].argmin()]]
-        return scans.mean(axis=0, keepdims=True)
+        return np.sort(scans, axis=0).mean(axis=0, keepdims=True)  # The same in any order.
 
     def calibrated(self, probabilities: Probabilities) -> Probabilities:
         return self.calibration.apply(probabilities) if self.calibration else probabilities

@@ -30,6 +30,7 @@ from pleura.models.prediction import Prediction, answered, unanswered
 from pleura.outputs import write_files
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner, RunOptions
+from pleura.scans.patients import one_patient
 from pleura.scans.reader import read
 from pleura.scans.remembering import remembering
 from pleura.scans.scan import Modality, Scan
@@ -109,9 +110,9 @@ class Model:
 
     def pool(self, answers: Sequence[Prediction]) -> Prediction:
         """One patient's answer, from those of their scans that were answered."""
-        subjects = {answer.subject for answer in answers} - {""}
-        entry = Entry(name="", path=Path(), subject=min(subjects, default=""))
-        if len(subjects) > 1:
+        subject = one_patient(answer.subject for answer in answers)
+        entry = Entry(name="", path=Path(), subject=subject or "")
+        if subject is None:
             return unanswered(entry, Refusal("", "these scans are of more than one patient"))
         used = [answer for answer in answers if answer.prediction]
         if not used:
@@ -136,7 +137,9 @@ class Model:
         cohort = (
             data
             if isinstance(data, Cohort)
-            else load_inputs(data, clinical=self.clinical, rule=SubjectRule())
+            else load_inputs(
+                data, clinical=self.clinical, rule=SubjectRule(), modality=modality or self.modality
+            )
         )
         if any(self.clinical.keys() - entry.clinical.keys() for entry in cohort):
             raise self._needs_clinical("list the scans in a manifest with those columns")

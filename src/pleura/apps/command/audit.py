@@ -7,7 +7,7 @@ import typer
 
 import pleura
 from pleura.apps.command import options as shared
-from pleura.apps.command.terminal import say
+from pleura.apps.command.terminal import say, warn
 
 SCANS_SHOWN = 20
 
@@ -37,7 +37,10 @@ def audit(
         subject_pattern=subject_pattern,
         each_file_a_patient=each_file_a_patient,
         allow_missing_files=True,
+        modality=modality,
     )
+    for note in cohort.notes:
+        warn(note)
     findings = pleura.audit(
         cohort,
         recipe,

@@ -8,7 +8,7 @@ from typer import Argument, Option
 Data = Annotated[
     Path,
     Argument(
-        help="A manifest (CSV, TSV, XLSX), a folder with manifest.csv, or one of class folders."
+        help="A manifest (CSV or a workbook), a folder with manifest.csv, or one of class folders."
     ),
 ]
 Model = Annotated[

@@ -37,6 +37,8 @@ def signs(
     rows = RowOutput(file=output, as_json=as_json, force=force)
     cohort = load_inputs(inputs, rule=SubjectRule(subject, subject_pattern, each_file_a_patient))
     statuses = rows.write(signs_of(cohort, modality=modality, jobs=jobs), ScanSigns.row, in_words)
+    for note in cohort.notes:
+        warn(note)
     warn(f"For research only. {SIGNS_CAUTION}")
     raise typer.Exit(1 if statuses[Status.ERROR] else 0)
 

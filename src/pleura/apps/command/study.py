@@ -83,10 +83,13 @@ def study(
         "subject_pattern": subject_pattern,
         "each_file_a_patient": each_file_a_patient,
         "allow_missing_files": skip_bad,
+        "modality": modality,
     }
     groups = parse_assignments(merge or [], "--merge")
     cohort = pleura.load_cohort(data, clinical=",".join(clinical or []), merge=groups, **reading)
     external = test and pleura.load_cohort(test, clinical=cohort.clinical, **reading)
+    for note in (*cohort.notes, *(external.notes if external else ())):
+        warn(note)
     options: dict[str, Any] = {
         "settings": parse_settings(settings or []),
         "test": external,
