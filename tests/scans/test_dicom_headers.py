@@ -106,8 +106,12 @@ def test_nothing_outside_a_shape_is_seen(write_dicom, device, shapes):
         f"RadiusOfCircular{device}": 19,
         f"VerticesOfThePolygonal{device}": [2, 26, 21, 45, 40, 26, 21, 7],
     }
-    frame = first(write_dicom(pixels.astype(np.uint8), **outlines))
+    frame, film = (
+        first(write_dicom(pixels.astype(np.uint8), Modality=modality, **outlines))
+        for modality in ("US", "DX")
+    )
     assert_allclose(frame, 0.2 * shown[np.ix_(shown.any(axis=1), shown.any(axis=0))])
+    assert_allclose(film, np.full(frame.shape, 0.2))
 
 
 @pytest.mark.parametrize("edges", [(3, -9, 12, 9), (5, 9, 32, 64), (2, 2, 10, 10), (0, 0, 0, 0)])

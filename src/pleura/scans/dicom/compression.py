@@ -47,7 +47,7 @@ def decompress(data: bytes, syntax: uid.UID, options: dict[str, Any]) -> Pixels:
         with Image.open(BytesIO(data), formats=["JPEG2000"]) as image:
             _check_size((image.height, image.width), len(image.getbands()), options)
     pixels, _ = get_decoder(syntax).as_array(
-        encapsulate([data]), index=0, decoding_plugin=plugin, as_rgb=False, **options
+        encapsulate([data]), index=0, decoding_plugin=plugin, **options
     )
     return as_rgb(pixels, options)
 

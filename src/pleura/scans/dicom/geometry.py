@@ -30,6 +30,7 @@ class Layout:
 
     crop: tuple[slice, slice]
     opening: Opening | None
+    is_film: bool
     orientation: Orientation
     shape: tuple[int, int]
     """Once cropped, upright and with square pixels."""
@@ -60,14 +61,15 @@ class Layout:
         axes = patient_axes(header, frame) or _stated_axes(header)
         orientation = Orientation.from_patient_axes(*axes) if axes else Orientation()
         shape = orientation.upright_shape(with_square_pixels((bottom - top, right - left), aspect))
-        return cls((slice(top, bottom), slice(left, right)), opening, orientation, shape, spacing)
+        crop, is_film = np.s_[top:bottom, left:right], header_modality(header) == Modality.XRAY
+        return cls(crop, opening, is_film, orientation, shape, spacing)
 
     def upright(self, picture: Grey) -> Grey:
-        """What a shutter hides becomes black."""
-        picture = picture[self.crop]
+        """Cropped and turned, with nothing left of what a shutter hides."""
         if self.opening:
-            picture = picture * self.opening.inside[self.crop]
-        return self.orientation.upright(picture)
+            # Black corners would shift a film's greys. In CT and ultrasound they are usual.
+            picture = self.opening.close(picture, extend=self.is_film)
+        return self.orientation.upright(picture[self.crop])
 
 
 def not_one_picture(dataset: Dataset) -> str:

@@ -70,7 +70,7 @@ class PixelData:
                     stream.seek(self.start)
                     options: dict[str, Any] = self.options | {"number_of_frames": self.count}
                     decoder = get_decoder(syntax)
-                    samples, _ = decoder.as_array(stream, index=index, as_rgb=False, **options)
+                    samples, _ = decoder.as_array(stream, index=index, **options)
                     pixels = as_rgb(samples, options)
                 yield pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
@@ -96,6 +96,7 @@ def _options(header: Header, vr: str) -> dict[str, Any]:
         header.dataset, number_of_frames=1, pixel_keyword="PixelData", pixel_vr=vr
     )
     options.pop("extended_offsets", None)
+    options["as_rgb"] = False  # Left to us, since the header may be wrong.
     options["photometric_interpretation"] = text(header.dataset, "PhotometricInterpretation")
     defaults = {"samples_per_pixel": 1, "planar_configuration": 0, "pixel_representation": 0}
     for key, default in (defaults | {"bits_stored": options["bits_allocated"]}).items():

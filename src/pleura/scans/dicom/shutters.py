@@ -5,13 +5,13 @@ PS3.3 C.7.6.11 and C.8.7.3 give both the same three shapes, in pixels counted fr
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pleura.scans.dicom.header import Header, numbers, text
-from pleura.scans.grey import Pixels
+from pleura.scans.grey import Grey, Pixels
 
 _GROUPS = {"Shutter": "FrameDisplayShutterSequence", "Collimator": "CollimatorShapeSequence"}
 _EDGES = ("UpperHorizontal", "LeftVertical", "LowerHorizontal", "RightVertical")
@@ -37,6 +37,25 @@ class Opening:
     box: tuple[slice, slice]
     doubtful: bool
     """It is small or overruns the frame, as when the image was resized after it was noted."""
+
+    def close(self, picture: Grey, *, extend: bool) -> Grey:
+        """Within `box`, the outside becomes black, or repeats the nearest pixel inside."""
+        inside = self.inside[self.box]
+        if inside.all():
+            return picture
+        closed = np.zeros_like(picture)
+        closed[self.box] = picture[self.box] * inside
+        if extend:
+            closed[self.box][~inside] = picture[self.box][self._nearest_inside]
+        return closed
+
+    @cached_property
+    def _nearest_inside(self) -> tuple[NDArray[np.int32], ...]:
+        from scipy.ndimage import distance_transform_edt
+
+        outside = ~self.inside[self.box]
+        nearest = distance_transform_edt(outside, return_distances=False, return_indices=True)
+        return tuple(nearest[:, outside])
 
 
 def find_opening(
@@ -98,7 +117,7 @@ def _opening(outlines: tuple[_Outline, ...], shape: tuple[int, int]) -> Opening 
     if inside.all() or min(len(rows), len(columns)) < _SMALLEST_SIDE:
         return None
     box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-    return Opening(inside, box, overruns or np.count_nonzero(inside) < _USUAL_SHARE * inside.size)
+    return Opening(inside, box, overruns or bool(inside.mean() < _USUAL_SHARE))
 
 
 def _is_plain_outside(stored: Pixels, opening: Opening) -> bool:
