@@ -28,6 +28,17 @@ def outline_agreement(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tu
     return _aligned(_band(one, 0.6, 2), _band(other, 0.6, 2), warp, 6)
 
 
+def turned_agreement(first: Picture, second: Picture, warp: Warp, side: int) -> float:
+    """`detail_agreement` where `warp` may be far from the identity, and corners may be filled."""
+    one, other = (resize(picture, side, side) for picture in (first, second))
+    for fine in (1.5, 0.7):
+        # Clipped, so that the edge of a filled corner does not outweigh the picture.
+        bands = (_band(picture, fine, 3 * fine) for picture in (one, other))
+        here, there = (np.tanh(band / (2 * np.median(abs(band)) + _FLAT)) for band in bands)
+        _, warp = _aligned(here, there, warp, 8, near=warp)
+    return _tile_agreement(one, _warped(other, warp))
+
+
 def detail_agreement(first: Picture, second: Picture, warp: Warp, side: int) -> float:
     """The correlation that three in four tiles reach.
 
@@ -36,7 +47,11 @@ def detail_agreement(first: Picture, second: Picture, warp: Warp, side: int) -> 
     for length in sorted({min(2 * SIDE, side), side}):
         one, other = (resize(picture, length, length) for picture in (first, second))
         _, warp = _aligned(_band(one, 0.7, 2), _band(other, 0.7, 2), warp, 6)
-    details = _detail(one), _detail(_warped(other, warp))
+    return _tile_agreement(one, _warped(other, warp))
+
+
+def _tile_agreement(one: Picture, other: Picture) -> float:
+    details = _detail(one), _detail(other)
     shared = np.isfinite(details[1])
     one, other = (np.where(shared, detail, 0).astype(np.float32) for detail in details)
     energies = _tile_means(one * one), _tile_means(other * other)
@@ -81,7 +96,9 @@ def _tile_means(plane: Picture) -> Picture:
     return np.asarray(cv2.resize(plane, (_TILES, _TILES), interpolation=cv2.INTER_AREA))
 
 
-def _aligned(first: Picture, second: Picture, warp: Warp, steps: int) -> tuple[float, Warp]:
+def _aligned(
+    first: Picture, second: Picture, warp: Warp, steps: int, near: Warp = _IDENTITY
+) -> tuple[float, Warp]:
     side, until = len(first), (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, steps, 1e-3)
     start, everywhere = _in_pixels(warp, side), np.ones(second.shape, np.uint8)
     try:
@@ -92,7 +109,7 @@ def _aligned(first: Picture, second: Picture, warp: Warp, steps: int) -> tuple[f
         return 0, warp
     found = found.astype(np.float32)
     found[:, 2] = (found[:, 2] + 0.5 - found[:, :2].sum(axis=1) / 2) / side
-    return (agreement, found) if np.abs(found - _IDENTITY).max() < _MOST_DISTORTION else (0, warp)
+    return (agreement, found) if np.abs(found - near).max() < _MOST_DISTORTION else (0, warp)
 
 
 def _in_pixels(warp: Warp, side: int) -> Warp:

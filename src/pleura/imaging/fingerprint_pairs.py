@@ -1,12 +1,19 @@
 """Going back to two scans' own pixels, to see whether one is a copy of the other."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pleura.imaging.borders import content_box
 from pleura.imaging.fingerprint import WORKING_SIDE, cut, reduced, thumbnail
-from pleura.imaging.fingerprint_match import closest, detail_agreement, outline_agreement
+from pleura.imaging.fingerprint_match import (
+    Warp,
+    closest,
+    detail_agreement,
+    outline_agreement,
+    turned_agreement,
+)
 from pleura.scans.scan import Picture, Scan
 
 MOST_FRAMES = 500
@@ -48,6 +55,23 @@ class Part:
             for frame in self.scan.frames(numbers[start : start + step]):
                 picture = cut(reduced(frame), self.place[1:])
                 yield np.ascontiguousarray(picture[:, ::-1] if self.mirrored else picture)
+
+
+def middle_picture(scan: Scan) -> Picture:
+    """The middle frame without its borders."""
+    frames = scan.frames([scan.frame_count // 2])
+    still = replace(scan, frame_count=1, decode=lambda _: frames)
+    return content_box(still).cut(frames[0])
+
+
+def middle_agreement(first: Scan, second: Scan, warp: Warp) -> float:
+    """Near 1 if `warp` takes one scan's `middle_picture` to the other's, and near 0 if not."""
+    one, other = middle_picture(first), middle_picture(second)
+    finest = (
+        _FINEST_SIDE if max(first.frame_count, second.frame_count) == 1 else _FINEST_SIDE_OF_CLIPS
+    )
+    side = min(int(np.sqrt(min(one.size, other.size))), finest)
+    return turned_agreement(one, other, warp, side) if side >= _LEAST_SIDE else 0
 
 
 def agreement(first: Part, second: Part) -> float:

@@ -49,12 +49,12 @@ def signatures(stacks: Sequence[Thumbnails]) -> Points:
     return points.reshape(-1, _DIMENSIONS)
 
 
-def nearest(points: Points, owners: Rows) -> tuple[Rows, Points]:
+def nearest(points: Points, owners: Rows, trees: int = _TREES) -> tuple[Rows, Points]:
     """For each point, the nearest few of other owners, and how far they are (inf for none)."""
     random = np.random.default_rng(0)
     found = np.full((len(points), NEIGHBOURS), -1, np.intp)
     squares = np.full(found.shape, np.inf, np.float32)
-    for _ in range(_TREES if len(points) > _LEAF else 1):
+    for _ in range(trees if len(points) > _LEAF else 1):
         for leaf in _leaves(points, np.arange(len(points)), random):
             own, rows = points[leaf], np.arange(len(leaf))
             lengths = (own * own).sum(axis=1)

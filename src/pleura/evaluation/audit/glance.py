@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.imaging.fingerprint import KEY_FRAMES, Fingerprint, reduced
+from pleura.imaging.fingerprint_pairs import middle_picture
 from pleura.imaging.frame_choice import equal_intervals
+from pleura.imaging.keypoints import Keypoints, find_keypoints
 from pleura.imaging.surroundings import outside_body, outside_lungs
 from pleura.scans.formats import identify_file
 from pleura.scans.reader import read
+from pleura.scans.remembering import remembering
 from pleura.scans.scan import Modality, Scan
 
 # Finding the lungs takes longer than the rest of a glance, and a sample tells as much as all.
@@ -25,6 +28,7 @@ MOST_SURVEYED = 500
 @dataclass(frozen=True, slots=True)
 class Glance:
     fingerprint: Fingerprint
+    keypoints: Keypoints
     rows: int
     columns: int
     frame_count: int
@@ -57,6 +61,7 @@ class Glancer:
         rows, columns, frame_count, frame_rate = arrays["sizes"].tolist()
         return Glance(
             Fingerprint(arrays["thumbnails"], arrays["places"]),
+            arrays["keypoints"],
             int(rows),
             int(columns),
             int(frame_count),
@@ -71,12 +76,14 @@ class Glancer:
 
     def _look(self, entry: Entry, survey: bool) -> dict[str, NDArray[Any]]:
         scan = self.open(entry)
+        scan = remembering(scan, [scan.frame_count // 2])
         numbers = equal_intervals(scan.frame_count, KEY_FRAMES)
         pictures = [reduced(frame) for frame in scan.frames(numbers)]
         fingerprint = Fingerprint.of(numbers, pictures)
         arrays: dict[str, NDArray[Any]] = {
             "thumbnails": fingerprint.thumbnails,
             "places": fingerprint.places,
+            "keypoints": find_keypoints(middle_picture(scan)),
             "sizes": np.array([*scan.shape, scan.frame_count, scan.frame_rate or 0], float),
             "file_type": np.array(identify_file(entry.location.files[0]) or ""),
         }

@@ -1,11 +1,13 @@
 """Finding the scans that are one picture in two files.
 
-Thumbnails propose pairs, and fine detail alone accepts one, since a false tie joins two patients.
+Thumbnails and keypoints propose pairs. Fine detail alone accepts one, since a false tie joins two
+patients.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +18,10 @@ from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
 from pleura.evaluation.audit.glance import Glance, Glancer
-from pleura.imaging.fingerprint_match import outline_agreement
-from pleura.imaging.fingerprint_pairs import MOST_FRAMES, Part, agreement
+from pleura.imaging.fingerprint_match import Warp, outline_agreement
+from pleura.imaging.fingerprint_pairs import MOST_FRAMES, Part, agreement, middle_agreement
 from pleura.imaging.fingerprint_search import nearest, signatures
+from pleura.imaging.keypoints import likely_pairs, matching_warp
 
 SAME_DETAIL = 0.4
 # With its margins cut off, more of a still is outline, which different patients can share.
@@ -32,6 +35,7 @@ _EFFORT_AT_LEAST = 1200
 _EFFORT_A_STILL = 0.15
 _EFFORT_A_CLIP = 15
 _EFFORT_OF_DETAIL = 12
+_EFFORT_OF_KEYPOINTS = 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +66,10 @@ class _Thumbnail:
 
 
 def find_near_copies(scans: Sequence[Seen], glancer: Glancer) -> list[tuple[str, str]]:
-    """Pairs of digests. The likeliest are tried first, until too many have come to nothing."""
+    """Pairs of digests: the copies that lie as their originals do, then the augmented ones.
+
+    In each search the likeliest are tried first, until too many have come to nothing.
+    """
     distinct = {scan.digest: scan for scan in scans if not scan.glance.blank}
     scans = [distinct[digest] for digest in sorted(distinct)]
     if len(scans) < 2:
@@ -70,7 +77,15 @@ def find_near_copies(scans: Sequence[Seen], glancer: Glancer) -> list[tuple[str,
     clips = sum(scan.glance.frame_count > 1 for scan in scans)
     effort = _EFFORT_AT_LEAST + _EFFORT_A_STILL * len(scans) + _EFFORT_A_CLIP * clips
     cache = Cache("near copies", glancer.modality) if glancer.cached else None
-    joined, misses, found = DisjointSet(distinct), Counter[str](), []
+    joined = DisjointSet(distinct)
+    searches = _copies_in_place, _augmented_copies
+    return [pair for search in searches for pair in search(scans, joined, effort, glancer, cache)]
+
+
+def _copies_in_place(
+    scans: Sequence[Seen], joined: DisjointSet, effort: float, glancer: Glancer, cache: Cache | None
+) -> Iterator[tuple[str, str]]:
+    misses = Counter[str]()
     for first, second in _candidates(scans):
         if effort <= 0:
             break
@@ -83,14 +98,38 @@ def find_near_copies(scans: Sequence[Seen], glancer: Glancer) -> list[tuple[str,
         frames = max(first.scan.glance.frame_count, second.scan.glance.frame_count)
         trimmed = frames == 1 and (first.number or second.number)
         needed = SAME_DETAIL_WITHIN_MARGINS if trimmed else SAME_DETAIL
-        if _agreement(first, second, glancer, cache) >= needed:
+        measure = partial(_agreement, first, second, glancer)
+        if _cached(measure, f"{first.key}-{second.key}", cache) >= needed:
             joined.merge(*pair)
-            found.append(pair)
+            yield pair
             effort += _EFFORT_OF_DETAIL
         else:
             misses.update(pair)
             effort -= _EFFORT_OF_DETAIL + min(frames, MOST_FRAMES)
-    return found
+
+
+def _augmented_copies(
+    scans: Sequence[Seen], joined: DisjointSet, effort: float, glancer: Glancer, cache: Cache | None
+) -> Iterator[tuple[str, str]]:
+    with threadpool_limits(1):
+        pairs = likely_pairs([scan.glance.keypoints for scan in scans])
+    for first, second in ((scans[one], scans[other]) for one, other in pairs):
+        if effort <= 0:
+            break
+        pair = first.digest, second.digest
+        if joined.connected(*pair):
+            continue
+        effort -= _EFFORT_OF_KEYPOINTS
+        if (warp := matching_warp(first.glance.keypoints, second.glance.keypoints)) is None:
+            continue
+        measure = partial(_middle_agreement, first, second, warp, glancer)
+        if _cached(measure, "-".join(pair), cache) >= SAME_DETAIL_WITHIN_MARGINS:
+            joined.merge(*pair)
+            yield pair
+            effort += _EFFORT_OF_DETAIL
+        else:
+            frames = max(first.glance.frame_count, second.glance.frame_count)
+            effort -= 2 * _EFFORT_OF_DETAIL + min(frames, MOST_FRAMES)
 
 
 def _candidates(scans: Sequence[Seen]) -> Iterator[tuple[_Thumbnail, _Thumbnail]]:
@@ -119,14 +158,19 @@ def _filed_alike(one: Seen, other: Seen) -> bool:
     return (one.entry.subject, one.entry.label) == (other.entry.subject, other.entry.label)
 
 
-def _agreement(
-    first: _Thumbnail, second: _Thumbnail, glancer: Glancer, cache: Cache | None
-) -> float:
-    key = f"{first.key}-{second.key}"
+def _agreement(first: _Thumbnail, second: _Thumbnail, glancer: Glancer) -> float:
+    return agreement(first.part(glancer), second.part(glancer))
+
+
+def _middle_agreement(first: Seen, second: Seen, warp: Warp, glancer: Glancer) -> float:
+    return middle_agreement(glancer.open(first.entry), glancer.open(second.entry), warp)
+
+
+def _cached(measure: Callable[[], float], key: str, cache: Cache | None) -> float:
     if cache and (stored := cache.load(key)):
         return float(stored["agreement"])
     try:
-        score = agreement(first.part(glancer), second.part(glancer))
+        score = measure()
     except ScanError:  # Damage beyond the key frames is told if a recipe needs those frames.
         return 0
     if cache:
