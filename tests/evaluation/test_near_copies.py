@@ -11,7 +11,7 @@ from pleura.cohorts.cohort import Cohort, Entry
 from pleura.errors import CohortError
 from pleura.evaluation.audit import glance, near_copies
 from pleura.evaluation.intake import Intake
-from pleura.imaging.fingerprint_search import nearest
+from pleura.imaging.fingerprint import nearest
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
 
@@ -62,6 +62,37 @@ def test_each_kind_of_copy_is_tied_to_its_original_and_no_other(films, tmp_path)
     ]
     expected = [{f"{seed}.png", name} for seed, name in enumerate(CHANGES)]
     assert tied(admitted(cohort_of(films + copies)).roster()) == expected
+
+
+def textured_film(seed):
+    """Like a real film, it has markings of its own at every scale."""
+    noise = np.random.default_rng(seed).normal(size=(2, 300, 340))
+    markings = 90 * cv2.GaussianBlur(noise[0], (0, 0), 4) + 12 * cv2.GaussianBlur(
+        noise[1], (0, 0), 1
+    )
+    return (synthetic_film(seed, shape=(300, 340))[0] + markings).astype(np.float32)
+
+
+@settings(max_examples=8)
+@given(
+    angle=st.integers(-30, 30),
+    zoom=st.floats(0.85, 1.2),
+    shift=st.integers(-25, 25),
+    shear=st.floats(-0.1, 0.1),
+    corners=st.sampled_from([cv2.BORDER_CONSTANT, cv2.BORDER_REFLECT, cv2.BORDER_REPLICATE]),
+    quarters=st.integers(0, 3),
+    flip=st.sampled_from([1, -1]),
+)
+def test_an_augmented_copy_is_tied_to_its_original_and_no_other(
+    tmp_path, angle, zoom, shift, shear, corners, quarters, flip
+):
+    warp = cv2.getRotationMatrix2D((170, 150), angle, zoom)
+    warp += [[0, shear, shift - 150 * shear], [0, 0, -shift]]
+    turned = cv2.warpAffine(textured_film(0), warp, (340, 300), borderMode=corners)
+    copy = np.pad(np.rot90(turned, quarters)[:, ::flip] * 0.9 + 10, 20)
+    paths = [save(tmp_path / f"{seed}.png", textured_film(seed)) for seed in range(4)]
+    paths.append(save(tmp_path / "copy.jpg", copy))
+    assert tied(admitted(cohort_of(paths)).roster()) == [{"0.png", "copy.jpg"}]
 
 
 @settings(max_examples=8)

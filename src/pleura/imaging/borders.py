@@ -25,7 +25,9 @@ _LEAST_SIDE, _LEAST_AREA = 16, 0.03
 # The range of a flat line, as a share of the picture's. Compression leaves this much noise.
 _FLAT_WITHIN = 0.03
 # How far, on average, compression moves a border's pixels beside the picture's edge.
-_MOST_RINGING = 10 * _LEVEL
+_MOST_RINGING = 16 * _LEVEL
+# No pixel counts as further than this from a border's grey, so that lettering on it counts little.
+_FURTHEST = 64 * _LEVEL
 # The picture's first line is this many times further from the border's grey than any before it.
 _STEP = 2.5
 # The share of a side along which an added border plainly ends.
@@ -142,7 +144,7 @@ def _inside_added(frame: Picture, modality: Modality | None) -> Box:
             return 0
         # A side marker or a CT table has a straight edge too, but not as long as the picture.
         away = np.abs(_thinned(lines[found:]) - grey)
-        in_picture = away.max(axis=0) > 3 * _MOST_RINGING
+        in_picture = away.max(axis=0) > 2 * _MOST_RINGING
         if np.count_nonzero(away[0] > 2 * _LEVEL) < least_edge * np.count_nonzero(in_picture):
             return 0
         return found + _rim(lines[found:])
@@ -211,7 +213,7 @@ def _bar_depth(lines: Picture) -> int:
     grey = np.median(lines[0])
     if np.abs(lines[0] - grey).mean() > _MOST_RINGING:
         return 0
-    distances = np.abs(lines - grey).mean(axis=1) + _LEVEL / 2
+    distances = np.abs(lines - grey).clip(max=_FURTHEST).mean(axis=1) + _LEVEL / 2
     ringing = np.maximum.accumulate(distances)[:-1]
     steps = np.where(ringing <= _MOST_RINGING, distances[1:] / ringing, 0)
     return int(steps.argmax()) + 1 if steps.max() >= _STEP else 0
@@ -222,7 +224,7 @@ def _rim(lines: Picture) -> int:
     if len(lines) < _LEAST_SIDE:
         return 0
     outer, inner = np.abs(np.diff(_thinned(lines[:3]), axis=0)).mean(axis=1)
-    return int(outer > _STEP * inner + _MOST_RINGING)
+    return int(outer > _STEP * inner + _MOST_RINGING / 2)
 
 
 def _thinned(lines: Picture) -> Picture:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.imaging.fingerprint import KEY_FRAMES, Fingerprint, reduced
-from pleura.imaging.fingerprint_pairs import middle_picture
+from pleura.imaging.fingerprint_match import middle_picture
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.keypoints import Keypoints, find_keypoints
 from pleura.imaging.surroundings import outside_body, outside_lungs

@@ -18,9 +18,15 @@ from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
 from pleura.evaluation.audit.glance import Glance, Glancer
-from pleura.imaging.fingerprint_match import Warp, outline_agreement
-from pleura.imaging.fingerprint_pairs import MOST_FRAMES, Part, agreement, middle_agreement
-from pleura.imaging.fingerprint_search import nearest, signatures
+from pleura.imaging.fingerprint import nearest, signatures
+from pleura.imaging.fingerprint_match import (
+    MOST_FRAMES,
+    Part,
+    Warp,
+    agreement,
+    middle_agreement,
+    outline_agreement,
+)
 from pleura.imaging.keypoints import likely_pairs, matching_warp
 
 SAME_DETAIL = 0.4
