@@ -22,7 +22,9 @@ from pleura.reports import audit_records
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
 
-PLAIN = Glance(Fingerprint(np.ones((1, 32, 32)), np.zeros((1, 5))), 100, 100, 1, 0, "PNG")
+PLAIN = Glance(
+    Fingerprint(np.ones((1, 32, 32)), np.zeros((1, 5))), np.zeros((0, 2)), 100, 100, 1, 0, "PNG"
+)
 
 
 def roster_of(labels, looks=lambda row: {}, *, patients=None, sources=None, digests=None, near=()):

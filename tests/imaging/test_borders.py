@@ -117,7 +117,8 @@ def test_lettering_on_a_border_goes_with_it(borders):
     (screen,) = padded(FILM, [(0, (30, 30, 90, 90))])
     for place in (5, 20), (5, 100), (270, 200):
         cv2.putText(screen, "W 2000", place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 255)
-    assert margins(content_box(scan_of(screen), borders, Modality.XRAY)).tolist() == [
+    box = content_box(scan_of(screen), borders, Modality.XRAY)
+    assert margins(box).tolist() == [
         30,
         30,
         90,
