@@ -141,6 +141,13 @@ def test_a_blank_or_tiny_picture_is_left_whole(borders, shape):
     assert content_box(Scan.from_array(frame), borders, Modality.XRAY).is_whole
 
 
+def test_a_few_marks_on_a_blank_screen_are_not_taken_for_the_picture():
+    screen = np.zeros((400, 400), np.uint8)
+    cv2.putText(screen, "No signal", (40, 60), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255)
+    cv2.circle(screen, (200, 200), 25, 255, -1)
+    assert content_box(scan_of(screen)).is_whole
+
+
 def test_an_older_model_keeps_a_scans_own_surroundings_and_sheds_an_added_border():
     model = pleura.load_model(RELEASED / "synthetic-format-1-auto-ultrasound.pleura")
     assert model.recipe.borders == "added" != make_recipe("auto", None).borders

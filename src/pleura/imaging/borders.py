@@ -20,7 +20,7 @@ Borders = Literal["all", "added"]
 
 _KEY_FRAMES = 5
 _LEVEL = 1 / 255
-# A smaller remainder is a mark on a blank screen, which is left whole and so is refused.
+# Less than this is marks on a blank screen, which is left whole and so is refused.
 _LEAST_SIDE, _LEAST_AREA = 16, 0.03
 # The range of a flat line, as a share of the picture's. Compression leaves this much noise.
 _FLAT_WITHIN = 0.03
@@ -106,7 +106,9 @@ def content_box(scan: Scan, borders: Borders = "all", modality: Modality | None 
     count, boxes = scan.frame_count, []
     # The first frame is the cheapest to decode, and settles it if it has no border.
     for numbers in ([0], sorted({*equal_intervals(count, _KEY_FRAMES), count // 2} - {0})):
-        boxes += [box for box in map(find, scan.frames(numbers)) if _holds_a_picture(box)]
+        for frame in scan.frames(numbers):
+            if _holds_a_picture(box := find(frame), frame):
+                boxes.append(box)
         if any(box.is_whole for box in boxes):
             break
     if not boxes:
@@ -117,10 +119,13 @@ def content_box(scan: Scan, borders: Borders = "all", modality: Modality | None 
     return Box(boxes[0].whole, min(tops), max(bottoms), min(lefts), max(rights))
 
 
-def _holds_a_picture(box: Box) -> bool:
-    (rows, columns), (all_rows, all_columns) = box.shape, box.whole
-    large = rows * columns >= _LEAST_AREA * all_rows * all_columns
-    return min(rows, columns) >= _LEAST_SIDE and large
+def _holds_a_picture(box: Box, frame: Picture) -> bool:
+    if box.is_whole or min(box.shape) < _LEAST_SIDE:
+        return box.is_whole
+    greys = _thinned(_thinned(box.cut(frame)).T)
+    filled = float(np.mean(np.abs(greys - np.median(greys)) >= BLANK_WITHIN))
+    share = box.shape[0] * box.shape[1] / frame.size
+    return filled * share >= _LEAST_AREA
 
 
 def _inside_all(frame: Picture) -> Box:

@@ -94,9 +94,9 @@ def _described(picture: Picture, *columns: NDArray[np.float64]) -> NDArray[np.fl
     steps = (np.arange(_PATCH) + 0.5) / _PATCH
     grid = 2 * (steps - 0.5) + 2j * (steps[:, None] - 0.5)
     places = across + 1j * down + grid * _PATCH_REACH * size * np.exp(1j * np.radians(degrees))
-    maps = (part.reshape(-1, _PATCH).astype(np.float32) for part in (places.real, places.imag))
+    xs, ys = (part.reshape(-1, _PATCH).astype(np.float32) for part in (places.real, places.imag))
     smooth = cv2.GaussianBlur(picture, (0, 0), 0.7)
-    patches = cv2.remap(smooth, *maps, cv2.INTER_LINEAR).reshape(-1, _PATCH, _PATCH)
+    patches = cv2.remap(smooth, xs, ys, cv2.INTER_LINEAR).reshape(-1, _PATCH, _PATCH)
     cosines = np.cos(np.pi * np.arange(7)[:, None] * steps)
     rows, across_rows = np.transpose(_FREQUENCIES)
     spectra = (cosines @ (patches * np.exp(-(abs(grid) ** 2))) @ cosines.T)[:, rows, across_rows]
