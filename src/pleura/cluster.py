@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
-from pleura.code_version import code_version
+from pleura.cache import code_version
 from pleura.errors import PleuraError, UsageError
 from pleura.extras import needing_extra
 

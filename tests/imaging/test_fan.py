@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from pleura.imaging.fan import Fan
-from pleura.imaging.fan_fitting import fit_fan
+from pleura.imaging.fan import Fan, fit_fan
 from pleura.scans.simulator import simulate_clip
 
 CONVEX = Fan(shape=(200, 240), apex=(-60, 119.5), angles=(-0.5, 0.5), radii=(70, 250))

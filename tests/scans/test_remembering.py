@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from pleura.imaging.frame_choice import choose_frames
-from pleura.scans.remembering import remembering
-from pleura.scans.scan import Scan
+from pleura.scans.scan import Scan, remembering
 
 PLAIN = Scan.from_array(np.linspace(0, 1, 20).reshape(5, 2, 2))
 
@@ -16,7 +15,7 @@ def watched(calls):
 
 @pytest.mark.parametrize(("room", "decoded"), [(2**20, [[0, 1], [2]]), (0, [[0, 1], [1, 2]])])
 def test_frames_are_decoded_once_if_they_fit(room, decoded, monkeypatch):
-    monkeypatch.setattr("pleura.scans.remembering.REMEMBERED_BYTES", room)
+    monkeypatch.setattr("pleura.scans.scan.REMEMBERED_BYTES", room)
     scan = remembering(watched(calls := []))
     scan.frames([0, 1])[:] = 0
     assert (scan.frames([1, 2]) == PLAIN.frames([1, 2])).all() and calls == decoded

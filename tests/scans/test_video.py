@@ -12,11 +12,9 @@ from PIL import Image
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.formats import identify
 from pleura.scans.reader import read
-from pleura.scans.source import Source
-from pleura.scans.video import read_video
-from pleura.scans.video_track import Track
+from pleura.scans.source import Source, identify
+from pleura.scans.video import Track, read_video
 
 ROWS, COLUMNS, COUNT = 48, 64, 40
 

@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pleura.cohorts import ages, numbers
+from pleura.cohorts import numbers
+from pleura.cohorts.ages import (
+    AGE_RANGES,
+    contradiction,
+    derive_age,
+    looks_like_weeks,
+    parse_age,
+    parse_weeks,
+)
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Entry
 from pleura.cohorts.headers import WEEK_ROLES, role_of
 from pleura.cohorts.ranges import inliers, is_missing_code
@@ -41,10 +49,10 @@ def read_clinical(
     """For each row, its values by column and its problems."""
     columns = {name: _read_column(table, name, kind) for name, kind in kinds.items()}
     uses_age = any(
-        role_of(name) in ages.AGE_RANGES and kind != ClinicalKind.CATEGORY
+        role_of(name) in AGE_RANGES and kind != ClinicalKind.CATEGORY
         for name, kind in kinds.items()
     )
-    stated = {role: _stated_ages(table, role) for role in ages.AGE_RANGES if uses_age}
+    stated = {role: _stated_ages(table, role) for role in AGE_RANGES if uses_age}
     for index in range(len(table.rows)):
         readings = {name: column[index] for name, column in columns.items()}
         known = {
@@ -53,7 +61,7 @@ def read_clinical(
             if isinstance(age := cells[index].value, float)
         }
         found = dict.fromkeys(filter(None, (reading.problem for reading in readings.values())))
-        problems = found or [ages.contradiction(known)]
+        problems = found or [contradiction(known)]
         yield {name: reading.value for name, reading in readings.items()}, [*filter(None, problems)]
 
 
@@ -101,12 +109,12 @@ def check_not_telling(
 
 
 def _kind_of(table: Table, name: str) -> ClinicalKind:
-    if role_of(name) in ages.AGE_RANGES:
+    if role_of(name) in AGE_RANGES:
         return ClinicalKind.WEEKS if role_of(name) in WEEK_ROLES else ClinicalKind.NUMBER
     texts = [text for text in table.cells(table.require(name)) if not is_unrecorded(text)]
     if not texts:
         raise CohortError(f"{table.name}: the clinical column {name!r} is empty.")
-    if any(map(ages.looks_like_weeks, texts)):
+    if any(map(looks_like_weeks, texts)):
         return ClinicalKind.WEEKS
     mostly_numbers = 2 * sum(map(numbers.looks_like_number, texts)) >= len(texts)
     return ClinicalKind.NUMBER if mostly_numbers else ClinicalKind.CATEGORY
@@ -114,13 +122,13 @@ def _kind_of(table: Table, name: str) -> ClinicalKind:
 
 def _read_column(table: Table, name: str, kind: ClinicalKind) -> list[Reading]:
     role = role_of(name)
-    if role in ages.AGE_RANGES and kind != ClinicalKind.CATEGORY:
+    if role in AGE_RANGES and kind != ClinicalKind.CATEGORY:
         return _read_age(table, name, str(role))
     texts = table.cells(table.require(name))
     if kind == ClinicalKind.CATEGORY:
         return _parsed(name, _signs_in_words(texts), lambda text: folded(text).removesuffix(".0"))
     if kind == ClinicalKind.WEEKS:
-        return _parsed(name, texts, ages.parse_weeks)
+        return _parsed(name, texts, parse_weeks)
     mark = numbers.decimal_mark(texts, table.separator, map(table.cells, range(len(table.headers))))
     return _parsed(name, texts, partial(numbers.parse_number, mark=mark))
 
@@ -135,10 +143,10 @@ def _signs_in_words(texts: list[str]) -> list[str]:
 
 def _read_age(table: Table, name: str, role: str) -> list[Reading]:
     """An age column, with gaps (or all of it) worked out from the other two ages."""
-    others = {other: table.find(other) for other in ages.AGE_RANGES if other != role}
+    others = {other: table.find(other) for other in AGE_RANGES if other != role}
     advice = " Give that age, or the other two."
     own = table.require(name, advice) if None in others.values() else table.find(name)
-    readings = _parsed(name, table.cells(own), partial(ages.parse_age, role))
+    readings = _parsed(name, table.cells(own), partial(parse_age, role))
     known = {other: _stated_ages(table, other) for other in others}
     return [
         _derived(name, role, {other: column[index] for other, column in known.items()})
@@ -149,7 +157,7 @@ def _read_age(table: Table, name: str, role: str) -> list[Reading]:
 
 
 def _stated_ages(table: Table, role: str) -> list[Reading]:
-    return _parsed(role, table.cells(table.find(role)), partial(ages.parse_age, role))
+    return _parsed(role, table.cells(table.find(role)), partial(parse_age, role))
 
 
 def _derived(name: str, role: str, others: Mapping[str, Reading]) -> Reading:
@@ -157,7 +165,7 @@ def _derived(name: str, role: str, others: Mapping[str, Reading]) -> Reading:
     if len(values) < len(others):
         return Reading(problem=max(cell.problem for cell in others.values()))
     try:
-        return Reading(ages.derive_age(role, values))
+        return Reading(derive_age(role, values))
     except ValueError as error:
         return Reading(problem=f"{name}, worked out from the other two ages, {error}")
 

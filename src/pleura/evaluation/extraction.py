@@ -22,8 +22,7 @@ from pleura.imaging.mask_files import read_mask
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner
 from pleura.scans.reader import read
-from pleura.scans.remembering import remembering
-from pleura.scans.scan import BLANK_WITHIN, Modality, Scan
+from pleura.scans.scan import BLANK_WITHIN, Modality, Scan, remembering
 
 MODALITY_NAMES = {
     Modality.ULTRASOUND: "ultrasound",

@@ -11,7 +11,7 @@ from pleura.errors import ScanError
 from pleura.evaluation.extraction import content_digest
 from pleura.evaluation.scan_work import each_scan
 from pleura.runner import Runner
-from pleura.scans.pseudonyms import keyed_by
+from pleura.scans.patients import keyed_by
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
 

@@ -1,11 +1,14 @@
-"""An ultrasound picture as depth by ray, and the way back to pixels."""
+"""An ultrasound picture's fan: finding it, unwrapping it to depth by ray, and the way back."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from pleura.imaging.percentiles import percentiles
+from pleura.imaging.resizing import resize
 
 Floats = NDArray[np.floating[Any]]
 
@@ -113,3 +116,128 @@ class Fan:
 def centres(count: int) -> Floats:
     """The depth of each row, or the ray of each column, of an unwrapped frame."""
     return (np.arange(count) + 0.5) / count
+
+
+_SIDE = 256
+_LIT_SHARE = 0.02
+# Tangents of the half-angles of real fans: from 7 to 52 degrees.
+_SLOPES = (0.12, 1.3)
+_ON_EDGE_WITHIN = 1.25
+_LEAST_EDGE_ROWS = 0.08
+# Bright skin lights the pixel above it too.
+_BLUR = 0.5
+_LEAST_BEND, _MOST_BEND = 0.45, 1.6
+_PATCHES = 10
+
+
+class _Edge(NamedTuple):
+    """A straight side, which is `offset + slope * row` columns out from the picture's left."""
+
+    rows: int
+    slope: float
+    offset: float
+
+
+def fit_fan(picture: NDArray[np.float32]) -> Fan:
+    """The fan of a frame, or better of a clip's mean: from its edges, or else from its grain."""
+    rows, columns = (max(8, round(side * _SIDE / max(picture.shape))) for side in picture.shape)
+    small = resize(picture, rows, columns)
+    lit = _lit_area(small)
+    fan = _slanted(lit) or _edgeless(small, lit)
+    return fan.scaled_to((picture.shape[0], picture.shape[1]))
+
+
+def _lit_area(picture: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Tissue, without the background and the text and scales that stand in it."""
+    black, white = percentiles(picture, [2, 99])
+    rim = np.concatenate([picture[0], picture[:, 0], picture[:, -1]])
+    # Some scanners' background is a flat grey, lighter than their darkest tissue.
+    levels = np.bincount((rim * 255).round().astype(int).clip(0))
+    if levels.max() > 0.2 * rim.size and levels.argmax() / 255 < 0.25 * white:
+        black = levels.argmax() / 255
+    lit = (np.abs(picture - black) > max(_LIT_SHARE * (white - black), 1.2 / 255)).view(np.uint8)
+    solid = cv2.morphologyEx(lit, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    count, parts, stats, _ = cv2.connectedComponentsWithStats(solid)
+    areas = stats[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
+    if areas.max() < 0.01 * picture.size:
+        return np.ones(picture.shape, bool)
+    return np.asarray((areas >= 0.15 * areas.max())[parts])
+
+
+def _slanted(lit: NDArray[np.bool_]) -> Fan | None:
+    last = lit.shape[1] - 1
+    left, right = _left_edge(lit), _left_edge(lit[:, ::-1])
+    best = max(left, right)
+    if best.rows < _LEAST_EDGE_ROWS * lit.shape[0] or -best.slope < _SLOPES[0]:
+        return None
+    down, across = np.nonzero(lit)
+    if min(left, right).rows < 0.4 * best.rows or abs(left.slope - right.slope) > 0.15:
+        # A shadow or a crop hides one side. Fans are symmetric: slide its mirror image up to
+        # the tissue.
+        left, right = (
+            best._replace(offset=float(np.percentile(out - best.slope * down, 0.05)))
+            for out in (across, last - across)
+        )
+    row = (last - left.offset - right.offset) / (left.slope + right.slope)
+    column = left.offset + left.slope * row
+    radius = np.hypot(down - row, across - column)
+    near, far = percentiles(radius, [0.05, 99.9])
+    return Fan(
+        shape=(lit.shape[0], lit.shape[1]),
+        apex=(row, column),
+        angles=(float(np.arctan(left.slope)), float(np.arctan(-right.slope))),
+        radii=(float(near) + _BLUR, float(far) + 0.5),
+    )
+
+
+def _left_edge(lit: NDArray[np.bool_]) -> _Edge:
+    """Of the lines that touch the tissue from the left, the one that runs along most of it."""
+    rows = np.flatnonzero(lit.any(axis=1))
+    starts = lit[rows].argmax(axis=1)
+    slopes = -np.arange(0, _SLOPES[1], 0.01)
+    offsets = starts - slopes[:, None] * rows
+    touching = np.percentile(offsets, 3, axis=1, keepdims=True)
+    # Where tissue meets the side of the picture, the edge is the crop's and not the fan's.
+    on_edge = (np.abs(offsets - touching - 0.5) < _ON_EDGE_WITHIN) & (starts > 1)
+    # A crop with a black border has upright sides too, so a slanted edge of some length wins.
+    weights = np.where(-slopes < _SLOPES[0], 0.25, 1)
+    chosen = on_edge[np.argmax(on_edge.sum(axis=1) * weights)]
+    if chosen.sum() < 4:
+        return _Edge(0, 0, 0)
+    slope, offset = np.polyfit(rows[chosen], starts[chosen], 1)
+    return _Edge(int(chosen.sum()), float(slope), float(offset))
+
+
+def _edgeless(picture: NDArray[np.float32], lit: NDArray[np.bool_]) -> Fan:
+    """A linear probe's picture, or a crop from within a fan."""
+    left, top, width, height = cv2.boundingRect(lit.view(np.uint8))
+    shape, bottom = (lit.shape[0], lit.shape[1]), top + height - 0.5
+    bend = _bend_of_grain(picture[top + height // 4 : top + height, left : left + width], height)
+    if bend < _LEAST_BEND:
+        return Fan.linear(shape, (top + _BLUR, bottom), (left - 0.5, left + width - 0.5))
+    near = height / bend - height / 4
+    half = float(np.arctan2(width / 2, near + height / 4))
+    return Fan(
+        shape=shape,
+        apex=(top - near, left + (width - 1) / 2),
+        angles=(-half, half),
+        radii=(near, near + height),
+    )
+
+
+def _bend_of_grain(deep: NDArray[np.float32], unit: float) -> float:
+    """The curvature, in 1 / `unit`, of the arcs along which speckle is drawn out at the top."""
+    if min(deep.shape) < _PATCHES:
+        return 0
+    down, across = np.gradient(cv2.GaussianBlur(deep, (0, 0), 1))
+    level, slanted, energy = (
+        cv2.resize(product, (_PATCHES, _PATCHES), interpolation=cv2.INTER_AREA)
+        for product in (down**2 - across**2, 2 * down * across, down**2 + across**2)
+    )
+    rows = centres(_PATCHES)[:, None] * deep.shape[0] / unit
+    columns = (centres(_PATCHES) - 0.5) * deep.shape[1] / unit
+    bends = np.linspace(0, _MOST_BEND, 17)[:, None, None]
+    twice = 2 * np.arctan2(bends * columns, 1 + bends * rows)
+    along = np.abs(level * np.cos(twice) + slanted * np.sin(twice))
+    agreement = (along / (energy + 0.2 * np.mean(energy) + 1e-12)).mean(axis=(1, 2))
+    return float(bends.flat[agreement.argmax()]) if agreement.max() > agreement[0] + 0.004 else 0

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.imaging.local_phase.fan import find_fan
+from pleura.imaging.local_phase import find_fan
 from pleura.imaging.lung_masks import largest_piece
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import built_in_segmenter

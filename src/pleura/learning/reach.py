@@ -10,7 +10,7 @@ from pleura.learning.samples import Codes, Floats
 from pleura.learning.units import count_by_class
 
 # A class of fewer is more likely a slip of the pen, and would lift every limit.
-LEAST_UNITS = 3
+LEAST_UNITS_A_CLASS = 3
 
 
 def reach(
@@ -24,4 +24,4 @@ def reach(
     weights = 1 / np.bincount(labels)[labels]
     found = np.quantile(distances, shares, axis=0, weights=weights, method="inverted_cdf")  # type: ignore[call-overload]
     sizes = count_by_class(labels, units)
-    return found * (1 + room / sizes[sizes >= LEAST_UNITS].min(initial=sizes.max()))
+    return found * (1 + room / sizes[sizes >= LEAST_UNITS_A_CLASS].min(initial=sizes.max()))

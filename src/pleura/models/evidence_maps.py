@@ -65,7 +65,7 @@ def by_covering(frame: Map, margin: Callable[[Scan], float], fan: Fan | None = N
     return spread * np.float32((PATCHES / SIDE) ** 2)
 
 
-def on_whole_picture(evidence: Map, box: Box) -> Map:
+def map_on_whole_picture(evidence: Map, box: Box) -> Map:
     """A map of a box as a map of the picture around it, with no evidence on the border."""
     if box.is_whole:
         return evidence

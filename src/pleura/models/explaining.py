@@ -14,7 +14,7 @@ from pleura.features.signs import Signs, measure_signs
 from pleura.imaging.borders import Box
 from pleura.learning.predictor import Contributions
 from pleura.learning.samples import Samples
-from pleura.models import evidence_maps
+from pleura.models.evidence_maps import by_covering, by_region, from_places, map_on_whole_picture
 from pleura.models.model import Grounds, Model
 from pleura.models.prediction import Prediction, Status
 from pleura.models.signs import on_whole_picture
@@ -105,12 +105,12 @@ def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explan
 
     if (places := recipe.feature_places(view)) is not None:
         own = model.predictor.contributions(samples[np.array([row])], answer, rival)
-        evidence = evidence_maps.from_places(places, own.features)
+        evidence = from_places(places, own.features)
     else:
         (frame,) = scan.frames([view.numbers[row]])
-        evidence = evidence_maps.by_covering(frame, margin, signs.fan if signs else None)
+        evidence = by_covering(frame, margin, signs.fan if signs else None)
     contributions = model.predictor.contributions(samples[deciding], answer, rival)
-    placed = evidence_maps.on_whole_picture(evidence, box)
+    placed = map_on_whole_picture(evidence, box)
     return Explanation(
         prediction=prediction,
         scan=grounds.scan,
@@ -130,7 +130,7 @@ def _in_words(
         if weight:
             weights[model.recipe.in_words(name)] += weight
     if not model.recipe.feature_names():  # A network has only places to name.
-        weights |= evidence_maps.by_region(evidence)
+        weights |= by_region(evidence)
     return {**weights, **{f"the value of {n}": one for n, one in contributions.clinical.items()}}
 
 

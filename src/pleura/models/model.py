@@ -32,8 +32,7 @@ from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner, RunOptions
 from pleura.scans.patients import one_patient
 from pleura.scans.reader import read
-from pleura.scans.remembering import remembering
-from pleura.scans.scan import Modality, Scan
+from pleura.scans.scan import Modality, Scan, remembering
 
 if TYPE_CHECKING:
     from pleura.evaluation.results import Evaluation

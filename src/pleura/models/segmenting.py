@@ -14,8 +14,7 @@ from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN, Segmenter, load_segmenter
 from pleura.recipes.lung_step import find_lungs
 from pleura.scans.reader import read
-from pleura.scans.remembering import remembering
-from pleura.scans.scan import Modality, Scan
+from pleura.scans.scan import Modality, Scan, remembering
 
 
 def segment(scan: Scan | StrPath, segmenter: Segmenter | StrPath = BUILT_IN) -> LungMask:

@@ -22,8 +22,7 @@ from pleura.learning.picture_kind import misfit
 from pleura.models.prediction import Status, unanswered
 from pleura.runner import Runner, RunOptions
 from pleura.scans.reader import read
-from pleura.scans.remembering import remembering
-from pleura.scans.scan import Modality, Scan
+from pleura.scans.scan import Modality, Scan, remembering
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,8 +16,7 @@ from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import Segmenter
 from pleura.recipes.lung_step import segmented
 from pleura.recipes.recipe import View
-from pleura.scans.remembering import remembering
-from pleura.scans.scan import Frames, Picture, Scan
+from pleura.scans.scan import Frames, Picture, Scan, remembering
 
 _ECHO_GREY, _FILM_GREY = 0.3, 0.55
 # Enough for the box around the lungs to be shrunk, not enlarged.

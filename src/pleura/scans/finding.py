@@ -10,9 +10,9 @@ from pathlib import Path
 from pleura.errors import ScanError
 from pleura.scans import limits
 from pleura.scans.archives import ZipPath, find_in_zip, is_zip, on_disk
-from pleura.scans.formats import DETACHED_HEADER_SUFFIXES, identify_file
 from pleura.scans.picture_series import find_picture_series
 from pleura.scans.scan import Modality
+from pleura.scans.source import DETACHED_HEADER_SUFFIXES, identify_file
 
 _LITTER_PREFIXES = (".", "~$")
 _LITTER_NAMES = {
@@ -76,7 +76,7 @@ def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]
     if member or is_zip(path):
         path = ZipPath(path)
     if _is_index(path) and not path.is_dir():
-        from pleura.scans.dicom.dicomdir import listed_files
+        from pleura.scans.dicom.series import listed_files
 
         files = listed_files(path)
     elif (member and not member.is_folder) or (_is_detached(path) and not path.is_dir()):

@@ -1,6 +1,6 @@
-"""Stored values to grey in [0, 1], so that every lossless form of a picture gives the same bits."""
+"""Stored values to grey in [0, 1]: the same for every lossless form, with CT in one window."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,3 +92,82 @@ def infer_range(frames: Iterable[Pixels]) -> tuple[float, float]:
     if widened_bytes:
         return 0, _USUAL_WHITES[-1]
     return 0, next(white for white in _USUAL_WHITES if high <= white)
+
+
+LUNG_LEVEL, LUNG_WIDTH = -600, 1500
+AIR_AND_LUNG = (-1100, -400)
+NOT_HOUNSFIELD = "its values are not Hounsfield units; export the original CT series"
+
+_LEAST_SHARE_OF_AIR = 0.005
+
+
+def lung_window(units: Pixels) -> Grey:
+    return to_grey(units, LUNG_LEVEL - LUNG_WIDTH / 2, LUNG_LEVEL + LUNG_WIDTH / 2)
+
+
+def looks_like_hounsfield(values: Pixels) -> bool:
+    """Any slice of a chest shows air, which masks and shifted or normalised values lack."""
+    air = (values >= AIR_AND_LUNG[0]) & (values <= AIR_AND_LUNG[1])
+    return bool(air.mean() >= _LEAST_SHARE_OF_AIR)
+
+
+SAMPLES_A_SIDE = 48
+_BANDS = 16
+# Above what compression does to the colour of a grey or tinted picture.
+_OFF_TINT = 0.02
+
+
+def off_tint_share(pixels: Pixels, white: float) -> float:
+    """The share of an RGB picture whose colour does not follow from its brightness.
+
+    A tint gives each brightness one colour, so it scores 0. Doppler and arrows score their area.
+    """
+    down, across = (max(1, side // (4 * SAMPLES_A_SIDE)) for side in pixels.shape[:2])
+    channels = planes(pixels[::down, ::across])
+    if is_colourless(channels):
+        return 0.0
+    import cv2
+
+    colours = channels[:3].astype(np.float32) / np.float32(white)
+    if len(channels) == 4:
+        colours *= channels[3] > 0
+    # Averaged, since compression keeps colour less sharp than brightness.
+    size = (SAMPLES_A_SIDE, SAMPLES_A_SIDE)
+    colours = np.asarray(cv2.resize(cv2.merge(list(colours)), size, interpolation=cv2.INTER_AREA))
+    luma = to_grey(colours, 0, 1).ravel()
+    chroma = colours[..., [0, 2]].reshape(-1, 2) - luma[:, None]
+    # Grey is never off, even in a band that Doppler has taken over.
+    coloured = 2 * np.hypot(*chroma.T).astype(np.float64) > _OFF_TINT
+    if not coloured.any():
+        return 0.0
+    # Bands of equal width follow a tint's curve, and their medians ignore what is drawn on top.
+    band = (luma * _BANDS).astype(np.intp)
+    members = [band == one for one in np.unique(band)]
+    levels = [np.median(luma[member]) for member in members]
+    tints = np.array([np.median(chroma[member], axis=0) for member in members])
+    expected = np.column_stack([np.interp(luma, levels, tint) for tint in tints.T])
+    return float(np.mean(coloured & (np.hypot(*(chroma - expected).T) > _OFF_TINT)))
+
+
+class ColourNote:
+    """Keeps the colour of a scan's middle frame as it is decoded, to spare decoding it twice."""
+
+    def __init__(self, frame_count: int) -> None:
+        self.middle = frame_count // 2
+        self.share: float | None = None
+
+    def wants(self, number: int) -> bool:
+        return number == self.middle and self.share is None
+
+    def take(self, pixels: Pixels, white: float) -> None:
+        self.share = off_tint_share(pixels, white) if pixels.ndim == 3 else 0.0
+
+    def reader(self, decode: Callable[[Sequence[int]], object]) -> Callable[[], float]:
+        """What `Scan.colour` holds, given a `decode` that calls `take`."""
+
+        def colour() -> float:
+            if self.share is None:
+                decode([self.middle])
+            return self.share or 0.0
+
+        return colour

@@ -10,9 +10,8 @@ import numpy as np
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.formats import STILL_SIGNATURES, identify_file
 from pleura.scans.scan import BLANK_WITHIN, Frames, Modality, Picture, Scan
-from pleura.scans.source import DAMAGED, Source, blaming_the_slice
+from pleura.scans.source import DAMAGED, STILL_SIGNATURES, Source, blaming_the_slice, identify_file
 
 # Correlations of neighbouring slices' outlines; docs/scans.md gives the measurements.
 _LEAST_LIKENESS, _USUAL_LIKENESS, _SUDDEN_DROP = 0.5, 0.7, 0.25

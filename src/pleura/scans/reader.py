@@ -8,17 +8,19 @@ from pathlib import Path
 from pleura.errors import ScanError
 from pleura.scans.archives import ZipPath, is_zip
 from pleura.scans.finding import Location, holds_scans, locate_scans
-from pleura.scans.formats import (
+from pleura.scans.picture_series import read_picture_series
+from pleura.scans.scan import Modality, Scan
+from pleura.scans.source import (
     DETACHED_HEADER_SUFFIXES,
     STILL_SIGNATURES,
     VIDEO_SIGNATURES,
     VOLUME_FORMATS,
+    Source,
+    blaming_the_slice,
+    check_zipped,
     identify,
     identify_file,
 )
-from pleura.scans.picture_series import read_picture_series
-from pleura.scans.scan import Modality, Scan
-from pleura.scans.source import Source, blaming_the_slice, check_zipped
 
 
 def read(path: str | os.PathLike[str] | Location, *, modality: Modality | None = None) -> Scan:

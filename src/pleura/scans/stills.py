@@ -1,23 +1,129 @@
 """PNG, JPEG, TIFF, BMP, WebP and HEIC, through Pillow. Pages or an animation make a clip."""
 
+import ctypes
+import logging
+import re
 import struct
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageSequence
+from PIL import Image, ImageSequence, _imaging
 from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.colour import ColourNote
-from pleura.scans.grey import Pixels, infer_range, to_grey
+from pleura.scans.grey import ColourNote, Pixels, infer_range, to_grey
 from pleura.scans.orientation import Orientation
 from pleura.scans.scan import Frames, Scan
 from pleura.scans.source import Source
-from pleura.scans.still_pixels import load_pages, open_still, tiff_tags
+
+# What is wrong with a file is told once, by a `ScanError`. These are set for the whole process
+# because setting them around a call is not safe among threads.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+logging.getLogger("PIL").addHandler(logging.NullHandler())
+with suppress(AttributeError, OSError):  # Where libtiff is linked statically it is out of reach.
+    ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
+
+
+@contextmanager
+def open_still(source: Source, plugin: str) -> Iterator[ImageFile]:
+    if plugin == "HEIF":
+        _register_heif(source.name)
+    with source.opened() as stream:
+        try:
+            with Image.open(stream, formats=[plugin]) as image:
+                limits.check_frame_shape(source.name, (image.height, image.width))
+                yield image
+        except Image.DecompressionBombError as error:
+            raise limits.frame_too_large(source.name) from error
+
+
+def _register_heif(name: str) -> None:
+    try:
+        import pi_heif
+    except ImportError as error:  # It has no wheels for the newest Pythons.
+        reason = "HEIC needs pi-heif, which is not installed; export the picture as JPEG or PNG"
+        raise ScanError(name, reason) from error
+    if "HEIF" not in Image.OPEN:
+        pi_heif.register_heif_opener()
+
+
+def tiff_tags(image: ImageFile) -> dict[int, Any]:
+    return dict(getattr(image, "tag_v2", {}))
+
+
+def load_pages(
+    source: Source, plugin: str, pages: Sequence[int]
+) -> Iterator[tuple[Pixels, dict[int, Any]]]:
+    """Each page's values at their own depth, with its TIFF tags."""
+    with open_still(source, plugin) as image:
+        for page in pages:
+            image.seek(page)
+            tags = tiff_tags(image)
+            if image.mode.startswith(("I", "F")):
+                pixels = _deep_grey(source.name, image, tags)
+            elif _has_deep_colour(image, tags):
+                pixels = _deep_colour(source, plugin, page)
+            elif tags.get(Tag.SampleFormat) == (2,):
+                pixels = np.asarray(image).view(np.int8)
+            else:
+                mode = (
+                    "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
+                )
+                pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+            yield pixels, tags
+
+
+def _deep_grey(name: str, image: ImageFile, tags: dict[int, Any]) -> Pixels:
+    pixels = np.asarray(image)
+    if image.mode == "F" and not np.isfinite(pixels).all():
+        raise ScanError(name, "some pixels are not finite numbers; export it as a 16-bit picture")
+    if image.mode == "I" and tags.get(Tag.SampleFormat, (1,)) == (1,):
+        return pixels.view(np.uint32)  # Pillow has only signed 32-bit pictures.
+    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+def _raw_mode(arguments: Any) -> str:
+    """How a tile's bytes are laid out, such as `RGB;16B`: its first argument, or its only one."""
+    return arguments if isinstance(arguments, str) else arguments[0]
+
+
+def _has_deep_colour(image: ImageFile, tags: dict[int, Any]) -> bool:
+    if image.format == "PNG":
+        return _raw_mode(image.tile[0].args).endswith(";16B")
+    return 16 in tags.get(Tag.BitsPerSample, ())
+
+
+def _deep_colour(source: Source, plugin: str, page: int) -> Pixels:
+    """Pillow keeps one byte of each 16-bit colour sample, so ask for each byte in turn."""
+
+    def load_as(raw_mode: str) -> Pixels:
+        with open_still(source, plugin) as image:
+            image.seek(page)
+            image.tile = [
+                tile._replace(args=(raw_mode, *tile.args[1:]) if plugin == "TIFF" else raw_mode)  # type: ignore[index]
+                for tile in image.tile
+            ]
+            return np.asarray(image)
+
+    with open_still(source, plugin) as image:
+        image.seek(page)
+        layout = re.fullmatch(r"(RGB[AX]?|LA);16([BLN])", _raw_mode(image.tile[0].args))
+        in_planes = tiff_tags(image).get(Tag.PlanarConfiguration) == 2
+        if not layout or in_planes or (plugin == "PNG" and getattr(image, "is_animated", False)):
+            reason = "this layout of 16-bit colour cannot be read; save it as grey or plain RGB"
+            raise ScanError(source.name, reason)
+    channels, byte_order = layout.groups()
+    if channels == "LA":  # Its four bytes a pixel fit one 8-bit RGBA pixel.
+        return load_as("RGBA").view(">u2")[..., [0, 0, 0, 1]].astype(np.uint16)
+    stored = np.stack([load_as(f"{channels};16B"), load_as(f"{channels};16L")], axis=-1)
+    return stored.view({"B": ">u2", "L": "<u2", "N": "=u2"}[byte_order])[..., 0].astype(np.uint16)
+
 
 _THUMBNAIL_OR_MASK = 0b101  # Bits of a TIFF page's NewSubfileType.
 

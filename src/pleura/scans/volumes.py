@@ -22,18 +22,31 @@ from numpy.typing import NDArray
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.formats import (
+from pleura.scans.grey import (
+    NOT_HOUNSFIELD,
+    Pixels,
+    infer_range,
+    looks_like_hounsfield,
+    lung_window,
+    to_grey,
+)
+from pleura.scans.orientation import (
+    Orientation,
+    pixel_aspect,
+    resized,
+    slice_direction,
+    square_spacing,
+    with_square_pixels,
+)
+from pleura.scans.scan import Frames, Modality, Scan
+from pleura.scans.source import (
+    DAMAGED,
     DETACHED_HEADER_SUFFIXES,
     NIFTI1_SIGNATURE,
     NIFTI2_SIGNATURE,
+    Source,
     identify_file,
 )
-from pleura.scans.grey import Pixels, infer_range, to_grey
-from pleura.scans.hounsfield import NOT_HOUNSFIELD, looks_like_hounsfield, lung_window
-from pleura.scans.orientation import Orientation, slice_direction
-from pleura.scans.scan import Frames, Modality, Scan
-from pleura.scans.source import DAMAGED, Source
-from pleura.scans.stretching import pixel_aspect, resized, square_spacing, with_square_pixels
 
 _FROM_RAS = np.array([-1, -1, 1])  # To DICOM's axes, which point to the left, back and head.
 _MILLIMETRES = {1: 1000, 3: 0.001}  # By NIfTI's code of a unit: metres and microns.

@@ -15,14 +15,19 @@ pytest.importorskip("pynetdicom")
 pytest.importorskip("highdicom")
 
 import pleura
-from pleura.apps import consulting
-from pleura.apps.node import answering, overlay
+from pleura.apps import answers
+from pleura.apps.node import answering, report
 from pleura.apps.node.clinical import ClinicalRule
-from pleura.apps.node.delivering import LONGEST_WAIT_SECONDS, Courier
-from pleura.apps.node.destinations import Folder, Pacs, Rejected, Unreachable
-from pleura.apps.node.filing import file_in
-from pleura.apps.node.origin import Origin
-from pleura.apps.node.report import Author, structured_report
+from pleura.apps.node.delivering import (
+    LONGEST_WAIT_SECONDS,
+    Courier,
+    Folder,
+    Pacs,
+    Rejected,
+    Unreachable,
+)
+from pleura.apps.node.receiving import file_in
+from pleura.apps.node.report import Author, Origin, structured_report
 from pleura.apps.node.spool import QueueFull, Spool
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, Status
@@ -136,7 +141,7 @@ def test_a_bug_gives_a_report_that_quotes_nothing(
     assert "ValueError" in caplog.text
 
 
-@pytest.mark.parametrize("step", [(consulting, "consult"), (overlay, "explanation_page")])
+@pytest.mark.parametrize("step", [(answers, "consult"), (report, "explanation_page")])
 def test_a_failed_explanation_keeps_the_answer(
     spool, receive, answer, small_model, write_cine, monkeypatch, step
 ):
@@ -153,7 +158,7 @@ def test_results_say_whom_the_model_is_for(spool, receive, answer, write_cine):
     assert "not for adults" in found["Scope"]
     refused = Prediction(path="", status=Status.REFUSED, reason=found["Reason"])
     bare = dcmread(
-        io.BytesIO(overlay.overlay_image("0" * 32, Origin.read([cine]), refused, None, ""))
+        io.BytesIO(report.overlay_image("0" * 32, Origin.read([cine]), refused, None, ""))
     )
     assert dcmread(spool.posted()[0].results[1]).pixel_array[bare.Rows :].min() < 100
 

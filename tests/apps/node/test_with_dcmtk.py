@@ -182,7 +182,7 @@ def test_a_series_is_gathered_across_associations_and_restarts(
 
 def test_every_decodable_syntax_is_accepted_and_none_with_loss_comes_first():
     from pleura.apps.node.conformance import TRANSFER_SYNTAXES
-    from pleura.scans.dicom.compression import SYNTAXES
+    from pleura.scans.dicom.pixel_data import SYNTAXES
 
     decodable = {*uid.UncompressedTransferSyntaxes, *SYNTAXES, *uid.MPEGTransferSyntaxes}
     assert set(TRANSFER_SYNTAXES) == decodable

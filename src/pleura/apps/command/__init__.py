@@ -7,23 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pleura.apps.command import (
-    audit,
-    bot,
-    cache,
-    demo,
-    explain,
-    features,
-    inspect,
-    node,
-    predict,
-    recipes,
-    segment,
-    serve,
-    signs,
-    study,
-    train_segmenter,
-)
+from pleura.apps.command import inspect, predict, serve, study
 from pleura.apps.command.terminal import describe, say, warn
 from pleura.errors import PleuraError, UsageError
 from pleura.version import __version__
@@ -35,24 +19,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(demo.demo)
-app.command()(recipes.recipes)
+app.command()(study.demo)
+app.command()(inspect.recipes)
 app.command()(inspect.inspect)
-app.command()(features.features)
+app.command()(inspect.features)
 app.command("evaluate", help="Test recipes on patients that they have not seen.")(study.study)
 app.command("train", help="Evaluate a recipe, then save it as a model with its report.")(
     study.study
 )
 app.command()(predict.predict)
-app.command()(audit.audit)
-app.command()(explain.explain)
-app.command()(segment.segment)
-app.command()(signs.signs)
+app.command()(study.audit)
+app.command()(predict.explain)
+app.command()(predict.segment)
+app.command()(predict.signs)
 app.command()(serve.serve)
-app.command()(bot.bot)
-app.command()(node.node)
-app.command()(cache.cache)
-app.command()(train_segmenter.train_segmenter)
+app.command()(serve.bot)
+app.command()(serve.node)
+app.command()(inspect.cache)
+app.command()(study.train_segmenter)
 
 
 def _show_version(asked: bool) -> None:

@@ -14,7 +14,7 @@ def cache(
     as_json: shared.Json = False,
 ) -> None:
     """Show or clear the cache of extracted features."""
-    from pleura.cache_upkeep import GIGABYTE, limit_bytes, stored, trim
+    from pleura.cache import GIGABYTE, limit_bytes, stored, trim
     from pleura.folders import cache_folder
 
     limit = limit_bytes()

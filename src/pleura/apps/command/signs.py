@@ -36,14 +36,16 @@ def signs(
 
     rows = RowOutput(file=output, as_json=as_json, force=force)
     cohort = load_inputs(inputs, rule=SubjectRule(subject, subject_pattern, each_file_a_patient))
-    statuses = rows.write(signs_of(cohort, modality=modality, jobs=jobs), ScanSigns.row, in_words)
+    statuses = rows.write(
+        signs_of(cohort, modality=modality, jobs=jobs), ScanSigns.row, signs_in_words
+    )
     for note in cohort.notes:
         warn(note)
     warn(f"For research only. {SIGNS_CAUTION}")
     raise typer.Exit(1 if statuses[Status.ERROR] else 0)
 
 
-def in_words(scan: "ScanSigns") -> str:
+def signs_in_words(scan: "ScanSigns") -> str:
     if scan.signs is None:
         return f"{scan.path}: {scan.status}: {scan.reason}"
     words = scan.signs.in_words()

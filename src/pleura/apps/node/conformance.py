@@ -2,7 +2,7 @@
 
 from pydicom import uid
 
-from pleura.scans.dicom.compression import SYNTAXES
+from pleura.scans.dicom.pixel_data import SYNTAXES
 
 RETIRED_CLASSES = (uid.UID("1.2.840.10008.5.1.4.1.1.6"), uid.UID("1.2.840.10008.5.1.4.1.1.3"))
 """The ultrasound still and cine of older scanners."""

@@ -6,8 +6,8 @@ from pleura.apps.node.job import SERIES, SINGLE, Job
 from pleura.apps.node.origin import is_our_result
 from pleura.apps.node.spool import Spool
 from pleura.errors import ScanError
+from pleura.scans.dicom.examination import is_localizer, patient_of
 from pleura.scans.dicom.header import discreetly, read_header, text
-from pleura.scans.dicom.identity import is_localizer, patient_of
 from pleura.scans.dicom.series import series_key, slice_marks
 from pleura.scans.source import Source
 

@@ -13,7 +13,7 @@ from pleura.reports.encoding import Pixels
 from pleura.reports.explanation_picture import HEADLINE_SIZE, LEAST_WIDTH, explanation_page
 from pleura.reports.lettering import QUIET, Paragraph, written
 
-SERIES_NUMBER = 9002
+OVERLAY_SERIES_NUMBER = 9002
 
 
 def overlay_image(
@@ -31,7 +31,7 @@ def overlay_image(
         coordinate_system="PATIENT",
         patient_orientation=("L", "F"),
         study_instance_uid=origin.text("StudyInstanceUID"),
-        **own_attributes(name, "overlay", SERIES_NUMBER),
+        **own_attributes(name, "overlay", OVERLAY_SERIES_NUMBER),
     )
     image.PatientOrientation = []  # highdicom insists on one, but a page has none.
     image.ImageType, image.ConversionType = ["DERIVED", "SECONDARY"], "WSD"

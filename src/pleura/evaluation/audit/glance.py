@@ -16,10 +16,9 @@ from pleura.imaging.fingerprint_match import middle_picture
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.keypoints import Keypoints, find_keypoints
 from pleura.imaging.surroundings import outside_body, outside_lungs
-from pleura.scans.formats import identify_file
 from pleura.scans.reader import read
-from pleura.scans.remembering import remembering
-from pleura.scans.scan import Modality, Scan
+from pleura.scans.scan import Modality, Scan, remembering
+from pleura.scans.source import identify_file
 
 # Finding the lungs takes longer than the rest of a glance, and a sample tells as much as all.
 MOST_SURVEYED = 500

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from pleura.errors import Abstention, Refusal
 from pleura.features.signs.grid import DEPTHS, RAYS, Mask, blur
-from pleura.imaging.fan import Fan
-from pleura.imaging.fan_fitting import fit_fan
+from pleura.imaging.fan import Fan, fit_fan
 from pleura.imaging.frame_choice import UNCLEAR_SHARE, detail, equal_intervals, frozen_frames
 from pleura.imaging.overlays import find_overlay, remove_overlay
 from pleura.imaging.percentiles import percentiles

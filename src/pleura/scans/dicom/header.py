@@ -13,8 +13,7 @@ from pydicom.filereader import read_dataset, read_preamble
 from pleura.errors import ScanError
 from pleura.scans import limits
 from pleura.scans.dicom.streams import inflated
-from pleura.scans.formats import identify
-from pleura.scans.source import DAMAGED, Source
+from pleura.scans.source import DAMAGED, Source, identify
 
 _AFTER_META, _PIXEL_DATA = 0x00030000, 0x7FE00010
 

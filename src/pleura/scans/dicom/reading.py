@@ -12,8 +12,15 @@ from pydicom import uid
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.dicom import examination, identity
+from pleura.scans.dicom import examination
 from pleura.scans.dicom.display import Display
+from pleura.scans.dicom.examination import (
+    header_modality,
+    is_localizer,
+    is_non_image,
+    patient_of,
+    stored_modality,
+)
 from pleura.scans.dicom.geometry import (
     Layout,
     frame_rate,
@@ -22,13 +29,35 @@ from pleura.scans.dicom.geometry import (
     patient_position,
 )
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
-from pleura.scans.dicom.pixel_data import PixelData
+from pleura.scans.dicom.pixel_data import PixelData, embedded_video
 from pleura.scans.dicom.series import slice_marks, why_incomplete
-from pleura.scans.hounsfield import NOT_HOUNSFIELD
-from pleura.scans.orientation import slice_direction
+from pleura.scans.grey import NOT_HOUNSFIELD
+from pleura.scans.orientation import resized, slice_direction, square_spacing
 from pleura.scans.scan import Frames, Modality, Scan
-from pleura.scans.source import DAMAGED, Source
-from pleura.scans.stretching import resized, square_spacing
+from pleura.scans.source import DAMAGED, VIDEO_SIGNATURES, Source, identify
+from pleura.scans.video import read_video
+
+
+def read_mpeg(header: Header) -> Scan:
+    source = embedded_video(header)
+    with source.opened() as stream:
+        demuxer = identify(stream)
+    if demuxer not in VIDEO_SIGNATURES:
+        raise ScanError(source.name, DAMAGED)
+    clip = read_video(source, demuxer)
+    clip = replace(clip, frame_rate=frame_rate(header.dataset) or clip.frame_rate)
+    if not clip.shape == clip.stored_shape == (header.dataset.Rows, header.dataset.Columns):
+        return clip  # The header's regions and spacing are those of some other picture.
+    layout = Layout.of(header, 0, lambda: clip.frames([0])[0])
+    limits.check_frame_shape(source.name, layout.shape)
+
+    def decode(indices: Sequence[int]) -> Frames:
+        limits.check_pixels_at_once(source.name, len(indices), layout.shape)
+        return np.stack([resized(layout.upright(f), layout.shape) for f in clip.decode(indices)])
+
+    spacing = square_spacing(layout.spacing)
+    return replace(clip, shape=layout.shape, decode=decode, pixel_spacing_mm=spacing)
+
 
 _LOCALIZER = "this is a localizer (scout view), not a slice; use the axial series"
 
@@ -53,7 +82,7 @@ def read_dicom(source: Source, hint: Modality | None) -> Scan:
     with discreetly(source.name):
         header = _image_header(source)
         if header.syntax in uid.MPEGTransferSyntaxes:
-            from pleura.scans.dicom.mpeg import read_mpeg
+            from pleura.scans.dicom.reading import read_mpeg
 
             return _described(read_mpeg(header), header, hint)
         return _scan(source.name, _frames(header), hint)
@@ -86,7 +115,7 @@ def _blaming_the_slice(name: str) -> Iterator[None]:
 
 def _image_header(source: Source) -> Header:
     header = read_header(source)
-    if identity.is_non_image(header):
+    if is_non_image(header):
         kind = header.sop_class.name.removesuffix(" Storage")
         told = f" ({kind})" if kind != header.sop_class else ""
         raise ScanError(source.name, f"this DICOM file is not an image{told}; choose a scan")
@@ -121,8 +150,8 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
     header, layout = middle.header, middle.layout
     shape = layout.shape
     limits.check_frame_shape(name, shape)
-    is_ct = (identity.header_modality(header) or hint) == Modality.CT
-    unfit = _LOCALIZER if identity.is_localizer(header) else ""
+    is_ct = (header_modality(header) or hint) == Modality.CT
+    unfit = _LOCALIZER if is_localizer(header) else ""
     if is_ct and not unfit and not middle.display.is_hounsfield(middle.number):
         unfit = NOT_HOUNSFIELD
 
@@ -154,7 +183,7 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
 
 
 def _described(scan: Scan, header: Header, hint: Modality | None) -> Scan:
-    modality = identity.header_modality(header) or hint
+    modality = header_modality(header) or hint
     return replace(
         scan,
         modality=modality,
@@ -163,6 +192,6 @@ def _described(scan: Scan, header: Header, hint: Modality | None) -> Scan:
         or not_one_picture(header.dataset),
         view=examination.view(header.dataset) if modality in (Modality.XRAY, None) else None,
         age_years=examination.age_years(header.dataset),
-        stored_modality=identity.stored_modality(header),
-        patient=identity.patient_of(header.dataset).pseudonym,
+        stored_modality=stored_modality(header),
+        patient=patient_of(header.dataset).pseudonym,
     )

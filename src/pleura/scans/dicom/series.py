@@ -3,20 +3,67 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Self
 
 import numpy as np
+from pydicom.dataelem import RawDataElement
 
 from pleura.errors import ScanError
+from pleura.scans.dicom.examination import (
+    header_modality,
+    is_localizer,
+    is_non_image,
+    stored_modality,
+)
 from pleura.scans.dicom.geometry import patient_axes, patient_position
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header, text
-from pleura.scans.dicom.identity import header_modality, is_localizer, is_non_image, stored_modality
 from pleura.scans.orientation import nearest_plane, slice_direction
 from pleura.scans.scan import Modality
 from pleura.scans.source import DAMAGED, Source
+
+
+def listed_files(dicomdir: Path) -> list[Path]:
+    """Sorted, and each once. A missing image stays, so that it is reported when read."""
+    name, folder = str(dicomdir), dicomdir.parent
+    inside, entries = folder.resolve(), cache(_entries)
+    files: dict[Path, Path] = {}
+    with discreetly(name):
+        dataset = read_header(Source.from_file(name)).dataset
+        stored = dataset.get_item("DirectoryRecordSequence")
+        if isinstance(stored, RawDataElement) and len(stored.value or b"") < stored.length:
+            raise ScanError(name, DAMAGED)  # pydicom would list the records that are left.
+        for record in dataset.DirectoryRecordSequence:
+            reference = text(record, "ReferencedFileID")
+            if not reference or record.get("RecordInUseFlag") == 0:
+                continue
+            file = _as_on_disk(folder, reference.replace("\\", "/").split("/"), entries)
+            real = file.resolve()
+            if not real.is_relative_to(inside):
+                raise ScanError(name, "it lists a file outside its folder; name the folder instead")
+            if text(record, "DirectoryRecordType") == "IMAGE" or file.is_file():
+                files.setdefault(real, file)
+    return sorted(files.values())
+
+
+def _as_on_disk(
+    folder: Path, parts: Sequence[str], entries: Callable[[Path], dict[str, str]]
+) -> Path:
+    """A DICOMDIR spells names in capitals, and a mounted disc may not."""
+    path = folder
+    for part in parts:
+        path /= part if (path / part).is_file() else entries(path).get(part.upper(), part)
+    return path
+
+
+def _entries(folder: Path) -> dict[str, str]:
+    if not folder.is_dir():
+        return {}
+    return {entry.name.upper().removesuffix(";1"): entry.name for entry in folder.iterdir()}
+
 
 MOST_MISSING = 0.1
 """The share of a series' slices."""

@@ -4,18 +4,19 @@ Synthetic scans are for demonstrations and tests. They never back an accuracy cl
 """
 
 from pleura.scans.simulator.clips import SyntheticClip, Truth, simulate_clip
-from pleura.scans.simulator.files import write_clip, write_cohort, write_manifest
-from pleura.scans.simulator.findings import Findings
-from pleura.scans.simulator.geometry import Geometry
-from pleura.scans.simulator.plans import (
+from pleura.scans.simulator.cohorts import (
     BALANCED,
     WHOLE,
     ClipPlan,
     CohortShape,
     Group,
     plan_cohort,
+    write_clip,
+    write_cohort,
+    write_manifest,
 )
-from pleura.scans.simulator.vocabulary import Condition, Probe, Zone
+from pleura.scans.simulator.findings import Findings
+from pleura.scans.simulator.geometry import Condition, Geometry, Probe, Zone
 
 __all__ = [
     "BALANCED",

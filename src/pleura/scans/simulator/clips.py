@@ -8,17 +8,16 @@ from numpy.typing import NDArray
 
 from pleura.errors import UsageError
 from pleura.scans.scan import Scan
-from pleura.scans.simulator.chest_wall import draw_chest_wall
-from pleura.scans.simulator.display import display
-from pleura.scans.simulator.echoes import Medium
-from pleura.scans.simulator.findings import Findings, Overrides, draw_findings
-from pleura.scans.simulator.geometry import Geometry
-from pleura.scans.simulator.lung import draw_lung
-from pleura.scans.simulator.motion import FRAME_RATE, draw_motion
-from pleura.scans.simulator.overlays import draw_overlay
-from pleura.scans.simulator.patients import Patient, draw_patient
-from pleura.scans.simulator.scanners import SITES
-from pleura.scans.simulator.vocabulary import Condition, Probe, Zone
+from pleura.scans.simulator.display import FRAME_RATE, display, draw_motion, draw_overlay
+from pleura.scans.simulator.findings import (
+    Findings,
+    Overrides,
+    Patient,
+    draw_findings,
+    draw_patient,
+)
+from pleura.scans.simulator.geometry import SITES, Condition, Geometry, Probe, Zone
+from pleura.scans.simulator.tissue import Medium, draw_chest_wall, draw_lung
 
 DEFAULT_FRAMES = 20
 DEFAULT_SIZE = (288, 320)

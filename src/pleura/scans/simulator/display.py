@@ -1,16 +1,72 @@
 """From layers of echo power to frames: movement, noise, log compression and scan conversion."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
-from pleura.scans.simulator.chest_wall import ChestWall
-from pleura.scans.simulator.echoes import Medium, amplitude
-from pleura.scans.simulator.geometry import Floats
-from pleura.scans.simulator.lung import FLAT_PLEURA_MM, Lung
-from pleura.scans.simulator.motion import Motion
+from pleura.scans.simulator.findings import Findings, Patient
+from pleura.scans.simulator.geometry import Floats, Geometry, Zone
+from pleura.scans.simulator.tissue import FLAT_PLEURA_MM, ChestWall, Lung, Medium, amplitude
+
+FRAME_RATE = 15
+
+
+@dataclass(frozen=True, kw_only=True)
+class Motion:
+    """One value a frame."""
+
+    inflation: NDArray[np.float64]
+    """From 0, breathed out, to 1. Constant where there is no sliding."""
+    slide_mm: NDArray[np.float64]
+    """Of the lung along the pleura, from the middle of a breath."""
+    probe_across_mm: NDArray[np.float64]
+    probe_down_mm: NDArray[np.float64]
+
+
+def draw_motion(patient: Patient, findings: Findings, frames: int, random: Generator) -> Motion:
+    seconds = np.arange(frames) / FRAME_RATE
+    phase = 2 * np.pi * (random.random() + seconds * patient.breaths_per_minute / 60)
+    breath = np.sin(phase + 0.3 * np.sin(phase))
+    if not findings.sliding:
+        # Frozen at some point of a breath, so that no single frame gives the stillness away.
+        breath[:] = breath[0]
+    return Motion(
+        inflation=0.5 + 0.5 * breath,
+        slide_mm=random.uniform(0.5, 0.9) * breath,
+        probe_across_mm=findings.probe_motion_mm * _wander(seconds, random),
+        probe_down_mm=0.25 * findings.probe_motion_mm * _wander(seconds, random),
+    )
+
+
+def _wander(seconds: NDArray[np.float64], random: Generator) -> NDArray[np.float64]:
+    """A hand's drift and tremor: starts at 0 and stays within 1 of it."""
+    hertz = random.uniform([0.2, 0.7, 2], [0.5, 1.4, 4])
+    waves = np.sin(2 * np.pi * (seconds[:, None] * hertz + random.random(3)))
+    path = (waves - waves[0]) @ np.array([1, 0.4, 0.08])
+    return path / max(np.abs(path).max(), 0.5)
+
+
+def draw_overlay(geometry: Geometry, zone: Zone, random: Generator) -> NDArray[np.bool_]:
+    """Where the word SYNTHETIC, the zone and a depth scale lie. The zone is typed over tissue."""
+    rows, columns = geometry.shape
+    canvas = np.zeros(geometry.shape, np.uint8)
+    scale = max(min(rows, columns) / 750, 0.25)
+
+    def write(text: str, row: float, column: float, size: float) -> None:
+        cv2.putText(canvas, text, (int(column), int(row)), cv2.FONT_HERSHEY_SIMPLEX, size, (255,))
+
+    write("SYNTHETIC", 0.97 * rows, 0.02 * columns, scale)
+    write(zone, random.uniform(0.76, 0.86) * rows, random.uniform(0.2, 0.3) * columns, 1.3 * scale)
+    for depth_mm in range(0, int(geometry.depth_mm) + 1, 5):
+        row = round(geometry.top_row + depth_mm / geometry.spacing_mm)
+        length = max(columns // (50 if depth_mm % 10 == 0 else 100), 1)
+        canvas[row, -2 - length : -2] = 255
+    return canvas > 96
+
 
 _NOISE_DB = -47
 _GREY_MAP = np.round(240 * np.linspace(0, 1, 256) ** 1.45).astype(np.uint8)

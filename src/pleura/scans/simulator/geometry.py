@@ -1,18 +1,111 @@
-"""Where each beam lies in the picture.
-
-Tissue is drawn in beam space: a row is a depth along the beam and a column is a beam, named by
-where it leaves the probe's face, in millimetres from the middle. A convex probe's B-lines then
-follow rays, and its A-lines arcs, with no code of their own.
-"""
+"""The synthetic sites' scanners, and where each of their beams lies in the picture."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from enum import StrEnum
+from typing import Any, NoReturn, Self
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.scans.simulator.scanners import Scanner
-from pleura.scans.simulator.vocabulary import Probe
+from pleura.errors import UsageError
+
+
+class _Choice(StrEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        raise UsageError(f"no {cls.__name__.lower()} {value!r}; choose from {', '.join(cls)}")
+
+
+class Condition(_Choice):
+    NORMAL = "normal"
+    TTN = "ttn"
+    """Transient tachypnoea of the newborn."""
+    RDS = "rds"
+    """Respiratory distress syndrome."""
+    CLD = "cld"
+    """Chronic lung disease."""
+    CONSOLIDATION = "consolidation"
+    PNEUMOTHORAX = "pneumothorax"
+
+
+class Zone(_Choice):
+    """Right or left; 1 is upper anterior, 2 lower anterior and 3 lateral."""
+
+    R1 = "R1"
+    R2 = "R2"
+    R3 = "R3"
+    L1 = "L1"
+    L2 = "L2"
+    L3 = "L3"
+
+    @property
+    def is_upper(self) -> bool:
+        return self.endswith("1")
+
+
+class Probe(_Choice):
+    LINEAR = "linear"
+    CONVEX = "convex"
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    convex_share: float
+    dynamic_range_db: float
+    smoothing_mm: float
+
+
+SITES = (
+    Site("synthetic-site-a", convex_share=0.1, dynamic_range_db=49, smoothing_mm=0.09),
+    Site("synthetic-site-b", convex_share=0.1, dynamic_range_db=51, smoothing_mm=0.10),
+    Site("synthetic-site-c", convex_share=0.3, dynamic_range_db=50, smoothing_mm=0.11),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scanner:
+    """Settings that stay the same through one patient's examination."""
+
+    site: Site
+    probe: Probe
+    depth_mm: float
+    footprint_mm: float
+    """The width of a linear probe."""
+    radius_mm: float
+    """The radius of a convex probe's face."""
+    gain_db: float
+    fade_db: float
+    """What is lost between the top and the bottom, after time-gain compensation."""
+    pulse_mm: float
+    """The standard deviation of the point-spread function along the beam."""
+    beam_mm: float
+    """The same across the beam."""
+
+
+def draw_scanner(site: Site, random: Generator) -> Scanner:
+    """Takes no condition, so that no setting can give a label away."""
+    pulse_mm = random.uniform(0.085, 0.095)
+    return Scanner(
+        site=site,
+        probe=Probe.CONVEX if random.random() < site.convex_share else Probe.LINEAR,
+        depth_mm=float(random.integers(38, 43)),
+        footprint_mm=random.uniform(38, 41),
+        radius_mm=random.uniform(20, 26),
+        gain_db=random.uniform(-1.5, 1.5),
+        fade_db=random.uniform(6.5, 9.5),
+        pulse_mm=pulse_mm,
+        beam_mm=pulse_mm * random.uniform(2.3, 2.6),
+    )
+
+
+# Where each beam lies in the picture.
+#
+# Tissue is drawn in beam space: a row is a depth along the beam and a column is a beam, named by
+# where it leaves the probe's face, in millimetres from the middle. A convex probe's B-lines then
+# follow rays, and its A-lines arcs, with no code of their own.
+
 
 Floats = NDArray[np.floating[Any]]
 

@@ -1,10 +1,7 @@
-"""From an image to its wavelet coefficients.
-
-The kernels avoid fast-math: a fixed order of additions keeps equal neighbourhoods exactly equal,
-which binary patterns depend on.
-"""
+"""The 2-D dual-tree complex wavelet transform, with Kingsbury's near_sym_a and qshift_a filters."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
@@ -13,9 +10,117 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from pleura.imaging.checks import as_image, check_levels
-from pleura.imaging.dtcwt.filters import SHORT_TAPS, TAPS, FilterBank, filter_bank
-from pleura.imaging.dtcwt.pyramid import SUBBAND_PAIRS, Pyramid
 from pleura.imaging.jit import compiled
+
+TAPS = 10
+SHORT_TAPS = 7
+"""The length of the first level's filters, which zeros fill out to `TAPS`."""
+
+NEAR_SYMMETRIC_ANALYSIS = np.array([0, -1, 5, 12, 5, -1, 0]) / 20
+NEAR_SYMMETRIC_SYNTHESIS = np.array([-3, -15, 73, 170, 73, -15, -3]) / 280
+QUARTER_SHIFT = np.array(
+    [
+        0.0511304053,
+        -0.0139753702,
+        -0.1098360517,
+        0.2638395611,
+        0.7666284678,
+        0.5636557101,
+        0.0008736227,
+        -0.1002312195,
+        -0.0016896813,
+        -0.0061818819,
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class FilterBank:
+    """A low-pass (band 0) and a high-pass (band 1) filter for each of two trees.
+
+    Coefficient `k` of a band and tree is
+    `sum(analysis[band] * signal[step * k + positions[band, tree]])`, and goes back to the same
+    positions weighted by `synthesis[band]`.
+    """
+
+    step: int
+    positions: NDArray[np.int64]
+    analysis: NDArray[np.float32]
+    synthesis: NDArray[np.float32]
+
+    def coefficient_count(self, samples: int) -> int:
+        """How many coefficients each band and tree has for a signal of this length."""
+        return -(-samples // self.step)
+
+    def leading_padding(self, samples: int) -> int:
+        """How many of the edge samples, repeated to fill a whole step, come before the signal."""
+        return (-samples % self.step) // 2
+
+
+def _near_symmetric_bank() -> FilterBank:
+    # Both trees use the same odd-length filters, one sample apart.
+    alternating = np.array([-1, 1, -1, 1, -1, 1, -1])
+    unused_taps = (0, TAPS - SHORT_TAPS)
+    centred = np.pad(np.arange(-3, 4), unused_taps)
+
+    def both_bands(lowpass: NDArray[np.float64], dual: NDArray[np.float64]) -> NDArray[np.float32]:
+        return np.pad([lowpass, alternating * dual], ((0, 0), unused_taps)).astype(np.float32)
+
+    return FilterBank(
+        step=2,
+        positions=np.array([[centred, centred + 1]] * 2, dtype=np.int64),
+        analysis=both_bands(NEAR_SYMMETRIC_ANALYSIS, NEAR_SYMMETRIC_SYNTHESIS),
+        synthesis=both_bands(NEAR_SYMMETRIC_SYNTHESIS, NEAR_SYMMETRIC_ANALYSIS),
+    )
+
+
+def _quarter_shift_bank() -> FilterBank:
+    # One tree owns the even samples and the other the odd. Reversing the second tree's positions
+    # rather than its taps makes both round alike, so that a flat image stays exactly flat.
+    even = np.arange(-8, 12, 2)
+    odd_reversed = 3 - even
+    highpass = QUARTER_SHIFT[::-1] * np.resize([1, -1], TAPS)
+    taps = np.array([QUARTER_SHIFT, highpass], dtype=np.float32)
+    return FilterBank(
+        step=4,
+        positions=np.array([[even, odd_reversed], [odd_reversed, even]], dtype=np.int64),
+        analysis=taps,
+        synthesis=taps,
+    )
+
+
+_FIRST_LEVEL = _near_symmetric_bank()
+_LATER_LEVELS = _quarter_shift_bank()
+
+
+def filter_bank(level: int) -> FilterBank:
+    """The filters of a level, counted from 1."""
+    return _FIRST_LEVEL if level == 1 else _LATER_LEVELS
+
+
+ORIENTATIONS = (15, 45, 75, 105, 135, 165)
+"""The stripes that each sub-band responds to, in degrees anticlockwise from horizontal."""
+
+SUBBAND_PAIRS = ((1, 0, 0, 5), (1, 1, 1, 4), (0, 1, 2, 3))
+"""(Vertical band, horizontal band, the two sub-bands that they give); band 1 is the high-pass."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pyramid:
+    """One low-pass image and six complex sub-bands for each level, finest level first."""
+
+    lowpasses: tuple[NDArray[np.float32], ...]
+    """Shape (2 * rows, 2 * columns) each: the four trees, interleaved."""
+    highpasses: tuple[NDArray[np.complex64], ...]
+    """Shape (6, rows, columns) each, in the order of `ORIENTATIONS`."""
+    image_shape: tuple[int, int]
+
+
+# From an image to its wavelet coefficients.
+#
+# The kernels avoid fast-math: a fixed order of additions keeps equal neighbourhoods exactly equal,
+# which binary patterns depend on.
+
 
 _VECTOR_WIDTH = 8
 _REACH = 8
@@ -184,3 +289,60 @@ def _combine_trees(
         rising[2 * column + 1] = scale * (real_imaginary + imaginary_real)
         falling[2 * column] = scale * (real_real + imaginary_imaginary)
         falling[2 * column + 1] = scale * (real_imaginary - imaginary_real)
+
+
+_MARGIN = 2
+"""How many coefficients beyond a border still reach the samples inside it."""
+
+
+def inverse_dtcwt(pyramid: Pyramid) -> NDArray[np.float32]:
+    """Rebuild the image, at its original size, from the sub-bands and the last low-pass image.
+
+    >>> from pleura.imaging.dtcwt import dtcwt
+    >>> np.allclose(inverse_dtcwt(dtcwt(np.eye(5))), np.eye(5), atol=1e-5)
+    True
+    """
+    shapes = [pyramid.image_shape, *(lowpass.shape for lowpass in pyramid.lowpasses)]
+    image = pyramid.lowpasses[-1]
+    for level in range(len(pyramid.lowpasses), 0, -1):
+        bank, subbands = filter_bank(level), pyramid.highpasses[level - 1]
+        rows, columns = shapes[level - 1]
+        expected = (6, bank.coefficient_count(rows), bank.coefficient_count(columns))
+        if subbands.shape != expected:
+            raise ValueError(f"Level {level} must have shape {expected}, not {subbands.shape}.")
+        bands = {(0, 0): image}
+        for band, row_band, rising, falling in SUBBAND_PAIRS:
+            bands[band, row_band] = _separate_trees(subbands[rising], subbands[falling])
+        low = _synthesise(bank, bands[0, 0], bands[1, 0], rows)
+        high = _synthesise(bank, bands[0, 1], bands[1, 1], rows)
+        image = _synthesise(bank, low.T, high.T, columns).T
+    return np.ascontiguousarray(image)
+
+
+def _separate_trees(
+    rising: NDArray[np.complex64], falling: NDArray[np.complex64]
+) -> NDArray[np.float32]:
+    total, difference = rising + falling, rising - falling
+    trees = np.empty((2 * rising.shape[0], 2 * rising.shape[1]), dtype=np.float32)
+    trees[0::2, 0::2], trees[0::2, 1::2] = total.real, total.imag
+    trees[1::2, 0::2], trees[1::2, 1::2] = difference.imag, -difference.real
+    return trees * np.float32(0.5**0.5)
+
+
+def _synthesise(
+    bank: FilterBank, low: NDArray[np.float32], high: NDArray[np.float32], rows: int
+) -> NDArray[np.float32]:
+    """Undo the vertical filtering of two bands whose trees are interleaved."""
+    span = bank.step * (low.shape[0] // 2 + 2 * _MARGIN)
+    positions = bank.positions - bank.positions.min()
+    signal = np.zeros((span + positions.max(), low.shape[1]), dtype=np.float32)
+    for band, coefficients in enumerate((low, high)):
+        extended = np.pad(coefficients, ((2 * _MARGIN, 2 * _MARGIN), (0, 0)), mode="symmetric")
+        for tree in range(2):
+            for start, weight in zip(positions[band, tree], bank.synthesis[band], strict=True):
+                signal[start : start + span : bank.step] += weight * extended[tree::2]
+    first = bank.step * _MARGIN - bank.positions.min() + bank.leading_padding(rows)
+    return signal[first : first + rows]
+
+
+__all__ = ["ORIENTATIONS", "Pyramid", "dtcwt", "inverse_dtcwt"]
