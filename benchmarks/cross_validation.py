@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 
 from benchmarks.timing import Comparison, best_times
 from pleura.evaluation.crossing import cross_predict
+from pleura.learning.discriminant import SelectedLda
 from pleura.learning.samples import Samples
-from pleura.learning.selected_lda import SelectedLda
 from pleura.runner import Runner
 
 FEATURES, CLASSES, COUNTS, BINS = 3738, 6, 50, 10

@@ -16,7 +16,7 @@ from benchmarks.recipes import answered
 from benchmarks.timing import Comparison, best_times
 from pleura.features.cooccurrence import cooccurrence_features, cooccurrence_matrices
 from pleura.features.quantisation import quantise
-from pleura.imaging.appearance import appearance
+from pleura.imaging.descriptor import image_descriptor
 from tests.chest_films import synthetic_film
 
 LEVELS = 100
@@ -83,7 +83,7 @@ def _checks() -> Iterator[Comparison]:
 
 
 def _look(path: Path) -> None:
-    appearance(pleura.read(path))
+    image_descriptor(pleura.read(path))
 
 
 def _decode(path: Path) -> None:

@@ -9,11 +9,10 @@ import torch
 from benchmarks.timing import Comparison, best_times
 from pleura.imaging.graphs import Graph
 from pleura.learning.schedule import Schedule
-from pleura.networks.export import export_graph
-from pleura.networks.loop import Network, best_device, fit
+from pleura.networks.backbones import Transfer
+from pleura.networks.loop import Network, best_device, export_graph, fit
 from pleura.networks.multi_scale import multi_scale_network
-from pleura.networks.transfer import Transfer
-from pleura.networks.unet import UNet
+from pleura.networks.segmentation import UNet
 from pleura.runner import Runner
 
 

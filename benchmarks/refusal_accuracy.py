@@ -14,11 +14,11 @@ import numpy as np
 import pleura
 from benchmarks.accuracy import DATA
 from benchmarks.refusal_pictures import HARMFUL, HARMLESS, drawn, photographs
-from pleura.imaging.appearance import appearance, describe
-from pleura.learning.novelty import Familiarity
-from pleura.learning.picture_kind import looks_like, misfit
+from pleura.imaging.descriptor import describe, image_descriptor
 from pleura.scans.scan import Modality
 from pleura.scans.simulator import Condition, simulate_clip
+from pleura.uncertainty.modality_rules import looks_like, misfit
+from pleura.uncertainty.out_of_distribution import OutOfDistributionDetector
 
 FOLDS, DRAWS = 10, 20
 SETS = {
@@ -51,12 +51,14 @@ def scans(name: str) -> list[Seen]:
     if name == "synthetic":
         conditions = list(Condition) * 20
         clips = (simulate_clip(one, seed=seed, frames=1) for seed, one in enumerate(conditions))
-        return [Seen(appearance(clip.scan), str(seed)) for seed, clip in enumerate(clips)]
+        return [Seen(image_descriptor(clip.scan), str(seed)) for seed, clip in enumerate(clips)]
     if name.startswith("formats"):
         files = sorted((DATA / name).iterdir())
-        return [Seen(appearance(pleura.read(file))) for file in files]
+        return [Seen(image_descriptor(pleura.read(file))) for file in files]
     return [
-        Seen(appearance(pleura.read(one.path)), one.group or one.subject, one.label, one.source)
+        Seen(
+            image_descriptor(pleura.read(one.path)), one.group or one.subject, one.label, one.source
+        )
         for one in pleura.load_cohort(DATA / name)
     ]
 
@@ -78,16 +80,16 @@ def strangers() -> dict[str, list[Seen]]:
         Modality.XRAY: joined("cxr-pneumonia", "cxr-multi"),
         Modality.ULTRASOUND: joined("lus", "lus-blues", "formats/ultrasound"),
         Modality.CT: joined(*ct),
-        "colour photographs": [Seen(appearance(photo)) for photo in photos if photo.colour()],
+        "colour photographs": [Seen(image_descriptor(photo)) for photo in photos if photo.colour()],
         "grey photographs": [Seen(describe(photo.frames()[0])) for photo in photos],
         "drawn": [Seen(look_of(picture)) for seed in range(20) for _, picture in drawn(seed)],
     }
 
 
-def fit(training: Sequence[Seen], modality: Modality) -> Familiarity:
+def fit(training: Sequence[Seen], modality: Modality) -> OutOfDistributionDetector:
     looks, units = (np.array([getattr(one, part) for one in training]) for part in ("look", "unit"))
     labels = np.unique([one.label for one in training], return_inverse=True)[1]
-    return Familiarity.fit(looks, labels, units, modality, 0)
+    return OutOfDistributionDetector.fit(looks, labels, units, modality, 0)
 
 
 def judged(doubt: Callable[[np.ndarray], str], tested: Iterable[Seen]) -> Verdicts:

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import pleura
-from pleura import cache_upkeep
+from pleura import cache
 from pleura.cache import Cache
 from pleura.evaluation.extraction import Extractor
 from pleura.evaluation.measurements import take_each
@@ -38,7 +38,7 @@ def test_it_stays_within_its_limit_and_keeps_what_was_used_last(folder, monkeypa
         for path in folder.glob(f"*/{number}.npz"):
             os.utime(path, (number, number))
         assert cache.load("0") is not None
-        assert sum(file.size for file in cache_upkeep.stored()) <= 100_000
+        assert sum(file.size for file in cache.stored()) <= 100_000
     assert cache.load("1") is None and cache.load("38") is not None
 
 
@@ -62,10 +62,10 @@ def test_the_command_shows_it_and_clears_nothing_but_its_own(folder, run):
 def test_what_another_run_has_just_deleted_counts_towards_a_trim(monkeypatch):
     for number in range(4):
         Cache("kind").store(str(number), ARRAYS)
-    files = sorted(cache_upkeep.stored())
-    monkeypatch.setattr(cache_upkeep, "stored", lambda: files)
+    files = sorted(cache.stored())
+    monkeypatch.setattr(cache, "stored", lambda: files)
     for _ in range(2):
-        cache_upkeep.trim(0, 3 * files[0].size)
+        cache.trim(0, 3 * files[0].size)
     assert [Path(file.path).exists() for file in files] == [False, True, True, True]
 
 

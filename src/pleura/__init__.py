@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from pleura.cohorts.cohort import Cohort
     from pleura.cohorts.loading import load_cohort
     from pleura.imaging.segmenter import load_segmenter
-    from pleura.models.explaining import explain
     from pleura.models.loading import load_model
     from pleura.models.model import Model
     from pleura.models.prediction import Prediction
+    from pleura.models.saliency import explain
     from pleura.models.segmenter_training import train_segmenter
     from pleura.models.segmenting import segment
     from pleura.models.signs import signs_of
@@ -53,7 +53,7 @@ _HOMES = {
     "Scan": "scans.scan",
     "audit": "api",
     "evaluate": "api",
-    "explain": "models.explaining",
+    "explain": "models.saliency",
     "extract_features": "api",
     "load_cohort": "cohorts.loading",
     "load_model": "models.loading",

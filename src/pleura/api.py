@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+from pleura.audit.shortcuts import AuditFinding
 from pleura.cohorts.cohort import Cohort
-from pleura.cohorts.loading import StrPath, load_cohort, load_inputs
-from pleura.cohorts.merging import merge_labels
-from pleura.cohorts.modalities import parse_modality
+from pleura.cohorts.loading import StrPath, load_cohort, load_inputs, merge_labels
+from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import CohortError, UsageError
 from pleura.evaluation.audit.data import audit_data
-from pleura.evaluation.audit.findings import Finding
 from pleura.evaluation.evaluator import evaluate_study
 from pleura.evaluation.intake import Intake
 from pleura.evaluation.modality_vote import open_extractor, vote
@@ -21,7 +20,7 @@ from pleura.models.model import Model
 from pleura.models.training import fit_model
 from pleura.recipes.recipe import Recipe
 from pleura.recipes.registry import DEFAULT_RECIPE, make_recipe, make_recipes
-from pleura.reports.audit_records import audit_record
+from pleura.reports.records import audit_record
 from pleura.reports.result import Result
 from pleura.runner import Runner, RunOptions
 
@@ -92,7 +91,9 @@ def audit(
         modality = intake.header_modality() or stated or vote(cohort.entries)
         intake.admit(modality, stated)
         roster = intake.roster()
-        untried = Finding("altered_scans", f"No model could be tried on altered scans. {error}")
+        untried = AuditFinding(
+            "altered_scans", f"No model could be tried on altered scans. {error}"
+        )
         findings = [*audit_data(roster, modality, options.get("seed", 0)).findings, untried]
         return audit_record(findings, roster, intake.failures)
     return audit_record(evaluation.findings, evaluation.study.roster, evaluation.study.skipped)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pleura.apps.model_facts import LONGEST_SCOPE, scope_of
-from pleura.apps.stopping import stopped_by_signals
+from pleura.apps.answers import LONGEST_SCOPE, scope_of
+from pleura.apps.service import stopped_by_signals
 
 
 @pytest.mark.parametrize(

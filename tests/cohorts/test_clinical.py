@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pleura import load_cohort
-from pleura.cohorts.ages import parse_weeks
 from pleura.cohorts.clinical import read_typed_values
+from pleura.cohorts.numbers import parse_weeks
 from pleura.errors import CohortError, UsageError
 
 AGES = ["gestational_age", "corrected_age", "day_of_life"]

@@ -10,20 +10,20 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import pleura
+from pleura.audit.shortcuts import _aucs
 from pleura.cohorts.cohort import Entry
 from pleura.evaluation.audit.data import audit_data
 from pleura.evaluation.audit.glance import Glance
-from pleura.evaluation.audit.guessing import _aucs
 from pleura.evaluation.intake import Intake
 from pleura.evaluation.roster import Roster
-from pleura.imaging.fingerprint import Fingerprint, reduced
+from pleura.imaging.perceptual_hash import PerceptualHash, reduced
 from pleura.imaging.surroundings import outside_lungs
-from pleura.reports import audit_records
+from pleura.reports import records
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
 
 PLAIN = Glance(
-    Fingerprint(np.ones((1, 32, 32)), np.zeros((1, 5))), np.zeros((0, 2)), 100, 100, 1, 0, "PNG"
+    PerceptualHash(np.ones((1, 32, 32)), np.zeros((1, 5))), np.zeros((0, 2)), 100, 100, 1, 0, "PNG"
 )
 
 
@@ -105,7 +105,7 @@ def test_copies_and_their_conflicts_are_counted():
     assert conflicts.scans == (0, 1) and conflicts.undermines
     assert copies.figures == {"exact": 1, "near": 1, "across_patients": 2}
     assert roster.units[2] == roster.units[4] != roster.units[3]
-    record = json.loads(json.dumps(audit_records.finding_record(copies, roster)))
+    record = json.loads(json.dumps(records.finding_record(copies, roster)))
     assert [scan["path"] for scan in record["scans"]] == [f"<file {n}>" for n in (0, 1, 2, 4)]
 
 

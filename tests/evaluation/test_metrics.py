@@ -7,7 +7,7 @@ from sklearn import metrics as oracle
 from pleura.evaluation.class_roles import positive_class
 from pleura.evaluation.metrics import measure, paired_differences
 from pleura.evaluation.scores import Scores
-from pleura.learning.decision import Decision
+from pleura.uncertainty.decision import Decision
 
 
 def scores(seed, classes=2, rows=60, skill=1.0):

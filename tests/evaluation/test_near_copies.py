@@ -11,7 +11,7 @@ from pleura.cohorts.cohort import Cohort, Entry
 from pleura.errors import CohortError
 from pleura.evaluation.audit import glance, near_copies
 from pleura.evaluation.intake import Intake
-from pleura.imaging.fingerprint import nearest
+from pleura.imaging.perceptual_hash import nearest
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pleura.imaging.appearance import APPEARANCE_SIZE, LAYOUT, appearance, describe, is_blank
+from pleura.imaging.descriptor import DESCRIPTOR_SIZE, LAYOUT, describe, image_descriptor, is_blank
 from pleura.scans.scan import Scan
 
 GOLDEN = Path(__file__).with_name("appearance_golden.txt")
@@ -26,8 +26,8 @@ def test_saved_models_still_mean_the_same():
 @pytest.mark.parametrize("shape", [(1, 1), (1, 900), (3, 2), (40, 5000), (900, 700)])
 @pytest.mark.parametrize("scale", [0, 1e-4, 1])
 def test_any_picture_gives_finite_numbers(shape, scale):
-    look = appearance(Scan.from_array(scale * np.random.default_rng(0).random(shape)))
-    assert (look.shape, look.dtype) == ((APPEARANCE_SIZE,), np.float32)
+    look = image_descriptor(Scan.from_array(scale * np.random.default_rng(0).random(shape)))
+    assert (look.shape, look.dtype) == ((DESCRIPTOR_SIZE,), np.float32)
     assert np.isfinite(look).all()
 
 
@@ -54,9 +54,9 @@ def test_only_the_middle_frame_is_decoded_unless_it_is_blank():
         return frames[list(numbers)]
 
     scan = Scan(name="", frame_count=9, shape=picture.shape, stored_shape=(0, 0), decode=decode)
-    np.testing.assert_array_equal(appearance(scan), describe(picture))
+    np.testing.assert_array_equal(image_descriptor(scan), describe(picture))
     assert asked == [4]
     frames[4] = 0
-    np.testing.assert_array_equal(appearance(scan), describe(frames[2]))
+    np.testing.assert_array_equal(image_descriptor(scan), describe(frames[2]))
     frames[:] = 0
-    assert is_blank(appearance(scan))
+    assert is_blank(image_descriptor(scan))

@@ -61,7 +61,7 @@ def test_padding_changes_nothing_that_any_recipe_measures(name, modality, layers
     if wide:
         spare = max(0, framed.shape[1] * 16 // 9 - framed.shape[2]) // 2
         framed = padded(framed, [(0, (0, 0, spare, spare))])
-    for alteration in [None, *recipe.training_copies()[:1]]:
+    for alteration in [None, *recipe.augmentations()[:1]]:
         plain, found = (
             Extractor(recipe, modality).extract(scan_of(one), None, alteration)[0]
             for one in (frames, framed)

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from pleura.imaging.emphasis import emphasise_high_frequencies, equalise
+from pleura.imaging.intensity import emphasise_high_frequencies, equalise
 
 
 def test_emphasis_equals_its_filter_in_the_frequency_domain():

@@ -5,8 +5,7 @@ from scipy.spatial import distance
 
 from pleura import Scan
 from pleura.errors import Refusal, ScanError
-from pleura.imaging.lung_masks import dice, implausibility, largest_piece
-from pleura.imaging.mask_files import read_mask
+from pleura.imaging.lung_masks import dice, implausibility, largest_piece, read_mask
 
 
 def test_dice_equals_scipys(film):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from pleura.imaging.percentiles import percentiles
+from pleura.imaging.intensity import percentiles
 
 
 @given(

@@ -6,10 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import linear_model
 
-from pleura.learning.blend import Blend
-from pleura.learning.linear import softmax
-from pleura.learning.mixing import choose_sharpness
-from pleura.learning.ridge import Ridge, balanced
+from pleura.learning.kernel_ridge import MultipleKernelRidge, Ridge, balanced, choose_sharpness
+from pleura.learning.predictors import softmax
 from pleura.learning.samples import Samples
 
 NAMES = [f"{source}.all.{column}" for source in ("noise", "signal") for column in range(10)]
@@ -40,8 +38,10 @@ def test_ridge_agrees_with_scikit_learn_whether_rows_or_columns_are_fewer(seed, 
 
 
 def test_it_weighs_the_source_that_helps():
-    blend = Blend(NAMES).fit(samples(0), LABELS, PATIENTS)
-    others = [Blend(NAMES).fit(samples(seed), LABELS, PATIENTS) for seed in range(2, 6)]
+    blend = MultipleKernelRidge(NAMES).fit(samples(0), LABELS, PATIENTS)
+    others = [
+        MultipleKernelRidge(NAMES).fit(samples(seed), LABELS, PATIENTS) for seed in range(2, 6)
+    ]
     assert np.mean([one.shares_["signal"] for one in (blend, *others)]) > 0.6
     assert sum(blend.shares_.values()) == pytest.approx(1)
     assert accuracy(blend, samples(1)) > 0.8
@@ -60,14 +60,14 @@ def test_a_clinical_column_is_a_source_too():
     def with_age(seed):
         return replace(samples(seed, shift=0), clinical={"age": 40.0 + 20 * LABELS + PATIENTS % 7})
 
-    blend = Blend(NAMES).fit(with_age(0), LABELS, PATIENTS)
+    blend = MultipleKernelRidge(NAMES).fit(with_age(0), LABELS, PATIENTS)
     assert max(blend.shares_, key=blend.shares_.get) == "clinical"
     assert accuracy(blend, with_age(1)) == 1
 
 
 def test_a_constant_column_or_one_patients_own_value_gets_no_weight_and_is_not_kept():
     clinical = {"ward": np.full(120, 5.0), "rare": np.where(PATIENTS, np.nan, 1234.5)}
-    blend = Blend(NAMES).fit(replace(samples(0), clinical=clinical), LABELS, PATIENTS)
+    blend = MultipleKernelRidge(NAMES).fit(replace(samples(0), clinical=clinical), LABELS, PATIENTS)
     assert blend.shares_["clinical"] == 0 and "1234" not in repr(blend.predictor_)
 
 
@@ -77,8 +77,8 @@ def test_altered_copies_teach_it_to_ignore_what_alteration_changes():
     altered = replace(plain, copies=(np.hstack([plain.values[::-1, :10], plain.values[:, 10:]]),))
     tested = samples(1)
     tested.values[:, :10] += 3 * LABELS[::-1, None]
-    assert accuracy(Blend(NAMES).fit(plain, LABELS, PATIENTS), tested) < 0.3
-    assert accuracy(Blend(NAMES).fit(altered, LABELS, PATIENTS), tested) > 0.8
+    assert accuracy(MultipleKernelRidge(NAMES).fit(plain, LABELS, PATIENTS), tested) < 0.3
+    assert accuracy(MultipleKernelRidge(NAMES).fit(altered, LABELS, PATIENTS), tested) > 0.8
 
 
 def test_it_learns_what_no_straight_line_separates():
@@ -86,12 +86,12 @@ def test_it_learns_what_no_straight_line_separates():
         values = np.random.default_rng(seed).normal(size=(120, 2)).astype(np.float32)
         return Samples(values * (1 + 3 * LABELS[:, None]).astype(np.float32))
 
-    assert accuracy(Blend(NAMES[:2]).fit(rings(0), LABELS, PATIENTS), rings(1)) > 0.7
+    assert accuracy(MultipleKernelRidge(NAMES[:2]).fit(rings(0), LABELS, PATIENTS), rings(1)) > 0.7
 
 
 def test_its_own_held_out_scores_are_at_chance_on_noise_with_repeated_frames():
     frames = np.repeat(PATIENTS, 4)
-    blend = Blend(NAMES).fit(samples(0, shift=0)[frames], LABELS[frames], frames)
+    blend = MultipleKernelRidge(NAMES).fit(samples(0, shift=0)[frames], LABELS[frames], frames)
     rows, probabilities = blend.held_out_
     assert abs((probabilities.argmax(axis=1) == LABELS[frames][rows]).mean() - 0.5) < 0.15
 
@@ -100,11 +100,14 @@ def test_gaps_constants_and_wild_values_give_finite_probabilities():
     train, tested = samples(0), samples(1)
     train.values[:, 0], train.values[:, 1], train.values[::3, 12] = 7, np.nan, np.nan
     tested.values[:, :3], tested.values[::2, 12] = 1e30, np.nan
-    assert accuracy(Blend(NAMES).fit(train, LABELS, PATIENTS), tested) > 0.75
+    assert accuracy(MultipleKernelRidge(NAMES).fit(train, LABELS, PATIENTS), tested) > 0.75
 
 
 def test_contributions_add_up_to_the_log_odds():
-    predictor, one = Blend(NAMES).fit(samples(0), LABELS, PATIENTS).predictor_, samples(1)[[3]]
+    predictor, one = (
+        MultipleKernelRidge(NAMES).fit(samples(0), LABELS, PATIENTS).predictor_,
+        samples(1)[[3]],
+    )
     (first, second), bias = predictor.probabilities(one)[0], predictor.bias[1] - predictor.bias[0]
     total = predictor.contributions(one, 1, 0).features.sum() + bias
     assert total == pytest.approx(np.log(second / first), abs=1e-4)

@@ -3,9 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pleura.learning.calibration import Calibration, Floors, conformal_floor, lower_bound
-from pleura.learning.decision import Decision
-from pleura.learning.linear import softmax
+from pleura.learning.predictors import softmax
+from pleura.uncertainty.calibration import (
+    Calibration,
+    ConformalThresholds,
+    conformal_threshold,
+    lower_bound,
+)
+from pleura.uncertainty.decision import Decision
 
 
 def draw(count, seed, classes=3):
@@ -55,7 +60,7 @@ def test_sets_cover_as_stated_even_if_each_patients_scans_are_alike(rate, scans_
     for seed in range(200):
         true, labels = draw(239, seed)
         units = np.repeat(np.arange(39), scans_each)
-        floor = conformal_floor(true[units], labels[units], units, rate)
+        floor = conformal_threshold(true[units], labels[units], units, rate)
         missed.append((true[np.arange(39, 239), labels[39:]] < floor).mean())
     assert rate / 2 < np.mean(missed) < rate + 0.01
 
@@ -67,13 +72,13 @@ def test_with_too_few_patients_nothing_is_ruled_out():
 
 
 def test_nothing_is_ruled_out_for_an_unusual_scan():
-    decision = Decision(floors=Floors(error_rate=0.1, scan=0.2, patient=0.05))
+    decision = Decision(floors=ConformalThresholds(error_rate=0.1, scan=0.2, patient=0.05))
     sets = decision.possible(np.array([[0.99, 0.01]] * 2), unusual=[False, True])
     assert sets.tolist() == [[True, False], [True, True]]
 
 
 def test_a_set_holds_the_answer_and_every_class_at_the_floor():
-    decision = Decision(floors=Floors(error_rate=0.1, scan=0.2, patient=0.05))
+    decision = Decision(floors=ConformalThresholds(error_rate=0.1, scan=0.2, patient=0.05))
     rows = np.array([[0.9, 0.06, 0.04], [0.7, 0.2, 0.1]])
     assert decision.possible(rows).tolist() == [[True, False, False], [True, True, False]]
     assert decision.possible(rows, patients=True).sum(axis=1).tolist() == [2, 3]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pleura.learning.chi_square import chi_square_scores
+from pleura.learning.discriminant import chi_square_scores
 
 
 @given(st.integers(0, 1000), st.integers(12, 300), st.integers(2, 6), st.booleans())

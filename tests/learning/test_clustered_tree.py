@@ -4,8 +4,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from pleura.learning.clustered_tree import ClusteredTree
 from pleura.learning.samples import Samples
-from pleura.learning.tree import tree_columns
-from pleura.learning.tree_exhibits import drawn_tree
+from pleura.learning.tree import drawn_tree, tree_columns
 
 PATIENTS = np.arange(200) // 2
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pleura.learning.calibration import HIGHEST_FLOOR
-from pleura.learning.decision import Decision
+from pleura.uncertainty.calibration import HIGHEST_CONFORMAL_THRESHOLD
+from pleura.uncertainty.decision import Decision
 
 SLICES = np.array([[0.99, 0.01]] * 17 + [[0.2, 0.8], [0.6, 0.4], [0.1, 0.9]])
 
@@ -28,7 +28,9 @@ def test_a_small_lesion_in_a_long_series_is_never_ruled_out(lesion, background, 
     ill = np.where(np.arange(length) < 4, lesion, background)
     decision = Decision(well=0, deciding_share=0.15, usual_slices=24)
     (pooled,) = decision.of_scan(np.column_stack([1 - ill, ill]))
-    assert HIGHEST_FLOOR < pooled[1] <= lesion + 1e-9 and pooled.sum() == pytest.approx(1)
+    assert HIGHEST_CONFORMAL_THRESHOLD < pooled[
+        1
+    ] <= lesion + 1e-9 and pooled.sum() == pytest.approx(1)
 
 
 def test_a_long_series_needs_more_than_a_few_doubtful_slices_to_be_called_ill():

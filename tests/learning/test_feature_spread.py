@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from pleura.learning.feature_spread import FeatureSpread
 from pleura.learning.samples import Samples
+from pleura.uncertainty.out_of_distribution import ReconstructionError
 
 FEATURES = np.arange(40)
 BUILD, OTHER_PEOPLE = np.ones(40), np.resize([1, -1], 40)
@@ -21,7 +21,7 @@ def patients(count, seed):
 def fit(values, units=None, labels=None, **parts):
     units = np.arange(len(values)) if units is None else units
     labels = units % 2 if labels is None else labels
-    return FeatureSpread.fit(Samples(values, **parts), FEATURES, labels, units, 0)
+    return ReconstructionError.fit(Samples(values, **parts), FEATURES, labels, units, 0)
 
 
 def test_new_patients_pass_at_the_stated_rates_and_other_people_do_not():
@@ -67,4 +67,4 @@ def test_nothing_is_kept_of_too_few_patients():
 def test_arrays_that_do_not_fit_together_are_rejected():
     stored = fit(patients(20, 0)).model_dump()
     with pytest.raises(ValidationError, match="do not fit"):
-        FeatureSpread.model_validate(stored | {"centre": stored["centre"][1:]})
+        ReconstructionError.model_validate(stored | {"centre": stored["centre"][1:]})

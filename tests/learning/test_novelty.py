@@ -4,12 +4,16 @@ from chest_films import synthetic_film
 from pydantic import ValidationError
 
 import pleura
-from pleura.imaging.appearance import APPEARANCE_SIZE, appearance, describe
-from pleura.learning.look_spread import upside_down
-from pleura.learning.novelty import DOUBTS, MOST_LOOKS, Familiarity
-from pleura.learning.picture_kind import REASONS, misfit
+from pleura.imaging.descriptor import DESCRIPTOR_SIZE, describe, image_descriptor
 from pleura.scans.scan import Modality
 from pleura.scans.simulator import Condition, simulate_clip
+from pleura.uncertainty.modality_rules import REASONS, misfit
+from pleura.uncertainty.out_of_distribution import (
+    DOUBTS,
+    MOST_LOOKS,
+    OutOfDistributionDetector,
+    upside_down,
+)
 
 BLANK = describe(np.zeros((8, 8), np.float32))
 
@@ -23,11 +27,13 @@ def films():
 @pytest.fixture(scope="module")
 def clips():
     clips = (simulate_clip(one, seed=seed, frames=1) for seed, one in enumerate([*Condition] * 6))
-    return np.array([appearance(clip.scan) for clip in clips])
+    return np.array([image_descriptor(clip.scan) for clip in clips])
 
 
 def fit(looks, modality=None):
-    return Familiarity.fit(looks, np.arange(len(looks)) % 2, np.arange(len(looks)), modality, 0)
+    return OutOfDistributionDetector.fit(
+        looks, np.arange(len(looks)) % 2, np.arange(len(looks)), modality, 0
+    )
 
 
 def refused(known, looks):
@@ -69,13 +75,15 @@ def test_a_stray_training_picture_neither_drops_a_rule_nor_moves_the_centre(film
 
 def test_limits_come_from_unseen_patients_not_from_their_copies(clips):
     copies = np.repeat(clips[:6], 10, axis=0)
-    by_patient = Familiarity.fit(copies, np.arange(60) // 30, np.arange(60) // 10, None, 0)
+    by_patient = OutOfDistributionDetector.fit(
+        copies, np.arange(60) // 30, np.arange(60) // 10, None, 0
+    )
     assert by_patient.limits[1] > 1.3 * fit(copies).limits[1]
 
 
 def test_a_large_cohort_leaves_totals_of_the_same_size(films):
     rows = np.random.default_rng(0).integers(20, size=2 * MOST_LOOKS)
-    known = Familiarity.fit(films[rows], rows % 2, rows, Modality.XRAY, 0)
+    known = OutOfDistributionDetector.fit(films[rows], rows % 2, rows, Modality.XRAY, 0)
     assert known.whitening.shape == fit(films[:6]).whitening.shape
     assert refused(known, films[20:]) == 0
 
@@ -83,25 +91,25 @@ def test_a_large_cohort_leaves_totals_of_the_same_size(films):
 @pytest.mark.parametrize(
     "damage",
     [
-        {"centre": np.zeros(APPEARANCE_SIZE + 1)},
-        {"centre": np.full(APPEARANCE_SIZE, "0")},
-        {"whitening": np.zeros(APPEARANCE_SIZE)},
+        {"centre": np.zeros(DESCRIPTOR_SIZE + 1)},
+        {"centre": np.full(DESCRIPTOR_SIZE, "0")},
+        {"whitening": np.zeros(DESCRIPTOR_SIZE)},
         {"limits": np.full(len(DOUBTS), np.nan)},
         {"limits": np.zeros(len(DOUBTS))},
     ],
 )
 def test_damaged_values_are_rejected(films, damage):
     with pytest.raises(ValidationError):
-        Familiarity.model_validate(dict(fit(films)) | damage)
+        OutOfDistributionDetector.model_validate(dict(fit(films)) | damage)
 
 
 def test_childrens_films_against_ct_and_ultrasound(shared_data):
     def sample(name, step):
         entries = pleura.load_cohort(shared_data / name).entries[::step]
-        looks = [appearance(pleura.read(entry.path)) for entry in entries]
+        looks = [image_descriptor(pleura.read(entry.path)) for entry in entries]
         ill = [int(entry.label == "pneumonia") for entry in entries]
         return np.array(looks), np.array(ill), np.array([entry.subject for entry in entries])
 
-    known = Familiarity.fit(*sample("cxr-pneumonia", 5), Modality.XRAY, 0)
+    known = OutOfDistributionDetector.fit(*sample("cxr-pneumonia", 5), Modality.XRAY, 0)
     assert refused(known, sample("cxr-pneumonia/full-size", 2)[0]) == 0
     assert refused(known, [*sample("ct", 15)[0], *sample("lus-blues", 15)[0]]) == 1

@@ -6,10 +6,10 @@ import pytest
 from chest_films import synthetic_film
 
 import pleura
-from pleura.imaging.appearance import appearance, describe
-from pleura.learning.picture_kind import REASONS, faults, looks_like, misfit
+from pleura.imaging.descriptor import describe, image_descriptor
 from pleura.scans.scan import Modality
 from pleura.scans.simulator import Condition, simulate_clip
+from pleura.uncertainty.modality_rules import REASONS, faults, looks_like, misfit
 
 MODALITIES = (Modality.ULTRASOUND, Modality.XRAY, Modality.CT)
 
@@ -24,7 +24,7 @@ def synthetic_slice(seed):
 
 def synthetic_look(modality, seed):
     if modality == Modality.ULTRASOUND:
-        return appearance(simulate_clip(list(Condition)[seed], seed=seed, frames=1).scan)
+        return image_descriptor(simulate_clip(list(Condition)[seed], seed=seed, frames=1).scan)
     if modality == Modality.CT:
         return describe(synthetic_slice(seed))
     return describe(synthetic_film(seed, mottled=seed % 2)[0] / np.float32(255))
@@ -84,7 +84,7 @@ def test_many_looks_are_judged_as_each_alone():
 def test_public_sets_are_told_by_majority(shared_data, name, modality):
     entries = pleura.load_cohort(shared_data / name).entries
     sample = entries[:: len(entries) // 12]
-    votes = Counter(looks_like(appearance(pleura.read(entry.path))) for entry in sample)
+    votes = Counter(looks_like(image_descriptor(pleura.read(entry.path))) for entry in sample)
     assert votes[modality] > 0.75 * len(sample)
 
 
@@ -101,4 +101,4 @@ def test_a_scene_in_grey_is_not_ultrasound():
 def test_white_or_lopsided_lung_is_still_ultrasound(condition, size):
     for seed in range(20):
         clip = simulate_clip(condition, seed=seed, frames=1, size=size, probe="linear")
-        assert not misfit(appearance(clip.scan), Modality.ULTRASOUND), seed
+        assert not misfit(image_descriptor(clip.scan), Modality.ULTRASOUND), seed

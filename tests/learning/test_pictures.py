@@ -2,8 +2,7 @@ import tracemalloc
 
 import numpy as np
 
-from pleura.learning.pictures import Pictures, Spool
-from pleura.learning.samples import Samples
+from pleura.learning.samples import Pictures, Samples, Spool
 
 
 def test_a_spool_holds_its_rows_on_disk_and_reads_only_a_batch():

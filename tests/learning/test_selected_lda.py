@@ -3,9 +3,9 @@ import pytest
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from pleura.learning.clinical_coding import ColumnCoding
+from pleura.learning.discriminant import SelectedLda
+from pleura.learning.predictors import ColumnCoding
 from pleura.learning.samples import Samples
-from pleura.learning.selected_lda import SelectedLda
 
 PATIENTS = np.arange(240) // 4
 LABELS = np.digitize(PATIENTS, [10, 30])

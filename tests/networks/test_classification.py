@@ -10,16 +10,18 @@ from pleura.scans.scan import Modality
 
 torch = pytest.importorskip("torch")
 
-import torchvision  # noqa: E402
+import torchvision
 
-from pleura.imaging.graphs import Graph  # noqa: E402
-from pleura.networks import classification  # noqa: E402
-from pleura.networks.augmentation import varied_channels  # noqa: E402
-from pleura.networks.classification import NetworkClassifier  # noqa: E402
-from pleura.networks.export import export_graph  # noqa: E402
-from pleura.networks.feature_svm import FeatureSvm  # noqa: E402
-from pleura.networks.multi_scale import multi_scale_network  # noqa: E402
-from pleura.networks.transfer import Transfer  # noqa: E402
+from pleura.imaging.graphs import Graph
+from pleura.networks import classification
+from pleura.networks.augmentation import varied_channels
+from pleura.networks.backbones import Transfer
+from pleura.networks.classification import (
+    FeatureSvm,
+    NetworkClassifier,
+)
+from pleura.networks.loop import export_graph
+from pleura.networks.multi_scale import multi_scale_network
 
 PATIENTS = np.arange(60) // 2
 LABELS = (PATIENTS % 3 == 0).astype(int)

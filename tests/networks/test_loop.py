@@ -6,7 +6,7 @@ from pleura.runner import Runner
 
 torch = pytest.importorskip("torch")
 
-from pleura.networks.loop import Network, fit  # noqa: E402
+from pleura.networks.loop import Network, fit
 
 INPUTS = np.random.default_rng(0).normal(size=(40, 3)).astype(np.float32)
 SCHEDULE = Schedule(epochs=30, batch_size=8, learning_rate=0.1, patience=3)

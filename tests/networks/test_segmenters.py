@@ -9,10 +9,12 @@ from pleura.runner import Runner
 
 torch = pytest.importorskip("torch")
 
-from pleura.networks.export import export_graph  # noqa: E402
-from pleura.networks.films import FilmBatches  # noqa: E402
-from pleura.networks.loop import fit  # noqa: E402
-from pleura.networks.mask_rcnn import MaskRcnn  # noqa: E402
+from pleura.networks.augmentation import FilmBatches
+from pleura.networks.loop import (
+    export_graph,
+    fit,
+)
+from pleura.networks.segmentation import MaskRcnn
 
 
 @pytest.fixture

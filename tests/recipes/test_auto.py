@@ -12,7 +12,7 @@ from PIL import Image
 import pleura
 from pleura.errors import PleuraError, UsageError
 from pleura.evaluation.extraction import Extractor
-from pleura.recipes import embedding_setting
+from pleura.recipes import settings
 from pleura.recipes.auto import Auto
 from pleura.scans.scan import Modality
 from pleura.scans.simulator import simulate_clip
@@ -97,7 +97,7 @@ def test_no_frame_is_decoded_twice_and_only_a_moving_clip_has_motion():
     assert calls[0] == [0] and len(calls) == 3  # The first two find the border.
     assert sum(map(len, calls)) == len(set().union(*calls))
     assert np.isfinite(moving).all() and np.isnan(frozen[:, motion]).all() and motion.any()
-    assert np.isfinite(frozen[:, recipe.outline_features()]).all()
+    assert np.isfinite(frozen[:, recipe.ood_features()]).all()
 
 
 def test_random_labels_and_hidden_copies_score_at_chance(tmp_path):
@@ -205,7 +205,7 @@ def test_features_have_a_name_each(film_manifest):
 
 def test_an_embedding_travels_in_the_model(film_manifest, tmp_path):
     torch = pytest.importorskip("torch")
-    from pleura.networks.export import export_graph
+    from pleura.networks.loop import export_graph
 
     graph = export_graph(torch.nn.Conv2d(1, 6, 8, 8), torch.zeros(1, 1, 64, 64))
     model = pleura.train(film_manifest, settings={"embedding": graph}, **QUIET)
@@ -217,15 +217,15 @@ def test_an_embedding_travels_in_the_model(film_manifest, tmp_path):
 
 def test_dinov2_is_fetched_and_converted(film):
     pytest.importorskip("timm")
-    from pleura.networks import foundation
+    from pleura.networks import backbones
 
     try:
-        embedder = embedding_setting.fetch_embedder("dinov2")
+        embedder = settings.fetch_embedder("dinov2")
     except PleuraError:
         pytest.skip("needs facebook/dinov2-small from Hugging Face")
     picture = np.asarray(Image.fromarray(film[0]).resize((196, 196)), np.float32) / 255
     maps = embedder.maps(picture)
-    assert maps.shape == (384 * len(foundation.BLOCKS), 14, 14)
+    assert maps.shape == (384 * len(backbones.BLOCKS), 14, 14)
     # Trained weights see that the two lungs are alike, and unlike the spine between them.
     right, spine, left = (maps[-384:, 6, column] for column in (4, 7, 9))
     assert np.corrcoef(right, left)[0, 1] > np.corrcoef(right, spine)[0, 1]

@@ -6,10 +6,10 @@ from PIL import Image
 from skimage import data
 
 import pleura
-from pleura.imaging.appearance import appearance
-from pleura.learning.picture_kind import REASONS, misfit
+from pleura.imaging.descriptor import image_descriptor
 from pleura.scans import stills
 from pleura.scans.simulator import simulate_clip
+from pleura.uncertainty.modality_rules import REASONS, misfit
 
 TINTS = {
     "grey": lambda grey: grey * np.ones(3),
@@ -41,7 +41,7 @@ def save(path, picture):
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".mp4"])
 def test_a_colour_photograph_is_noticed(tmp_path, suffix):
     scan = pleura.read(save(tmp_path / f"cup{suffix}", data.coffee()))
-    assert misfit(appearance(scan), None) == REASONS["colour"]
+    assert misfit(image_descriptor(scan), None) == REASONS["colour"]
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".mp4"])
@@ -53,7 +53,7 @@ def test_tints_doppler_and_arrows_pass(tmp_path, tint, suffix):
     cv2.arrowedLine(picture, (10, 10), (80, 80), (255, 255, 0), 4)
     scan = pleura.read(save(tmp_path / f"doppler{suffix}", picture))
     assert 0.1 < scan.colour() < 0.5
-    assert misfit(appearance(scan), None) == ""
+    assert misfit(image_descriptor(scan), None) == ""
 
 
 @pytest.mark.parametrize("tint", TINTS)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
-from pleura.scans import pseudonyms
+from pleura.scans import patients
 from pleura.scans.finding import Location
 from pleura.scans.patients import Patient, header_patient
 from pleura.scans.reader import read
@@ -82,14 +82,14 @@ def test_pydicom_quotes_no_value(write_dicom, picture):
 @pytest.fixture
 def config(tmp_path, monkeypatch):
     monkeypatch.delenv("PLEURA_PSEUDONYM_KEY")
-    monkeypatch.setattr(pseudonyms, "user_config_path", lambda *_, **__: tmp_path / "config")
+    monkeypatch.setattr(patients, "user_config_path", lambda *_, **__: tmp_path / "config")
     return tmp_path / "config"
 
 
 def test_the_key_is_made_once_and_is_private(config):
     def as_a_new_process(_):
-        pseudonyms._stored_key.cache_clear()
-        return pseudonyms.pseudonym("M71")
+        patients._stored_key.cache_clear()
+        return patients.pseudonym("M71")
 
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(as_a_new_process, range(32)))) == 1
@@ -99,4 +99,4 @@ def test_the_key_is_made_once_and_is_private(config):
 
 def test_an_unwritable_home_gives_a_key_for_this_process(config):
     config.write_text("a file in the folder's place")
-    assert pseudonyms.pseudonym("M71") == pseudonyms.pseudonym("M71") != pseudonyms.pseudonym("M72")
+    assert patients.pseudonym("M71") == patients.pseudonym("M71") != patients.pseudonym("M72")

@@ -58,8 +58,8 @@ def test_a_damaged_slice_fails_its_series(tmp_path, kept_bytes):
 
 def test_uploads_are_ordered_by_the_senders_names(tmp_path):
     pytest.importorskip("fastapi")
-    from pleura.apps.web.forms import SentFile
-    from pleura.apps.web.sent_scans import gather_scans
+    from pleura.apps.web.answering import gather_scans
+    from pleura.apps.web.uploads import SentFile
 
     (tmp_path / "ct").mkdir()
     write(tmp_path / "ct", slices_of(0))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from pleura.cohorts import numbers
-from pleura.cohorts.ages import (
+from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Entry
+from pleura.cohorts.numbers import (
     AGE_RANGES,
     contradiction,
     derive_age,
@@ -13,10 +14,8 @@ from pleura.cohorts.ages import (
     parse_age,
     parse_weeks,
 )
-from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Entry
-from pleura.cohorts.headers import WEEK_ROLES, role_of
 from pleura.cohorts.ranges import inliers, is_missing_code
-from pleura.cohorts.spelling import folded, is_unrecorded, trimmed
+from pleura.cohorts.spelling import WEEK_ROLES, folded, is_unrecorded, role_of, trimmed
 from pleura.cohorts.table import Table
 from pleura.errors import CohortError, UsageError
 

@@ -9,15 +9,39 @@ from pathlib import Path
 from pleura.cohorts.clinical import check_not_telling, clinical_kinds, with_outliers_named
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.cohorts.manifest import NOT_FOUND, manifest_entries
-from pleura.cohorts.merging import merge_labels
-from pleura.cohorts.modalities import parse_modality
-from pleura.cohorts.spelling import encodable, unified
+from pleura.cohorts.spelling import encodable, folded, parse_modality, unified
 from pleura.cohorts.subjects import SubjectRule, shared_id_note
 from pleura.cohorts.table import Table, read_table
 from pleura.errors import CohortError, ScanError, UsageError, listing
 from pleura.scans.archives import ZipPath
 from pleura.scans.finding import find_scans, is_collection, locate_scans
 from pleura.scans.scan import Modality
+
+
+def merge_labels(
+    cohort: Cohort, groups: Mapping[str, Sequence[str]], *, strict: bool = True
+) -> Cohort:
+    """`{"pneumonia": ["viral", "bacterial"]}` relabels those two, and leaves the rest.
+
+    If `strict`, naming a label that the cohort lacks is an error, since it is likely misspelt.
+    """
+    known = set(map(folded, cohort.classes))
+    names: dict[str, str] = {}
+    for name, labels in groups.items():
+        for label in labels.split(",") if isinstance(labels, str) else labels:
+            if strict and folded(label) not in known:
+                raise UsageError(
+                    f"--merge names {label!r}, but the labels are {', '.join(cohort.classes)}."
+                )
+            if not name.strip() or names.setdefault(folded(label), name) != name:
+                raise UsageError(f"--merge must give {label!r} one new name.")
+    if not names:
+        return cohort
+    merged = unified([names.get(folded(entry.label), entry.label) for entry in cohort])
+    pairs = zip(cohort, merged, strict=True)
+    entries = tuple(replace(entry, label=label) for entry, label in pairs)
+    return replace(cohort, entries=entries, merged=groups)
+
 
 StrPath = str | os.PathLike[str]
 

@@ -7,9 +7,9 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat
 
-from pleura.cohorts.ages import AGE_RANGES
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
-from pleura.cohorts.headers import header_key, role_of
+from pleura.cohorts.numbers import AGE_RANGES
+from pleura.cohorts.spelling import header_key, role_of
 
 _MISSING_CODE = re.compile(r"-(9{2,}|8{2,}|7{2,})(\.9+)?|(9{3,}|8{3,}|7{3,})(\.9+)?")
 _PERCENTAGE = re.compile(r"(s[pa]o2|fio2|(o2|oxygen)?sat(s|uration)?)(pct|percent)?")

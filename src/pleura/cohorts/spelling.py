@@ -1,9 +1,12 @@
-"""When two pieces of typed text mean the same thing."""
+"""When two pieces of typed text mean the same: cells, column names and modalities."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+
+from pleura.errors import UsageError
+from pleura.scans.scan import Modality
 
 # "None" is not here: it is a common class and a common answer.
 _MISSING = frozenset(
@@ -53,3 +56,53 @@ def unified(texts: Sequence[str], key: Callable[[str], str] = folded) -> list[st
         text: commonest.setdefault(key(text), " ".join(text.split())) for text in plainest_first
     }
     return [spelling[text] for text in texts]
+
+
+# A role's own name always wins over the others.
+_NAMES = {
+    "path": "file, filename, filepath, relativepath, image, imagepath, imagefile, imagename, "
+    "imagefilename, video, videopath, videofile, videoname, clip, clipname, scan, scanpath, "
+    "scanfile",
+    "label": "labels, diagnosis, class, classname, condition, finding, pathology, dx",
+    "subject": "subjectid, patient, patientid, patientno, patientnumber, patientcode, patid, pid, "
+    "ptid, participant, participantid, mrn",
+    "group": "groupid",
+    "source": "site, hospital, centre, center, institution",
+    "zone": "lungzone",
+    "mask": "maskpath, maskfile, lungmask",
+    "gestational_age": "ga, gestation, gestage, gabirth, gaatbirth, gestationalageatbirth",
+    "corrected_age": "cga, cgats, pma, correctedga, correctedgestationalage, postmenstrualage, "
+    "correctedageatscan, correctedgestationalageatscan",
+    "day_of_life": "dol, daysoflife, postnatalagedays, doldays, dayoflifedays",
+}
+WEEK_ROLES = ("gestational_age", "corrected_age")
+
+
+def header_key(header: str) -> str:
+    """`Patient ID`, `patient_id` and `PatientID` share a key."""
+    return re.sub(r"[\W_]+", "", folded(header))
+
+
+_ROLES = {
+    header_key(name) + unit: role
+    for role, names in _NAMES.items()
+    for name in (role, *names.split(", "))
+    for unit in (("", "weeks", "wks", "wk", "w", "weeksdays") if role in WEEK_ROLES else ("",))
+}
+
+
+def role_of(header: str) -> str | None:
+    return _ROLES.get(header_key(header))
+
+
+_MODALITY_NAMES = {
+    **dict.fromkeys(("ultrasound", "us", "lus"), Modality.ULTRASOUND),
+    **dict.fromkeys(("xray", "cxr", "cr", "dx"), Modality.XRAY),
+    "ct": Modality.CT,
+}
+
+
+def parse_modality(text: str | None) -> Modality | None:
+    if text is not None and header_key(text) not in _MODALITY_NAMES:
+        raise UsageError(f"There is no modality {text!r}. Choose from: ultrasound, xray, ct.")
+    return None if text is None else _MODALITY_NAMES[header_key(text)]

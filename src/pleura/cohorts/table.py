@@ -8,10 +8,15 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
-from pleura.cohorts.damage import UNCALCULATED, damage_in
-from pleura.cohorts.headers import header_key, role_of
-from pleura.cohorts.spelling import folded, trimmed
-from pleura.cohorts.workbooks import XLS_SIGNATURE, ZIP_SIGNATURE, Sheet, worksheets
+from pleura.cohorts.spelling import folded, header_key, role_of, trimmed
+from pleura.cohorts.workbooks import (
+    UNCALCULATED,
+    XLS_SIGNATURE,
+    ZIP_SIGNATURE,
+    Sheet,
+    damage_in,
+    worksheets,
+)
 from pleura.errors import CohortError, listing
 
 MAX_BYTES = 256 * 2**20

@@ -5,12 +5,17 @@ from sklearn.base import clone
 
 from pleura.evaluation.roster import Roster
 from pleura.evaluation.scores import Scores
-from pleura.learning.calibration import Calibration, Floors, conformal_floor, lower_bound
-from pleura.learning.decision import Decision
 from pleura.learning.folds import held_out_weights, inner_splits
-from pleura.learning.predictor import Estimator, HoldsOut
+from pleura.learning.predictors import Estimator, HoldsOut
 from pleura.learning.samples import Codes, Probabilities, Samples
 from pleura.recipes.recipe import Recipe
+from pleura.uncertainty.calibration import (
+    Calibration,
+    ConformalThresholds,
+    conformal_threshold,
+    lower_bound,
+)
+from pleura.uncertainty.decision import Decision
 
 
 def inner_predictions(
@@ -36,19 +41,21 @@ def fit_decision(frames: Scores, roster: Roster, recipe: Recipe) -> Decision:
     """`frames.decision`, with a calibration, floors and any threshold fitted to those frames."""
     decision, rate = frames.decision, recipe.error_rate
     if not len(frames.labels):  # With nothing to go by, nothing can be ruled out.
-        return decision.model_copy(update={"floors": Floors(error_rate=rate, scan=0, patient=0)})
+        return decision.model_copy(
+            update={"floors": ConformalThresholds(error_rate=rate, scan=0, patient=0)}
+        )
     scans = frames.by_scan()
     weights = held_out_weights(scans.labels, scans.units, equal=recipe.equal_priors)
     independent = len(np.unique(scans.units))
     calibration = Calibration.fit(scans.probabilities, scans.labels, weights, independent)
     scans = scans.with_probabilities(calibration.apply(scans.probabilities))
     scan, patient = (
-        conformal_floor(level.probabilities, level.labels, level.units, rate)
+        conformal_threshold(level.probabilities, level.labels, level.units, rate)
         for level in (scans, scans.pooled(roster.patients[scans.scans]))
     )
     fitted: dict[str, object] = {
         "calibration": calibration,
-        "floors": Floors(error_rate=rate, scan=scan, patient=patient),
+        "floors": ConformalThresholds(error_rate=rate, scan=scan, patient=patient),
     }
     if recipe.sensitivity and (cases := scans.labels == decision.positive).any():
         chances = scans.probabilities[cases, decision.positive]

@@ -8,7 +8,7 @@ from pleura.errors import Abstention
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS, Scheme
 from pleura.evaluation.splits import NEVER_TESTED, tested_folds, training_rows
 from pleura.evaluation.study import Study
-from pleura.learning.units import count_by_class
+from pleura.learning.folds import count_by_class
 
 
 def cautions(study: Study) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from pleura.evaluation.splits import tested_folds, training_rows
-from pleura.learning.predictor import Estimator, LearnsInEpochs, RanksFeatures
+from pleura.learning.predictors import Estimator, LearnsInEpochs, RanksFeatures
 from pleura.learning.samples import Codes, Probabilities, Samples
 from pleura.learning.schedule import History
 from pleura.runner import Runner

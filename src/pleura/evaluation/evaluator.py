@@ -24,9 +24,9 @@ from pleura.evaluation.results import (
 from pleura.evaluation.splits import assign_folds
 from pleura.evaluation.study import Study
 from pleura.evaluation.trial import run_trial
+from pleura.learning.discriminant import SelectedLda
 from pleura.learning.folds import patient_folds
 from pleura.learning.samples import Codes, Samples
-from pleura.learning.selected_lda import SelectedLda
 from pleura.runner import Runner
 
 MAX_IMAGES_LEFT_OUT = 5_000

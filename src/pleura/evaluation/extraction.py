@@ -14,15 +14,14 @@ from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.errors import Refusal, ScanError
 from pleura.evaluation.scan_work import attempt, each_scan
-from pleura.imaging.alterations import Alteration
-from pleura.imaging.appearance import Look, appearance
+from pleura.imaging.augmentation import Augmentation
 from pleura.imaging.borders import Box, content_box
-from pleura.imaging.lung_masks import LungMask
-from pleura.imaging.mask_files import read_mask
+from pleura.imaging.descriptor import Descriptor, image_descriptor
+from pleura.imaging.lung_masks import LungMask, read_mask
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner
 from pleura.scans.reader import read
-from pleura.scans.scan import BLANK_WITHIN, Modality, Scan, remembering
+from pleura.scans.scan import BLANK_WITHIN, Modality, Scan, with_frame_cache
 
 MODALITY_NAMES = {
     Modality.ULTRASOUND: "ultrasound",
@@ -39,7 +38,7 @@ class Extracted:
     numbers: list[int]
     values: NDArray[Any]
     """A row for each frame in `numbers`."""
-    look: Look
+    look: Descriptor
     projection: str | None = None
     age_years: float | None = None
     """With `projection`, what the header says."""
@@ -69,24 +68,26 @@ class Extractor:
         return read_mask(path, scan) if path and self.recipe.lungs else None
 
     def extract(
-        self, scan: Scan, mask: LungMask | None = None, alteration: Alteration | None = None
+        self, scan: Scan, mask: LungMask | None = None, alteration: Augmentation | None = None
     ) -> tuple[Extracted, View]:
         scan, view = self._view(scan, mask, alteration)
         values = self.recipe.extract(view)
-        return Extracted(view.numbers, values, appearance(scan), scan.view, scan.age_years), view
+        return Extracted(
+            view.numbers, values, image_descriptor(scan), scan.view, scan.age_years
+        ), view
 
     def versions(
-        self, entry: Entry, alterations: Sequence[Alteration | None], cached: bool
+        self, entry: Entry, alterations: Sequence[Augmentation | None], cached: bool
     ) -> list[Extracted | ScanError]:
         """For each alteration, or None, the scan's arrays or why it has none."""
         opened = attempt(self._open_fit, entry)
         if isinstance(opened, ScanError):
             return [opened] * len(alterations)
-        scan = remembering(opened) if len(alterations) > 1 else opened
+        scan = with_frame_cache(opened) if len(alterations) > 1 else opened
         files = [*entry.location.files, *([entry.mask] if entry.mask and self.recipe.lungs else [])]
         digest = cache(lambda: content_digest(files))
 
-        def extract(alteration: Alteration | None, entry: Entry) -> Extracted:
+        def extract(alteration: Augmentation | None, entry: Entry) -> Extracted:
             key = (
                 f"{digest()}-{scan.modality}-{alteration.key if alteration else ''}"
                 if cached
@@ -120,7 +121,7 @@ class Extractor:
         return Cache(self.recipe.name, self.recipe.extraction_settings())
 
     def _view(
-        self, scan: Scan, mask: LungMask | None, alteration: Alteration | None
+        self, scan: Scan, mask: LungMask | None, alteration: Augmentation | None
     ) -> tuple[Scan, View]:
         """The scan without its borders, and the recipe's view of that."""
         check_fit(scan.name, scan.modality, scan.unfit, self.modality)
@@ -133,9 +134,9 @@ class Extractor:
         return scan, replace(view, box=box)
 
     def _cropped(self, scan: Scan, mask: LungMask | None) -> tuple[Scan, LungMask | None, Box]:
-        scan = remembering(scan)
+        scan = with_frame_cache(scan)
         box = content_box(scan, self.recipe.borders, self.modality or scan.modality)
-        scan = remembering(scan, [scan.frame_count // 2])  # The frame that the look is of.
+        scan = with_frame_cache(scan, [scan.frame_count // 2])  # The frame that the look is of.
         return box.crop(scan), box.crop_mask(mask), box
 
     def _open_fit(self, entry: Entry) -> Scan:

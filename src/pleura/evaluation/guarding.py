@@ -11,22 +11,25 @@ from pleura.evaluation.calibrating import fit_decision, inner_predictions
 from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.scores import Scores
 from pleura.evaluation.study import Study
-from pleura.imaging.appearance import Look
-from pleura.learning.decision import Decision
-from pleura.learning.feature_spread import FeatureSpread
-from pleura.learning.novelty import Familiarity, Standing
-from pleura.learning.population import Population
-from pleura.learning.predictor import Estimator
+from pleura.imaging.descriptor import Descriptor
+from pleura.learning.predictors import Estimator
 from pleura.learning.samples import Codes
+from pleura.uncertainty.decision import Decision
+from pleura.uncertainty.out_of_distribution import (
+    OutOfDistributionDetector,
+    ReconstructionError,
+    Standing,
+)
+from pleura.uncertainty.population import Population
 
 
 @dataclass(frozen=True)
 class Guards:
     decision: Decision
-    familiarity: Familiarity | None
+    familiarity: OutOfDistributionDetector | None
     population: Population
 
-    def standing(self, look: Look, values: NDArray[Any]) -> Standing:
+    def standing(self, look: Descriptor, values: NDArray[Any]) -> Standing:
         return self.familiarity.standing(look, values) if self.familiarity else Standing()
 
 
@@ -48,10 +51,12 @@ def fit_guards(
             held_out = study.scores(probabilities, scans[inner], recipe)
         decision = fit_decision(held_out, roster, recipe)
     if recipe.refuse_unfamiliar:
-        outlines = FeatureSpread.fit(samples, recipe.outline_features(), labels, units, seed)
+        outlines = ReconstructionError.fit(samples, recipe.ood_features(), labels, units, seed)
         first = np.unique(scans, return_index=True)[1]
         looks = measured.looks[scans[first]]
-        by_look = Familiarity.fit(looks, labels[first], units[first], study.modality, seed)
+        by_look = OutOfDistributionDetector.fit(
+            looks, labels[first], units[first], study.modality, seed
+        )
         familiarity = by_look.model_copy(update={"outlines": outlines})
     each = np.unique(scans).tolist()
     views, ages = zip(*(measured.headers[scan] for scan in each), strict=True)

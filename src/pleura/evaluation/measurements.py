@@ -16,10 +16,9 @@ from pleura.evaluation.extraction import Extracted, Extractor
 from pleura.evaluation.roster import Roster
 from pleura.evaluation.scan_work import each_scan
 from pleura.folders import cache_folder
-from pleura.imaging.appearance import Look
-from pleura.learning.pictures import Pictures, Spool
-from pleura.learning.predictor import Estimator
-from pleura.learning.samples import Codes, Samples, ScanRows
+from pleura.imaging.descriptor import Descriptor
+from pleura.learning.predictors import Estimator
+from pleura.learning.samples import Codes, Pictures, Samples, ScanRows, Spool
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
 
@@ -27,7 +26,7 @@ from pleura.runner import Runner
 @dataclass(frozen=True)
 class Taken:
     rows: ScanRows
-    look: Look
+    look: Descriptor
     copies: list[NDArray[np.float32]]
     header: tuple[str | None, float | None]
 
@@ -36,7 +35,7 @@ def take_each(
     extractor: Extractor, entries: Sequence[Entry], runner: Runner
 ) -> Generator[Taken | ScanError, None, None]:
     """Features stay in memory. A network's pictures go to a spool as they come."""
-    alterations, spool = [None, *extractor.recipe.training_copies()], None
+    alterations, spool = [None, *extractor.recipe.augmentations()], None
     versions = partial(extractor.versions, alterations=alterations, cached=runner.cache)
     with closing(each_scan(versions, entries, runner, "Measuring scans")) as outcomes:
         for outcome in outcomes:
@@ -66,7 +65,7 @@ class Measurements:
 
     extractor: Extractor
     samples: Samples
-    looks: Look
+    looks: Descriptor
     """A row a scan."""
     roster: Roster
     seed: int

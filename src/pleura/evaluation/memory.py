@@ -11,7 +11,7 @@ COPIES_A_FOLD = 4
 
 def check_memory(scans: int, recipe: Recipe, folds_at_once: int) -> None:
     """At one row a scan, which is the least. A network's pictures stay on disk."""
-    table = 4 * scans * len(recipe.feature_names()) * (1 + len(recipe.training_copies()))
+    table = 4 * scans * len(recipe.feature_names()) * (1 + len(recipe.augmentations()))
     needed, there = table * (1 + COPIES_A_FOLD * folds_at_once), physical_memory()
     if there and needed > there:
         advice = "--jobs 1, " * (folds_at_once > 1)

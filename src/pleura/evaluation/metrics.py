@@ -7,8 +7,8 @@ import numpy as np
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.resampling import Draws, resample
 from pleura.evaluation.scores import Scores
+from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
-from pleura.learning.units import count_by_class
 
 METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1", "auc")
 HEADLINE_METRICS = ("accuracy", "balanced_accuracy", "auc")

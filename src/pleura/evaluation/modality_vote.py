@@ -7,12 +7,12 @@ from contextlib import suppress
 from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
 from pleura.evaluation.extraction import Extractor
-from pleura.imaging.appearance import appearance
+from pleura.imaging.descriptor import image_descriptor
 from pleura.imaging.frame_choice import equal_intervals
-from pleura.learning.picture_kind import looks_like
 from pleura.recipes.recipe import Recipe
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
+from pleura.uncertainty.modality_rules import looks_like
 
 VOTERS = 15
 
@@ -23,7 +23,7 @@ def vote(entries: Sequence[Entry]) -> Modality:
     for place in equal_intervals(len(entries), VOTERS):
         with suppress(ScanError):
             scan = read(entries[place].location)
-            found = scan.modality or looks_like(appearance(scan))
+            found = scan.modality or looks_like(image_descriptor(scan))
             if found and found != Modality.OTHER:
                 votes[found] += 1
     return max(sorted(votes), key=votes.__getitem__, default=Modality.ULTRASOUND)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.audit.shortcuts import AuditFinding
 from pleura.evaluation.audit.data import DataAudit
-from pleura.evaluation.audit.findings import Finding
 from pleura.evaluation.audit.misfits import misfit_finding
 from pleura.evaluation.audit.stress import Stress
 from pleura.evaluation.biomarkers import Biomarker, biomarkers
@@ -19,9 +19,9 @@ from pleura.evaluation.reliability import Reliability, reliability
 from pleura.evaluation.repeats import Run, Significance
 from pleura.evaluation.study import Study
 from pleura.evaluation.trial import Trial
-from pleura.learning.decision import EVEN
 from pleura.learning.schedule import History
 from pleura.recipes.recipe import Recipe
+from pleura.uncertainty.decision import EVEN
 
 CLINICAL_ONLY = "clinical values only"
 USUAL_REFUSALS = 0.05
@@ -102,7 +102,7 @@ class Evaluation:
     audit: DataAudit
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[AuditFinding]:
         """The whole audit, with those that undermine the result first."""
         stresses = [result.stress.finding for result in self.results if result.stress]
         misfits = misfit_finding(self.results[0].measured.looks, self.study.modality)

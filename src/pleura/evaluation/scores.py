@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.learning.decision import Decision
 from pleura.learning.samples import Codes, Probabilities
+from pleura.uncertainty.decision import Decision
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ import numpy as np
 from pleura.errors import CohortError, listing
 from pleura.evaluation.protocol import MAX_CLASSES, MIN_PATIENTS_A_CLASS, Protocol, Scheme
 from pleura.evaluation.roster import Roster, text_codes
-from pleura.learning.folds import patient_folds
+from pleura.learning.folds import count_by_class, patient_folds
 from pleura.learning.samples import Codes
-from pleura.learning.units import count_by_class
 
 NEVER_TESTED = -1
 

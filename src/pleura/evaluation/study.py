@@ -16,11 +16,11 @@ from pleura.evaluation.protocol import Protocol, Scheme
 from pleura.evaluation.roster import Roster
 from pleura.evaluation.scores import Scores
 from pleura.evaluation.splits import assign_folds
-from pleura.learning.decision import EVEN, Decision
 from pleura.learning.samples import Codes, Probabilities
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
+from pleura.uncertainty.decision import EVEN, Decision
 
 
 @dataclass(frozen=True)

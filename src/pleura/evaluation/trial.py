@@ -11,10 +11,10 @@ from pleura.evaluation.guarding import fit_guards
 from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.scores import Scores
 from pleura.evaluation.study import Study
-from pleura.learning.decision import Decision
-from pleura.learning.predictor import Estimator, WeighsSources
+from pleura.learning.predictors import Estimator, WeighsSources
 from pleura.learning.samples import Codes
 from pleura.runner import Runner
+from pleura.uncertainty.decision import Decision
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.features.checks import as_mask
-from pleura.features.compilation import kernel
-from pleura.features.tally import BANKS, merge_banks, new_counters, tally
+from pleura.features.kernels import BANKS, as_mask, kernel, merge_banks, new_counters, tally
 from pleura.imaging.checks import as_image
 
 BINARY_PATTERNS = (*(f"uniform_{bright}" for bright in range(9)), "nonuniform")

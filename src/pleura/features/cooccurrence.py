@@ -5,9 +5,15 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.features.checks import as_counts, as_quantised
-from pleura.features.compilation import kernel
-from pleura.features.tally import BANKS, merge_banks, new_counters, tally
+from pleura.features.kernels import (
+    BANKS,
+    as_counts,
+    as_quantised,
+    kernel,
+    merge_banks,
+    new_counters,
+    tally,
+)
 
 COOCCURRENCE_FEATURES = (
     "contrast",

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.features.checks import as_mask, check_grey_levels
-from pleura.features.compilation import kernel
+from pleura.features.kernels import as_mask, check_grey_levels, kernel
 from pleura.imaging.checks import LARGEST_VALUE, as_image
 
 _LEAST_KEY, _GREATEST_KEY = np.int32(-(2**31)), np.int32(2**31 - 1)

@@ -3,9 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.features.checks import as_counts, as_quantised
-from pleura.features.compilation import kernel
-from pleura.features.tally import new_counters
+from pleura.features.kernels import as_counts, as_quantised, kernel, new_counters
 
 RUN_DIRECTIONS = (0, 45, 90, 135)
 """Degrees anticlockwise from horizontal."""

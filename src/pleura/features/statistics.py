@@ -5,10 +5,17 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.features.checks import as_mask, check_grey_levels
-from pleura.features.compilation import kernel, reduction_kernel
+from pleura.features.kernels import (
+    BANKS,
+    as_mask,
+    check_grey_levels,
+    kernel,
+    merge_banks,
+    new_counters,
+    reduction_kernel,
+    tally,
+)
 from pleura.features.quantisation import assign_levels, find_range
-from pleura.features.tally import BANKS, merge_banks, new_counters, tally
 from pleura.imaging.checks import as_image
 
 STATISTICS = ("mean", "sd", "skewness", "kurtosis", "entropy")

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pleura.features.binary_patterns import BINARY_PATTERNS, describe_patterns
-from pleura.features.checks import check_grey_levels
-from pleura.features.compilation import kernel
 from pleura.features.cooccurrence import COOCCURRENCE_FEATURES, count_pairs, describe_pairs
+from pleura.features.kernels import check_grey_levels, kernel
 from pleura.features.quantisation import assign_levels, find_range
 from pleura.features.run_length import (
     RUN_DIRECTIONS,

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pleura.features.checks import as_quantised
+from pleura.features.kernels import as_quantised
 
 
 def sum_difference_entropy(

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.imaging.appearance import SIDE, enclosed_air
+from pleura.imaging.descriptor import SIDE, enclosed_air
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Frames, Scan
 

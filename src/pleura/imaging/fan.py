@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.percentiles import percentiles
+from pleura.imaging.intensity import percentiles
 from pleura.imaging.resizing import resize
 
 Floats = NDArray[np.floating[Any]]

@@ -1,9 +1,14 @@
 """Running a trained network, stored as an ONNX graph, without PyTorch."""
 
+import hashlib
 import os
+from functools import cached_property
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+from pleura.imaging.resizing import resize
 
 
 class Graph:
@@ -48,3 +53,43 @@ class Graph:
             return self._session.run(None, {self._input.name: batch})[0]
         except Exception as error:
             raise ValueError("the ONNX graph failed to run") from error
+
+
+# Keeps the noise of a nearly flat picture from being raised to full contrast.
+_LEAST_SPREAD = 0.01
+
+
+def standardised_square(frame: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    """Squeezed to `side` pixels each way, with mean 0 and standard deviation 1."""
+    square = resize(frame, side, side)
+    mean, spread = (np.float32(moment.item()) for moment in cv2.meanStdDev(square))
+    return (square - mean) / max(spread, np.float32(_LEAST_SPREAD))
+
+
+MAX_SIDE = 1024
+
+
+class Embedder:
+    """An ONNX graph from a square grey picture to maps. Other bytes raise `ValueError`."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content, self._graph = content, Graph(content)
+        self.side = self._graph.square_side(MAX_SIDE)
+        trial = self.maps(np.zeros((self.side, self.side), np.float32))
+        if trial.ndim != 3:
+            raise ValueError("the graph does not give maps")
+        self.channels = len(trial)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Embedder) and self.content == other.content
+
+    def __hash__(self) -> int:
+        return hash(self.content)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()[:16]
+
+    def maps(self, picture: NDArray[np.float32]) -> NDArray[np.float32]:
+        """(channels, patches, patches), for a picture in [0, 1] of `side` pixels."""
+        return self._graph.run(picture[None, None])[0]

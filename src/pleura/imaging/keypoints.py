@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.imaging.fingerprint import nearest
+from pleura.imaging.perceptual_hash import nearest
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Picture
 

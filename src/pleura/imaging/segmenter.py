@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import ModelFileError
-from pleura.imaging.graphs import Graph
+from pleura.imaging.graphs import Graph, standardised_square
 from pleura.imaging.lung_masks import LUNGS, LungMask, implausibility, largest_piece
-from pleura.imaging.network_input import standardised_square
 
 BUILT_IN = "built-in"
 BUILT_IN_FILE = Path(__file__).with_name("lung_unet.onnx")

@@ -2,7 +2,7 @@
 
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from pleura.learning.predictor import Predictor
+from pleura.learning.predictors import Predictor
 from pleura.learning.samples import Codes, Probabilities, Samples
 
 

@@ -10,8 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from pleura.learning.classifier import Classifier
-from pleura.learning.clinical_coding import fit_codings
 from pleura.learning.folds import inner_splits
+from pleura.learning.predictors import fit_codings
 from pleura.learning.samples import Codes, Samples
 from pleura.learning.tree import Projection, TreePredictor, tree_columns
 from pleura.learning.xmeans import XMeans

@@ -8,9 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from pleura.learning.classifier import Classifier
-from pleura.learning.clinical_coding import design_matrix, fit_codings
 from pleura.learning.discriminant import Priors
-from pleura.learning.linear import LinearPredictor
+from pleura.learning.predictors import LinearPredictor, design_matrix, fit_codings
 from pleura.learning.samples import Codes, Samples
 
 

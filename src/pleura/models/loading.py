@@ -11,11 +11,7 @@ from pleura.cohorts.cohort import ClinicalKind
 from pleura.cohorts.loading import StrPath
 from pleura.cohorts.ranges import ClinicalRanges
 from pleura.errors import ModelFileError
-from pleura.learning.curved import CurvedPredictor
-from pleura.learning.decision import Decision
-from pleura.learning.novelty import Familiarity
-from pleura.learning.population import Population
-from pleura.learning.predictor import Predictor
+from pleura.learning.predictors import Predictor, QuadraticPredictor
 from pleura.learning.samples import Samples
 from pleura.models.archive import damaged, unpack
 from pleura.models.card import Card
@@ -23,6 +19,9 @@ from pleura.models.model import Model
 from pleura.recipes.registry import recipe_names, recipe_type
 from pleura.recipes.settings import FROM_MODEL_FILE
 from pleura.scans.scan import Modality
+from pleura.uncertainty.decision import Decision
+from pleura.uncertainty.out_of_distribution import OutOfDistributionDetector
+from pleura.uncertainty.population import Population
 
 
 class _Document(BaseModel):
@@ -36,7 +35,7 @@ class _Document(BaseModel):
     clinical: dict[str, ClinicalKind]
     card: Card
     predictor: dict[str, Any]
-    familiarity: Familiarity | None = None
+    familiarity: OutOfDistributionDetector | None = None
     population: Population | None = None
 
 
@@ -83,7 +82,7 @@ def load_model(path: StrPath) -> Model:
 def _inferred_population(predictor: Predictor) -> Population:
     """For a file that records none. Only `auto` kept the spread of its clinical values."""
     moments = {}
-    if isinstance(predictor, CurvedPredictor):
+    if isinstance(predictor, QuadraticPredictor):
         starts = np.cumsum([0, *(len(coding.fill) for coding in predictor.clinical)])
         for coding, column in zip(predictor.clinical, starts, strict=False):
             if coding.categories is None and column < len(predictor.centre):
@@ -96,7 +95,10 @@ def _parts_fit_together(model: Model) -> bool:
     recipe, predictor = model.recipe, model.predictor
     if recipe.modality is None and recipe.made_for != model.modality:
         return False
-    if isinstance(predictor, CurvedPredictor) and len(predictor.features) != recipe.row_shape()[0]:
+    if (
+        isinstance(predictor, QuadraticPredictor)
+        and len(predictor.features) != recipe.row_shape()[0]
+    ):
         return False
     blank = np.zeros((1, *model.recipe.row_shape()), np.float32)
     try:

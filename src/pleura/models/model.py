@@ -13,16 +13,12 @@ from numpy.typing import NDArray
 from pleura.cohorts.clinical import read_typed_values
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Cohort, Entry
 from pleura.cohorts.loading import StrPath, load_inputs
-from pleura.cohorts.modalities import parse_modality
+from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Refusal, ScanError, UsageError
 from pleura.evaluation.extraction import Extracted, Extractor
 from pleura.evaluation.scan_work import attempt, each_scan
-from pleura.learning.decision import Decision
-from pleura.learning.novelty import Familiarity, Standing
-from pleura.learning.picture_kind import misfit
-from pleura.learning.population import Population
-from pleura.learning.predictor import Predictor
+from pleura.learning.predictors import Predictor
 from pleura.learning.samples import Probabilities, Samples
 from pleura.models.archive import pack
 from pleura.models.card import Card
@@ -32,7 +28,11 @@ from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner, RunOptions
 from pleura.scans.patients import one_patient
 from pleura.scans.reader import read
-from pleura.scans.scan import Modality, Scan, remembering
+from pleura.scans.scan import Modality, Scan, with_frame_cache
+from pleura.uncertainty.decision import Decision
+from pleura.uncertainty.modality_rules import misfit
+from pleura.uncertainty.out_of_distribution import OutOfDistributionDetector, Standing
+from pleura.uncertainty.population import Population
 
 if TYPE_CHECKING:
     from pleura.evaluation.results import Evaluation
@@ -56,7 +56,7 @@ class Model:
     decision: Decision = field(repr=False)
     card: Card = field(repr=False)
     predictor: Predictor = field(repr=False)
-    familiarity: Familiarity | None = field(default=None, repr=False)
+    familiarity: OutOfDistributionDetector | None = field(default=None, repr=False)
     population: Population = field(default_factory=Population, repr=False)
     evaluation: "Evaluation | None" = field(default=None, repr=False)
     """The test behind the card. It names files and patients, so it is never saved."""
@@ -95,7 +95,7 @@ class Model:
         )
         if isinstance(opened, ScanError):
             return unanswered(entry, opened), None
-        entry, kept = replace(entry, subject=opened.patient or ""), remembering(opened)
+        entry, kept = replace(entry, subject=opened.patient or ""), with_frame_cache(opened)
         outcome = attempt(
             lambda _: extractor.extract(kept, extractor.read_mask(kept, mask_file)), entry
         )

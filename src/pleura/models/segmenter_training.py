@@ -19,8 +19,7 @@ from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.resampling import RESAMPLES
 from pleura.evaluation.scan_work import attempt
 from pleura.extras import needing_extra
-from pleura.imaging.lung_masks import LUNGS, LungMask, dice, resize_mask
-from pleura.imaging.mask_files import read_mask
+from pleura.imaging.lung_masks import LUNGS, LungMask, dice, read_mask, resize_mask
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import CARD_KEY, FORMAT, Segmenter
 from pleura.learning.folds import patient_folds
@@ -53,7 +52,7 @@ def train_segmenter(
     if network not in SCHEDULES:
         raise UsageError(f"There is no network {network!r}. Choose from: {', '.join(SCHEDULES)}.")
     with needing_extra("deep", "Training a segmenter"):
-        from pleura.networks.export import with_metadata
+        from pleura.networks.loop import with_metadata
         from pleura.networks.segmentation import train_graph
     runner = Runner(**run)
     cohort = cohort if isinstance(cohort, Cohort) else load_masked_films(cohort)

@@ -14,7 +14,7 @@ from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN, Segmenter, load_segmenter
 from pleura.recipes.lung_step import find_lungs
 from pleura.scans.reader import read
-from pleura.scans.scan import Modality, Scan, remembering
+from pleura.scans.scan import Modality, Scan, with_frame_cache
 
 
 def segment(scan: Scan | StrPath, segmenter: Segmenter | StrPath = BUILT_IN) -> LungMask:
@@ -27,7 +27,7 @@ def segment(scan: Scan | StrPath, segmenter: Segmenter | StrPath = BUILT_IN) -> 
     if scan.frame_count > 1:
         raise Refusal(scan.name, f"this has {scan.frame_count} frames; a chest film has one")
     segmenter = segmenter if isinstance(segmenter, Segmenter) else load_segmenter(segmenter)
-    scan = remembering(scan)
+    scan = with_frame_cache(scan)
     box = content_box(scan)
     return box.paste(find_lungs(scan.name, box.crop(scan).frames()[0], segmenter))
 

@@ -9,20 +9,19 @@ from typing import Unpack
 
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.cohorts.loading import StrPath, load_inputs
-from pleura.cohorts.modalities import parse_modality
+from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Refusal, ScanError
 from pleura.evaluation.extraction import check_fit
 from pleura.evaluation.scan_work import attempt, each_scan
-from pleura.features.signs import SIGN_COLUMNS, Signs, measure_signs
-from pleura.features.signs.record import Cell
-from pleura.imaging.appearance import appearance
+from pleura.features.signs import SIGN_COLUMNS, Cell, Signs, measure_signs
 from pleura.imaging.borders import Box, content_box
-from pleura.learning.picture_kind import misfit
+from pleura.imaging.descriptor import image_descriptor
 from pleura.models.prediction import Status, unanswered
 from pleura.runner import Runner, RunOptions
 from pleura.scans.reader import read
-from pleura.scans.scan import Modality, Scan, remembering
+from pleura.scans.scan import Modality, Scan, with_frame_cache
+from pleura.uncertainty.modality_rules import misfit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,9 +102,9 @@ def _measure_entry(stated: Modality, entry: Entry) -> Signs:
 
 def _measure(scan: Scan) -> Signs:
     check_fit(scan.name, scan.modality, scan.unfit, Modality.ULTRASOUND)
-    scan = remembering(scan)
+    scan = with_frame_cache(scan)
     box = content_box(scan)
-    if reason := misfit(appearance(box.crop(scan)), Modality.ULTRASOUND):
+    if reason := misfit(image_descriptor(box.crop(scan)), Modality.ULTRASOUND):
         raise Refusal(scan.name, reason)
     return on_whole_picture(measure_signs(box.crop(scan)), box)
 

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from pleura.evaluation.guarding import fit_guards
 from pleura.evaluation.method import describe_test, software_versions
 from pleura.evaluation.results import Evaluation
-from pleura.learning.units import count_by_class
+from pleura.learning.folds import count_by_class
 from pleura.models.card import Card, ClassCount, Figure
 from pleura.models.model import Model
 

@@ -1,15 +1,23 @@
-"""Pretrained networks. `weights` is "imagenet", "random" or a file; random is never a fallback."""
+"""Pretrained networks: loading them, giving them new layers, and freezing them as embeddings."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
 
 import timm
 import torch
-from torch import nn
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models.vision_transformer import checkpoint_filter_fn
+from torch import Tensor, nn
 from torchvision import models
 
-from pleura.errors import PleuraError
+from pleura.errors import PleuraError, UsageError
+from pleura.networks.loop import Dropout, export_graph
 
 IMAGENET, RANDOM = "imagenet", "random"
 
@@ -43,3 +51,140 @@ def reported(name: str, weights: str, host: str, setting: str = "weights") -> It
             f"The network {name!r} could not be loaded with the weights {weights!r} ({cause}). "
             f"{advice if weights == IMAGENET else 'Check that both names are right'}."
         ) from error
+
+
+class Pretrained(nn.Module):
+    """A backbone whose features come out centred and of unit size, once they are measured.
+
+    A small cohort gives too few steps for new layers to find that scale by themselves.
+    """
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, body: nn.Module, length: int) -> None:
+        super().__init__()
+        self.body, self.length = body, length
+        self.register_buffer("mean", torch.zeros(length))
+        self.register_buffer("spread", torch.ones(()))
+
+    def train(self, mode: bool = True) -> Self:
+        """Batch normalisation keeps ImageNet's statistics. Small batches give noisy ones."""
+        super().train(mode)
+        for module in self.body.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return (self.body(pictures) - self.mean) / self.spread
+
+    @torch.no_grad()
+    def measure(self, pictures: Tensor) -> None:
+        features = torch.cat([self.body.eval()(batch) for batch in pictures.split(8)])
+        self.mean, self.spread = features.mean(0), features.std(0).mean().clamp(1e-6)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transfer:
+    backbone: str
+    weights: str = IMAGENET
+    side: int
+    retrained: float = 1
+    """The share of the backbone's weights, counted from its output, that may change."""
+
+    def with_new_dense_layers(self, classes: int, *, hidden: int, dropout: float) -> nn.Module:
+        """The paper's network: its convolutions, then two new hidden layers with dropout."""
+        features = self._features(keep_dense_layers=False)
+        return nn.Sequential(
+            features,
+            *(nn.Linear(features.length, hidden), nn.ReLU(), Dropout(dropout)),
+            *(nn.Linear(hidden, hidden), nn.ReLU(), Dropout(dropout)),
+            nn.Linear(hidden, classes),
+        )
+
+    def with_new_output(self, classes: int) -> nn.Sequential:
+        """Plain transfer learning: all but the last layer is kept."""
+        features = self._features(keep_dense_layers=True)
+        return nn.Sequential(features, nn.Linear(features.length, classes))
+
+    def _features(self, *, keep_dense_layers: bool) -> Pretrained:
+        """Only AlexNet has dense layers to keep."""
+        if self.backbone == "alexnet":
+            whole = alexnet(self.weights)
+            dense = [
+                Dropout(m.p) if isinstance(m, nn.Dropout) else m for m in whole.classifier[:-1]
+            ]
+            body: nn.Module = nn.Sequential(
+                whole.features, nn.Flatten(), *dense * keep_dense_layers
+            )
+        else:
+            body = timm_backbone(self.backbone, self.weights, num_classes=0)
+        allowance = self.retrained * sum(parameter.numel() for parameter in body.parameters())
+        for parameter in reversed(list(body.parameters())):
+            parameter.requires_grad = allowance > 0
+            allowance -= parameter.numel()
+        try:
+            with torch.no_grad():
+                return Pretrained(
+                    body, body.eval()(torch.zeros(1, 3, self.side, self.side)).shape[1]
+                )
+        except (AssertionError, RuntimeError) as error:
+            raise UsageError(
+                f"{self.backbone} does not take pictures of {self.side} pixels. Set side to its "
+                "own size, which is 227 for AlexNet and usually 224 otherwise."
+            ) from error
+
+
+SIDE = 196
+# The last blocks name objects. The middle ones describe texture and shape, and cost less.
+BLOCKS = (5, 7, 9)
+_TIMM_NAMES = {
+    r"^embeddings\.cls_token": "cls_token",
+    r"^embeddings\.position_embeddings": "pos_embed",
+    r"^embeddings\.patch_embeddings\.projection": "patch_embed.proj",
+    r"^encoder\.layer": "blocks",
+    r"^layernorm": "norm",
+    r"attention\.output\.dense": "attn.proj",
+    r"attention\.attention\.query": "attn.qkv",
+    r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
+}
+
+
+class _PatchMaps(nn.Module):
+    """A grey picture in [0, 1] to (1, channels, patches, patches)."""
+
+    def __init__(self, transformer: nn.Module) -> None:
+        super().__init__()
+        self.transformer = transformer
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        mean, spread = torch.tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD])[..., None, None]
+        maps = self.transformer.forward_intermediates(  # type: ignore[operator]
+            (pictures - mean) / spread, BLOCKS, norm=True, stop_early=True, intermediates_only=True
+        )
+        return torch.cat(maps, dim=1)
+
+
+def dinov2_graph(source: str) -> bytes:
+    """`source` is a name on Hugging Face, or a copy of its model.safetensors."""
+    local = Path(source).is_file()
+    with reported("dinov2-small", source if local else IMAGENET, "huggingface.co", "embedding"):
+        weights = load_file(source if local else hf_hub_download(source, "model.safetensors"))
+        transformer = timm.create_model("vit_small_patch14_dinov2", img_size=SIDE)
+        transformer.load_state_dict(checkpoint_filter_fn(_as_in_timm(weights), transformer))  # type: ignore[arg-type]
+    return export_graph(_PatchMaps(transformer), torch.zeros(1, 1, SIDE, SIDE))
+
+
+def _as_in_timm(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    renamed = {}
+    for name, values in weights.items():
+        if re.search(r"mask_token|\.key\.|\.value\.", name):
+            continue
+        if ".query." in name:
+            parts = ("query", "key", "value")
+            values = torch.cat([weights[name.replace("query", part)] for part in parts])
+        for pattern, replacement in _TIMM_NAMES.items():
+            name = re.sub(pattern, replacement, name)
+        renamed[name] = values
+    return renamed

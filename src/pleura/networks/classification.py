@@ -1,23 +1,93 @@
-"""A network that is trained to classify pictures."""
+"""Networks as scikit-learn classifiers: fitted in a fold, and left behind as ONNX graphs."""
 
 import hashlib
+from abc import abstractmethod
+from collections.abc import Callable
 from itertools import chain
+from typing import Self, cast
 
 import numpy as np
 import torch
-from torch import nn
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+from torch import Tensor, nn
+from torch.nn import functional
 
+from pleura.learning.classifier import Classifier
 from pleura.learning.folds import inner_splits
-from pleura.learning.pictures import Pictures
-from pleura.learning.samples import Codes, Probabilities, Samples
+from pleura.learning.logistic import Logistic, unscaled_weights
+from pleura.learning.predictors import GraphPredictor, softmax
+from pleura.learning.samples import Codes, Pictures, Probabilities, Samples
 from pleura.learning.schedule import Schedule
 from pleura.networks.augmentation import varied_channels
-from pleura.networks.graph_classifier import Build, GraphClassifier, Standardised
-from pleura.networks.loop import fit
-from pleura.networks.transfer import Pretrained
+from pleura.networks.backbones import Pretrained
+from pleura.networks.loop import Network, best_device, export_graph, fit, seeded
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
 from pleura.version import __version__
+
+Build = Callable[[int], nn.Module]
+"""Makes a network for a number of classes."""
+
+
+class Standardised(Network):
+    """`body`, on channels scaled by the training pictures' mean and spread."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, body: nn.Module, pictures: Pictures) -> None:
+        super().__init__()
+        self.body = body
+        moments = [np.mean([one, one**2], axis=(2, 3), dtype=float) for one in pictures]
+        mean, square = np.mean(moments, axis=0)
+        self.register_buffer("mean", torch.tensor(mean).float()[:, None, None])
+        self.register_buffer(
+            "spread", torch.tensor(square - mean**2).float().clamp(1e-8).sqrt()[:, None, None]
+        )
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return self.body(self.standardise(pictures))
+
+    def standardise(self, pictures: Tensor) -> Tensor:
+        return (pictures - self.mean) / self.spread
+
+    def loss(self, *batch: Tensor) -> Tensor:
+        pictures, labels, weights = batch
+        return (functional.cross_entropy(self(pictures), labels, reduction="none") * weights).mean()
+
+
+class GraphClassifier(Classifier):
+    build: Build
+    random_state: int
+
+    def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self:
+        if samples.pictures is None:
+            raise ValueError("A network learns from pictures, and these samples have none.")
+        # Folds run side by side on a thread each, so no sum depends on the number of cores.
+        torch.set_num_threads(1)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        with seeded(self.random_state):
+            body = self.build(len(self.classes_))
+        network = Standardised(body, samples.pictures)
+        self._learn(network, samples.pictures, codes, groups)
+        self.predictor_ = GraphPredictor(
+            graph=export_graph(network, torch.from_numpy(samples.pictures.load(np.arange(1)))),
+            clinical=Logistic().fit(samples, codes, groups).predictor_
+            if samples.clinical
+            else None,
+        )
+        self.held_out_ = self._held_out(samples)
+        return self
+
+    @abstractmethod
+    def _held_out(self, samples: Samples) -> tuple[Codes, Probabilities]: ...
+
+    @abstractmethod
+    def _learn(
+        self, network: Standardised, pictures: Pictures, codes: Codes, groups: Codes
+    ) -> None: ...
+
 
 FRAMES_MEASURED = 48
 
@@ -97,3 +167,44 @@ def _set_aside(codes: Codes, groups: Codes, seed: int) -> tuple[Codes, Codes]:
     ]
     unwatched = (np.arange(len(codes)), np.arange(0))
     return max(splits, key=lambda split: len(set(codes[split[1]])), default=unwatched)
+
+
+class FeatureSvm(GraphClassifier):
+    """A linear SVM on a frozen network's features. It takes the place of the last layer."""
+
+    def __init__(self, build: Build, *, random_state: int = 0) -> None:
+        self.build = build
+        self.random_state = random_state
+
+    @torch.no_grad()
+    def _learn(
+        self, network: Standardised, pictures: Pictures, codes: Codes, groups: Codes
+    ) -> None:
+        *frozen, last = network.body.children()
+        network.body, device, features = nn.Sequential(*frozen).eval(), best_device(), []
+        network.to(device)
+        for rows in np.array_split(np.arange(len(codes)), -(-len(codes) // 16)):
+            Runner.current().stop_if_abandoned()
+            features.append(network(torch.from_numpy(pictures.load(rows)).to(device)).cpu().numpy())
+        scaler = StandardScaler()
+        standard = scaler.fit_transform(np.concatenate(features))
+        # The primal solver draws nothing from liblinear's generator, which all threads share.
+        svm = LinearSVC(C=1 / standard.shape[1], class_weight="balanced", dual=False)
+        self._scores = np.full((len(codes), codes.max() + 1), np.nan)
+        for train, held in inner_splits(codes, groups, self.random_state):
+            if len(np.unique(codes[train])) == self._scores.shape[1]:
+                weights, bias = unscaled_weights(svm.fit(standard[train], codes[train]), scaler)
+                self._scores[held] = (standard[held] * scaler.scale_) @ weights + bias
+        weights, bias = unscaled_weights(svm.fit(standard, codes), scaler)
+        last.load_state_dict(
+            {"weight": torch.tensor(weights.T), "bias": torch.tensor(bias - scaler.mean_ @ weights)}
+        )
+        network.body = nn.Sequential(*frozen, last)
+        network.cpu()
+
+    def _held_out(self, samples: Samples) -> tuple[Codes, Probabilities]:
+        rows = np.flatnonzero(~np.isnan(self._scores[:, 0]))
+        clinical = cast(GraphPredictor, self.predictor_).clinical
+        return rows, softmax(
+            self._scores[rows] + (clinical.scores(samples[rows]) if clinical else 0)
+        )

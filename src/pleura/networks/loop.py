@@ -1,16 +1,20 @@
-"""The one training loop."""
+"""The one training loop, its seeding, and the export of its result to ONNX."""
 
 import copy
+import io
 import math
 import time
+import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -18,9 +22,42 @@ from torch import Tensor, nn
 from pleura.errors import PleuraError
 from pleura.learning.samples import Codes
 from pleura.learning.schedule import History, Schedule
-from pleura.networks.chance import reseed
 from pleura.outputs import written_whole
 from pleura.runner import Runner
+
+_global_generator = Lock()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """PyTorch draws new weights from one generator for all threads, so build one at a time."""
+    with _global_generator:
+        torch.manual_seed(seed)
+        yield
+
+
+def reseed(network: nn.Module, seed: int) -> None:
+    # Mask R-CNN samples its proposals from the global generator. It is trained alone.
+    with seeded(seed):
+        for index, module in enumerate(network.modules()):
+            if isinstance(module, Dropout):
+                module.generator.manual_seed(seed + index)
+
+
+class Dropout(nn.Module):
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share, self.generator = share, torch.Generator()
+
+    def extra_repr(self) -> str:
+        return str(self.share)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.training:
+            return features
+        kept = torch.rand(features.shape, generator=self.generator) >= self.share
+        return features * kept.to(features.device) / (1 - self.share)
+
 
 LoadBatch = Callable[[Codes, np.random.Generator | None], Sequence[NDArray[Any]]]
 """The arrays of some rows, augmented if given a generator."""
@@ -169,3 +206,32 @@ class _Trainer:
             rate *= min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
         for group in self.optimiser.param_groups:
             group["lr"] = rate
+
+
+OPSET = 17
+
+_exporter = Lock()  # It keeps its state in globals.
+# For the whole process, since a filter around the call is not safe among threads.
+warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)  # type: ignore[attr-defined]
+warnings.filterwarnings("ignore", module=r"torch(vision)?\.|pleura\.networks\.export")
+
+
+def export_graph(network: nn.Module, example: torch.Tensor) -> bytes:
+    buffer = io.BytesIO()
+    # The tracing exporter is the one that torchvision's detectors are written for.
+    with _exporter, torch.no_grad():
+        torch.onnx.export(
+            network.eval(),
+            (example,),
+            buffer,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=["pictures"],
+        )
+    return buffer.getvalue()
+
+
+def with_metadata(graph: bytes, metadata: Mapping[str, str]) -> bytes:
+    model = onnx.load_from_string(graph)
+    onnx.helper.set_model_props(model, dict(metadata))
+    return model.SerializeToString()

@@ -7,27 +7,33 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
 from pleura.errors import UsageError
-from pleura.features.signs.sampling import check_size
+from pleura.features.signs.grid import check_size
 from pleura.features.structure import SIDE
-from pleura.imaging.alterations import Alteration
-from pleura.imaging.embedder import Embedder
+from pleura.imaging.augmentation import Augmentation
+from pleura.imaging.graphs import Embedder
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN
-from pleura.learning.curved import CurvedPredictor
-from pleura.learning.predictor import Estimator
+from pleura.learning.predictors import Estimator, QuadraticPredictor
 from pleura.learning.samples import Codes
-from pleura.recipes.auto_evidence import Evidence, evidence_for
-from pleura.recipes.auto_views import view_clip, view_film, view_slices
-from pleura.recipes.embedding_setting import IF_AT_HAND, Embedding, fetch_embedder
+from pleura.recipes.auto_evidence import Evidence, evidence_for, view_clip, view_film, view_slices
 from pleura.recipes.recipe import Recipe, View
-from pleura.recipes.settings import FIT_ONLY, FrameCount, Lungs, Slices, word_none
+from pleura.recipes.settings import (
+    FIT_ONLY,
+    IF_AT_HAND,
+    Embedding,
+    FrameCount,
+    Lungs,
+    Slices,
+    fetch_embedder,
+    word_none,
+)
 from pleura.scans.scan import Modality, Scan
 
 _COPIES = (
-    Alteration(trim=0.06, side=200, quality=55),
-    Alteration(trim=0.12, side=448, gamma=1.3),
-    Alteration(trim=0.09, side=288, gamma=0.75, quality=70),
-    Alteration(trim=0.15, side=160, quality=85),
+    Augmentation(trim=0.06, side=200, quality=55),
+    Augmentation(trim=0.12, side=448, gamma=1.3),
+    Augmentation(trim=0.09, side=288, gamma=0.75, quality=70),
+    Augmentation(trim=0.15, side=160, quality=85),
 )
 
 
@@ -38,7 +44,7 @@ class Auto(Recipe):
         "embedding, each weighted by how much it helps in inner folds of patients."
     )
     modality = None
-    predictor_type = CurvedPredictor
+    predictor_type = QuadraticPredictor
 
     lungs: Lungs = Field(
         BUILT_IN,
@@ -96,19 +102,19 @@ class Auto(Recipe):
     def feature_places(self, view: View) -> NDArray[np.float64] | None:
         return self._evidence.places(view)
 
-    def outline_features(self) -> Codes:
+    def ood_features(self) -> Codes:
         return self._evidence.outlines
 
     def deciding_share(self) -> float:
         return self.top_share if self.made_for == Modality.CT else 1
 
-    def training_copies(self) -> tuple[Alteration, ...]:
+    def augmentations(self) -> tuple[Augmentation, ...]:
         return _COPIES[: self.copies]
 
     def estimator(self, seed: int) -> Estimator:
-        from pleura.learning.blend import Blend
+        from pleura.learning.kernel_ridge import MultipleKernelRidge
 
-        return Blend(self.feature_names(), random_state=seed)
+        return MultipleKernelRidge(self.feature_names(), random_state=seed)
 
     @property
     def _side(self) -> int:

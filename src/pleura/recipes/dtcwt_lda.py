@@ -12,8 +12,7 @@ from pleura.imaging.borders import Box
 from pleura.imaging.frame_choice import choose_frames
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.resizing import resize_and_crop
-from pleura.learning.linear import LinearPredictor
-from pleura.learning.predictor import Estimator
+from pleura.learning.predictors import Estimator, LinearPredictor
 from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.recipe import Recipe, View
 from pleura.recipes.settings import FIT_ONLY, EqualOrEmpirical, FrameCount, Regions
@@ -103,7 +102,7 @@ class DtcwtLda(Recipe):
         return f"{size} {lie} streaks in the {half} half"
 
     def estimator(self, seed: int) -> Estimator:
-        from pleura.learning.selected_lda import SelectedLda
+        from pleura.learning.discriminant import SelectedLda
 
         return SelectedLda(
             self.features,

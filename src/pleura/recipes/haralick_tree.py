@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from pleura.features.lung_texture import lung_feature_names, lung_texture
-from pleura.imaging.emphasis import emphasise_high_frequencies, equalise
+from pleura.imaging.intensity import emphasise_high_frequencies, equalise
 from pleura.imaging.lung_masks import LungMask, picture_halves
 from pleura.imaging.segmenter import BUILT_IN
 from pleura.learning.exhibits import Exhibit
-from pleura.learning.predictor import Estimator
+from pleura.learning.predictors import Estimator
 from pleura.learning.samples import Samples
-from pleura.learning.tree import TreePredictor
-from pleura.learning.tree_exhibits import cluster_plot, drawn_tree
+from pleura.learning.tree import TreePredictor, cluster_plot, drawn_tree
 from pleura.recipes.lung_step import film_view
 from pleura.recipes.recipe import Recipe, View
 from pleura.recipes.settings import FIT_ONLY, FilmSide, Lungs

@@ -12,8 +12,7 @@ from pleura.features.statistics import STATISTICS, first_order_statistics
 from pleura.features.sum_difference import sum_difference_entropy
 from pleura.imaging.lung_masks import LungMask
 from pleura.learning.exhibits import Exhibit, Scatter
-from pleura.learning.linear import LinearPredictor
-from pleura.learning.predictor import Estimator
+from pleura.learning.predictors import Estimator, LinearPredictor
 from pleura.learning.samples import Samples
 from pleura.recipes.lung_step import film_view
 from pleura.recipes.recipe import Recipe, View

@@ -4,14 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
-from pleura.learning.graph_predictor import GraphPredictor
-from pleura.learning.predictor import Estimator
+from pleura.learning.predictors import Estimator, GraphPredictor
 from pleura.learning.schedule import Schedule
 from pleura.recipes.recipe import Recipe
 from pleura.recipes.settings import FIT_ONLY
 
 if TYPE_CHECKING:
-    from pleura.networks.graph_classifier import Build
+    from pleura.networks.classification import Build
 
 Epochs = Annotated[
     int, Field(ge=1, le=10_000, description="The most passes over the frames."), FIT_ONLY

@@ -12,7 +12,7 @@ from pleura.imaging import local_phase
 from pleura.imaging.frame_choice import choose_frames
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.resizing import central_square, resize
-from pleura.learning.predictor import Estimator
+from pleura.learning.predictors import Estimator
 from pleura.recipes import network_recipe as network
 from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.recipe import View

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from pleura.imaging.alterations import Alteration
+from pleura.imaging.augmentation import Augmentation
 from pleura.imaging.borders import Borders, Box
 from pleura.imaging.lung_masks import LungMask
-from pleura.learning.decision import EVEN
 from pleura.learning.exhibits import Exhibit
-from pleura.learning.predictor import Estimator, Predictor
+from pleura.learning.predictors import Estimator, Predictor
 from pleura.learning.samples import Codes, Samples
 from pleura.recipes.settings import FIT_ONLY, AgeRange, Lungs, Views, word_none
 from pleura.scans.scan import Frames, Modality, Picture, Scan
+from pleura.uncertainty.decision import EVEN
 
 if TYPE_CHECKING:
     from pleura.features.signs import Signs
@@ -127,11 +127,11 @@ class Recipe(BaseModel):
         """Where each feature lies, if all have a place: down, across, height and width, 0 to 1."""
         return None
 
-    def outline_features(self) -> Codes:
+    def ood_features(self) -> Codes:
         """The features that show anatomy however a scan was saved, to tell other people's by."""
         return np.arange(0)
 
-    def training_copies(self) -> tuple[Alteration, ...]:
+    def augmentations(self) -> tuple[Augmentation, ...]:
         """Each training scan is also extracted with these, into `Samples.copies`."""
         return ()
 

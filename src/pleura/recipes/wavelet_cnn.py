@@ -11,7 +11,7 @@ from pleura.extras import needing_extra
 from pleura.imaging.ct_slices import lung_slices
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.stationary_wavelet import STATIONARY_BANDS, check_wavelet, stationary_wavelet
-from pleura.learning.predictor import Estimator
+from pleura.learning.predictors import Estimator
 from pleura.recipes import network_recipe as network
 from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.recipe import View
@@ -87,8 +87,8 @@ class WaveletCnn(network.NetworkRecipe):
 
     def estimator(self, seed: int) -> Estimator:
         with needing_extra("deep", f"Training {self.name}"):
-            from pleura.networks.feature_svm import FeatureSvm
-            from pleura.networks.transfer import Transfer
+            from pleura.networks.backbones import Transfer
+            from pleura.networks.classification import FeatureSvm
 
         transfer = Transfer(
             backbone=self.backbone, weights=self.weights, side=self.side, retrained=self.retrained

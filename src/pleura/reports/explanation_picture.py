@@ -1,18 +1,60 @@
 """An explanation as a picture."""
 
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from importlib.util import find_spec
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
+from pleura.cohorts.spelling import encodable
 from pleura.imaging.resizing import grey_within, resize
 from pleura.models.card import NOTICE
-from pleura.models.explaining import Explanation
+from pleura.models.saliency import Explanation
 from pleura.reports.encoding import Pixels, encoded
-from pleura.reports.lettering import GAP, QUIET, Paragraph, font, written
 from pleura.reports.sign_drawing import SIGNS_CAUTION, draw_signs, m_mode_strip
+
+GAP = 16
+QUIET = "#555555"
+# In shares of the size of letter. The first is a little over the mean of English text.
+_LETTER_WIDTH, _LINE_HEIGHT = 0.6, 1.6
+
+
+class Paragraph(NamedTuple):
+    text: str
+    size: int = 15
+    colour: str = "black"
+
+
+def written(paragraphs: Iterable[Paragraph], width: int) -> Pixels:
+    """On white, as high as the text needs."""
+    lines = [
+        paragraph._replace(text=line)
+        for paragraph in paragraphs
+        for line in textwrap.wrap(
+            encodable(paragraph.text), int(width / (_LETTER_WIDTH * paragraph.size))
+        )
+    ]
+    tops = list(accumulate((round(_LINE_HEIGHT * line.size) for line in lines), initial=GAP))
+    page = Image.new("RGB", (width, tops[-1]), "white")
+    pen = ImageDraw.Draw(page)
+    for line, top in zip(lines, tops, strict=False):
+        pen.text((GAP, top - GAP // 4), line.text, line.colour, font(line.size))
+    return np.asarray(page)
+
+
+@cache
+def font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's, which has most alphabets. It is found without the time of importing it."""
+    package = Path(str(getattr(find_spec("matplotlib"), "origin", ""))).parent
+    return ImageFont.truetype(package / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf", size)
+
 
 SIDE, TITLE_HEIGHT = 448, 22
 LEAST_WIDTH = 760

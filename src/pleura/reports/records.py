@@ -1,15 +1,53 @@
 """An evaluation as plain data: the content of its JSON and CSV files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from pleura.audit.shortcuts import AuditFinding
+from pleura.cohorts.cohort import Entry
+from pleura.evaluation.intake import Failure
 from pleura.evaluation.method import describe_test, software_versions
 from pleura.evaluation.metrics import METRICS, Estimate, Metrics
 from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
 from pleura.evaluation.results import Evaluation, RecipeResult
+from pleura.evaluation.roster import Roster
 from pleura.models.prediction import answered, unanswered
-from pleura.reports.audit_records import finding_record
+from pleura.reports.privacy import redacted, redacted_failures
+
+
+def audit_record(
+    findings: Sequence[AuditFinding], roster: Roster, failures: Sequence[Failure]
+) -> list[dict[str, Any]]:
+    records = [finding_record(finding, roster) for finding in findings]
+    if failures:
+        unusable = AuditFinding("unusable", f"Scans that could not be used: {len(failures)}.")
+        named = redacted_failures(failures, roster)
+        scans = [{"path": entry.name, "reason": reason} for entry, reason in named]
+        records.append(finding_record(unusable, roster) | {"scans": scans})
+    return records
+
+
+def finding_record(
+    finding: AuditFinding, roster: Roster, number: Callable[[Entry], str] | None = None
+) -> dict[str, Any]:
+    """Copies of each other have the same `picture`. With `number`, no scan or patient is named."""
+
+    def scan(row: int) -> dict[str, Any]:
+        entry = roster.entries[row] if number else redacted(roster.entries[row])
+        named = (
+            {"scan": number(entry)} if number else {"path": entry.name, "subject": entry.subject}
+        )
+        return named | {"label": entry.label, "picture": int(roster.pictures[row])}
+
+    return {
+        "kind": finding.kind,
+        "undermines": finding.undermines,
+        "text": finding.text,
+        "figures": dict(finding.figures),
+        "scans": [scan(row) for row in finding.scans],
+    }
+
 
 TOO_FEW = f"too few patients: a figure needs {MIN_PATIENTS_A_CLASS} independent ones a class"
 

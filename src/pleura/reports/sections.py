@@ -15,8 +15,8 @@ from pleura.evaluation.roster import Roster
 from pleura.evaluation.splits import tested_folds, training_rows
 from pleura.evaluation.study import Study
 from pleura.learning.exhibits import Exhibit
+from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
-from pleura.learning.units import count_by_class
 from pleura.reports.wording import LEVEL_NAMES
 
 FOLDS_SHOWN = 12

@@ -90,7 +90,7 @@ class Scan:
 REMEMBERED_BYTES = 256 * 2**20
 
 
-def remembering(scan: Scan, expected: Iterable[int] = ()) -> Scan:
+def with_frame_cache(scan: Scan, expected: Iterable[int] = ()) -> Scan:
     """The scan, keeping its frames as memory allows. One that is asked for alone is read-only.
 
     The `expected` frames are decoded along with the next that are asked for, since a video

@@ -10,21 +10,21 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import pleura
-from pleura.apps.consulting import FAULT
+from pleura.apps.answers import FAULT
 from pleura.cohorts.cohort import ClinicalKind, Entry
-from pleura.learning.novelty import DOUBTS
-from pleura.learning.picture_kind import REASONS
 from pleura.models.prediction import answered
 from pleura.scans.source import DAMAGED
+from pleura.uncertainty.modality_rules import REASONS
+from pleura.uncertainty.out_of_distribution import DOUBTS
 
 pytest.importorskip("aiogram")
 from apps.bot.stand_in import TOKEN, Rejected, StandIn, units
 
-from pleura.apps.bot import answers, line
-from pleura.apps.bot.chat import Chat, pieces
+from pleura.apps.bot import case, telegram
 from pleura.apps.bot.form import Form
 from pleura.apps.bot.reasons import translated
 from pleura.apps.bot.settings import Settings
+from pleura.apps.bot.telegram import Chat, pieces
 from pleura.apps.bot.wording import ENGLISH, PORTUGUESE
 
 KINDS = {"weight": ClinicalKind.NUMBER, "CGA": ClinicalKind.WEEKS}
@@ -33,7 +33,7 @@ KINDS = {"weight": ClinicalKind.NUMBER, "CGA": ClinicalKind.WEEKS}
 @pytest.fixture
 def api(monkeypatch):
     monkeypatch.setenv("PLEURA_BOT_TOKEN", TOKEN)
-    monkeypatch.setattr(line, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(telegram, "FIRST_PAUSE", 0.001)
     yield (api := StandIn())
     api.close()
 
@@ -64,7 +64,7 @@ def test_a_wrong_start(api, run, small_model, monkeypatch, token, options, statu
         ("getUpdates", [Rejected(409, "Conflict: terminated by other getUpdates")], "Another copy"),
         ("getUpdates", [Rejected(409, "Conflict: webhook is active")], "has a webhook"),
         ("getUpdates", ["drop", Rejected(401, "Unauthorized")], "rejects the token"),
-        ("getMe", ["html"] * line.TRIES_AT_START, "Check the network"),
+        ("getMe", ["html"] * telegram.TRIES_AT_START, "Check the network"),
     ],
 )
 def test_a_server_that_will_not_serve(api, run, small_model, method, faults, advice):
@@ -86,7 +86,7 @@ def test_a_missing_extra_gives_the_install_line(api, run, small_model, monkeypat
 
 
 def test_the_command_loads_nothing_heavy():
-    code = "import sys, pleura.apps.command.bot; sys.exit('aiogram' in sys.modules)"
+    code = "import sys, pleura.apps.command.serve; sys.exit('aiogram' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -98,7 +98,7 @@ def test_a_long_answer_arrives_whole(api):
     )
 
     async def show():
-        async with line.Line(settings).bot as bot:
+        async with telegram.Line(settings).bot as bot:
             await Chat(bot, 1).show(picture.getvalue(), text, 7)
 
     asyncio.run(show())
@@ -118,7 +118,7 @@ def test_uncertain_leads_the_message(small_model):
     model = pleura.load_model(small_model)
     unsure = answered(Entry(name="", path=None), "abc", [0.5, 0.4, 0.1], 0, [True, True, False])
     english, portuguese = (
-        answers.answer_text(model, answers.Answer(unsure), {}, [], words)
+        case.answer_text(model, case.Answer(unsure), {}, [], words)
         for words in (ENGLISH, PORTUGUESE)
     )
     assert english.startswith("UNCERTAIN, leaning to a\na: 50%") and "rule out b" in english
@@ -126,9 +126,9 @@ def test_uncertain_leads_the_message(small_model):
 
 
 def test_a_failed_explanation_keeps_the_answer(small_model, clips, monkeypatch, caplog):
-    monkeypatch.setattr(answers, "explanation_png", lambda _: int("Maria"))
+    monkeypatch.setattr(case, "explanation_png", lambda _: int("Maria"))
     model = pleura.load_model(small_model)
-    assert answers.work_out(model, clips[0], {}, ENGLISH) == (model.predict(clips[0]), None, "")
+    assert case.work_out(model, clips[0], {}, ENGLISH) == (model.predict(clips[0]), None, "")
     assert "ValueError" in caplog.text and "Maria" not in caplog.text
 
 
@@ -136,7 +136,7 @@ def test_a_result_says_whom_the_model_is_for():
     model = pleura.load_model("xray-pneumonia")
     sure = answered(Entry(name="", path=None), "ab", [0.9, 0.1], 0, [True, False])
     for words in (ENGLISH, PORTUGUESE):
-        text = answers.answer_text(model, answers.Answer(sure), {}, [], words)
+        text = case.answer_text(model, case.Answer(sure), {}, [], words)
         assert "not for adults" in text and "Kermany" not in text and text.endswith(words.notice)
 
 

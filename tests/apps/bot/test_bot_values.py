@@ -3,7 +3,7 @@
 import pytest
 
 import pleura
-from pleura.apps.model_facts import choices_of
+from pleura.apps.answers import choices_of
 from pleura.models.prediction import percent
 
 ANA, BEN = 11, 12

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pleura.apps.node.access import Access
 from pleura.apps.node.clinical import FACTS
+from pleura.apps.node.network import Access
 
 CLINICAL = Path(__file__).parents[2] / "models/released/synthetic-format-1-dtcwt-lda.pleura"
 

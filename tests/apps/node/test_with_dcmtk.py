@@ -119,7 +119,7 @@ def test_callers_and_objects_are_checked(
 def test_an_object_past_a_limit_does_not_reach_the_disk(
     write_cine, dcmtk, tmp_path, monkeypatch, caplog, most_bytes, reserved, reason
 ):
-    from pleura.apps.node import access, connections, receiving, running, spool
+    from pleura.apps.node import network, receiving, running, spool
 
     def measured(self, event, meter):
         sizes.append(event.dataset_path.stat().st_size)
@@ -127,9 +127,9 @@ def test_an_object_past_a_limit_does_not_reach_the_disk(
 
     sizes, outcome = [], receiving.Receiver._outcome
     monkeypatch.setattr(receiving.Receiver, "_outcome", measured)
-    monkeypatch.setattr(connections, "RESERVED_DISK_BYTES", reserved)
+    monkeypatch.setattr(network, "RESERVED_DISK_BYTES", reserved)
     large = write_cine(pixels=np.zeros((30, 400, 400), np.uint8))
-    callers = access.Access.parse("PLEURA", "127.0.0.1", ["STORESCU"])
+    callers = network.Access.parse("PLEURA", "127.0.0.1", ["STORESCU"])
     with (
         closing(spool.Spool(tmp_path / "spool", quiet_seconds=0, most_scans=1)) as queue,
         running.process_set_up(queue),
@@ -137,7 +137,7 @@ def test_an_object_past_a_limit_does_not_reach_the_disk(
     ):
         said = dcmtk("storescu", "-v", "-aec", "PLEURA", "127.0.0.1", port, large).stdout
         assert "OutOfResources" in said and reason in caplog.text and len(queue) == 0
-    assert sizes[0] < 10**6 + connections.PDU_BYTES
+    assert sizes[0] < 10**6 + network.PDU_BYTES
 
 
 def test_a_kill_and_an_outage_lose_no_scan(
@@ -181,7 +181,7 @@ def test_a_series_is_gathered_across_associations_and_restarts(
 
 
 def test_every_decodable_syntax_is_accepted_and_none_with_loss_comes_first():
-    from pleura.apps.node.conformance import TRANSFER_SYNTAXES
+    from pleura.apps.node.network import TRANSFER_SYNTAXES
     from pleura.scans.dicom.pixel_data import SYNTAXES
 
     decodable = {*uid.UncompressedTransferSyntaxes, *SYNTAXES, *uid.MPEGTransferSyntaxes}

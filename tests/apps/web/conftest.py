@@ -13,8 +13,8 @@ import pytest
 from chest_films import synthetic_film
 
 import pleura
-from pleura.apps.web.access import Access
 from pleura.apps.web.limits import Limits
+from pleura.apps.web.middleware import Access
 from pleura.apps.web.server import address_of, listen, prepared_server
 from pleura.scans.scan import Modality
 

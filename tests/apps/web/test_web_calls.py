@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pleura
-from pleura.apps.web.pictures import MOST_FRAMES, SIDE, played_frames
+from pleura.apps.web.answering import MOST_FRAMES, SIDE, played_frames
 from pleura.imaging.resizing import grey_within
 from pleura.reports.explanation_picture import draw_evidence
 from pleura.scans.scan import Modality, Scan

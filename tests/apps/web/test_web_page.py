@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from pleura.apps.web.sent_scans import ZONES
+from pleura.apps.web.answering import ZONES
 from pleura.models.prediction import percent
 from pleura.reports.sign_drawing import SIGNS_CAUTION
 

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pleura.apps.web.access import Access
-from pleura.apps.web.forms import Form
 from pleura.apps.web.limits import Limits
+from pleura.apps.web.middleware import Access
+from pleura.apps.web.uploads import Form
 from pleura.errors import UsageError
 from pleura.models.model import Model
 

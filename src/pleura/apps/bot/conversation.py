@@ -5,14 +5,13 @@ import time
 
 from aiogram.types import Message
 
-from pleura.apps.bot.answers import help_text, label
-from pleura.apps.bot.case import Case, Clinic, objection
-from pleura.apps.bot.chat import Chat
+from pleura.apps.answers import choices_of
+from pleura.apps.bot.case import Case, Clinic, help_text, label, objection
 from pleura.apps.bot.form import Form
 from pleura.apps.bot.reasons import translated
+from pleura.apps.bot.telegram import Chat
 from pleura.apps.bot.wording import ENGLISH, LANGUAGES, Words
-from pleura.apps.log import fault, log
-from pleura.apps.model_facts import choices_of
+from pleura.apps.service import fault, log
 
 INBOX_SIZE = 200
 

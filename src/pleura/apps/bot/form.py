@@ -4,12 +4,10 @@ import re
 from collections.abc import Mapping
 
 from pleura.apps.bot.wording import PORTUGUESE, Words
-from pleura.cohorts.ages import AGE_RANGES
 from pleura.cohorts.clinical import read_typed_values
 from pleura.cohorts.cohort import ClinicalKind
-from pleura.cohorts.headers import header_key, role_of
-from pleura.cohorts.numbers import parse_number
-from pleura.cohorts.spelling import folded
+from pleura.cohorts.numbers import AGE_RANGES, parse_number
+from pleura.cohorts.spelling import folded, header_key, role_of
 
 Choices = Mapping[str, tuple[str, ...]]
 

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from pleura.apps.bot.case import Clinic
 from pleura.apps.bot.conversation import Conversation
-from pleura.apps.bot.line import Line
 from pleura.apps.bot.settings import Settings
-from pleura.apps.log import fault, log
-from pleura.apps.stopping import stopped_by_signals
+from pleura.apps.bot.telegram import Line
+from pleura.apps.service import fault, log, stopped_by_signals
 from pleura.errors import PleuraError
 from pleura.models.model import Model
 

@@ -1,6 +1,7 @@
-"""`pleura inspect`."""
+"""The commands that show what Pleura reads, measures and keeps."""
 
 import json
+import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -38,7 +39,7 @@ def inspect(
 ) -> None:
     """Say what is read from each scan."""
     from pleura.cohorts.loading import load_inputs
-    from pleura.cohorts.modalities import parse_modality
+    from pleura.cohorts.spelling import parse_modality
     from pleura.evaluation.extraction import Extractor
     from pleura.evaluation.modality_vote import open_extractor
     from pleura.evaluation.scan_work import attempt
@@ -69,8 +70,92 @@ def inspect(
             facts, failed = {"path": facts.name, "error": facts.reason}, True
         say(json.dumps(facts) if as_json else in_words(facts))
     if output:
-        from pleura.reports.contact_sheet import MAX_SCANS, contact_sheet
+        from pleura.reports.inspection import MAX_SCANS, contact_sheet
 
         write_files({output: contact_sheet(view, entries, Runner(jobs=jobs))}, force=force)
         warn(f"Wrote {output}" + f", of the first {MAX_SCANS} scans" * (len(entries) > MAX_SCANS))
     raise typer.Exit(1 if failed else 0)
+
+
+def features(
+    inputs: shared.Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", help="FILE.csv or FILE.parquet.")],
+    recipe: shared.OneRecipe = None,
+    settings: shared.Settings = None,
+    label: shared.Label = None,
+    modality: shared.Modality = None,
+    subject: shared.Subject = None,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    cluster: shared.Cluster = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+) -> None:
+    """Write a recipe's features, a row a frame."""
+    from pleura.cohorts.loading import load_inputs
+    from pleura.cohorts.spelling import parse_modality
+    from pleura.cohorts.subjects import SubjectRule
+    from pleura.evaluation.modality_vote import open_extractor
+    from pleura.recipes.registry import make_recipe, parse_settings
+    from pleura.reports.feature_table import write_features
+    from pleura.runner import Runner
+
+    method = make_recipe(recipe, parse_settings(settings or []))
+    rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
+    cohort = load_inputs(inputs, rule=rule, label=label or True, modality=modality)
+    extractor = open_extractor(method, cohort.entries, parse_modality(modality))
+    failures = write_features(
+        extractor,
+        cohort,
+        Runner(jobs=jobs, cache=not no_cache, cluster=cluster),
+        output,
+        force=force,
+    )
+    for remark in (*cohort.notes, *failures):
+        warn(str(remark))
+    warn(f"Wrote {output}")
+    raise typer.Exit(1 if failures else 0)
+
+
+def recipes(as_json: shared.Json = False) -> None:
+    """List the methods and their settings."""
+    from pleura.recipes.registry import DEFAULT_RECIPE, recipe_names, recipe_type
+
+    for name in recipe_names():
+        kind = recipe_type(name)
+        unrecorded = {
+            key: field.default for key, field in kind.model_fields.items() if field.exclude
+        }
+        defaults = kind().model_dump(mode="json") | unrecorded
+        if as_json:
+            about = {"name": name, "modality": kind.modality or "any", "summary": kind.summary}
+            say(json.dumps(about | {"settings": defaults}))
+            continue
+        default = ", the default" * (name == DEFAULT_RECIPE)
+        say(f"{name} ({kind.modality or 'any modality'}{default})")
+        say(f"  {kind.summary}")
+        for key, value in defaults.items():
+            typed = re.sub(r'[][" ]', "", json.dumps(value))
+            say(f"    {f'{key}={typed}':<24} {kind.model_fields[key].description}")
+
+
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Delete all that it holds.")] = False,
+    as_json: shared.Json = False,
+) -> None:
+    """Show or clear the cache of extracted features."""
+    from pleura.cache import GIGABYTE, limit_bytes, stored, trim
+    from pleura.folders import cache_folder
+
+    limit = limit_bytes()
+    if clear:
+        warn(f"Deleted {trim(0, 0) / 1e6:,.1f} MB")
+    files, folder = stored(), cache_folder()
+    size = sum(file.size for file in files)
+    if as_json:
+        facts = {"folder": str(folder), "files": len(files), "bytes": size, "limit_bytes": limit}
+        say(json.dumps(facts))
+    else:
+        say(f"{folder}: {len(files):,} files, {size / 1e6:,.1f} MB of {limit / GIGABYTE:g} GB")

@@ -1,5 +1,6 @@
-"""`pleura predict`."""
+"""The commands that answer for new scans."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +8,9 @@ import typer
 
 import pleura
 from pleura.apps.command import options as shared
-from pleura.apps.command.terminal import warn
+from pleura.apps.command.terminal import say, warn
+from pleura.errors import ScanError, listing
+from pleura.outputs import check_free, check_suffix, write_files
 
 if TYPE_CHECKING:
     from pleura.models.prediction import Prediction
@@ -29,8 +32,8 @@ def predict(
     as_json: shared.Json = False,
 ) -> None:
     """Classify new scans with a model."""
-    from pleura.apps.command.rows import RowOutput
-    from pleura.apps.model_facts import limits_of
+    from pleura.apps.answers import limits_of
+    from pleura.apps.command.terminal import RowOutput
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.subjects import SubjectRule
     from pleura.models.prediction import Status
@@ -56,3 +59,130 @@ def predict(
 
 def in_words(answer: "Prediction") -> str:
     return f"{answer.path}: {answer.in_words()}"
+
+
+def explain(
+    model_name: shared.Model,
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="One scan, or a DICOM series.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="FILE.png.")],
+    values: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--value", metavar="NAME=VALUE", help="A clinical value that the model needs."
+        ),
+    ] = None,
+    mask: Annotated[Path | None, typer.Option(help="A lung mask of your own.")] = None,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+) -> None:
+    """Show where the evidence for an answer lies, and the top reasons."""
+    from pleura.apps.answers import limits_of
+    from pleura.cohorts.spelling import header_key
+    from pleura.errors import UsageError
+    from pleura.recipes.registry import parse_assignments
+    from pleura.reports.explanation_picture import explanation_lines, explanation_png
+
+    check_suffix(output, ".png")
+    check_free([output], force=force)
+    model, clinical = pleura.load_model(model_name), parse_assignments(values or [], "--value")
+    if {header_key(name) for name in clinical} != {header_key(name) for name in model.clinical}:
+        needed = " ".join(f"--value {name}=..." for name in model.clinical)
+        advice = (
+            f"needs {needed}. Leave a value empty if it is unknown"
+            if needed
+            else "takes no --value"
+        )
+        raise UsageError(f"This model {advice}.")
+    explanation = pleura.explain(model, path, clinical, mask=mask)
+    write_files({output: explanation_png(explanation)}, force=force)
+    say("\n".join(explanation_lines(explanation)))
+    warn(f"Wrote {output}\n{limits_of(model.card)}")
+
+
+if TYPE_CHECKING:
+    from pleura.models.signs import ScanSigns
+
+
+def signs(
+    inputs: shared.Inputs,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="FILE.csv.")] = None,
+    modality: shared.Modality = None,
+    subject: shared.Subject = None,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+    as_json: shared.Json = False,
+) -> None:
+    """Measure A-lines, B-lines, lung sliding and other signs in ultrasound."""
+    from pleura.apps.command.terminal import RowOutput
+    from pleura.cohorts.loading import load_inputs
+    from pleura.cohorts.subjects import SubjectRule
+    from pleura.models.prediction import Status
+    from pleura.models.signs import ScanSigns, signs_of
+    from pleura.reports.sign_drawing import SIGNS_CAUTION
+
+    rows = RowOutput(file=output, as_json=as_json, force=force)
+    cohort = load_inputs(inputs, rule=SubjectRule(subject, subject_pattern, each_file_a_patient))
+    statuses = rows.write(
+        signs_of(cohort, modality=modality, jobs=jobs), ScanSigns.row, signs_in_words
+    )
+    for note in cohort.notes:
+        warn(note)
+    warn(f"For research only. {SIGNS_CAUTION}")
+    raise typer.Exit(1 if statuses[Status.ERROR] else 0)
+
+
+def signs_in_words(scan: "ScanSigns") -> str:
+    if scan.signs is None:
+        return f"{scan.path}: {scan.status}: {scan.reason}"
+    words = scan.signs.in_words()
+    if scan.patient_zones and scan.patient_zones > 1:
+        words.append(f"Patient's sum: {scan.patient_grade_sum} over {scan.patient_zones} zones")
+    return listing(scan.path, words)
+
+
+def segment(
+    inputs: shared.Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the masks.")],
+    segmenter: Annotated[
+        str, typer.Option(metavar="FILE", help="One from `pleura train-segmenter`.")
+    ] = "built-in",
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+) -> None:
+    """Write a mask for each chest film: 1 is the patient's right lung, 2 the left."""
+    from pleura.cohorts.cohort import Entry
+    from pleura.cohorts.loading import load_inputs
+    from pleura.evaluation.scan_work import attempt
+    from pleura.imaging.lung_masks import encode_mask
+    from pleura.imaging.segmenter import load_segmenter
+    from pleura.models.prediction import unanswered
+    from pleura.models.segmenting import mask_paths
+    from pleura.runner import Runner
+
+    network = load_segmenter(segmenter)
+    entries = list({entry.path: entry for entry in load_inputs(inputs)}.values())
+    paths = mask_paths(entries, output)
+    check_free(paths, force=force)
+
+    def encoded_mask(entry: Entry) -> bytes:
+        return encode_mask(pleura.segment(pleura.read(entry.location), network))
+
+    failures = []
+    masks = Runner(jobs=jobs).map(partial(attempt, encoded_mask), entries, "Finding lungs")
+    for entry, path, mask in zip(entries, paths, masks, strict=True):
+        if isinstance(mask, ScanError):
+            failures.append(f"{entry.name}: {unanswered(entry, mask).status}: {mask.reason}")
+        else:
+            write_files({path: mask}, force=force)
+    for failure in failures:
+        warn(failure)
+    say(f"Wrote {len(entries) - len(failures)} of {len(entries)} masks to {output}")
+    raise typer.Exit(1 if failures else 0)

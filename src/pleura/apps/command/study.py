@@ -1,6 +1,7 @@
-"""`pleura evaluate` and `pleura train`, which differ only in what they write."""
+"""The commands that learn from labelled scans."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ import pleura
 from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import say, warn
 from pleura.errors import UsageError
-from pleura.outputs import check_free, check_suffix, write_files
+from pleura.outputs import check_free, check_suffix, scratch_folder, write_files
 
 
 def study(
@@ -119,3 +120,150 @@ def study(
         warn(f"Left out {entry.place}: {reason}")
     say(json.dumps(result.metrics) if as_json else repr(result))
     warn(f"Wrote {', '.join(map(str, written))}")
+
+
+SCANS_SHOWN = 20
+
+
+def audit(
+    data: shared.Data,
+    recipe: shared.OneRecipe = None,
+    settings: shared.Settings = None,
+    label: shared.Label = None,
+    modality: shared.Modality = None,
+    subject: shared.Subject = None,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    stress: shared.Stress = None,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a finding a line.")] = False,
+) -> None:
+    """Descriptor for copies, conflicting labels, shortcuts and brittleness."""
+    from pleura.recipes.registry import parse_settings
+
+    cohort = pleura.load_cohort(
+        data,
+        label=label,
+        subject=subject,
+        subject_pattern=subject_pattern,
+        each_file_a_patient=each_file_a_patient,
+        allow_missing_files=True,
+        modality=modality,
+    )
+    for note in cohort.notes:
+        warn(note)
+    findings = pleura.audit(
+        cohort,
+        recipe,
+        settings=parse_settings(settings or []),
+        modality=modality,
+        stress=stress,
+        seed=seed,
+        jobs=jobs,
+        cache=not no_cache,
+    )
+    for finding in findings:
+        if as_json:
+            say(json.dumps(finding))
+            continue
+        say(f"{'PROBLEM' if finding['undermines'] else 'Note':<8} {finding['text']}")
+        for scan in finding["scans"][:SCANS_SHOWN]:
+            about = scan.get("reason") or f"picture {scan['picture']}, {scan['label']}"
+            say(f"{'':<11}{scan['path']} ({about})")
+        if (more := len(finding["scans"]) - SCANS_SHOWN) > 0:
+            say(f"{'':<11}and {more} more; --json lists them all")
+
+
+AGES = ("gestational_age", "corrected_age", "day_of_life")
+
+
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder.")] = Path("pleura-demo"),
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+) -> None:
+    """Train and report on synthetic clips of newborns' lungs, offline."""
+    from pleura.runner import Runner
+    from pleura.scans import simulator
+
+    model_file, report = output / "synthetic.pleura", output / "report.html"
+    manifest = output / "synthetic-scans" / "manifest.csv"
+    check_free([model_file, report, manifest], force=force)
+    plans = simulator.plan_cohort(simulator.BALANCED, seed=seed)
+    with scratch_folder() as scans:
+        list(
+            Runner(jobs=jobs).map(
+                partial(simulator.write_clip, folder=scans), plans, "Simulating clips"
+            )
+        )
+        cohort = pleura.load_cohort(simulator.write_manifest(plans, scans), clinical=AGES)
+        model = pleura.train(cohort, "dtcwt-lda", seed=seed, jobs=jobs, cache=not no_cache)
+        result = pleura.Result.of(model)
+        files = {
+            manifest.parent / file.relative_to(scans): file.read_bytes()
+            for file in scans.rglob("*")
+            if file.is_file()
+        }
+        write_files(
+            files | {model_file: model.to_bytes(), report: result.html.encode()}, force=force
+        )
+    say(f"{result}\n\nOpen {report} in a browser. To use the model:")
+    say(f"  pleura predict {model_file} {manifest}")
+
+
+def train_segmenter(
+    data: Annotated[Path, typer.Argument(help="A manifest with path, mask and subject columns.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="NAME.onnx.")],
+    network: Annotated[str, typer.Option(metavar="NAME", help="unet or mask-rcnn.")] = "unet",
+    epochs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Passes over the films.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Use only these rows.")
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Report Dice for each value of this.")
+    ] = None,
+    credit: Annotated[
+        str, typer.Option(metavar="TEXT", help="Whose data it is, for the card.")
+    ] = "",
+    subject: shared.Subject = None,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+) -> None:
+    """Train a lung segmenter on your own masks. Needs the deep extra."""
+    from pleura.cohorts.loading import load_masked_films
+    from pleura.cohorts.subjects import SubjectRule
+    from pleura.imaging.lung_masks import LUNGS
+    from pleura.recipes.registry import parse_assignments
+
+    check_suffix(output, ".onnx")
+    check_free([output], force=force)
+    rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
+    cohort = load_masked_films(
+        data, by=by, where=parse_assignments(where or [], "--where"), rule=rule
+    )
+    segmenter = pleura.train_segmenter(
+        cohort, network, epochs=epochs, credit=credit, seed=seed, jobs=jobs, cache=not no_cache
+    )
+    write_files({output: segmenter.content}, force=force)
+    for name, part in segmenter.card["dice"].items():
+        figures = [
+            "{} lung {value:.3f} ({low:.3f} to {high:.3f})".format(side, **part[side])
+            for side in LUNGS
+            if side in part
+        ]
+        say(
+            f"Dice on {part['patients']} unseen patients, {name}: "
+            f"{', '.join(figures) or 'too few patients'}. "
+            f"Refused: {part['refused']} of {part['films']} films."
+        )
+    warn(f"Wrote {output}")

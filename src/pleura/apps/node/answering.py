@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from pleura.apps.consulting import outcome_of, without_answer
-from pleura.apps.log import fault, log
-from pleura.apps.model_facts import scope_of
+from pleura.apps.answers import outcome_of, scope_of, without_answer
 from pleura.apps.node.clinical import ClinicalRule
-from pleura.apps.node.job import Job
-from pleura.apps.node.origin import Origin
-from pleura.apps.node.overlay import overlay_image
-from pleura.apps.node.report import Author, structured_report
-from pleura.apps.node.spool import Spool
+from pleura.apps.node.report import Author, Origin, overlay_image, structured_report
+from pleura.apps.node.spool import Job, Spool
+from pleura.apps.service import fault, log
 from pleura.models.model import Model
 from pleura.models.prediction import Status
 from pleura.scans.dicom.series import is_unbroken

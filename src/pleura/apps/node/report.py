@@ -1,23 +1,115 @@
-"""An answer as a TID 1500 structured report."""
+"""An answer as DICOM: a TID 1500 structured report, and an overlay as a secondary capture."""
 
 import hashlib
+import io
 import re
-from collections.abc import Mapping
+import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
-from pydicom import Dataset, uid
+from highdicom.sc import SCImage
+from pydicom import DataElement, Dataset, config, uid
+from pydicom.datadict import dictionary_VR
 from pydicom.sr.codedict import codes
 
-from pleura.apps.node.origin import ALWAYS_COPIED, MAKER, Origin, derived_uid, own_attributes
+from pleura.apps.answers import drawn
 from pleura.cohorts.spelling import encodable
 from pleura.models.card import NOTICE
 from pleura.models.loading import built_in_models
 from pleura.models.prediction import Prediction
+from pleura.models.saliency import Explanation
+from pleura.reports.encoding import Pixels
+from pleura.reports.explanation_picture import (
+    HEADLINE_SIZE,
+    LEAST_WIDTH,
+    QUIET,
+    Paragraph,
+    explanation_page,
+    written,
+)
+from pleura.scans.dicom.header import Header, numbers, read_header, text
+from pleura.scans.source import Source
 from pleura.version import __version__
+
+MAKER = "Pleura"
+_UTF_8 = "ISO_IR 192"
+ALWAYS_COPIED = (
+    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "AccessionNumber"),
+    *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
+)
+_COPIED_IF_PRESENT = (
+    *("IssuerOfPatientID", "PatientIdentityRemoved", "DeidentificationMethod"),
+    "StudyDescription",
+)
+
+
+def is_our_result(header: Header) -> bool:
+    made_by = text(header.dataset, "Manufacturer")
+    return header.sop_class == uid.SecondaryCaptureImageStorage and made_by == MAKER
+
+
+def derived_uid(name: str, role: str) -> str:
+    return f"2.25.{uuid.uuid5(uuid.UUID(name), role).int}"
+
+
+def own_attributes(name: str, role: str, series_number: int) -> dict[str, Any]:
+    """For highdicom. The UIDs follow from the result's name, so they are the same on a retry."""
+    return {
+        "series_instance_uid": derived_uid(name, f"{role} series"),
+        "sop_instance_uid": derived_uid(name, role),
+        "series_number": series_number,
+        "instance_number": 1,
+        "series_description": f"{MAKER} {role} (research only)",
+        "manufacturer": MAKER,
+        "software_versions": __version__,
+        "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
+    }
+
+
+@dataclass(frozen=True, repr=False)
+class Origin:
+    header: Header
+    """Of the first file."""
+    instances: tuple[str, ...]
+    instance_numbers: frozenset[float]
+
+    @classmethod
+    def read(cls, files: Sequence[Path]) -> Self:
+        first, instances, places = None, [], []
+        for file in files:
+            header = read_header(Source.from_file(str(file)))
+            first = first or header
+            instances.append(text(header.dataset, "SOPInstanceUID"))
+            places += numbers(header.dataset, "InstanceNumber")
+        assert first is not None
+        return cls(first, tuple(dict.fromkeys(instances)), frozenset(places))
+
+    def text(self, keyword: str) -> str:
+        try:
+            return text(self.header.dataset, keyword)
+        except Exception:  # pydicom parses a value when it is first used, with any kind of error.
+            return ""
+
+    def encoded(self, result: Dataset) -> bytes:
+        """A result as a file, in this patient and study.
+
+        Values are copied as they are. highdicom would refuse an odd one, such as a sex of U.
+        """
+        result.SpecificCharacterSet = _UTF_8
+        for keyword in (*ALWAYS_COPIED, *filter(self.text, _COPIED_IF_PRESENT)):
+            kind, value = dictionary_VR(keyword), self.text(keyword)
+            if kind in ("CS", "DA", "TM") and not value.isascii():
+                value = ""
+            result.add(DataElement(keyword, kind, value, validation_mode=config.IGNORE))
+        file = io.BytesIO()
+        result.save_as(file, enforce_file_format=True)
+        return file.getvalue()
+
 
 # A model's classes are its maker's own words, which no public scheme has codes for.
 SCHEME = "99PLEURA"
@@ -141,3 +233,48 @@ def _term(code: str, meaning: str) -> sr.CodedConcept:
 
 def _plain(words: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", encodable(words))
+
+
+OVERLAY_SERIES_NUMBER = 9002
+
+
+def overlay_image(
+    name: str, origin: Origin, answer: Prediction, explanation: Explanation | None, scope: str
+) -> bytes:
+    page = drawn(explanation_page, explanation)
+    page = _in_words(answer) if page is None else page
+    footer = [Paragraph(f"About the model: {scope}")] if scope else []
+    pixels = np.vstack([page, written(footer, page.shape[1])])
+    pixels = pixels[: len(pixels) // 2 * 2]  # DICOM allows no odd count of bytes.
+    image = SCImage(
+        pixels,
+        photometric_interpretation="RGB",
+        bits_allocated=8,
+        coordinate_system="PATIENT",
+        patient_orientation=("L", "F"),
+        study_instance_uid=origin.text("StudyInstanceUID"),
+        **own_attributes(name, "overlay", OVERLAY_SERIES_NUMBER),
+    )
+    image.PatientOrientation = []  # highdicom insists on one, but a page has none.
+    image.ImageType, image.ConversionType = ["DERIVED", "SECONDARY"], "WSD"
+    image.ImageComments = NOTICE
+    image.SourceImageSequence = [_reference(origin, instance) for instance in origin.instances]
+    return origin.encoded(image)
+
+
+def _reference(origin: Origin, instance: str) -> Dataset:
+    reference = Dataset()
+    reference.ReferencedSOPClassUID = origin.header.sop_class
+    reference.ReferencedSOPInstanceUID = instance
+    return reference
+
+
+def _in_words(answer: Prediction) -> Pixels:
+    """For a scan that has no answer, or could not be drawn."""
+    if answer.prediction is None:
+        headline = f"No answer: {answer.status}"
+        detail = answer.reason[:1].upper() + answer.reason[1:]
+    else:
+        headline, detail = answer.in_words(), "The scan could not be drawn."
+    texts = [Paragraph(headline, HEADLINE_SIZE), Paragraph(detail), Paragraph(NOTICE, colour=QUIET)]
+    return written(texts, LEAST_WIDTH)

@@ -11,10 +11,9 @@ from contextlib import contextmanager, suppress
 from pydicom import config as pydicom_settings
 from pynetdicom import _config as pynetdicom_settings
 
-from pleura.apps.log import fault, log, silence
 from pleura.apps.node.answering import Answerer
 from pleura.apps.node.spool import Spool
-from pleura.apps.stopping import stopped_by_signals
+from pleura.apps.service import fault, log, silence, stopped_by_signals
 
 _SWEEP_EVERY_SECONDS = 300
 _WAIT_FOR_DISK_SECONDS = 10

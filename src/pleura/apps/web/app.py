@@ -1,6 +1,6 @@
 """The routes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -8,18 +8,53 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from pleura.apps.web.access import Access
-from pleura.apps.web.answering import answer_patient, answer_scan
-from pleura.apps.web.catalogue import describe
-from pleura.apps.web.desk import Desk
-from pleura.apps.web.guard import Guard
-from pleura.apps.web.lingering import Lingering
-from pleura.apps.web.openapi import PROBLEMS, form_body, with_bearer_token
-from pleura.apps.web.replies import Health, PatientReply, Problem, Row, ServedModel
-from pleura.apps.web.sent_scans import NO_ZONE, ZONES
+from pleura.apps.answers import choices_of
+from pleura.apps.web.answering import NO_ZONE, ZONES, answer_patient, answer_scan
+from pleura.apps.web.middleware import Access, Guard, Lingering
+from pleura.apps.web.replies import (
+    PROBLEMS,
+    ClinicalField,
+    Health,
+    PatientReply,
+    Problem,
+    Row,
+    ServedModel,
+    form_body,
+    with_bearer_token,
+)
+from pleura.apps.web.uploads import Desk
+from pleura.cohorts.spelling import encodable
+from pleura.errors import UsageError
 from pleura.models.card import NOTICE
+from pleura.models.loading import load_model
 from pleura.models.model import Model
 from pleura.version import __version__
+
+
+def load_models(paths: Sequence[str]) -> dict[str, Model]:
+    """By name, which is the stem of the file."""
+    names = [encodable(Path(path).stem) for path in paths]
+    for name in names:
+        if names.count(name) > 1:
+            raise UsageError(f"Two models would both be called {name!r}. Rename one file.")
+    return {name: load_model(path) for name, path in zip(names, paths, strict=True)}
+
+
+def describe(name: str, model: Model) -> ServedModel:
+    seen, positive = choices_of(model), model.decision.positive
+    return ServedModel(
+        name=name,
+        recipe=model.recipe.name,
+        modality=model.modality,
+        classes=list(model.classes),
+        positive=None if positive is None else model.classes[positive],
+        clinical=[
+            ClinicalField(name=field, kind=kind, categories=sorted(seen.get(field, ())))
+            for field, kind in model.clinical.items()
+        ],
+        card=model.card,
+    )
+
 
 # Stated here, since on Windows the registry decides them, and a script of the wrong type won't run.
 _TYPES = {

@@ -12,11 +12,11 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from pleura.apps.log import silence
-from pleura.apps.web.access import Access
+from pleura.apps.service import silence
 from pleura.apps.web.app import create_app
-from pleura.apps.web.desk import Desk
 from pleura.apps.web.limits import Limits
+from pleura.apps.web.middleware import Access
+from pleura.apps.web.uploads import Desk
 from pleura.errors import PleuraError
 from pleura.models.model import Model
 

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pleura.evaluation.audit.findings import Finding
-from pleura.evaluation.audit.shortcuts import picture_shortcuts, try_shortcut
-from pleura.evaluation.audit.sources import source_finding
+from pleura.audit.shortcuts import AuditFinding, picture_shortcuts, source_finding, try_shortcut
 from pleura.evaluation.roster import Roster
 from pleura.learning.samples import Codes
 from pleura.scans.scan import Modality
@@ -15,11 +13,11 @@ from pleura.scans.scan import Modality
 
 @dataclass(frozen=True)
 class DataAudit:
-    findings: list[Finding]
+    findings: list[AuditFinding]
     """One for each check, the worst first."""
     copies: list[tuple[int, ...]]
     """The roster's rows, for each picture that is there more than once."""
-    shortcuts: dict[str, Finding]
+    shortcuts: dict[str, AuditFinding]
     """Those that could be tried, by title."""
 
 
@@ -46,14 +44,14 @@ def _varied(codes: Codes, sets: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
     return [rows for rows in sets if len({codes[row] for row in rows}) > 1]
 
 
-def _copies(roster: Roster, copies: list[tuple[int, ...]]) -> Finding:
+def _copies(roster: Roster, copies: list[tuple[int, ...]]) -> AuditFinding:
     rows = tuple(row for same in copies for row in same)
     distinct = len({roster.contents[row] for row in rows})
     exact, near = len(rows) - distinct, distinct - len(copies)
     crossing = len(_varied(roster.patients, copies))
     figures = {"exact": exact, "near": near, "across_patients": crossing}
     if not copies:
-        return Finding("duplicates", "No scan is a copy of another.", False, figures)
+        return AuditFinding("duplicates", "No scan is a copy of another.", False, figures)
     text = f"Scans that are copies of another: {exact} exact and {near} near."
     if crossing:
         text += (
@@ -62,10 +60,10 @@ def _copies(roster: Roster, copies: list[tuple[int, ...]]) -> Finding:
         )
     else:
         text += " Each is filed under one patient, and so stays in one fold."
-    return Finding("duplicates", text, bool(crossing), figures, rows)
+    return AuditFinding("duplicates", text, bool(crossing), figures, rows)
 
 
-def _conflicts(roster: Roster, copies: list[tuple[int, ...]]) -> Finding:
+def _conflicts(roster: Roster, copies: list[tuple[int, ...]]) -> AuditFinding:
     conflicts = _varied(roster.labels, copies)
     text = "No picture has two labels."
     if conflicts:
@@ -74,4 +72,6 @@ def _conflicts(roster: Roster, copies: list[tuple[int, ...]]) -> Finding:
             f"Pictures with more than one: {len(conflicts)}."
         )
     rows = tuple(row for same in conflicts for row in same)
-    return Finding("conflicting_labels", text, bool(conflicts), {"pictures": len(conflicts)}, rows)
+    return AuditFinding(
+        "conflicting_labels", text, bool(conflicts), {"pictures": len(conflicts)}, rows
+    )

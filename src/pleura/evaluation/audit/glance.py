@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
-from pleura.imaging.fingerprint import KEY_FRAMES, Fingerprint, reduced
-from pleura.imaging.fingerprint_match import middle_picture
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.keypoints import Keypoints, find_keypoints
+from pleura.imaging.perceptual_hash import KEY_FRAMES, PerceptualHash, reduced
+from pleura.imaging.registration import middle_picture
 from pleura.imaging.surroundings import outside_body, outside_lungs
 from pleura.scans.reader import read
-from pleura.scans.scan import Modality, Scan, remembering
+from pleura.scans.scan import Modality, Scan, with_frame_cache
 from pleura.scans.source import identify_file
 
 # Finding the lungs takes longer than the rest of a glance, and a sample tells as much as all.
@@ -26,7 +26,7 @@ MOST_SURVEYED = 500
 
 @dataclass(frozen=True, slots=True)
 class Glance:
-    fingerprint: Fingerprint
+    fingerprint: PerceptualHash
     keypoints: Keypoints
     rows: int
     columns: int
@@ -59,7 +59,7 @@ class Glancer:
                 self._cache.store(key, arrays)
         rows, columns, frame_count, frame_rate = arrays["sizes"].tolist()
         return Glance(
-            Fingerprint(arrays["thumbnails"], arrays["places"]),
+            PerceptualHash(arrays["thumbnails"], arrays["places"]),
             arrays["keypoints"],
             int(rows),
             int(columns),
@@ -75,10 +75,10 @@ class Glancer:
 
     def _look(self, entry: Entry, survey: bool) -> dict[str, NDArray[Any]]:
         scan = self.open(entry)
-        scan = remembering(scan, [scan.frame_count // 2])
+        scan = with_frame_cache(scan, [scan.frame_count // 2])
         numbers = equal_intervals(scan.frame_count, KEY_FRAMES)
         pictures = [reduced(frame) for frame in scan.frames(numbers)]
-        fingerprint = Fingerprint.of(numbers, pictures)
+        fingerprint = PerceptualHash.of(numbers, pictures)
         arrays: dict[str, NDArray[Any]] = {
             "thumbnails": fingerprint.thumbnails,
             "places": fingerprint.places,

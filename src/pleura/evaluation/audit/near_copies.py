@@ -18,8 +18,9 @@ from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
 from pleura.evaluation.audit.glance import Glance, Glancer
-from pleura.imaging.fingerprint import nearest, signatures
-from pleura.imaging.fingerprint_match import (
+from pleura.imaging.keypoints import likely_pairs, matching_warp
+from pleura.imaging.perceptual_hash import nearest, signatures
+from pleura.imaging.registration import (
     MOST_FRAMES,
     Part,
     Warp,
@@ -27,7 +28,6 @@ from pleura.imaging.fingerprint_match import (
     middle_agreement,
     outline_agreement,
 )
-from pleura.imaging.keypoints import likely_pairs, matching_warp
 
 SAME_DETAIL = 0.4
 # With its margins cut off, more of a still is outline, which different patients can share.

@@ -5,26 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pleura.audit.shortcuts import AuditFinding
 from pleura.errors import ScanError
-from pleura.evaluation.audit.findings import Finding
 from pleura.evaluation.audit.glance import even_sample
 from pleura.evaluation.guarding import Guards
 from pleura.evaluation.measurements import Measurements
 from pleura.evaluation.scores import Scores
 from pleura.evaluation.splits import NEVER_TESTED
 from pleura.evaluation.study import Study
-from pleura.imaging.alterations import Alteration
-from pleura.learning.predictor import Estimator
+from pleura.imaging.augmentation import Augmentation
+from pleura.learning.predictors import Estimator
 from pleura.learning.samples import Codes, Samples
 from pleura.runner import Runner
 
 ALTERATIONS = {
-    "shrunk to 224 pixels": Alteration(side=224),
-    "saved at JPEG quality 60": Alteration(quality=60),
-    "shrunk and saved at quality 60": Alteration(side=224, quality=60),
-    "brightened (gamma 0.8)": Alteration(gamma=0.8),
-    "darkened (gamma 1.25)": Alteration(gamma=1.25),
-    "cropped by up to a tenth a side": Alteration(trim=0.1),
+    "shrunk to 224 pixels": Augmentation(side=224),
+    "saved at JPEG quality 60": Augmentation(quality=60),
+    "shrunk and saved at quality 60": Augmentation(side=224, quality=60),
+    "brightened (gamma 0.8)": Augmentation(gamma=0.8),
+    "darkened (gamma 1.25)": Augmentation(gamma=1.25),
+    "cropped by up to a tenth a side": Augmentation(trim=0.1),
 }
 UNDERMINING_DROP = 0.1
 NO_ANSWER = -1
@@ -52,7 +52,7 @@ class Stress:
     untouched: float
     """The balanced accuracy of these scans as they are."""
     altered: dict[str, Strain]
-    finding: Finding
+    finding: AuditFinding
 
 
 def scans_to_stress(study: Study) -> set[int]:
@@ -109,7 +109,7 @@ def summarise_stress(title: str, tried: Mapping[int, Tried], scans: Scores) -> S
     )
     figures = {"untouched": untouched} | {n: one.balanced_accuracy for n, one in altered.items()}
     return Stress(
-        len(rows), untouched, altered, Finding("altered_scans", text, undermines, figures)
+        len(rows), untouched, altered, AuditFinding("altered_scans", text, undermines, figures)
     )
 
 

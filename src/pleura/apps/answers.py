@@ -1,0 +1,79 @@
+"""What every front end tells its user: a scan's answer, come what may, and the model's scope."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from pleura.apps.service import fault, log
+from pleura.errors import ScanError
+from pleura.learning.predictors import GraphPredictor, TabularPredictor
+from pleura.models.card import Card
+from pleura.models.model import Model
+from pleura.models.prediction import Prediction, Status
+from pleura.models.saliency import Explanation, consult
+from pleura.scans.finding import Location
+from pleura.scans.reader import read
+
+Drawing = TypeVar("Drawing")
+Outcome = tuple[Prediction, Explanation | None]
+
+FAULT = "Pleura failed on this scan; check that it is a whole scan, or export it again"
+
+
+def outcome_of(
+    model: Model, files: tuple[Path, ...], values: Mapping[str, object], *, explain: bool
+) -> Outcome:
+    """The answer of `pleura predict` for a file or a series. Any failure becomes its status."""
+    try:
+        series = Location(files[0].parent, files)
+        scan = read(series, modality=model.modality) if len(files) > 1 else files[0]
+        return consult(model, scan, values) if explain else (model.predict(scan, values), None)
+    except ScanError as error:
+        reason = error.reason
+    except Exception as error:
+        log.error("A scan failed (%s).", fault(error))
+        reason = FAULT
+    if explain:  # It may be only the explaining that failed, which must not change the answer.
+        return outcome_of(model, files, values, explain=False)
+    return without_answer(Status.ERROR, reason)
+
+
+def without_answer(status: Status, reason: str) -> Outcome:
+    return Prediction(path="", status=status, reason=reason), None
+
+
+def drawn(
+    draw: Callable[[Explanation], Drawing], explanation: Explanation | None
+) -> Drawing | None:
+    """The answer stands without its picture, as when a frame that it did not use is damaged."""
+    try:
+        return draw(explanation) if explanation else None
+    except Exception as error:
+        log.warning("A scan could not be drawn (%s).", fault(error))
+        return None
+
+
+LONGEST_SCOPE = 400
+# Not before a small letter or a digit, as in "e.g. infants" or "approx. 40".
+_SENTENCE_END = re.compile(r"(?<=[.!?]) (?![a-z0-9])")
+
+
+def scope_of(card: Card) -> str:
+    """The first two sentences of `about`. They go with each result, to say whom it is for."""
+    scope = " ".join(_SENTENCE_END.split(" ".join(card.about.split()))[:2])
+    return scope if len(scope) <= LONGEST_SCOPE else scope[: LONGEST_SCOPE - 3] + "..."
+
+
+def limits_of(card: Card) -> str:
+    """The lines with which a command ends its answers."""
+    scope = scope_of(card)
+    return f"About the model: {scope}\n{card.notice}" if scope else card.notice
+
+
+def choices_of(model: Model) -> dict[str, tuple[str, ...]]:
+    """For each category column, the answers that the model learned from."""
+    reader = model.predictor
+    tabular = reader.clinical if isinstance(reader, GraphPredictor) else reader
+    codings = tabular.clinical if isinstance(tabular, TabularPredictor) else ()
+    return {coding.name: coding.categories for coding in codings if coding.categories}

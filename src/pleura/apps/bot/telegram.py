@@ -1,0 +1,229 @@
+"""The Bot API: polling, fetching, and writing to a user within Telegram's limits."""
+
+import asyncio
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from aiogram import Bot
+from aiogram import exceptions as telegram
+from aiogram.client.session.aiohttp import AiohttpSession
+from aiogram.client.telegram import TelegramAPIServer
+from aiogram.types import BufferedInputFile, ForceReply, LinkPreviewOptions, ReplyParameters, Update
+from aiohttp import ClientError
+from pydantic import ValidationError
+
+from pleura.apps.bot.settings import MEGABYTE, TOKEN_VARIABLE, Settings
+from pleura.apps.bot.wording import ENGLISH
+from pleura.apps.service import log
+from pleura.cohorts.spelling import encodable
+from pleura.errors import PleuraError
+
+Result = TypeVar("Result")
+
+POLL_SECONDS, DOWNLOAD_SECONDS = 25, 600
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30
+TRIES_AT_START, TRIES_A_DOWNLOAD = 4, 10
+# Asking again would change nothing.
+REJECTIONS = (
+    telegram.TelegramBadRequest,
+    telegram.TelegramConflictError,
+    telegram.TelegramEntityTooLarge,
+    telegram.TelegramForbiddenError,
+    telegram.TelegramNotFound,
+    telegram.TelegramUnauthorizedError,
+)
+FAILURES = (telegram.AiogramError, ClientError, TimeoutError)
+
+
+class TooLarge(Exception):
+    """A file is over the limit of size."""
+
+
+async def patiently(call: Callable[[], Awaitable[Result]], tries: int | None = None) -> Result:
+    """Repeat a call for as long as Telegram says to wait, and after up to `tries` failures."""
+    failures, pause = 0, FIRST_PAUSE
+    while True:
+        try:
+            return await call()
+        except telegram.TelegramRetryAfter as error:
+            log.info("Telegram asks for a pause of %d s.", error.retry_after)
+            await asyncio.sleep(error.retry_after)
+        except REJECTIONS:
+            raise
+        except FAILURES as error:
+            if (failures := failures + 1) == tries:
+                raise
+            log.warning("No reply (%s). Trying again in %g s.", type(error).__name__, pause)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+
+class Line:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.bot = Bot(
+            settings.token, AiohttpSession(api=TelegramAPIServer.from_base(settings.api))
+        )
+
+    async def name(self) -> str:
+        try:
+            return str((await patiently(self.bot.get_me, TRIES_AT_START)).username)
+        except FAILURES as error:
+            raise _for_the_operator(error) from None
+
+    async def updates(self) -> AsyncIterator[Update]:
+        """Not aiogram's dispatcher, which logs URLs, and retries a wrong token for ever."""
+        offset = None
+
+        async def poll() -> list[Update]:
+            try:
+                return await self.bot.get_updates(
+                    offset=offset,
+                    timeout=POLL_SECONDS,
+                    allowed_updates=["message", "edited_message"],
+                    request_timeout=2 * POLL_SECONDS,
+                )
+            except telegram.ClientDecodeError as error:
+                if isinstance(error.data, dict) and isinstance(error.data.get("result"), list):
+                    return [_readable(update) for update in error.data["result"]]
+                raise
+
+        while True:
+            try:
+                updates = await patiently(poll)
+            except REJECTIONS as error:
+                raise _for_the_operator(error) from None
+            for update in updates:
+                offset = update.update_id + 1
+                yield update
+
+    async def fetch(self, file_id: str, destination: Path) -> None:
+        async def attempt() -> None:
+            # Asked for each time, since the link lasts only an hour.
+            file = await self.bot.get_file(file_id, request_timeout=DOWNLOAD_SECONDS)
+            if (source := Path(file.file_path or "")).is_absolute():
+                await asyncio.to_thread(shutil.copyfile, self._local(source), destination)
+            else:
+                await self._download(str(file.file_path), destination)
+
+        try:
+            await patiently(attempt, TRIES_A_DOWNLOAD)
+        except telegram.TelegramBadRequest as error:
+            if "too big" in error.message:
+                raise TooLarge from None
+            raise
+
+    async def _download(self, source: str, destination: Path) -> None:
+        session = self.bot.session
+        url = session.api.file_url(self.settings.token, source)
+        with destination.open("wb") as file:
+            async for chunk in session.stream_content(url, timeout=DOWNLOAD_SECONDS):
+                if file.tell() + len(chunk) > self.settings.most_megabytes * MEGABYTE:
+                    raise TooLarge
+                file.write(chunk)
+
+    def _local(self, source: Path) -> Path:
+        folder = self.settings.local_folder
+        if folder is None or not source.resolve().is_relative_to(folder.resolve()):
+            log.error("The server is in local mode: give the folder of its files, --local-folder.")
+            raise PermissionError
+        return source
+
+
+def _readable(update: dict[str, Any]) -> Update:
+    """A kind of message that aiogram does not know must not hold up all that follow it."""
+    try:
+        return Update.model_validate(update)
+    except ValidationError:
+        log.warning("Skipped a message of an unknown kind.")
+        return Update(update_id=update["update_id"])
+
+
+def _for_the_operator(error: Exception) -> PleuraError:
+    if isinstance(error, telegram.TelegramUnauthorizedError):
+        return PleuraError(
+            f"Telegram rejects the token in {TOKEN_VARIABLE}. Ask @BotFather for it."
+        )
+    if isinstance(error, telegram.TelegramConflictError):
+        if "webhook" in error.message.lower():
+            return PleuraError("This bot has a webhook. Delete that, or use another bot's token.")
+        return PleuraError("Another copy of this bot is running. A token serves one at a time.")
+    return PleuraError(
+        f"The Bot API cannot be used ({type(error).__name__}). "
+        f"Check the network, --api and {TOKEN_VARIABLE}."
+    )
+
+
+TEXT_LIMIT, CAPTION_LIMIT = 4096, 1024
+
+
+def pieces(text: str, limit: int) -> Iterator[str]:
+    """Cut at line ends where it can be. Lengths are in UTF-16 units, the stricter count."""
+    while text:
+        piece = text[:limit].encode("utf-16-le")[: 2 * limit].decode("utf-16-le", "ignore")
+        if len(piece) < len(text) and "\n" in piece:
+            piece = piece[: piece.rindex("\n") + 1]
+        text = text[len(piece) :]
+        if piece.strip():
+            yield piece
+
+
+class Chat:
+    def __init__(self, bot: Bot, user: int) -> None:
+        self.bot, self.user, self.words = bot, user, ENGLISH
+        # While one message waits out a 429, the others must not earn more of them.
+        self._turn = asyncio.Lock()
+
+    async def say(self, text: str, quoting: int, *, asking: bool = False) -> int | None:
+        """The id of the last message sent. None if Telegram refuses it, as when blocked."""
+        async with self._turn:
+            try:
+                ids = [
+                    await self._send(p, quoting, asking)
+                    for p in pieces(encodable(text), TEXT_LIMIT)
+                ]
+            except REJECTIONS as error:
+                log.warning("A message to %d was refused (%s).", self.user, type(error).__name__)
+                return None
+        return ids[-1]
+
+    async def show(self, picture: bytes, text: str, quoting: int) -> None:
+        """The text arrives whole, whatever becomes of the picture."""
+        caption, *rest = pieces(encodable(text), CAPTION_LIMIT)
+        if rest:
+            await self.say(text, quoting)
+        try:
+            async with self._turn:
+                await patiently(
+                    lambda: self.bot.send_photo(
+                        self.user,
+                        BufferedInputFile(picture, "evidence.png"),
+                        caption=self.words.notice if rest else caption,
+                        parse_mode=None,
+                        reply_parameters=_quote(quoting),
+                    )
+                )
+        except REJECTIONS as error:
+            log.warning("A picture for %d was refused (%s).", self.user, type(error).__name__)
+            if not rest:
+                await self.say(text, quoting)
+
+    async def _send(self, text: str, quoting: int, asking: bool) -> int:
+        sent = await patiently(
+            lambda: self.bot.send_message(
+                self.user,
+                text,
+                parse_mode=None,
+                link_preview_options=LinkPreviewOptions(is_disabled=True),
+                reply_parameters=_quote(quoting),
+                reply_markup=ForceReply() if asking else None,
+            )
+        )
+        return sent.message_id
+
+
+def _quote(message: int) -> ReplyParameters:
+    # A careful user deletes the scan from the chat, and still wants its answer.
+    return ReplyParameters(message_id=message, allow_sending_without_reply=True)

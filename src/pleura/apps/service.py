@@ -1,0 +1,82 @@
+"""What a front end that stays up needs: a log without patient data, a warm model, a clean stop."""
+
+import logging
+import signal
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pleura.errors import ScanError
+from pleura.features.signs import measure_signs
+from pleura.models.model import Model
+from pleura.scans.scan import Modality, Scan
+
+log = logging.getLogger("pleura.apps")
+
+
+def fault(error: BaseException) -> str:
+    """An error's kind and place. Its text may hold a patient's data, or a URL with a token."""
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    return type(error).__name__ + f" at {places}" * bool(places)
+
+
+@contextmanager
+def logging_to(write: Callable[[str], None]) -> Iterator[None]:
+    """Give `write` each line with its time, from one thread at a time."""
+
+    class Writer(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            write(self.format(record))
+
+    handler = Writer()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+
+
+def silence(*libraries: str) -> None:
+    """For those whose own logs quote what was sent."""
+    for name in libraries:
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+
+
+@contextmanager
+def stopped_by_signals(stop: Callable[..., object]) -> Iterator[None]:
+    """`stop` handles Ctrl-C, a service manager's SIGTERM and a closed terminal."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGHUP, and nohup asks that it be ignored.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def warm(model: Model) -> None:
+    """Load the readers, kernels and graphs now, so that the first patient does not wait."""
+    for reader in ("stills", "video", "dicom.reading"):
+        import_module(f"pleura.scans.{reader}")
+    # Two dark lungs in a bright body, so that a segmenter lets it through to the later steps.
+    chest = np.full((256, 256), 0.7, np.float32)
+    for across in (80, 176):
+        cv2.ellipse(chest, (across, 120), (36, 78), 0, 0, 360, (0.25,), -1)
+    moving = model.modality == Modality.ULTRASOUND
+    grain = np.random.default_rng(0).uniform(-0.05, 0.05, (16 if moving else 1, *chest.shape))
+    scan = Scan.from_array(chest + grain, frame_rate=20)
+    model.predict(scan, dict.fromkeys(model.clinical))
+    if moving:
+        with suppress(ScanError):
+            measure_signs(scan)

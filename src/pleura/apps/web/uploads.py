@@ -1,0 +1,212 @@
+"""A request's way from its first byte to a worker: the queue, and its multipart form."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+from typing import BinaryIO
+from urllib.parse import unquote
+
+from fastapi import HTTPException, Request, Response
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import ClientDisconnect
+
+from pleura.apps.web.limits import RETRY_SOON, Limits
+
+# A multipart form, taken apart as it arrives.
+#
+# Starlette's parser would keep the files where the reader cannot open them, and so copy each twice.
+
+
+MALFORMED = "The form is malformed or cut short. Send it again as multipart/form-data."
+
+
+@dataclass(frozen=True)
+class SentFile:
+    field: str
+    name: str
+    """The sender's name for it. It is only ever shown."""
+    path: Path
+
+
+class Form:
+    """Files go to `folder`, under numbers. Bad bytes raise `ValueError`."""
+
+    def __init__(self, content_type: str, folder: Path, fields: tuple[str, ...], limits: Limits):
+        kind, options = parse_options_header(content_type)
+        if kind.lower() != b"multipart/form-data":
+            raise HTTPException(415, "Send the scan as multipart/form-data, in the field 'file'.")
+        if not options.get(b"boundary"):
+            raise ValueError("no boundary")
+        self.files: list[SentFile] = []
+        self.values: dict[str, str] = {}
+        self.complete = False
+        self._folder, self._file_fields, self._limits = folder, fields, limits
+        self._text, self._field = bytearray(), ""
+        self._file: BinaryIO | None = None
+        self._parser: MultipartParser | None = MultipartParser(
+            options[b"boundary"],
+            {
+                "on_header_field": self._keep,
+                "on_header_value": self._keep_header_value,
+                "on_header_end": self._end_header,
+                "on_headers_finished": self._begin_part,
+                "on_part_data": self._keep,
+                "on_part_end": self._end_part,
+                "on_end": lambda: setattr(self, "complete", True),
+            },
+        )
+        self._header_name: bytes | None = None
+        self._disposition = b""
+
+    def write(self, chunk: bytes) -> None:
+        if self._parser and not self.complete:
+            self._parser.write(chunk)
+
+    def close(self) -> None:
+        # The parser refers back to us, which would keep names and values until a collection.
+        self._parser = None
+        if self._file:
+            self._file.close()
+
+    def _keep(self, data: bytes, start: int, end: int) -> None:
+        if self._file:
+            self._file.write(data[start:end])
+            return
+        self._text += data[start:end]
+        if len(self._text) > self._limits.text_bytes:
+            raise HTTPException(
+                413,
+                f"A name or a value is over {self._limits.text_bytes:,} bytes. "
+                "A scan must be sent as a file, with a file name.",
+            )
+
+    def _taken(self) -> bytes:
+        text, self._text = bytes(self._text), bytearray()
+        return text
+
+    def _keep_header_value(self, data: bytes, start: int, end: int) -> None:
+        if self._header_name is None:
+            self._header_name = self._taken().lower()
+        self._keep(data, start, end)
+
+    def _end_header(self) -> None:
+        name, self._header_name, value = self._header_name, None, self._taken()
+        if name == b"content-disposition":
+            self._disposition = value
+
+    def _begin_part(self) -> None:
+        options, self._disposition = parse_options_header(self._disposition)[1], b""
+        if b"name" not in options:
+            raise ValueError("a part has no name")
+        self._field = _decoded(options[b"name"])
+        if b"filename" in options:
+            self._begin_file(_decoded(options[b"filename"]))
+        elif self._field in self.values:
+            raise HTTPException(422, f"The field {self._field!r} is given twice.")
+        elif len(self.values) >= self._limits.fields:
+            raise HTTPException(413, f"Send at most {self._limits.fields} fields.")
+
+    def _begin_file(self, name: str) -> None:
+        if self._field not in self._file_fields:
+            raise HTTPException(422, f"Files belong in: {', '.join(self._file_fields)}.")
+        if len(self.files) >= self._limits.files:
+            raise HTTPException(413, f"Send at most {self._limits.files:,} files at once.")
+        shelf = self._folder / str(self._file_fields.index(self._field))
+        shelf.mkdir(exist_ok=True)
+        path = shelf / f"upload-{len(self.files):06}"
+        self.files.append(SentFile(self._field, name, path))
+        self._file = path.open("xb")
+
+    def _end_part(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+        else:
+            self.values[self._field] = self._taken().decode(errors="replace")
+
+
+def _decoded(name: bytes) -> str:
+    """Browsers escape quotes and line ends in a name, and nothing else."""
+    return re.sub("%22|%0D|%0A", lambda match: unquote(match[0]), name.decode(errors="replace"))
+
+
+Work = Callable[[Form, Event], Response]
+"""It runs in a thread. The event is set once nobody waits for the reply."""
+
+
+class Desk:
+    def __init__(self, workers: Executor, limits: Limits) -> None:
+        self.limits, self.in_hand, self._workers = limits, 0, workers
+
+    async def handle(self, request: Request, fields: tuple[str, ...], work: Work) -> Response:
+        """`fields` are those that may hold files. The files are gone before the reply is sent."""
+        self._check_size(int(request.headers.get("content-length", 0)))
+        if self.in_hand >= self.limits.requests:
+            raise HTTPException(503, "The server is busy. Try again in a moment.", RETRY_SOON)
+        self.in_hand += 1
+        try:
+            with TemporaryDirectory(prefix="pleura-upload-", ignore_cleanup_errors=True) as folder:
+                form = await self._receive(request, Path(folder), fields)
+                return await self._work_on(request, form, work)
+        except ClientDisconnect:
+            raise HTTPException(400, "The sender has gone.") from None
+        except OSError:
+            full = "The server cannot store the upload. Its disk may be full."
+            raise HTTPException(503, full, RETRY_SOON) from None
+        finally:
+            self.in_hand -= 1
+
+    async def _receive(self, request: Request, folder: Path, fields: tuple[str, ...]) -> Form:
+        clock, deadline = asyncio.get_running_loop().time, self.limits.upload_deadline
+        start, received, kind = clock(), 0, request.headers.get("content-type", "")
+        try:
+            with closing(Form(kind, folder, fields, self.limits)) as form:
+                async with asyncio.timeout_at(deadline(start, start, 0)) as timer:
+                    async for chunk in request.stream():
+                        received += len(chunk)
+                        self._check_size(received)
+                        form.write(chunk)
+                        timer.reschedule(deadline(start, clock(), received))
+        except TimeoutError:
+            slow = "The upload stalled or was too slow. Send it again."
+            raise HTTPException(408, slow, {"Connection": "close"}) from None
+        except ValueError:
+            raise HTTPException(400, MALFORMED) from None
+        if not form.complete:
+            raise HTTPException(400, MALFORMED)
+        if not form.files:
+            raise HTTPException(422, "There is no scan. Send one as a file in the field 'file'.")
+        return form
+
+    async def _work_on(self, request: Request, form: Form, work: Work) -> Response:
+        abandoned = Event()
+        job = self._workers.submit(work, form, abandoned)
+
+        def abandon(_: object) -> None:
+            abandoned.set()
+            job.cancel()
+
+        # After the body, the only message that can come is that the sender has gone.
+        watcher = asyncio.ensure_future(request.receive())
+        watcher.add_done_callback(abandon)
+        try:
+            # Work that has begun keeps its place and its files until it ends.
+            await asyncio.wait([outcome := asyncio.wrap_future(job)])
+        finally:
+            watcher.cancel()
+            outcome.cancel()
+        if outcome.cancelled():
+            raise ClientDisconnect
+        return outcome.result()
+
+    def _check_size(self, size: int) -> None:
+        if size > self.limits.upload_bytes:
+            most = f"{self.limits.upload_bytes / 1e6:,g} MB"
+            advice = "Send fewer or shorter scans, or raise --max-upload."
+            raise HTTPException(413, f"The upload is over the limit of {most}. {advice}")

@@ -1,0 +1,1 @@
+"""What could fool an evaluation: near-duplicates, shortcuts, and a lack of robustness."""

@@ -1,0 +1,213 @@
+"""A-lines and B-lines, the artefacts under the pleural line."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pleura.features.signs.grid import (
+    AIMED_AT,
+    DEPTHS,
+    RAYS,
+    TINY,
+    Mask,
+    blur,
+    mean_where,
+    opened,
+    peaks,
+    saturating,
+    smooth,
+)
+from pleura.features.signs.pleural_line import PleuralLine
+from pleura.scans.scan import Frames, Picture
+
+# Shimmer: how far the lung's change between frames runs in thin streaks along the rays.
+#
+# A B-line comes from one spot on the pleura, so the whole ray brightens, fades or shifts at once.
+# Speckle and noise change cell by cell, and rib shadows and A-lines hardly change at all.
+
+
+_STREAK_WIDTH = 0.8
+_CLEAR_OF_EDGE = (3, 11)
+_WALL_MARGIN = 10
+# Of the mean energy. It keeps a silent rib shadow from being amplified into streaks.
+_QUIETEST = 0.2
+
+
+def measure_shimmer(frames: Frames, held: Mask, wall: slice, lung: slice) -> float:
+    """About 0.2 for speckle alone, and towards 1 for B-lines. It needs two frames or more."""
+    box = np.ones(_CLEAR_OF_EDGE, np.uint8)
+    inner = cv2.erode(held.astype(np.uint8), box, borderValue=(0,))[lung]
+    change = _steady_change(frames, wall, lung)
+    fine = blur(change.reshape(-1, RAYS), 0, _STREAK_WIDTH)
+    thin = (fine - blur(fine, 0, 2 * _STREAK_WIDTH)).reshape(change.shape) * inner
+    # Every depth gets an equal say, however the scanner's gain falls off.
+    energy = blur((thin**2).mean(axis=0), 4, 3)
+    thin /= np.sqrt(energy + _QUIETEST * energy.mean() + TINY**2)
+    along_rays = thin.mean(axis=1) / (thin.std() + TINY)
+    return float(np.sqrt(smooth((along_rays**2).mean(axis=0), 4).max()))
+
+
+def _steady_change(frames: Frames, wall: slice, lung: slice) -> Frames:
+    """In the lung, less what the probe's sideways slip explains, as seen in the chest wall."""
+    change = np.diff(frames, axis=0)
+    slope = np.gradient(frames[1:] + frames[:-1], axis=2) / 2
+    wall_change, wall_slope = (
+        np.array([blur(one, 1, 1.5) for one in stack[:, wall, _WALL_MARGIN:-_WALL_MARGIN]])
+        for stack in (change, slope)
+    )
+    slips = (wall_change * wall_slope).sum(axis=(1, 2)) / ((wall_slope**2).sum(axis=(1, 2)) + TINY)
+    return np.asarray(change[:, lung] - slips[:, None, None] * slope[:, lung], np.float32)
+
+
+_CLEAR_FROM = 0.03
+_NEAREST_MULTIPLE = 1.5
+_LOWER_EDGE = 6
+_MOST = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ALines:
+    score: float
+    rows: tuple[int, ...]
+    """Of each clear one."""
+    ray: int
+    """The column in which they are clearest."""
+    first: float
+    """How far the first stands out."""
+    banding: float
+    """How far all ridges across the lung stand out, wherever they lie."""
+
+
+def find_a_lines(usual: Picture, held: Mask, line: PleuralLine, airless: float) -> ALines:
+    """`usual` is the mean of the clip, in which A-lines stay and speckle fades.
+
+    Ridges in tissue are not echoes of air, so they count less as `airless` rises from 0 to 1.
+    """
+    fine = blur(usual, 1, 7)
+    lung = held & (np.arange(DEPTHS)[:, None] > _NEAREST_MULTIPLE * line.rows + 3)
+    lung[-_LOWER_EDGE:] = False
+    under_line = smooth(line.seen.astype(np.float32), 3) * AIMED_AT
+    ridges = np.maximum(fine - blur(fine, 4, 0), 0) * lung * under_line * (1 - airless)
+    ray = int(ridges.max(axis=0).argmax())
+    profile, gap = ridges[:, ray], max(int(line.rows[ray]), 4)
+    # A crop may hide the skin, so the spacing is allowed much play.
+    rows = peaks(profile, _CLEAR_FROM, apart=int(0.7 * gap))
+    return ALines(
+        score=saturating(float(profile.max()), _CLEAR_FROM),
+        rows=rows[:_MOST],
+        ray=ray,
+        first=float(profile[: int(2.4 * gap)].max()),
+        banding=float(np.sqrt(mean_where(profile**2, lung[:, ray]))),
+    )
+
+
+# B-lines: bright rays that start at the pleural line and reach far down without fading.
+#
+# The gap between two rib shadows is a bright ray too. Unlike a B-line it is crossed by the bands of
+# reverberation, and it stays put while the lung breathes.
+
+
+_LAYERS = 6
+_CLEAR_OF_PLEURA = 8
+_WIDEST = 15
+_COUNTED_FROM = 0.055
+_OF_CLEAREST = 0.3
+_WHITE_FROM = 0.4
+# How many times the banding on its ray a counted line, and white lung, must reach.
+_OVER_BANDS = 2
+_WHITE_OVER_BANDS = 15
+# A ray's contrast over the banding's, at which the score is one half.
+_HALF_SCORE_AT = 1.8
+# The shimmer that is as much evidence as that.
+_HALF_SCORE_SHIMMER = 0.28
+_LEAST_BANDING = 0.002
+_SURE_FROM = 0.55
+
+
+@dataclass(frozen=True, kw_only=True)
+class BLines:
+    score: float
+    frame: int
+    """The place among the frames of the one that shows them best."""
+    rays: tuple[int, ...]
+    """The column of each in that frame."""
+    contrast: float
+    """Of the clearest ray, as a multiple of the banding across it."""
+    flicker: float
+    """The same, of rays that come and go."""
+    shimmer: float
+    persistence: float
+    """The share of frames that show any."""
+    coalescence: float
+    """The share of the pleural line that has white lung beneath it."""
+    glow: float
+
+
+def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
+    top = min(int(line.depth) + _CLEAR_OF_PLEURA, DEPTHS - 4 * _LAYERS)
+    bottom = int(top + 0.85 * (DEPTHS - top))
+    lung = frames[:, top:bottom]
+    layers = np.array([_in_layers(frame) for frame in lung])
+    # A ray that leaves the picture early cannot be followed down.
+    shown = _in_layers(held[top:bottom].astype(np.float32)) > 0.5
+    followed = shown[_LAYERS // 2]
+    inner = smooth(np.pad(followed, 1), 2)[1:-1] > 0.99
+    rows = layers.reshape(-1, RAYS)
+
+    usual = blur(lung.mean(axis=0), 1, 2)
+    bands = np.sqrt(smooth(((usual - blur(usual, 5, 0)) ** 2).mean(axis=0), 1))
+    # Half from the whole lung, so that a quiet rib shadow does not make noise look like a line.
+    overall = np.sqrt(mean_where(bands**2, inner)) + _LEAST_BANDING
+    banding = np.sqrt((smooth(bands**2, 4) + overall**2) / 2, dtype=np.float32)
+    ridges = (blur(rows, 0, 1.5) - blur(rows, 0, 6)).reshape(layers.shape) * inner / banding
+    contrast, flicker = (
+        max(float(np.percentile(_all_the_way(one).max(axis=1), 85)), 0)
+        for one in (ridges, ridges - ridges.mean(axis=0))
+    )
+    # A still or a frozen clip has only its contrast to go by.
+    shimmer, evidence = 0.0, contrast / _HALF_SCORE_AT
+    if flicker > 0.01:
+        wall = slice(max(top - _CLEAR_OF_PLEURA, 1))
+        shimmer = measure_shimmer(frames, held, wall, slice(top, bottom))
+        # A geometric mean, with shimmer twice: a bright gap between ribs does not mimic it.
+        brightness = (contrast / 2 + flicker) / _HALF_SCORE_AT
+        evidence = float(np.cbrt(brightness * (shimmer / _HALF_SCORE_SHIMMER) ** 2))
+    score = saturating(evidence, 1)
+
+    fine = blur(rows, 0, 1)
+    narrow = _all_the_way((fine - opened(fine, 1, _WIDEST)).reshape(layers.shape) * shown)
+    narrow *= narrow > _OVER_BANDS * bands
+    found = [peaks(one, max(_COUNTED_FROM, _OF_CLEAREST * one.max()), apart=2) for one in narrow]
+    if score >= _SURE_FROM:
+        # A line can be too broad or faint to be picked out alone, though the clip leaves no doubt.
+        broad = _all_the_way(ridges)
+        found = [
+            rays or peaks(profile, 0.8 * contrast, apart=RAYS)
+            for rays, profile in zip(found, broad, strict=True)
+        ]
+    # Lines come and go, so a good frame is taken. The very best may owe a line to speckle.
+    order = sorted(range(len(frames)), key=lambda one: (len(found[one]), narrow[one].max()))
+    best = order[int(0.8 * len(order))]
+    glow = _all_the_way(fine.reshape(layers.shape)[:, :-1])
+    white = opened(glow, 1, 7)[best] > np.maximum(_WHITE_FROM, _WHITE_OVER_BANDS * bands)
+    return BLines(
+        score=score,
+        frame=best,
+        rays=found[best],
+        contrast=contrast,
+        flicker=flicker,
+        shimmer=shimmer,
+        persistence=float(np.mean([bool(rays) for rays in found])),
+        coalescence=mean_where(white, line.seen & followed),
+        glow=float((smooth(glow.mean(axis=0), 3) * followed).max()),
+    )
+
+
+def _in_layers(lung: Picture) -> Picture:
+    return np.asarray(cv2.resize(lung, (RAYS, _LAYERS), interpolation=cv2.INTER_AREA), np.float32)
+
+
+def _all_the_way(layers: Frames) -> Picture:
+    """By frame and ray, what most layers reach. A bright spot lifts only one or two."""
+    return np.asarray(np.sort(layers, axis=1)[:, 1:3].mean(axis=1), np.float32)

@@ -1,0 +1,174 @@
+"""How a scan looks, in a few numbers that no recipe has a say in.
+
+Model files hold statistics of these numbers, so a change to any of them needs a new model format.
+They are taken from a small copy, which shrinking and compression hardly alter.
+"""
+
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.imaging.intensity import percentiles
+from pleura.imaging.resizing import resize
+from pleura.scans.scan import Picture, Scan
+
+Descriptor = NDArray[np.float32]
+Value = TypeVar("Value")
+
+
+class Traits(NamedTuple, Generic[Value]):
+    """The head of a look. All but the first three are of the picture within its flat margins."""
+
+    colour: Value
+    """See `Scan.colour`."""
+    filled: Value
+    """The share of the frame that differs from its commonest grey, once lettering is gone."""
+    contrast: Value
+    """From the darkest grey to the brightest, likewise."""
+    brightness: Value
+    """The median, from 0 at the darkest to 1 at the brightest."""
+    flat: Value
+    """The share with no detail at all."""
+    paper: Value
+    """The share that is both flat and of the brightest grey."""
+    edges: Value
+    """The share of all steepness that lies in the steepest twentieth of the picture."""
+    grain: Value
+    """The share of the spread of greys that lies in fine detail."""
+    layering: Value
+    """From -1 if fine detail runs down the picture, to 1 if it runs across."""
+    symmetry: Value
+    """The correlation of left with right."""
+    hollow: Value
+    """The share that is dark and ringed by brighter matter."""
+    plateau: Value
+    """The share of that brighter matter which is all of one grey."""
+
+
+SIDE = 96
+GRID = 6
+SCALES = 3
+DIRECTIONS = 4
+
+TRAITS = slice(0, len(Traits._fields))
+LAYOUT = slice(TRAITS.stop, TRAITS.stop + GRID**2)
+"""The mean rank of the greys in each cell, from 0 to 1, row by row."""
+DETAIL = slice(LAYOUT.stop, LAYOUT.stop + GRID**2)
+"""The log of each cell's steepness over the whole picture's."""
+TEXTURE = slice(DETAIL.stop, DETAIL.stop + SCALES * DIRECTIONS)
+"""The log of the steepness at each scale, fine first, in each direction."""
+DESCRIPTOR_SIZE = TEXTURE.stop
+
+STEP = 1 / 255
+BLANK_FILL = 0.03
+BLANK_FLAT = 0.9
+BLANK_CONTRAST = 8 * STEP
+
+
+def image_descriptor(scan: Scan) -> Descriptor:
+    """Of the middle frame. If that is blank, of the first of a few others that is not."""
+    count = scan.frame_count
+    looks = []
+    for number in dict.fromkeys((count // 2, count // 4, 3 * count // 4, 0, count - 1)):
+        looks.append(describe(scan.frames([number])[0], scan.colour()))
+        if not is_blank(looks[-1]):
+            return looks[-1]
+    return looks[0]
+
+
+def traits(looks: Descriptor) -> Traits[NDArray[np.float32]]:
+    """Of one look, or of a row of them."""
+    return Traits(*looks[..., TRAITS].T)
+
+
+def is_blank(looks: Descriptor) -> NDArray[np.bool_]:
+    seen = traits(looks)
+    return (seen.filled < BLANK_FILL) | (seen.contrast < BLANK_CONTRAST) | (seen.flat > BLANK_FLAT)
+
+
+def describe(frame: Picture, colour: float = 0.0) -> Descriptor:
+    whole = resize(frame, 2 * SIDE, 2 * SIDE)
+    small = resize(_within_margins(whole), SIDE, SIDE)
+    darkest, median, brightest = percentiles(small, (1, 50, 99)).tolist()
+    picture = ((small - darkest) / max(brightest - darkest, STEP)).clip(0, 1)
+    steepness = _steepness(picture)
+    fine, cells = steepness.mean(axis=0), _cells(picture, 2 * GRID)
+    across, down = steepness[:2].mean(axis=(1, 2))
+    flat = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3))) < 2 * STEP
+    halves = cells - cells.mean()
+    matter = _matter(picture)
+    solid = picture[matter]
+    usual_solid = percentiles(solid, [50]).item()
+    seen: Traits[Any] = Traits(
+        colour,
+        *_content(whole),
+        brightness=(median - darkest) / max(brightest - darkest, STEP),
+        flat=flat.mean(),
+        paper=(flat & (picture > 0.9)).mean(),
+        edges=np.sort(fine, axis=None)[-fine.size // 20 :].sum() / (fine.sum() + STEP),
+        grain=(picture - cv2.GaussianBlur(picture, (0, 0), 2)).std() / (picture.std() + STEP),
+        layering=(down - across) / (down + across + STEP / 10),
+        symmetry=(halves * halves[:, ::-1]).sum() / ((halves**2).sum() + STEP),
+        hollow=_enclosed(matter).mean(),
+        plateau=np.mean(abs(solid - usual_solid) <= 0.08 * usual_solid),
+    )
+    detail = np.log(
+        (_cells(fine, GRID) + 0.2 * fine.mean() + STEP / 10) / (fine.mean() + STEP / 10)
+    )
+    coarser = (_steepness(_cells(picture, SIDE >> scale)) for scale in range(1, SCALES))
+    texture = np.log([each.mean(axis=(1, 2)) + STEP / 10 for each in (steepness, *coarser)])
+    parts = (seen, _cells(_ranks(picture), GRID), detail, texture)
+    return np.concatenate([np.ravel(part) for part in parts]).astype(np.float32)
+
+
+def enclosed_air(picture: Picture) -> float:
+    """The share of a picture that is dark and ringed by brighter matter, as lungs are in CT."""
+    return float(_enclosed(_matter(picture)).mean())
+
+
+def _matter(picture: Picture) -> NDArray[np.bool_]:
+    return picture >= percentiles(picture, (10, 87)).mean()
+
+
+def _within_margins(picture: Picture) -> Picture:
+    """Without the bars that a viewer or a collimator leaves. Lettering on a bar is ignored."""
+    kept = []
+    for lines in (np.sort(picture, axis=1), np.sort(picture.T, axis=1)):
+        tail = lines.shape[1] // 10
+        spread = lines[:, -1 - tail] - lines[:, tail]
+        busy = np.flatnonzero(spread > 0.035 * spread.max())
+        enough = busy.size and busy[-1] - busy[0] >= len(lines) // 4
+        kept.append(slice(busy[0], busy[-1] + 1) if enough else slice(None))
+    return picture[kept[0], kept[1]][2:-2, 2:-2]  # A bar's blurred edge goes too.
+
+
+def _content(picture: Picture) -> tuple[float, float]:
+    greys = (resize(picture, SIDE, SIDE) * 255).round().astype(np.uint8)
+    unlettered = cv2.medianBlur(greys, 5).astype(np.intp).ravel()
+    background = np.bincount(unlettered).argmax()
+    return float(np.mean(abs(unlettered - background) > 3)), float(np.ptp(unlettered) * STEP)
+
+
+def _enclosed(matter: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    gaps = np.pad(~matter, 1, constant_values=True).astype(np.uint8)
+    pieces = np.asarray(cv2.connectedComponents(gaps, connectivity=4)[1])
+    return np.asarray(~matter & (pieces[1:-1, 1:-1] != pieces[0, 0]))
+
+
+def _steepness(picture: Picture) -> Picture:
+    """Across, down, and along each diagonal."""
+    across, down = (cv2.Sobel(picture, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+    return np.abs([across, down, (across + down) * 0.5**0.5, (across - down) * 0.5**0.5])
+
+
+def _cells(picture: Picture, side: int) -> Picture:
+    return np.asarray(cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA))
+
+
+def _ranks(picture: Picture) -> Picture:
+    """Each grey's place among all, which no gain or gamma moves."""
+    greys = (picture * 63).round().astype(np.intp)
+    counts = np.bincount(greys.ravel())
+    return np.asarray((counts.cumsum() - counts / 2) / greys.size, np.float32)[greys]

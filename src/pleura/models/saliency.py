@@ -1,0 +1,220 @@
+"""Why a model answered as it did: a saliency map, and the top reasons in words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.cohorts.loading import StrPath
+from pleura.errors import Refusal, ScanError
+from pleura.features.signs import Signs, measure_signs
+from pleura.imaging.borders import Box
+from pleura.imaging.fan import Fan
+from pleura.imaging.resizing import resize
+from pleura.learning.predictors import Contributions
+from pleura.learning.samples import Samples
+from pleura.models.model import Grounds, Model
+from pleura.models.prediction import Prediction, Status
+from pleura.models.signs import on_whole_picture
+from pleura.scans.scan import Modality, Scan
+
+Map = NDArray[np.float32]
+
+SIDE = 48
+PATCHES = 6
+_LEAST_INSIDE = 0.2
+_ACROSS = ((np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
+_REGIONS = (("upper", "middle", "lower"), ("left", "centre", "right"))
+
+
+def from_places(places: NDArray[np.floating], weights: NDArray[np.floating]) -> Map:
+    """Each feature's contribution, spread over its cell. See `Recipe.feature_places`."""
+    totals: defaultdict[tuple[float, ...], float] = defaultdict(float)
+    for cell, weight in zip(map(tuple, places.tolist()), weights.tolist(), strict=True):
+        totals[cell] += weight
+    evidence = np.zeros((SIDE, SIDE), np.float32)
+    for (down, across, height, width), total in totals.items():
+        patch = np.outer(_bell(_ACROSS, down, height), _bell(_ACROSS, across, width))
+        evidence += total * patch / patch.sum()
+    return evidence
+
+
+def occlusion_sensitivity(
+    frame: Map, margin: Callable[[Scan], float], fan: Fan | None = None
+) -> Map:
+    """How far `margin` falls when each patch in turn is smoothed into its surroundings.
+
+    The patches have soft edges, since a sharp one would itself be a feature. Nothing outside
+    a `fan` is touched: light that spread there would change the fan's shape, not its content.
+    """
+    rows, columns = frame.shape
+    smooth = resize(np.asarray(cv2.GaussianBlur(resize(frame, 32, 32), (0, 0), 3)), rows, columns)
+    down, across = ((np.arange(length, dtype=np.float32) + 0.5) / length for length in frame.shape)
+    falls, middles = np.zeros((PATCHES, PATCHES), np.float32), (np.arange(PATCHES) + 0.5) / PATCHES
+    inside = fan.area(frame.shape).astype(np.float32) if fan else np.ones_like(frame)
+    change, covered = (smooth - frame) * inside, np.empty_like(frame)
+    shares = resize(inside, PATCHES, PATCHES)
+    tried = shares >= _LEAST_INSIDE * shares.max()
+    whole = margin(Scan.from_array(frame.clip(0, 1)))
+    for row, column in np.argwhere(tried):
+        y, x = middles[[row, column]]
+        # In place, since a film has millions of pixels.
+        np.outer(2 * _bell(down, y, 1 / PATCHES), _bell(across, x, 1 / PATCHES), out=covered)
+        covered.clip(0, 1, out=covered)
+        covered *= change
+        covered += frame
+        with suppress(ScanError):  # Nothing may be left to measure.
+            falls[row, column] = whole - margin(Scan.from_array(covered.clip(0, 1, out=covered)))
+    falls[tried] -= np.median(falls[tried])  # What smoothing does anywhere says nothing of a place.
+    spread = resize(falls, SIDE, SIDE) * resize(inside, SIDE, SIDE)
+    return spread * np.float32((PATCHES / SIDE) ** 2)
+
+
+def map_on_whole_picture(evidence: Map, box: Box) -> Map:
+    """A map of a box as a map of the picture around it, with no evidence on the border."""
+    if box.is_whole:
+        return evidence
+    return resize(box.paste(resize(evidence, *box.shape)), SIDE, SIDE)
+
+
+def by_region(evidence: Map) -> dict[str, float]:
+    sums = evidence.reshape(3, SIDE // 3, 3, SIDE // 3).sum(axis=(1, 3))
+    names = (f"the pattern in the picture's {y} {x}" for y, x in product(*_REGIONS))
+    return dict(zip(names, sums.ravel().tolist(), strict=True))
+
+
+def _bell(places: Map, middle: float, width: float) -> Map:
+    return np.exp(-0.5 * ((places - float(middle)) / (0.55 * float(width))) ** 2)
+
+
+REASONS_FOR, REASONS_AGAINST = 3, 1
+# Of all the evidence. Less is not worth a reader's time.
+LEAST_SHARE = 0.04
+
+
+@dataclass(frozen=True)
+class Reason:
+    words: str
+    favours: str
+    share: float | None
+    """Of all that sets the scan apart from the average, for and against."""
+
+    def __str__(self) -> str:
+        share = "" if self.share is None else f" ({self.share:.0%} of the evidence)"
+        return f"For {self.favours}: {self.words}{share}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """It shows what the model used, which is not always disease."""
+
+    prediction: Prediction
+    scan: Scan
+    frame: int
+    """The number of the frame that `evidence` is for."""
+    evidence: NDArray[np.float32]
+    """A small map of the frame: up to 1 for the answer, and down to -1 for `rival`."""
+    rival: str
+    """The likeliest of the other classes."""
+    reasons: list[Reason]
+    signs: Signs | None
+
+
+def explain(
+    model: Model,
+    scan: Scan | StrPath,
+    clinical: Mapping[str, object] | None = None,
+    *,
+    mask: StrPath | None = None,
+) -> Explanation:
+    """Raises `ScanError` for a scan that gets no answer, since there is then nothing to explain."""
+    prediction, explanation = consult(model, scan, clinical, mask=mask)
+    if explanation is None:
+        if prediction.status == Status.REFUSED:
+            raise Refusal(prediction.path, prediction.in_words())
+        raise ScanError(prediction.path, prediction.reason)
+    return explanation
+
+
+def consult(
+    model: Model,
+    scan: Scan | StrPath,
+    clinical: Mapping[str, object] | None = None,
+    *,
+    mask: StrPath | None = None,
+) -> tuple[Prediction, Explanation | None]:
+    """What `model.predict` says, and why, if it gave an answer. This is what front ends show."""
+    prediction, grounds = model.examine(scan, clinical, mask=mask)
+    return prediction, _explained(model, prediction, grounds) if grounds else None
+
+
+def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explanation:
+    others = [name for name in model.classes if name != prediction.prediction]
+    names = str(prediction.prediction), max(others, key=prediction.probabilities.__getitem__)
+    answer, rival = map(model.classes.index, names)
+
+    view, values = grounds.view, grounds.clinical
+    box = view.box or Box.around(grounds.scan.shape)
+    scan, recipe = box.crop(grounds.scan), model.recipe.within(box)
+    samples = Samples.of_scans([grounds.values], [values], model.clinical)
+    deciding = np.flatnonzero(np.isin(view.numbers, prediction.frames))
+    row = deciding[model.predictor.probabilities(samples[deciding])[:, answer].argmax()]
+
+    signs = view.signs
+    if model.modality == Modality.ULTRASOUND and not signs:
+        with suppress(ScanError):
+            signs = measure_signs(scan)
+
+    def margin(still: Scan) -> float:
+        one = recipe.extract(recipe.view(still, view.lungs))
+        (scores,) = model.predictor.scores(Samples.of_scans([one], [values], model.clinical))
+        return float(scores[answer] - scores[rival])
+
+    if (places := recipe.feature_places(view)) is not None:
+        own = model.predictor.contributions(samples[np.array([row])], answer, rival)
+        evidence = from_places(places, own.features)
+    else:
+        (frame,) = scan.frames([view.numbers[row]])
+        evidence = occlusion_sensitivity(frame, margin, signs.fan if signs else None)
+    contributions = model.predictor.contributions(samples[deciding], answer, rival)
+    placed = map_on_whole_picture(evidence, box)
+    return Explanation(
+        prediction=prediction,
+        scan=grounds.scan,
+        frame=view.numbers[row],
+        evidence=placed / max(abs(placed).max(), np.float32(1e-9)),
+        rival=names[1],
+        reasons=_reasons(_in_words(model, contributions, evidence), *names),
+        signs=signs and on_whole_picture(signs, box),
+    )
+
+
+def _in_words(
+    model: Model, contributions: Contributions, evidence: NDArray[np.float32]
+) -> dict[str, float]:
+    weights: dict[str, float] = Counter()  # type: ignore[assignment]
+    for name, weight in zip(model.recipe.feature_names(), contributions.features, strict=False):
+        if weight:
+            weights[model.recipe.in_words(name)] += weight
+    if not model.recipe.feature_names():  # A network has only places to name.
+        weights |= by_region(evidence)
+    return {**weights, **{f"the value of {n}": one for n, one in contributions.clinical.items()}}
+
+
+def _reasons(weights: Mapping[str, float], answer: str, rival: str) -> list[Reason]:
+    total, reasons = sum(map(abs, weights.values())), []
+    if total and max(weights.values()) <= 0:  # An average scan gets the answer more surely.
+        reasons.append(Reason("the scan is not far from the average training scan", answer, None))
+    for sign, favoured, count in ((1, answer, REASONS_FOR), (-1, rival, REASONS_AGAINST)):
+        for place, words in enumerate(
+            sorted(weights, key=lambda one: -sign * weights[one])[:count]
+        ):
+            first = sign == 1 and place == 0
+            if sign * weights[words] > (0 if first else LEAST_SHARE * total):
+                reasons.append(Reason(words, favoured, float(abs(weights[words]) / total)))
+    return reasons

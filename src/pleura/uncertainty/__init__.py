@@ -1,0 +1,1 @@
+"""Calibration, conformal sets, pooling and out-of-distribution detection."""

@@ -1,0 +1,76 @@
+"""Making probabilities mean what they say, and telling when one class cannot be singled out."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from pleura.learning.predictors import Fitted, softmax
+from pleura.learning.samples import Codes, Floats, Probabilities
+
+POWERS = np.geomspace(1 / 64, 4, 49)
+SMOOTHINGS = (0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7)
+# In log likelihood, beside 1 for changing the power by a factor of e.
+SMOOTHING_COST = 3
+# A good model would else rule out a class at 49%. A lower floor only adds to the coverage.
+HIGHEST_CONFORMAL_THRESHOLD = 0.2
+_TINY = 1e-300
+
+
+class Calibration(Fitted):
+    """Temperature scaling, then a mix with even odds. Neither changes which class is likeliest."""
+
+    power: float = Field(gt=0, le=100)
+    smoothing: float = Field(ge=0, lt=1)
+
+    def apply(self, probabilities: Probabilities) -> Probabilities:
+        tempered = softmax(self.power * np.log(probabilities + _TINY))
+        return (1 - self.smoothing) * tempered + self.smoothing / probabilities.shape[1]
+
+    @classmethod
+    def fit(
+        cls, probabilities: Probabilities, labels: Codes, weights: Floats, patients: int
+    ) -> Self:
+        """By likelihood. However few the mistakes, it is no surer than Laplace's rule allows."""
+        classes = probabilities.shape[1]
+        smoothings = np.maximum(SMOOTHINGS, classes / (patients + classes))[:, None]
+        logs, losses = np.log(probabilities + _TINY), []
+        for power in POWERS:
+            true = softmax(power * logs)[np.arange(len(labels)), labels]
+            losses.append(-np.log((1 - smoothings) * true + smoothings / classes) @ weights)
+        # A change must earn its place, or a few patients' luck would set it.
+        change = abs(np.log(POWERS))[:, None] + SMOOTHING_COST * smoothings.T
+        penalised = np.array(losses) / weights.sum() + change / patients
+        row, column = np.unravel_index(penalised.argmin(), penalised.shape)
+        return cls(power=POWERS[row], smoothing=smoothings[column, 0])
+
+
+class ConformalThresholds(Fitted):
+    """A class is ruled out when its calibrated probability is under the floor."""
+
+    error_rate: float = Field(gt=0, lt=1)
+    scan: float = Field(ge=0, le=1)
+    patient: float = Field(ge=0, le=1)
+
+
+def conformal_threshold(
+    probabilities: Probabilities, labels: Codes, units: Codes, error_rate: float
+) -> float:
+    """A new patient's true class falls under this at no more than `error_rate`."""
+    true = probabilities[np.arange(len(labels)), labels]
+    return min(lower_bound(true, units, error_rate), HIGHEST_CONFORMAL_THRESHOLD)
+
+
+def lower_bound(values: NDArray[np.float64], units: Codes, share: float) -> float:
+    """What at most `share` of a new unit's values lie under, on average; 0 if units are too few.
+
+    Units count equally, and the new one is taken to be the worst (hierarchical conformal
+    prediction; Lee, Barber and Willett, 2023).
+    """
+    _, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    order = np.argsort(values, kind="stable")
+    weights = 1 / sizes[unit[order]]
+    below = np.cumsum(weights) - weights + 1
+    allowed = values[order][below <= share * (len(sizes) + 1) + 1e-9]
+    return float(allowed[-1]) if len(allowed) else 0.0

@@ -1,0 +1,92 @@
+"""What kind of picture a look is of, by rules that need no training."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.imaging.descriptor import DETAIL, GRID, LAYOUT, Descriptor, is_blank, traits
+from pleura.scans.scan import Modality
+
+Flags = NDArray[np.bool_]
+
+# Model files hold these keys.
+REASONS = {
+    "blank": "the picture is blank, or nearly",
+    "colour": "this looks like a colour photograph, not a scan",
+    "grainy": "this looks like text, noise or a pattern, not a scan",
+    "drawn": "this looks like a document or a drawing, not a scan",
+    "not-ultrasound": "this does not look like ultrasound",
+    "not-xray": "this does not look like an upright chest X-ray with white bones",
+    "not-ct": "this does not look like a CT slice of the chest",
+}
+
+
+class Evidence(NamedTuple):
+    """Plain sums of what tells the modalities apart."""
+
+    film: NDArray[np.float32]
+    """A bright spine and belly, upright edges, a light picture. About 1.2; 0 for ultrasound."""
+    section: NDArray[np.float32]
+    """A sharp ring of even tissue, with air inside and out. About 0.75; under 0.3 for others."""
+    body: NDArray[np.float32]
+    """Even tissue and enclosed air. Echoes, which fade and speckle, give about 0.2."""
+    echo: NDArray[np.float32]
+    """Dark, symmetric layers that fade with depth. About 1; -1 for white lung; -2 for a photo."""
+
+    @classmethod
+    def of(cls, looks: Descriptor) -> Self:
+        seen, ranks = traits(looks), looks[..., LAYOUT].reshape(*looks.shape[:-1], GRID, GRID)
+        cells = (-2, -1)
+        spine = ranks[..., 2:4].mean(cells) - ranks[..., 1:4, 1::3].mean(cells)
+        belly = ranks[..., 3:, :].mean(cells) - ranks[..., :3, :].mean(cells)
+        corner = ranks[..., :: GRID - 1, :: GRID - 1].max(cells)
+        body = seen.hollow + seen.plateau
+        film = spine + belly + seen.brightness - seen.layering
+        detail = looks[..., DETAIL].reshape(ranks.shape)
+        fading = detail[..., :3, :].mean(cells) - detail[..., 4:, :].mean(cells)
+        # A rib's shadow or a patch of B-lines makes a scan lopsided, so that does not count.
+        echo = fading + np.maximum(seen.symmetry, 0) - 5 * seen.hollow
+        echo += 2 * (seen.layering - seen.brightness - seen.plateau)
+        return cls(film, np.where(corner < 0.5, body + seen.edges - corner, 0), body, echo)
+
+
+def looks_like(look: Descriptor) -> Modality | None:
+    """A best guess, for a vote among many scans. None if it is blank or could be either."""
+    if is_blank(look):
+        return None
+    if misfit(look, None):
+        return Modality.OTHER
+    film, section, body, _ = Evidence.of(look)
+    if section > 0.5 and section > film - 0.5 and traits(look).hollow > 0.03:
+        return Modality.CT
+    if film + body > 1.2:
+        return Modality.XRAY
+    return Modality.ULTRASOUND if film < 0.6 and body < 0.35 else None
+
+
+def misfit(look: Descriptor, modality: Modality | None) -> str:
+    """Why this is surely no scan of `modality`, or of any if that is None. Else empty."""
+    return next((REASONS[fault] for fault, found in faults(look, modality).items() if found), "")
+
+
+def faults(looks: Descriptor, modality: Modality | None) -> dict[str, Flags]:
+    """For keys of `REASONS`, plainest first, which of the looks have that fault."""
+    seen, (film, section, body, echo) = traits(looks), Evidence.of(looks)
+    found = {
+        "blank": is_blank(looks),
+        # A Doppler box covers up to a third of a picture.
+        "colour": seen.colour > 0.55,
+        "grainy": seen.grain > 0.7,
+        "drawn": (seen.paper > 0.4) | (seen.grain < 0.03),
+    }
+    surely_ct = (section > 0.55) & (film < 1.15) & (seen.hollow > 0.03)
+    surely_film = (film > 0.9) & (film + body > 1.3) & (seen.layering < 0)
+    match modality:
+        case Modality.ULTRASOUND:
+            found["not-ultrasound"] = surely_ct | surely_film | (echo < -1.8)
+        case Modality.XRAY:
+            found["not-xray"] = surely_ct | (film + body < 0.75)
+        case Modality.CT:
+            found["not-ct"] = (body < 0.2) | (surely_film & (section < film - 0.9))
+    return found
