@@ -257,7 +257,7 @@ def try_shortcut(shortcut: Shortcut, roster: Roster, seed: int) -> AuditFinding:
 
 
 LITTLE_OVERLAP = 0.25
-SIGNIFICANT = 0.02
+SIGNIFICANT_OVERLAP = 0.02
 
 
 def source_finding(roster: Roster, seed: int) -> AuditFinding:
@@ -290,7 +290,7 @@ def _classes_apart(roster: Roster, sources: Codes, rows: Codes, seed: int) -> li
         found = np.array([_overlaps(row, present, trial.weights) for row in trial.labellings])
         as_low = (found.min(axis=1)[:, None] <= found[0] + 1e-9).mean(axis=0)
         for code, p_value in zip(np.unique(roster.labels[rows]).tolist(), as_low, strict=True):
-            if 0 < overlaps[code] < LITTLE_OVERLAP and p_value <= SIGNIFICANT:
+            if 0 < overlaps[code] < LITTLE_OVERLAP and p_value <= SIGNIFICANT_OVERLAP:
                 told[code] = (
                     f"The sources of the class {roster.classes[code]} overlap with the other "
                     f"classes' by only {overlaps[code]:.0%}."
