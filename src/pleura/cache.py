@@ -104,7 +104,7 @@ def _files(folder: Path) -> Iterator[Stored]:
                     yield Stored(facts.st_mtime, facts.st_size, file.path)
 
 
-_EXTRACTING_FOLDERS = ("scans", "imaging", "features", "networks", "recipes", "evaluation")
+_EXTRACTING_FOLDERS = ("scans", "imaging", "features", "networks", "recipes", "extraction")
 # NumPy parses headers with `ast`, which early Python 3.11 cannot do in two threads (gh-106905).
 _PARSING = threading.Lock()
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.errors import Abstention, ScanError
+from pleura.errors import Abstention, Message, ScanError
 from pleura.imaging.lung_masks import LungMask, resize_mask
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import Segmenter
@@ -17,14 +17,18 @@ def segmented(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> tup
     try:
         return segmenter.segment(film)
     except ValueError as error:
-        raise ScanError(name, f"the segmenter could not be used: {error}") from error
+        reason = Message(
+            "segmenter_failed", "the segmenter could not be used: {cause}", cause=str(error)
+        )
+        raise ScanError(name, reason) from error
 
 
 def find_lungs(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> LungMask:
     """A mask of the film's size, or an `Abstention`."""
     mask, doubt = segmented(name, film, segmenter)
     if doubt:
-        raise Abstention(name, f"{doubt}; it may not be an upright frontal chest film")
+        advice = Message("maybe_not_frontal_chest", "it may not be an upright frontal chest film")
+        raise Abstention(name, Message.joined([doubt, advice]))
     return mask
 
 

@@ -148,3 +148,12 @@ class Recipe(BaseModel):
         fields = type(self).model_fields
         fit_only = {name for name, about in fields.items() if FIT_ONLY in about.metadata}
         return self.model_dump(mode="json", exclude=fit_only)
+
+    def cache_identity(self) -> tuple[object, ...] | None:
+        """JSON values that change whenever the features would, or None for no caching.
+
+        The cache knows when Pleura's own code changes. Other code may read any helper, constant
+        or file, so it is cached only if its recipe overrides this.
+        """
+        built_in = type(self).__module__.startswith(f"{__package__}.")
+        return (self.name, self.extraction_settings()) if built_in else None
