@@ -1,14 +1,19 @@
+import hashlib
+import io
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from pleura.errors import ScanError
+from pleura.errors import ScanError, UsageError
 from pleura.scans import limits
-from pleura.scans.reader import read
+from pleura.scans.reader import open_scan, read
+from pleura.scans.scan import Modality
 
 
 @pytest.fixture
@@ -101,3 +106,67 @@ def test_a_still_loads_no_video_library_and_bad_exif_is_quiet(tmp_path):
         [sys.executable, "-c", program, tmp_path / "a.jpg"], capture_output=True, text=True
     )
     assert (run.stdout.strip(), run.stderr) == ("set()", "")
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "top"),
+    [((9, 7), "u1", 255), ((9, 7), "u2", 4095), ((9, 7, 3), "u1", 255), ((9, 7, 4), "u1", 255)],
+)
+def test_an_array_or_image_reads_as_its_file_does(tmp_path, shape, dtype, top):
+    pixels = np.random.default_rng(0).integers(0, top, shape).astype(dtype)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    file = read(tmp_path / "a.png")
+    for given in (pixels, Image.open(tmp_path / "a.png"), pixels / top, np.stack([pixels] * 2)):
+        np.testing.assert_allclose(read(given).frames([-1]), file.frames(), atol=1e-6)
+        assert read(given).colour() == pytest.approx(file.colour(), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [np.ones(5), np.ones((0, 5)), np.ones((5, 5), int), np.full((5, 5), 9.0), np.ones((2,) * 4)],
+)
+def test_a_bad_array_is_refused(pixels):
+    with pytest.raises(ScanError) as caught:
+        read(pixels)
+    assert caught.value.code == "bad_array"
+
+
+def test_a_scan_passes_through_and_other_types_are_named(still):
+    scan = read(still)
+    assert read(scan) is scan
+    assert read(read(scan, modality=Modality.CT), modality=Modality.XRAY).modality == Modality.CT
+    with pytest.raises(UsageError, match="not list"):
+        read([still])
+
+
+@pytest.mark.parametrize("format", ["PNG", "GIF"])
+def test_one_opening_gives_pixels_digest_and_type(tmp_path, monkeypatch, format):
+    Image.new("L", (8, 6)).save(path := tmp_path / "scan", format)
+    expected, paths, open_path = hashlib.sha256(path.read_bytes()).hexdigest(), [], Path.open
+    monkeypatch.setattr(
+        Path, "open", lambda path, mode: paths.append(path) or open_path(path, mode)
+    )
+    opened = open_scan(path)
+    assert opened.scan.frames().shape == (1, 6, 8)
+    assert (opened.digest, opened.file_type.upper(), paths.count(path)) == (expected, format, 1)
+
+
+def test_the_digest_follows_the_content_wherever_it_lies(still, tmp_path):
+    with zipfile.ZipFile(tmp_path / "export", "w") as archive:
+        archive.write(still, "a.png")
+    assert open_scan(tmp_path / "export").digest == open_scan(still).digest
+    arrays = [np.zeros((5, 6)), np.zeros((5, 6), "u1"), np.zeros((6, 5)), np.eye(5, 6)]
+    assert len({open_scan(array).digest for array in arrays}) == 3
+    header = "NDims = 2\nDimSize = 2 2\nElementType = MET_UCHAR\nElementDataFile = v.raw\n"
+    (tmp_path / "v.mhd").write_text(header)
+    digests = set()
+    for voxels in (b"1234", b"1235"):
+        (tmp_path / "v.raw").write_bytes(voxels)
+        digests.add(open_scan(tmp_path / "v.mhd").digest)
+    assert len(digests) == 2
+
+
+def test_a_notebook_is_shown_a_small_middle_frame():
+    frames = np.linspace(0, 1, 3)[:, None, None] * np.ones((400, 800))
+    shown = Image.open(io.BytesIO(read(frames)._repr_png_()))
+    assert (shown.size, shown.getpixel((0, 0))) == ((384, 192), 128)

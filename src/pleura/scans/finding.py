@@ -46,12 +46,12 @@ def is_collection(path: Path) -> bool:
     # Unlike Path's methods, these do not raise for a name that is too long.
     if not os.path.isfile(path):  # noqa: PTH113
         return os.path.isdir(path) or on_disk(path) is not path  # noqa: PTH112
-    return _is_index(path) or _is_detached(path) or (path.suffix.lower() == ".zip" and is_zip(path))
+    return _is_index(path) or is_detached(path) or (path.suffix.lower() == ".zip" and is_zip(path))
 
 
 def holds_scans(path: Path) -> bool:
-    """Whether this is a folder, a DICOMDIR or a zip of any name, and so no scan's own file."""
-    if os.path.isdir(path) or is_zip(path):  # noqa: PTH112
+    """Whether this is a folder, a DICOMDIR or a .zip file, and so no scan's own file."""
+    if os.path.isdir(path) or (path.suffix.lower() == ".zip" and is_zip(path)):  # noqa: PTH112
         return True
     if member := find_in_zip(path):
         return member.is_folder or (member.is_file and _is_index(path))
@@ -62,7 +62,8 @@ def _is_index(path: Path) -> bool:
     return path.name.upper() == "DICOMDIR"
 
 
-def _is_detached(path: Path) -> bool:
+def is_detached(path: Path) -> bool:
+    """Whether this is named as a volume's header whose voxels lie in another file."""
     return path.suffix.lower() in DETACHED_HEADER_SUFFIXES
 
 
@@ -79,7 +80,7 @@ def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]
         from pleura.scans.dicom.series import listed_files
 
         files = listed_files(path)
-    elif (member and not member.is_folder) or (_is_detached(path) and not path.is_dir()):
+    elif (member and not member.is_folder) or (is_detached(path) and not path.is_dir()):
         files = [path]
     else:
         files = find_scans(path)
@@ -91,7 +92,7 @@ def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]
             container = path if member else on_disk(scan[0])
             if scans_under[container] == 1:
                 return container
-        is_series = len(scan) > 1 and not _is_detached(scan[0])
+        is_series = len(scan) > 1 and not is_detached(scan[0])
         return scan[0].parent if is_series and scans_under[scan[0].parent] == 1 else scan[0]
 
     locations = [Location(shown_path(scan), scan) for scan in scans]
@@ -121,7 +122,7 @@ def _grouped(siblings: list[Path], modality: Modality | None) -> list[tuple[Path
             if kinds.get(file) == "ZIP" and not isinstance(file, ZipPath):
                 if zipped := _scans_among(find_scans(ZipPath(file)), modality):
                     take(zipped, [file])
-            elif _is_detached(file):
+            elif is_detached(file):
                 from pleura.scans.volumes import files_of_volume
 
                 pair = files_of_volume(file)

@@ -49,7 +49,9 @@ def _luma(pixels: Pixels, black: float, white: float) -> Grey:
         # As differences from green, equal channels give exactly that channel.
         grey = green + _BT601_RED * (red - green) + _BT601_BLUE * (blue - green)
     if len(channels) == 4:
-        grey *= _to_unit(channels[3], 0, np.iinfo(pixels.dtype).max)
+        grey *= _to_unit(
+            channels[3], 0, 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+        )
     return grey
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.scan import BLANK_WITHIN, Frames, Modality, Picture, Scan
+from pleura.scans.scan import BLANK_WITHIN, Frames, Picture, Scan
 from pleura.scans.source import DAMAGED, STILL_SIGNATURES, Source, blaming_the_slice, identify_file
 
 # Correlations of neighbouring slices' outlines; docs/scans.md gives the measurements.
@@ -55,7 +55,7 @@ def _neighbours_are_alike(files: Sequence[Path]) -> bool:
     shapes, likeness, before = set(), [], None
     for file in files:
         try:
-            scan = _read_slice(str(file))
+            scan = _read_slice(Source.from_file(str(file)))
             shapes.add(scan.shape)
             if len(shapes) > 1 or scan.frame_count > 1:
                 return False
@@ -85,20 +85,19 @@ def _outlines(picture: Picture) -> Picture | None:
     return detail / np.linalg.norm(detail) if np.ptp(detail) > BLANK_WITHIN else None
 
 
-def _read_slice(file: str) -> Scan:
+def _read_slice(source: Source) -> Scan:
     from pleura.scans.stills import read_still
 
-    source, kind = Source.from_file(file), identify_file(Path(file))
-    if kind is None or kind not in STILL_SIGNATURES:
-        raise ScanError(file, DAMAGED)
-    return read_still(source, kind)
+    if source.format not in STILL_SIGNATURES:
+        raise ScanError(source.name, DAMAGED)
+    return read_still(source, source.format)
 
 
-def read_picture_series(name: str, files: Sequence[str], hint: Modality | None) -> Scan:
+def read_picture_series(name: str, sources: Sequence[Source]) -> Scan:
     """The pictures as the frames of one scan, in the order given."""
-    limits.check_frame_count(name, len(files))
+    limits.check_frame_count(name, len(sources))
     with blaming_the_slice(name):
-        slices = [_read_slice(file) for file in files]
+        slices = [_read_slice(source) for source in sources]
     middle = slices[len(slices) // 2]
     if any((one.shape, one.frame_count) != (middle.shape, 1) for one in slices):
         raise ScanError(name, "its slices differ in size; export the series again")
@@ -117,6 +116,5 @@ def read_picture_series(name: str, files: Sequence[str], hint: Modality | None) 
         shape=middle.shape,
         stored_shape=middle.stored_shape,
         decode=decode,
-        modality=hint,
         colour=middle.colour,
     )

@@ -1,74 +1,154 @@
-"""The one way from a file or a series to a `Scan`."""
+"""The one way from a file, a series or an array to a `Scan`."""
 
+import hashlib
 import os
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-from pleura.errors import ScanError
-from pleura.scans.archives import ZipPath, is_zip
-from pleura.scans.finding import Location, holds_scans, locate_scans
+import numpy as np
+from PIL.Image import Image
+
+from pleura.errors import Message, ScanError, UsageError
+from pleura.scans.archives import ZipPath, find_in_zip, is_zip
+from pleura.scans.finding import Location, holds_scans, is_detached, locate_scans
 from pleura.scans.picture_series import read_picture_series
 from pleura.scans.scan import Modality, Scan
 from pleura.scans.source import (
-    DETACHED_HEADER_SUFFIXES,
     STILL_SIGNATURES,
     VIDEO_SIGNATURES,
     VOLUME_FORMATS,
     Source,
     blaming_the_slice,
-    check_zipped,
-    identify,
-    identify_file,
 )
 
+ScanLike = str | os.PathLike[str] | Location | Scan | np.ndarray | Image
+"""Whatever `read` takes."""
 
-def read(path: str | os.PathLike[str] | Location, *, modality: Modality | None = None) -> Scan:
-    """Read a file, whatever its extension, or a folder or zip that holds one scan.
+_HELD_BYTES = 64 * 2**20
+_FORMATS = "DICOM, NIfTI, PNG, JPEG, TIFF, BMP, WebP, MP4, MOV, AVI, MPEG or GIF"
 
-    `modality` is a hint for a file whose header names none. With CT, a folder of numbered slices
-    in JPEG or PNG is one scan. Pixels wait for `Scan.frames`. Any failure, now or then, is a
-    `ScanError`.
+
+@dataclass(frozen=True)
+class OpenedScan:
+    """A scan, with what can be told from its bytes."""
+
+    scan: Scan
+    sources: tuple[Source, ...] = field(default=(), repr=False)
+    """Empty for a scan that came from memory."""
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the file, of the digests of a series' files, or else of the pixels."""
+        scan, sources = self.scan, self.sources
+        if len(sources) == 1:
+            return sources[0].digest().hex()
+        if sources:
+            with blaming_the_slice(scan.name):
+                return hashlib.sha256(b"".join(one.digest() for one in sources)).hexdigest()
+        whole = hashlib.sha256(repr((scan.shape, scan.frame_rate, scan.pixel_spacing_mm)).encode())
+        step = max(1, _HELD_BYTES // (4 * scan.shape[0] * scan.shape[1]))
+        for start in range(0, scan.frame_count, step):
+            whole.update(scan.frames(range(scan.frame_count)[start : start + step]).tobytes())
+        return whole.hexdigest()
+
+    @cached_property
+    def file_type(self) -> str:
+        """The format by its first bytes, such as `PNG` or `DICOM`. Empty if there is no file."""
+        return (self.sources[0].format if self.sources else None) or ""
+
+
+def read(path: ScanLike, *, modality: Modality | None = None) -> Scan:
+    """Read a file of any extension, a folder or zip that holds one scan, or pixels in memory.
+
+    `modality` is a hint for a scan that names none. With CT, a folder of numbered slices in JPEG
+    or PNG is one scan. Pixels wait for `Scan.frames`. Any failure, now or then, is a `ScanError`.
     """
-    if isinstance(path, Location):
-        name, files = str(path.path), [str(file) for file in path.files]
+    return _open(path, modality, room=0).scan
+
+
+def open_scan(location: ScanLike, *, modality: Modality | None = None) -> OpenedScan:
+    """As `read`, but up to 64 MiB is held, so that header, digest and pixels take one disk read."""
+    return _open(location, modality, room=_HELD_BYTES)
+
+
+def _open(given: ScanLike, hint: Modality | None, room: int) -> OpenedScan:
+    sources: list[Source] = []
+    if isinstance(given, str | os.PathLike | Location):
+        name, sources = _sources(given, hint, room)
+        if is_detached(Path(sources[0].name)):
+            scan = _read_file(sources[0], hint)
+            sources = _with_voxels(sources[0])
+        else:
+            scan = (
+                _read_series(name, sources, hint) if sources[1:] else _read_file(sources[0], hint)
+            )
+        scan = replace(scan, name=name)
+    elif isinstance(given, np.ndarray | Image):
+        from pleura.scans.stills import read_pixels
+
+        scan = read_pixels(given)
+    elif isinstance(given, Scan):
+        scan = given
     else:
-        name = os.fspath(path)
-        files = [name]
+        kinds = "a path, a Scan, a NumPy array or a PIL image"
+        raise UsageError(f"A scan must be {kinds}, not {type(given).__name__}.")
+    if hint and not scan.modality:
+        scan = replace(scan, modality=hint)
+    return OpenedScan(scan, tuple(sources))
+
+
+def _sources(
+    given: str | os.PathLike[str] | Location, hint: Modality | None, room: int
+) -> tuple[str, list[Source]]:
+    """The scan's name and files, of which those that fit in `room` bytes are held in memory."""
+    name = str(given.path) if isinstance(given, Location) else os.fsdecode(given)
+    files = [str(file) for file in given.files] if isinstance(given, Location) else [name]
     if len(files) == 1 and files[0] and holds_scans(Path(files[0])):
-        files = _only_scan(name, Path(files[0]), modality)
+        files = _only_scan(name, Path(files[0]), hint)
     with blaming_the_slice(name) if len(files) > 1 else nullcontext():
-        for file in files:
-            check_zipped(file)
-    if len(files) > 1 and Path(files[0]).suffix.lower() not in DETACHED_HEADER_SUFFIXES:
-        return _read_series(name, files, modality)
-    scan = _read_file(Source.from_file(files[0]), modality)
-    return replace(scan, name=name, modality=scan.modality or modality)
+        sources = [Source.from_file(file).loaded(room // len(files)) for file in files]
+    if len(files) == 1 and sources[0].format == "ZIP" and not find_in_zip(Path(files[0])):
+        found = _only_scan(name, Path(files[0]), hint)  # A zip under another extension.
+        if found != files:
+            return _sources(Location(Path(name), tuple(map(Path, found))), hint, room)
+    return name, sources
 
 
-def _only_scan(name: str, path: Path, modality: Modality | None) -> list[str]:
-    found = locate_scans(path, modality)
+def _only_scan(name: str, path: Path, hint: Modality | None) -> list[str]:
+    found = locate_scans(path, hint)
     if len(found) == 1:
         return [str(file) for file in found[0].files]
     kind = "zip" if is_zip(path) else "folder"
     holds = (
         f"this {kind} holds" if ZipPath(path).is_dir() else "this is not an image but an index of"
     )
-    advice = f"{len(found):,} scans; name one of them" if found else "no scans; check the path"
-    raise ScanError(name, f"{holds} {advice}")
+    if not found:
+        raise ScanError(name, Message("no_scans", f"{holds} no scans; check the path"))
+    template = holds + " {count:,} scans; name one of them"
+    raise ScanError(name, Message("several_scans", template, count=len(found)))
 
 
-def _read_series(name: str, files: list[str], hint: Modality | None) -> Scan:
-    if next(filter(None, (identify_file(Path(file)) for file in files)), None) in STILL_SIGNATURES:
-        return read_picture_series(name, files, hint)
+def _with_voxels(header: Source) -> list[Source]:
+    from pleura.scans.volumes import files_of_volume
+
+    voxels = files_of_volume(ZipPath(header.name))[1:]
+    return [header, *(Source.from_file(str(file)).loaded(0) for file in voxels)]
+
+
+def _read_series(name: str, sources: list[Source], hint: Modality | None) -> Scan:
+    with blaming_the_slice(name):
+        kind = next(filter(None, (source.format for source in sources)), None)
+    if kind in STILL_SIGNATURES:
+        return read_picture_series(name, sources)
     from pleura.scans.dicom.reading import read_series
 
-    return read_series(name, files, hint)
+    return read_series(name, sources, hint)
 
 
 def _read_file(source: Source, hint: Modality | None) -> Scan:
-    with source.opened() as stream:
-        kind = identify(stream)
+    kind = source.format
     if kind in STILL_SIGNATURES:
         from pleura.scans.stills import read_still
 
@@ -86,7 +166,12 @@ def _read_file(source: Source, hint: Modality | None) -> Scan:
 
         return read_volume(source, kind, hint)
     if kind == "ZIP":
-        raise ScanError(source.name, "this is a zip inside a zip; unpack the outer one first")
-    problem = f"{kind} files cannot be read" if kind else "this is not a picture or a video"
-    formats = "DICOM, NIfTI, PNG, JPEG, TIFF, BMP, WebP, MP4, MOV, AVI, MPEG or GIF"
-    raise ScanError(source.name, f"{problem}; export the scan as {formats}")
+        reason = Message("unusable_zip", "this is a zip inside a zip; unpack the outer one first")
+    elif kind:
+        template = "{format} files cannot be read; export the scan as " + _FORMATS
+        reason = Message("unsupported_format", template, format=kind)
+    else:
+        reason = Message(
+            "not_a_scan", f"this is not a picture or a video; export the scan as {_FORMATS}"
+        )
+    raise ScanError(source.name, reason)

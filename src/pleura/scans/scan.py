@@ -1,5 +1,6 @@
 """The one shape that every reader gives a file."""
 
+import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -8,13 +9,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 
 Picture = NDArray[np.float32]
 Frames = NDArray[np.float32]
 """Grey pictures in [0, 1], shaped (n, rows, columns)."""
 BLANK_WITHIN = 1 / 512
 """Under one step of an 8-bit picture."""
+OUTSIDE_UNIT_RANGE = Message("bad_array", "values must lie in [0, 1]; divide 8-bit values by 255")
 
 
 class Modality(StrEnum):
@@ -67,6 +69,15 @@ class Scan:
         decoded = self.decode(distinct)
         return decoded if wanted == distinct else decoded[np.searchsorted(distinct, wanted)]
 
+    def _repr_png_(self) -> bytes:
+        """The middle frame, small, which a notebook shows."""
+        from PIL import Image
+
+        image = Image.fromarray(np.rint(self.frames([self.frame_count // 2])[0] * 255).astype("u1"))
+        image.thumbnail((384, 384))
+        image.save(png := io.BytesIO(), "PNG")
+        return png.getvalue()
+
     @classmethod
     def from_array(
         cls, pixels: ArrayLike, *, name: str = "array", frame_rate: float | None = None
@@ -76,7 +87,7 @@ class Scan:
         if frames.ndim != 3 or frames.size == 0:
             raise ScanError(name, f"expected (n, rows, columns) of grey values, not {frames.shape}")
         if not (frames.min() >= 0 and frames.max() <= 1):
-            raise ScanError(name, "values must lie in [0, 1]; divide 8-bit values by 255")
+            raise ScanError(name, OUTSIDE_UNIT_RANGE)
         return cls(
             name=name,
             frame_count=len(frames),

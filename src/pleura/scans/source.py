@@ -1,10 +1,13 @@
 """Where a scan's bytes come from, what format they are in, and how a failure is told."""
 
+import hashlib
+import io
 import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -23,6 +26,28 @@ class Source:
     name: str
     open_stream: Callable[[], BinaryIO]
     """Gives a new seekable stream at its start."""
+    size: int = 0
+    is_zipped: bool = False
+
+    @cached_property
+    def format(self) -> str | None:
+        """A key of one of the tables of signatures, from the first bytes."""
+        with self.opened() as stream:
+            return identify(stream)
+
+    def digest(self) -> bytes:
+        """SHA-256 of all the bytes."""
+        with self.opened() as stream:
+            return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
+
+    def loaded(self, room: int) -> Self:
+        """Held in memory if it fits in `room` bytes. A zipped file's checksum is compared."""
+        if self.size <= room:
+            with self.opened() as stream:
+                return replace(self, open_stream=partial(io.BytesIO, stream.read()))
+        if self.is_zipped:
+            self.digest()  # zipfile compares it on reaching the end.
+        return self
 
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:
@@ -43,7 +68,7 @@ class Source:
         """A file on disk or in a zip."""
         with _access_reported(name):
             path = Path(name).absolute()
-            if find_in_zip(path):
+            if member := find_in_zip(path):
                 path = ZipPath(path)
             version = _check_file(name, path)
 
@@ -53,17 +78,7 @@ class Source:
                     raise ScanError(name, "the file changed while in use; read it again")
                 return path.open("rb")
 
-        return cls(name, open_stream)
-
-
-def check_zipped(name: str) -> None:
-    """If the file is in a zip, compare its checksum, which takes reading it to its end."""
-    with _access_reported(name):
-        member = find_in_zip(Path(name))
-    if member:
-        with Source.from_file(name).opened() as stream:
-            while stream.read(2**20):
-                pass
+        return cls(name, open_stream, member.size if member else version[0], bool(member))
 
 
 @contextmanager
@@ -160,7 +175,6 @@ def identify(stream: BinaryIO) -> str | None:
 def identify_file(path: Path) -> str | None:
     """As `identify`, and None for a file that cannot be opened."""
     try:
-        with Source.from_file(str(path)).opened() as stream:
-            return identify(stream)
+        return Source.from_file(str(path)).format
     except ScanError:
         return None

@@ -7,20 +7,21 @@ import struct
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageSequence, _imaging
+from PIL import Image, ImageOps, ImageSequence, _imaging
 from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans import limits
-from pleura.scans.grey import ColourNote, Pixels, infer_range, to_grey
+from pleura.scans.grey import ColourNote, Pixels, infer_range, off_tint_share, to_grey
 from pleura.scans.orientation import Orientation
-from pleura.scans.scan import Frames, Scan
-from pleura.scans.source import Source
+from pleura.scans.scan import OUTSIDE_UNIT_RANGE, Frames, Scan
+from pleura.scans.source import DAMAGED, Source
 
 # What is wrong with a file is told once, by a `ScanError`. These are set for the whole process
 # because setting them around a call is not safe among threads.
@@ -72,11 +73,13 @@ def load_pages(
             elif tags.get(Tag.SampleFormat) == (2,):
                 pixels = np.asarray(image).view(np.int8)
             else:
-                mode = (
-                    "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
-                )
-                pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+                pixels = _eight_bits(image)
             yield pixels, tags
+
+
+def _eight_bits(image: Image.Image) -> Pixels:
+    mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
+    return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
 def _deep_grey(name: str, image: ImageFile, tags: dict[int, Any]) -> Pixels:
@@ -177,6 +180,38 @@ def read_still(source: Source, plugin: str) -> Scan:
         frame_rate=frame_rate,
         colour=note.reader(decode),
     )
+
+
+def read_pixels(given: Pixels | Image.Image) -> Scan:
+    """An array or a PIL image, with the greys that it would have as a PNG file."""
+    name, pixels = "array", given
+    if isinstance(pixels, Image.Image):
+        name = str(getattr(pixels, "filename", "") or "image")
+        try:
+            image = ImageOps.exif_transpose(pixels)
+        except Exception as error:  # Pillow decodes only now, and the file may be closed or bad.
+            raise ScanError(name, DAMAGED) from error
+        pixels = np.asarray(image) if image.mode.startswith(("I", "F")) else _eight_bits(image)
+    pixels = np.asarray(pixels, pixels.dtype.newbyteorder("="))
+    stack = pixels[..., 0] if pixels.ndim > 2 and pixels.shape[-1] == 1 else pixels
+    is_colour = pixels.ndim > 2 and pixels.shape[-1] in (3, 4)
+    if stack.ndim == 2 + is_colour:
+        stack = stack[None]
+    is_float = stack.dtype.kind == "f"
+    if not (is_float or stack.dtype in (np.uint8, np.uint16)):
+        template = "its values are {dtype}; give uint8, uint16, or floats in [0, 1]"
+        raise ScanError(name, Message("bad_array", template, dtype=str(stack.dtype)))
+    if stack.ndim != 3 + is_colour or not stack.size:
+        template = (
+            "its shape is {shape}; give (rows, columns) or (n, rows, columns), and colour last"
+        )
+        raise ScanError(name, Message("bad_array", template, shape=pixels.shape))
+    if is_float and not (stack.min() >= 0 and stack.max() <= 1):
+        raise ScanError(name, OUTSIDE_UNIT_RANGE)
+    white = 1 if is_float else 255 if stack.dtype == np.uint8 else infer_range(stack)[1]
+    share = off_tint_share(stack[len(stack) // 2], white) if is_colour else 0.0
+    scan = Scan.from_array([to_grey(frame, 0, white) for frame in stack], name=name)
+    return replace(scan, colour=lambda: share)
 
 
 def _exif_orientation(image: ImageFile) -> Orientation:

@@ -88,14 +88,14 @@ def read_dicom(source: Source, hint: Modality | None) -> Scan:
         return _scan(source.name, _frames(header), hint)
 
 
-def read_series(name: str, files: Sequence[str], hint: Modality | None) -> Scan:
-    limits.check_frame_count(name, len(files))
+def read_series(name: str, sources: Sequence[Source], hint: Modality | None) -> Scan:
+    limits.check_frame_count(name, len(sources))
     frames: dict[object, _Frame] = {}
     with _blaming_the_slice(name):
-        for file in files:
-            with discreetly(file):
-                header = _image_header(Source.from_file(file))
-                marks = slice_marks(header) or file  # A copy of a slice counts once.
+        for source in sources:
+            with discreetly(source.name):
+                header = _image_header(source)
+                marks = slice_marks(header) or source.name  # A copy of a slice counts once.
                 for frame in _frames(header):
                     frames.setdefault((marks, frame.number), frame)
         return _scan(name, list(frames.values()), hint)
