@@ -150,3 +150,18 @@ def test_ages_that_cannot_all_be_true_are_named(read):
 
 def test_completed_weeks_and_a_first_day_of_one_are_no_contradiction(read):
     assert read("ga,cga,dol", "32,32,6", "32,33,1", "32+4,33+2,6", clinical="dol") == [6, 1, 6]
+
+
+@pytest.mark.parametrize(
+    ("typed", "code"),
+    [
+        ({"crp": "<5"}, "not_a_number"),
+        ({"crp": "1,234"}, "ambiguous_number"),
+        ({"ga": "32+9"}, "not_weeks"),
+        ({"ga": "90"}, "age_out_of_range"),
+        ({"ga": "36", "cga": "30"}, "ages_contradict"),
+    ],
+)
+def test_a_problem_carries_its_code(typed, code):
+    _, problems = read_typed_values(typed, dict.fromkeys(typed, "number"))
+    assert [problem.code for problem in problems] == [code]

@@ -92,7 +92,7 @@ def test_names_as_windows_programs_write_them(tmp_path, write_series, volume):
         ([("a\\..\\..\\a.png", "x")], "outside itself"),
         ([("a/" * 20 + "a.png", "x")], "folders deep"),
         ([("a.png", "x"), ("a.png", "y")], "under one name"),
-        ([(f"{number}.png", "x") for number in range(6)], "limit of 5 files"),
+        ([(f"{number}.png", "x") for number in range(6)], "limit of .* files"),
         ([("a.png", bytes(200_000))], "holds over the limit"),
         ([("inner.zip", b"PK\x03\x04")], "zip inside a zip"),
         ([("notes.txt", "x")], "holds no scans"),

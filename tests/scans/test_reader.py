@@ -1,6 +1,7 @@
 import hashlib
 import io
 import os
+import pickle
 import subprocess
 import sys
 import zipfile
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pleura.errors import ScanError, UsageError
+from pleura.errors import ScanError, UsageError, parts_of
 from pleura.scans import limits
+from pleura.scans.finding import Location
 from pleura.scans.reader import open_scan, read
 from pleura.scans.scan import Modality
 
@@ -170,3 +172,12 @@ def test_a_notebook_is_shown_a_small_middle_frame():
     frames = np.linspace(0, 1, 3)[:, None, None] * np.ones((400, 800))
     shown = Image.open(io.BytesIO(read(frames)._repr_png_()))
     assert (shown.size, shown.getpixel((0, 0))) == ((384, 192), 128)
+
+
+def test_a_slices_fault_keeps_its_code_across_processes(still):
+    bad = still.with_name("{2}.png")
+    bad.write_bytes(b"\x89PNG\r\n\x1a\n")
+    with pytest.raises(ScanError, match=r"slice \{2\}.png: the file is damaged") as caught:
+        read(Location(still.parent, (still, bad)))
+    (reason,) = parts_of(pickle.loads(pickle.dumps(caught.value)).reason)
+    assert (reason.code, reason.values) == ("damaged", {"file": "{2}.png"})

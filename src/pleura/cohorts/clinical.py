@@ -17,7 +17,8 @@ from pleura.cohorts.numbers import (
 from pleura.cohorts.ranges import inliers, is_missing_code
 from pleura.cohorts.spelling import WEEK_ROLES, folded, is_unrecorded, role_of, trimmed
 from pleura.cohorts.table import Table
-from pleura.errors import CohortError, UsageError
+from pleura.errors import CohortError, Message, UsageError
+from pleura.scans.source import prefixed
 
 _DASHES = ("-", "\N{EN DASH}", "\N{MINUS SIGN}")
 
@@ -84,15 +85,17 @@ def with_outliers_named(entries: list[Entry], name: str, *, trusted: bool) -> li
         if not isinstance(value, float) or (usual and usual[0] <= value <= usual[-1]):
             continue
         if is_missing_code(value):
-            problem = f"{name} {value:g} looks like a code for a missing value; empty the cell"
+            template = "{column} {value:g} looks like a code for a missing value; empty the cell"
+            problem = Message("missing_value_code", template, column=name, value=value)
         elif trusted:
             continue
         else:
-            problem = (
-                f"{name} {value:g} is far outside the rest of its column, {usual[0]:g} to "
-                f"{usual[-1]:g}; correct or empty the cell, or if it is right, write "
-                f"{name}:number in --clinical"
+            template = (
+                "{column} {value:g} is far outside the rest of its column, {low:g} to {high:g}; "
+                "correct or empty the cell, or if it is right, write {column}:number in --clinical"
             )
+            low, high = usual[0], usual[-1]
+            problem = Message("outlier", template, column=name, value=value, low=low, high=high)
         named[index] = replace(entries[index], problems=(*entries[index].problems, problem))
     return named
 
@@ -166,7 +169,8 @@ def _derived(name: str, role: str, others: Mapping[str, Reading]) -> Reading:
     try:
         return Reading(derive_age(role, values))
     except ValueError as error:
-        return Reading(problem=f"{name}, worked out from the other two ages, {error}")
+        template = "{column}, worked out from the other two ages, "
+        return Reading(problem=prefixed(template, error.args[0], column=name))
 
 
 def _parsed(name: str, texts: list[str], parse: Callable[[str], ClinicalValue]) -> list[Reading]:
@@ -174,7 +178,8 @@ def _parsed(name: str, texts: list[str], parse: Callable[[str], ClinicalValue]) 
         try:
             return Reading(None if is_unrecorded(text) else parse(text))
         except ValueError as error:
-            return Reading(problem=f"{name} {text!r} {error}")
+            problem = prefixed("{column} {text!r} ", error.args[0], column=name, text=text)
+            return Reading(problem=problem)
 
     readings = {text: reading(text) for text in set(texts)}
     return [readings[text] for text in texts]

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
+from pleura.errors import Message
+
 _GROUP_SPACE = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
 _FORMS = {
     mark: re.compile(
@@ -52,14 +54,15 @@ def parse_number(text: str, mark: str | None) -> float:
     """Raises `ValueError` with the reason. `mark` settles values such as `1,234`."""
     readings = _readings(text)
     if not readings:
-        raise ValueError("is not a plain number; leave out units and signs such as <")
+        raise ValueError(
+            Message("not_a_number", "is not a plain number; leave out units and signs such as <")
+        )
     if len(set(readings.values())) == 1:
         return next(iter(readings.values()))
     if mark is None:
         small, large = sorted(readings.values(), key=abs)
-        raise ValueError(
-            f"could be {small:g} or {large:g}; write {large:g}, or add a 0 after the decimals"
-        )
+        template = "could be {small:g} or {large:g}; write {large:g}, or add a 0 after the decimals"
+        raise ValueError(Message("ambiguous_number", template, small=small, large=large))
     return readings[mark]
 
 
@@ -95,12 +98,14 @@ def parse_weeks(text: str) -> float:
     if match := _WEEKS_AND_DAYS.fullmatch(text[:50]):
         weeks, days = map(int, match.groups())
         if days > 6:
-            raise ValueError("has more than 6 days after the weeks")
+            raise ValueError(Message("not_weeks", "has more than 6 days after the weeks"))
         return weeks + days / 7
     try:
         return parse_number(re.sub(rf"(?i){_WEEKS}$", "", text).replace(",", "."), ".")
     except ValueError:
-        raise ValueError("is not an age in weeks, such as 32+4 or 32w4d") from None
+        raise ValueError(
+            Message("not_weeks", "is not an age in weeks, such as 32+4 or 32w4d")
+        ) from None
 
 
 def parse_age(role: str, text: str) -> float:
@@ -133,11 +138,11 @@ def contradiction(ages: Mapping[str, float]) -> str:
     slack = 7.01 if born % 1 == 0 or now % 1 == 0 else 3.01
     both = f"gestational age {_in_weeks(born)} and corrected age {_in_weeks(now)}"
     if stated is not None and abs(days - stated) > slack:
-        return (
-            f"{both} are {days:.0f} days apart, but the day of life is {stated:g}; "
-            "these cannot all be true"
-        )
-    return f"{both} cannot both be true: the second is the lower" if days < -slack else ""
+        fault = f"are {days:.0f} days apart, but the day of life is {stated:g}"
+        return Message("ages_contradict", f"{both} {fault}; these cannot all be true")
+    if days < -slack:
+        return Message("ages_contradict", f"{both} cannot both be true: the second is the lower")
+    return ""
 
 
 def _in_weeks(age: float) -> str:
@@ -145,8 +150,11 @@ def _in_weeks(age: float) -> str:
 
 
 def _within_range(role: str, age: float) -> float:
-    lowest, highest = AGE_RANGES[role]
-    if not lowest <= age <= highest:
+    low, high = AGE_RANGES[role]
+    if not low <= age <= high:
         unit = "days" if role == "day_of_life" else "weeks"
-        raise ValueError(f"comes to {age:.4g} {unit}, outside {lowest} to {highest}")
+        template = "comes to {age:.4g} {unit}, outside {low} to {high}"
+        raise ValueError(
+            Message("age_out_of_range", template, age=age, unit=unit, low=low, high=high)
+        )
     return age

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
 from pleura.cohorts.numbers import AGE_RANGES
 from pleura.cohorts.spelling import header_key, role_of
+from pleura.errors import Message
 
 _MISSING_CODE = re.compile(r"-(9{2,}|8{2,}|7{2,})(\.9+)?|(9{3,}|8{3,}|7{3,})(\.9+)?")
 _PERCENTAGE = re.compile(r"(s[pa]o2|fio2|(o2|oxygen)?sat(s|uration)?)(pct|percent)?")
@@ -55,9 +56,12 @@ class ClinicalRanges(BaseModel):
 
     def problem(self, values: Mapping[str, ClinicalValue]) -> str:
         """Names each value that is far outside its range. Empty if there is none."""
-        return "; ".join(
-            f"{name} {value:g} is far outside the training patients' range, "
-            f"about {low:g} to {high:g}"
+        text = (
+            "{column} {value:g} is far outside the training patients' range, "
+            "about {low:g} to {high:g}"
+        )
+        return Message.joined(
+            Message("outside_training_range", text, column=name, value=value, low=low, high=high)
             for name, (low, high) in self.columns.items()
             if isinstance(value := values.get(name), float | int)
             and not _is_plausible(name, value, low, high)

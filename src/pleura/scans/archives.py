@@ -13,13 +13,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans import limits
 
 Parts = tuple[str, ...]
 
-_DAMAGED = "the zip is damaged or cut short; copy or export it again"
+_DAMAGED = Message("damaged", "the zip is damaged or cut short; copy or export it again")
 _UNPACK = "unpack it and give the folder"
+_PASSWORD = Message("zip_password", f"the zip has a password; {_UNPACK}")
+_UNUSUAL = Message("unusable_zip", f"the zip is compressed in an unusual way; {_UNPACK}")
+_CLASH = Message("unusable_zip", "the zip holds different files under one name; export it again")
+_ESCAPES = Message("unusable_zip", "the zip names a file outside itself; export it again")
 _ENCRYPTED = 1  # A bit of a member's flags.
 
 if TYPE_CHECKING:
@@ -127,10 +131,12 @@ def _listed(name: str, version: tuple[int, int], inode: int) -> _Archive:
     file.most_at_once = limits.MAX_FILE_BYTES
     members = zip_file.infolist()
     if len(members) > limits.MAX_ZIP_MEMBERS:
-        raise limits.too_many_members(name)
+        raise ScanError(name, limits.TOO_MANY_MEMBERS)
     if sum(member.file_size for member in members) > limits.MAX_FILE_BYTES:
-        size = f"{limits.MAX_FILE_BYTES / 1e9:g} GB"
-        raise ScanError(name, f"the zip holds over the limit of {size}; {_UNPACK}")
+        template = "the zip holds over the limit of {limit:g} GB; " + _UNPACK
+        raise ScanError(
+            name, Message("file_too_large", template, limit=limits.MAX_FILE_BYTES / 1e9)
+        )
     files: dict[Parts, zipfile.ZipInfo] = {}
     folders: dict[Parts, set[str]] = defaultdict(set, {(): set()})
     for member in members:
@@ -138,7 +144,7 @@ def _listed(name: str, version: tuple[int, int], inode: int) -> _Archive:
             continue
         parts = _checked_parts(name, member)
         if files.setdefault(parts, member).CRC != member.CRC:
-            raise ScanError(name, "the zip holds different files under one name; export it again")
+            raise ScanError(name, _CLASH)
         for depth, part in enumerate(parts):
             folders[parts[:depth]].add(part)
     return _Archive(zip_file, version, files, dict(folders))
@@ -146,17 +152,17 @@ def _listed(name: str, version: tuple[int, int], inode: int) -> _Archive:
 
 def _checked_parts(name: str, member: zipfile.ZipInfo) -> Parts:
     if member.flag_bits & _ENCRYPTED:
-        raise ScanError(name, f"the zip has a password; {_UNPACK}")
+        raise ScanError(name, _PASSWORD)
     # zipfile cannot bound how much the other methods inflate in one step.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise ScanError(name, f"the zip is compressed in an unusual way; {_UNPACK}")
+        raise ScanError(name, _UNUSUAL)
     # On Windows a colon would start a drive.
     spelled = member.filename.replace("\\", "/").replace(":", "_").split("/")
     parts = tuple(part for part in spelled if part not in ("", "."))
     if not parts or ".." in parts:
-        raise ScanError(name, "the zip names a file outside itself; export it again")
+        raise ScanError(name, _ESCAPES)
     if len(parts) > limits.MAX_FOLDER_DEPTH + 1:
-        raise limits.too_deep(name)
+        raise ScanError(name, limits.TOO_DEEP)
     return parts
 
 
@@ -181,7 +187,7 @@ class _Reopened(io.RawIOBase):
         left = max(self._size - self._position, 0)
         size = left if size < 0 else min(size, left)
         if size > self.most_at_once:
-            raise limits.too_many_members(str(self._path))
+            raise ScanError(str(self._path), limits.TOO_MANY_MEMBERS)
         with self._path.open("rb", buffering=0) as stream:
             stream.seek(self._position)
             data = stream.read(size)

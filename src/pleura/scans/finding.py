@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans import limits
 from pleura.scans.archives import ZipPath, find_in_zip, is_zip, on_disk
 from pleura.scans.picture_series import find_picture_series
@@ -158,7 +158,7 @@ def find_scans(folder: Path) -> list[Path]:
             continue
         visited.add(real)
         if depth > limits.MAX_FOLDER_DEPTH:
-            raise limits.too_deep(current)
+            raise ScanError(current, limits.TOO_DEEP)
         try:
             for path in sorted(current.iterdir()):
                 if is_litter(path.name):
@@ -171,10 +171,10 @@ def find_scans(folder: Path) -> list[Path]:
                     # Links go last, so that a folder reached both ways keeps its own name.
                     waiting.appendleft((path, depth + 1))
         except OSError as error:
-            reason = (
-                f"the folder cannot be listed ({error.strerror}); check its path and permissions"
-            )
-            raise ScanError(current, reason) from error
+            template = "the folder cannot be listed ({cause}); check its path and permissions"
+            raise ScanError(
+                current, Message("cannot_open", template, cause=error.strerror)
+            ) from error
     scans = [file for file in found if file.suffix.lower() not in _NON_SCAN_SUFFIXES]
     programs = [file for file in found if file.suffix.lower() in _PROGRAM_SUFFIXES]
     # A patient's disc or download, as against a folder into which someone put a DICOMDIR.

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.errors import Message
+
 Pixels = NDArray[Any]
 """Stored values: (rows, columns), or (rows, columns, 3 or 4) for RGB and RGBA."""
 
@@ -98,7 +100,9 @@ def infer_range(frames: Iterable[Pixels]) -> tuple[float, float]:
 
 LUNG_LEVEL, LUNG_WIDTH = -600, 1500
 AIR_AND_LUNG = (-1100, -400)
-NOT_HOUNSFIELD = "its values are not Hounsfield units; export the original CT series"
+NOT_HOUNSFIELD = Message(
+    "not_hounsfield", "its values are not Hounsfield units; export the original CT series"
+)
 
 _LEAST_SHARE_OF_AIR = 0.005
 

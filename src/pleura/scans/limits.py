@@ -1,6 +1,6 @@
 """How large a scan may be. Each limit is checked before the work that it bounds."""
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 
 MAX_FILE_BYTES = 8_000_000_000
 MAX_FRAMES = 50_000
@@ -22,55 +22,53 @@ MAX_HEADER_READS = 5_000_000
 MAX_FRAGMENTS = 2_000_000
 """The pieces in which a DICOM file holds its compressed frames."""
 
+FRAME_TOO_LARGE = Message(
+    "frame_too_large",
+    "a frame is over the limit of {limit:,} pixels; export a smaller size",
+    limit=MAX_FRAME_PIXELS,
+)
+TOO_MANY_MEMBERS = Message(
+    "too_many_files",
+    "the zip is over the limit of {limit:,} files; unpack it and give the folder",
+    limit=MAX_ZIP_MEMBERS,
+)
+TOO_DEEP = Message(
+    "too_deep",
+    "this is over the limit of {limit} folders deep; move it higher",
+    limit=MAX_FOLDER_DEPTH,
+)
+HEADER_TOO_LARGE = Message(
+    "damaged", "its header is damaged or over the limit of size; export it again"
+)
+
 
 def check_file_size(name: str, size: int) -> None:
+    """Raise `ScanError` for a file of too many bytes."""
     if size > MAX_FILE_BYTES:
-        raise ScanError(
-            name,
-            f"the file is over the limit of {MAX_FILE_BYTES / 1e9:g} GB; export a shorter clip",
-        )
-
-
-def too_many_members(name: str) -> ScanError:
-    return ScanError(
-        name,
-        f"the zip is over the limit of {MAX_ZIP_MEMBERS:,} files; unpack it and give the folder",
-    )
-
-
-def too_deep(name: object) -> ScanError:
-    return ScanError(
-        name, f"this is over the limit of {MAX_FOLDER_DEPTH} folders deep; move it higher"
-    )
-
-
-def header_too_large(name: str) -> ScanError:
-    return ScanError(name, "its header is damaged or over the limit of size; export it again")
+        template = "the file is over the limit of {limit:g} GB; export a shorter clip"
+        raise ScanError(name, Message("file_too_large", template, limit=MAX_FILE_BYTES / 1e9))
 
 
 def check_frame_count(name: str, count: int) -> None:
+    """Raise `ScanError` for a scan of too many frames."""
     if count > MAX_FRAMES:
-        raise ScanError(
-            name, f"the clip is over the limit of {MAX_FRAMES:,} frames; export a shorter one"
-        )
+        template = "the clip is over the limit of {limit:,} frames; export a shorter one"
+        raise ScanError(name, Message("too_many_frames", template, limit=MAX_FRAMES))
 
 
 def check_frame_shape(name: str, shape: tuple[int, int]) -> None:
+    """Raise `ScanError` for a frame of too many pixels."""
     if shape[0] * shape[1] > MAX_FRAME_PIXELS:
-        raise frame_too_large(name)
-
-
-def frame_too_large(name: str) -> ScanError:
-    return ScanError(
-        name, f"a frame is over the limit of {MAX_FRAME_PIXELS:,} pixels; export a smaller size"
-    )
+        raise ScanError(name, FRAME_TOO_LARGE)
 
 
 def check_pixels_at_once(name: str, count: int, shape: tuple[int, int]) -> None:
+    """Raise `ScanError` if `count` frames are too many to decode in one call."""
     most = MAX_PIXELS_AT_ONCE // (shape[0] * shape[1])
     if count > most:
-        raise ScanError(
-            name,
-            f"{count:,} frames are over the limit of {MAX_PIXELS_AT_ONCE:,} pixels at once; "
-            f"ask for at most {most:,} frames at a time",
+        template = (
+            "{count:,} frames are over the limit of {limit:,} pixels at once; "
+            "ask for at most {most:,} frames at a time"
         )
+        values = {"count": count, "limit": MAX_PIXELS_AT_ONCE, "most": most}
+        raise ScanError(name, Message("too_many_pixels", template, **values))

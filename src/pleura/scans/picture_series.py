@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans import limits
 from pleura.scans.scan import BLANK_WITHIN, Frames, Picture, Scan
 from pleura.scans.source import DAMAGED, STILL_SIGNATURES, Source, blaming_the_slice, identify_file
@@ -100,7 +100,9 @@ def read_picture_series(name: str, sources: Sequence[Source]) -> Scan:
         slices = [_read_slice(source) for source in sources]
     middle = slices[len(slices) // 2]
     if any((one.shape, one.frame_count) != (middle.shape, 1) for one in slices):
-        raise ScanError(name, "its slices differ in size; export the series again")
+        raise ScanError(
+            name, Message("mixed_sizes", "its slices differ in size; export the series again")
+        )
 
     def decode(indices: Sequence[int]) -> Frames:
         limits.check_pixels_at_once(name, len(indices), middle.shape)

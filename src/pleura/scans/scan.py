@@ -55,7 +55,7 @@ class Scan:
     age_years: float | None = None
     """The patient's age at the scan, if the header tells. A stated age is rounded down."""
     unfit: str = ""
-    """Why no model may be given this scan, although it decodes."""
+    """Why no model may be given this scan, although it decodes: a `Message`, or empty."""
     colour: Callable[[], float] = field(default=lambda: 0.0, repr=False)
     """The share of the middle frame that had colour beyond a tint. Free once that is decoded."""
 
@@ -85,7 +85,8 @@ class Scan:
         """Wrap grey values in [0, 1], shaped (rows, columns) or (n, rows, columns)."""
         frames = np.array(pixels, np.float32, ndmin=3)
         if frames.ndim != 3 or frames.size == 0:
-            raise ScanError(name, f"expected (n, rows, columns) of grey values, not {frames.shape}")
+            template = "expected (n, rows, columns) of grey values, not {shape}"
+            raise ScanError(name, Message("bad_array", template, shape=frames.shape))
         if not (frames.min() >= 0 and frames.max() <= 1):
             raise ScanError(name, OUTSIDE_UNIT_RANGE)
         return cls(

@@ -11,12 +11,14 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError, parts_of
 from pleura.scans.archives import ZipPath, find_in_zip
 from pleura.scans.limits import check_file_size
 
-DAMAGED = "the file is damaged, cut short or of an unusual kind; copy or export it again"
-_EMPTY = "the file is empty; copy or export it again"
+DAMAGED = Message(
+    "damaged", "the file is damaged, cut short or of an unusual kind; copy or export it again"
+)
+_EMPTY = Message("empty_file", "the file is empty; copy or export it again")
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,10 @@ class Source:
         except ScanError:
             raise
         except MemoryError as error:
-            reason = "it is damaged or needs more memory; export it again, or use fewer jobs"
+            reason = Message(
+                "out_of_memory",
+                "it is damaged or needs more memory; export it again, or use fewer jobs",
+            )
             raise ScanError(self.name, reason) from error
         except Exception as error:  # Decoders meet bad bytes with almost every kind of error.
             raise ScanError(self.name, DAMAGED) from error
@@ -75,7 +80,10 @@ class Source:
         def open_stream() -> BinaryIO:
             with _access_reported(name):
                 if _check_file(name, path) != version:
-                    raise ScanError(name, "the file changed while in use; read it again")
+                    raise ScanError(
+                        name,
+                        Message("file_changed", "the file changed while in use; read it again"),
+                    )
                 return path.open("rb")
 
         return cls(name, open_stream, member.size if member else version[0], bool(member))
@@ -89,7 +97,16 @@ def blaming_the_slice(name: str) -> Iterator[None]:
     except ScanError as error:
         if error.name == name:
             raise
-        raise ScanError(name, f"slice {Path(error.name).name}: {error.reason}") from None
+        reason = prefixed("slice {file}: ", error.reason, file=Path(error.name).name)
+        raise ScanError(name, reason) from None
+
+
+def prefixed(template: str, reason: str, /, **values: object) -> Message:
+    """`reason` with words before it. It keeps its code, and gains the `values`."""
+    inner = parts_of(reason)[0]
+    message = Message(inner.code, template.format(**values) + reason)
+    message.values = {**inner.values, **values}
+    return message
 
 
 def _check_file(name: str, path: Path) -> tuple[int, int]:
@@ -102,9 +119,11 @@ def _check_file(name: str, path: Path) -> tuple[int, int]:
         return member.archive.version
     status = path.stat()
     if stat.S_ISDIR(status.st_mode):
-        raise ScanError(name, "this is a folder; name a scan inside it")
+        raise ScanError(name, Message("not_a_file", "this is a folder; name a scan inside it"))
     if not stat.S_ISREG(status.st_mode):
-        raise ScanError(name, "this is a pipe or a device; save the scan as a file first")
+        raise ScanError(
+            name, Message("not_a_file", "this is a pipe or a device; save the scan as a file first")
+        )
     if status.st_size == 0:
         raise ScanError(name, _EMPTY)
     check_file_size(name, status.st_size)
@@ -116,10 +135,12 @@ def _access_reported(name: str) -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise ScanError(name, "there is no such file; check the path") from error
+        raise ScanError(
+            name, Message("not_found", "there is no such file; check the path")
+        ) from error
     except OSError as error:
-        reason = f"the file cannot be opened ({error.strerror}); check its path and permissions"
-        raise ScanError(name, reason) from error
+        template = "the file cannot be opened ({cause}); check its path and permissions"
+        raise ScanError(name, Message("cannot_open", template, cause=error.strerror)) from error
 
 
 STILL_SIGNATURES = {

@@ -41,14 +41,17 @@ def open_still(source: Source, plugin: str) -> Iterator[ImageFile]:
                 limits.check_frame_shape(source.name, (image.height, image.width))
                 yield image
         except Image.DecompressionBombError as error:
-            raise limits.frame_too_large(source.name) from error
+            raise ScanError(source.name, limits.FRAME_TOO_LARGE) from error
 
 
 def _register_heif(name: str) -> None:
     try:
         import pi_heif
     except ImportError as error:  # It has no wheels for the newest Pythons.
-        reason = "HEIC needs pi-heif, which is not installed; export the picture as JPEG or PNG"
+        reason = Message(
+            "missing_library",
+            "HEIC needs pi-heif, which is not installed; export the picture as JPEG or PNG",
+        )
         raise ScanError(name, reason) from error
     if "HEIF" not in Image.OPEN:
         pi_heif.register_heif_opener()
@@ -85,7 +88,12 @@ def _eight_bits(image: Image.Image) -> Pixels:
 def _deep_grey(name: str, image: ImageFile, tags: dict[int, Any]) -> Pixels:
     pixels = np.asarray(image)
     if image.mode == "F" and not np.isfinite(pixels).all():
-        raise ScanError(name, "some pixels are not finite numbers; export it as a 16-bit picture")
+        raise ScanError(
+            name,
+            Message(
+                "not_finite", "some pixels are not finite numbers; export it as a 16-bit picture"
+            ),
+        )
     if image.mode == "I" and tags.get(Tag.SampleFormat, (1,)) == (1,):
         return pixels.view(np.uint32)  # Pillow has only signed 32-bit pictures.
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
@@ -119,7 +127,10 @@ def _deep_colour(source: Source, plugin: str, page: int) -> Pixels:
         layout = re.fullmatch(r"(RGB[AX]?|LA);16([BLN])", _raw_mode(image.tile[0].args))
         in_planes = tiff_tags(image).get(Tag.PlanarConfiguration) == 2
         if not layout or in_planes or (plugin == "PNG" and getattr(image, "is_animated", False)):
-            reason = "this layout of 16-bit colour cannot be read; save it as grey or plain RGB"
+            reason = Message(
+                "unsupported_encoding",
+                "this layout of 16-bit colour cannot be read; save it as grey or plain RGB",
+            )
             raise ScanError(source.name, reason)
     channels, byte_order = layout.groups()
     if channels == "LA":  # Its four bytes a pixel fit one 8-bit RGBA pixel.
@@ -239,7 +250,10 @@ def _pages(name: str, image: ImageFile) -> Sequence[int]:
         if not tiff_tags(image).get(Tag.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
             sizes[number] = page.size
     if len(set(sizes.values())) > 1:
-        raise ScanError(name, "its pages differ in size; save each page as a file of its own")
+        raise ScanError(
+            name,
+            Message("mixed_sizes", "its pages differ in size; save each page as a file of its own"),
+        )
     return list(sizes) or [0]
 
 

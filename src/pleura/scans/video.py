@@ -14,7 +14,7 @@ from av.video.reformatter import ColorRange
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans import limits
 from pleura.scans.grey import SAMPLES_A_SIDE, ColourNote, Grey, to_grey
 from pleura.scans.limits import check_frame_count
@@ -107,10 +107,15 @@ def _main_stream(name: str, container: InputContainer) -> VideoStream:
     """The largest video stream. The others are not even read."""
     videos = [stream for stream in container.streams.video if not stream.disposition & _COVER_ART]
     if not videos and container.streams.audio:
-        raise ScanError(name, "the file holds sound but no video; export the clip again")
+        raise ScanError(
+            name, Message("no_video", "the file holds sound but no video; export the clip again")
+        )
     readable = [stream for stream in videos if stream.codec_context is not None]
     if not readable:
-        raise ScanError(name, "the file holds no video that can be read; export it as H.264 MP4")
+        raise ScanError(
+            name,
+            Message("no_video", "the file holds no video that can be read; export it as H.264 MP4"),
+        )
     main = max(
         readable, key=lambda stream: stream.codec_context.width * stream.codec_context.height
     )

@@ -20,7 +20,7 @@ from nibabel.nifti2 import Nifti2Header
 from nibabel.orientations import io_orientation
 from numpy.typing import NDArray
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans import limits
 from pleura.scans.grey import (
     NOT_HOUNSFIELD,
@@ -46,12 +46,17 @@ from pleura.scans.source import (
     NIFTI2_SIGNATURE,
     Source,
     identify_file,
+    prefixed,
 )
 
 _FROM_RAS = np.array([-1, -1, 1])  # To DICOM's axes, which point to the left, back and head.
 _MILLIMETRES = {1: 1000, 3: 0.001}  # By NIfTI's code of a unit: metres and microns.
-_NOT_ONE_VOLUME = "this is not one grey volume; save a single CT volume to a file"
-_UNUSUAL_ENCODING = "its voxels are stored in an unusual way; save it as NIfTI"
+_NOT_ONE_VOLUME = Message(
+    "not_one_volume", "this is not one grey volume; save a single CT volume to a file"
+)
+_UNUSUAL_ENCODING = Message(
+    "unsupported_encoding", "its voxels are stored in an unusual way; save it as NIfTI"
+)
 _METAIMAGE_TYPES = {
     **{"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4"},
     **{"LONG": "i4", "ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8"},
@@ -111,7 +116,7 @@ class _Voxels:
         with np.errstate(all="ignore"):
             values = stored.astype(np.float64) * self.slope + self.intercept
         if not np.isfinite(values).all():
-            reason = "some voxels are not finite numbers; export it again"
+            reason = Message("not_finite", "some voxels are not finite numbers; export it again")
             raise ScanError(self.source.name, reason)
         return values
 
@@ -121,7 +126,7 @@ class _Voxels:
         if math.prod(self.sizes[3:]) > 1 or self.dtype.kind not in "iuf":
             raise ScanError(name, _NOT_ONE_VOLUME)
         if self.offset > limits.MAX_HEADER_BYTES:
-            raise limits.header_too_large(name)
+            raise ScanError(name, limits.HEADER_TOO_LARGE)
         limits.check_file_size(name, self.end - self.offset)
         limits.check_frame_shape(name, (self.sizes[0], self.sizes[1]))
 
@@ -240,7 +245,9 @@ def _nifti(source: Source, stream: BinaryIO, *, gzipped: bool) -> _Voxels:
                 slope=slope or 1,
                 intercept=intercept or 0,
             )
-    reason = "this is a compressed file but not a NIfTI volume; unpack it first"
+    reason = Message(
+        "not_a_scan", "this is a compressed file but not a NIfTI volume; unpack it first"
+    )
     raise ScanError(source.name, reason)
 
 
@@ -320,7 +327,7 @@ def _header_lines(name: str, stream: BinaryIO, last: bytes) -> list[bytes]:
     while line := stream.readline(room):
         room -= len(line)
         if not room:
-            raise limits.header_too_large(name)
+            raise ScanError(name, limits.HEADER_TOO_LARGE)
         lines.append(line)
         if re.match(last, line):
             break
@@ -345,8 +352,11 @@ def _data_beside(header: Source, name: str) -> Source:
         or path.with_name(name).resolve().parent != path.resolve().parent
     ):
         reason = "its voxels are not in a .raw file beside an .mhd or .nhdr header"
-        raise ScanError(header.name, f"{reason}; save it as one .mha or .nrrd file")
+        raise ScanError(
+            header.name, Message("voxels_elsewhere", f"{reason}; save it as one .mha or .nrrd file")
+        )
     try:
         return Source.from_file(str(path.with_name(name)))
     except ScanError as error:
-        raise ScanError(header.name, f"its voxels, {name}: {error.reason}") from None
+        reason = prefixed("its voxels, {file}: ", error.reason, file=name)
+        raise ScanError(header.name, reason) from None

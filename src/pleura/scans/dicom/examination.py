@@ -6,6 +6,7 @@ from datetime import date
 
 from pydicom import Dataset
 
+from pleura.errors import Message
 from pleura.scans.dicom.header import Header, discreetly, read_header, text, values
 from pleura.scans.patients import Patient
 from pleura.scans.scan import Modality
@@ -127,7 +128,10 @@ def unsuitable(header: Header, modality: Modality | None) -> str:
     dataset = header.dataset
     intent = f"{text(dataset, 'PresentationIntentType')} {header.sop_class.name}"
     if "FOR PROCESSING" in _spaced(intent):
-        return "this is raw detector data (FOR PROCESSING); export the image for presentation"
+        return Message(
+            "raw_detector_data",
+            "this is raw detector data (FOR PROCESSING); export the image for presentation",
+        )
     if modality not in (Modality.XRAY, Modality.CT):
         return ""  # In ultrasound the body part is that of the preset, and few have one for lung.
     regions = [text(code, "CodeMeaning") for code in values(dataset, "AnatomicRegionSequence")]
@@ -141,7 +145,8 @@ def unsuitable(header: Header, modality: Modality | None) -> str:
     found = re.search(rf"\b({elsewhere})\b", part)
     if not found or re.search(_CHEST, described):
         return ""
-    return f"the header gives the body part as {found[0]}; use a scan of the chest"
+    template = "the header gives the body part as {part}; use a scan of the chest"
+    return Message("not_chest", template, part=found[0])
 
 
 def view(dataset: Dataset) -> str | None:

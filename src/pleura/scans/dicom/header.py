@@ -133,5 +133,5 @@ class _Rationed:
     def read(self, size: int) -> bytes:
         self._reads += 1
         if self._reads > limits.MAX_HEADER_READS or self.tell() + size > limits.MAX_HEADER_BYTES:
-            raise limits.header_too_large(self.name)
+            raise ScanError(self.name, limits.HEADER_TOO_LARGE)
         return self._stream.read(size)

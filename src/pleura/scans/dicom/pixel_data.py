@@ -15,7 +15,7 @@ from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import convert_color_space
 from pydicom.pixels.utils import as_pixel_options
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans import limits
 from pleura.scans.dicom.header import Header, numbers, text, values
 from pleura.scans.dicom.streams import Span, joined
@@ -181,8 +181,8 @@ class PixelData:
         name, dataset = header.source.name, header.dataset
         if header.syntax not in (*uid.UncompressedTransferSyntaxes, *SYNTAXES):
             known = header.syntax.name if header.syntax in uid.AllTransferSyntaxes else "unknown"
-            reason = f"its compression ({known}) cannot be read; export it uncompressed"
-            raise ScanError(name, reason)
+            template = "its compression ({compression}) cannot be read; export it uncompressed"
+            raise ScanError(name, Message("unsupported_encoding", template, compression=known))
         stated = int(max([1, *numbers(dataset, "NumberOfFrames")]))
         limits.check_frame_count(name, stated)
         limits.check_frame_shape(name, (dataset.Rows, dataset.Columns))

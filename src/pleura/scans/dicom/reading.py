@@ -5,12 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 from pydicom import uid
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans import limits
 from pleura.scans.dicom import examination
 from pleura.scans.dicom.display import Display
@@ -34,7 +33,7 @@ from pleura.scans.dicom.series import slice_marks, why_incomplete
 from pleura.scans.grey import NOT_HOUNSFIELD
 from pleura.scans.orientation import resized, slice_direction, square_spacing
 from pleura.scans.scan import Frames, Modality, Scan
-from pleura.scans.source import DAMAGED, VIDEO_SIGNATURES, Source, identify
+from pleura.scans.source import DAMAGED, VIDEO_SIGNATURES, Source, blaming_the_slice, identify
 from pleura.scans.video import read_video
 
 
@@ -59,7 +58,9 @@ def read_mpeg(header: Header) -> Scan:
     return replace(clip, shape=layout.shape, decode=decode, pixel_spacing_mm=spacing)
 
 
-_LOCALIZER = "this is a localizer (scout view), not a slice; use the axial series"
+_LOCALIZER = Message(
+    "localizer", "this is a localizer (scout view), not a slice; use the axial series"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,13 +105,8 @@ def read_series(name: str, sources: Sequence[Source], hint: Modality | None) -> 
 @contextmanager
 def _blaming_the_slice(name: str) -> Iterator[None]:
     """Errors name the scan, and then the file if that is one of several."""
-    try:
-        with discreetly(name):
-            yield
-    except ScanError as error:
-        if error.name == name:
-            raise
-        raise ScanError(name, f"slice {Path(error.name).name}: {error.reason}") from None
+    with blaming_the_slice(name), discreetly(name):
+        yield
 
 
 def _image_header(source: Source) -> Header:
@@ -118,7 +114,8 @@ def _image_header(source: Source) -> Header:
     if is_non_image(header):
         kind = header.sop_class.name.removesuffix(" Storage")
         told = f" ({kind})" if kind != header.sop_class else ""
-        raise ScanError(source.name, f"this DICOM file is not an image{told}; choose a scan")
+        template = "this DICOM file is not an image{kind}; choose a scan"
+        raise ScanError(source.name, Message("not_an_image", template, kind=told))
     if header.pixels_at is None:
         raise ScanError(source.name, DAMAGED)
     return header

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from pydicom.dataelem import RawDataElement
 
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans.dicom.examination import (
     header_modality,
     is_localizer,
@@ -43,7 +43,13 @@ def listed_files(dicomdir: Path) -> list[Path]:
             file = _as_on_disk(folder, reference.replace("\\", "/").split("/"), entries)
             real = file.resolve()
             if not real.is_relative_to(inside):
-                raise ScanError(name, "it lists a file outside its folder; name the folder instead")
+                raise ScanError(
+                    name,
+                    Message(
+                        "dicomdir_outside",
+                        "it lists a file outside its folder; name the folder instead",
+                    ),
+                )
             if text(record, "DirectoryRecordType") == "IMAGE" or file.is_file():
                 files.setdefault(real, file)
     return sorted(files.values())
@@ -260,18 +266,23 @@ def why_incomplete(frames: Sequence[tuple[Header, int]]) -> str:
         return ""
     slices = sorted((_Slice.of(*frame) for frame in frames), key=lambda one: one.place)
     if max(map(len, _acquisitions(slices))) < 0.75 * len(slices):
-        return "it holds more than one acquisition of the same slices; export each by itself"
+        return Message(
+            "several_acquisitions",
+            "it holds more than one acquisition of the same slices; export each by itself",
+        )
     count, advice = len(slices), "export the whole series"
     missing, longest_hole = _missing_between(slices)
     # Images in Acquisition may count several reconstructions, so only a far larger one tells.
     acquired = max(numbers(dataset, "ImagesInAcquisition"), default=0)
     whole = round(max(count + missing, promised, acquired if acquired > 4 * count else 0))
     if whole - count > max(1, MOST_MISSING * whole) or longest_hole > LONGEST_HOLE_MM:
-        return f"{whole - count:,} of its {whole:,} slices are missing; {advice}"
+        template = "{missing:,} of its {whole:,} slices are missing; " + advice
+        return Message("slices_missing", template, missing=whole - count, whole=whole)
     thickness, length = slices[0].thickness, slices[-1].place - slices[0].place
     is_measured = thickness and length and slices[0].depth is not None
     if count < 3 or (is_measured and length + thickness < SHORTEST_SERIES_MM):
-        return f"{count:,} slices are too little of a chest; {advice}, or give one slice alone"
+        template = "{count:,} slices are too little of a chest; " + advice
+        return Message("too_few_slices", template + ", or give one slice alone", count=count)
     return ""
 
 
