@@ -50,16 +50,18 @@ def linear(classes):
     )
 
 
-def test_early_stopping_watches_whole_training_patients_with_classes_weighed_alike(monkeypatch):
+def test_early_stopping_validates_on_whole_training_patients_with_classes_weighed_alike(
+    monkeypatch,
+):
     seen = {}
 
-    def spy(network, load_batch, rows, schedule, *, watched_rows, **_):
-        seen.update(rows=rows, watched=watched_rows, weights=load_batch(rows, None)[2])
+    def spy(network, load_batch, rows, schedule, *, validation_rows, **_):
+        seen.update(rows=rows, validation=validation_rows, weights=load_batch(rows, None)[2])
 
     monkeypatch.setattr(classification, "fit", spy)
     NetworkClassifier(linear, SCHEDULE).fit(bars(0), LABELS, PATIENTS)
-    assert len(seen["watched"]) == 12 and len(seen["rows"]) == 48
-    assert set(PATIENTS[seen["rows"]]).isdisjoint(PATIENTS[seen["watched"]])
+    assert len(seen["validation"]) == 12 and len(seen["rows"]) == 48
+    assert set(PATIENTS[seen["rows"]]).isdisjoint(PATIENTS[seen["validation"]])
     assert np.bincount(LABELS[seen["rows"]], seen["weights"]) == pytest.approx([24, 24])
 
 

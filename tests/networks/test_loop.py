@@ -40,8 +40,8 @@ def test_it_learns_and_follows_its_seed():
 
 
 def test_it_stops_early_and_keeps_the_best_weights():
-    weights, history = train(watched_rows=np.arange(32, 40))
-    assert len(history.watched) == 4 and history.watched[0] == min(history.watched)
+    weights, history = train(validation_rows=np.arange(32, 40))
+    assert len(history.validation) == 4 and history.validation[0] == min(history.validation)
     assert weights[0] < 1
 
 

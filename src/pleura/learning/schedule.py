@@ -15,7 +15,7 @@ class Schedule:
     annealed: bool = True
     """Warm the learning rate up, then lower it to nothing along a cosine."""
     patience: int = 10
-    """Epochs without a better loss on the watched patients, before training stops."""
+    """Epochs without a better loss on the validation set, before training stops."""
 
 
 @dataclass
@@ -23,11 +23,12 @@ class History:
     """The mean loss in each epoch."""
 
     training: list[float] = field(default_factory=list)
-    watched: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
 
     @property
     def epochs_since_best(self) -> int:
-        return len(self.watched) - 1 - self.watched.index(min(self.watched)) if self.watched else 0
+        losses = self.validation
+        return len(losses) - 1 - losses.index(min(losses)) if losses else 0
 
     def finished(self, schedule: Schedule) -> bool:
         return len(self.training) >= schedule.epochs or self.epochs_since_best >= schedule.patience

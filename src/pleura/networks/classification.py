@@ -4,7 +4,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from itertools import chain
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 import torch
@@ -16,8 +16,8 @@ from torch.nn import functional
 from pleura.learning.classifier import Classifier
 from pleura.learning.folds import inner_splits
 from pleura.learning.logistic import Logistic, unscaled_weights
-from pleura.learning.predictors import GraphPredictor, softmax
-from pleura.learning.samples import Codes, Pictures, Probabilities, Samples
+from pleura.learning.predictors import GraphPredictor
+from pleura.learning.samples import Codes, Pictures, Samples
 from pleura.learning.schedule import Schedule
 from pleura.networks.augmentation import varied_channels
 from pleura.networks.backbones import Pretrained
@@ -77,11 +77,7 @@ class GraphClassifier(Classifier):
             if samples.clinical
             else None,
         )
-        self.held_out_ = self._held_out(samples)
         return self
-
-    @abstractmethod
-    def _held_out(self, samples: Samples) -> tuple[Codes, Probabilities]: ...
 
     @abstractmethod
     def _learn(
@@ -113,14 +109,13 @@ class NetworkClassifier(GraphClassifier):
     def _learn(
         self, network: Standardised, pictures: Pictures, codes: Codes, groups: Codes
     ) -> None:
-        rows, watched = _set_aside(codes, groups, self.random_state)
-        self._watched = watched
+        rows, validation = _validation_split(codes, groups, self.random_state)
         for part in network.modules():
             if isinstance(part, Pretrained):
                 some = pictures.load(rows[:: -(-len(rows) // FRAMES_MEASURED)])
                 part.measure(network.standardise(torch.from_numpy(some)))
         weights = np.ones(len(codes), np.float32)
-        for side in (rows, watched) if self.class_weights else ():
+        for side in (rows, validation) if self.class_weights else ():
             sizes = np.bincount(codes[side])
             weights[side] = len(side) / (np.count_nonzero(sizes) * sizes[codes[side]])
 
@@ -138,15 +133,9 @@ class NetworkClassifier(GraphClassifier):
             self.schedule,
             seed=self.random_state,
             runner=runner,
-            watched_rows=watched if len(watched) else None,
+            validation_rows=validation if len(validation) else None,
             checkpoint=runner.checkpoint(self._identity(network, pictures, codes, rows)),
         )
-
-    def _held_out(self, samples: Samples) -> tuple[Codes, Probabilities]:
-        """The patients set aside, since training again for each inner fold would take too long."""
-        if not len(self._watched):
-            return self._watched, np.empty((0, len(self.classes_)))
-        return self._watched, self.predict_proba(samples[self._watched])
 
     def _identity(self, network: nn.Module, pictures: Pictures, codes: Codes, rows: Codes) -> str:
         """Of all that decides the result, so that only the same run is ever resumed."""
@@ -159,14 +148,14 @@ class NetworkClassifier(GraphClassifier):
         return digest.hexdigest()[:24]
 
 
-def _set_aside(codes: Codes, groups: Codes, seed: int) -> tuple[Codes, Codes]:
-    """The inner split that watches the most classes, of those that leave every class to learn."""
+def _validation_split(codes: Codes, groups: Codes, seed: int) -> tuple[Codes, Codes]:
+    """The inner split that validates on the most classes, of those that leave every class to learn."""
     classes = codes.max() + 1
     splits = [
         split for split in inner_splits(codes, groups, seed) if len(set(codes[split[0]])) == classes
     ]
-    unwatched = (np.arange(len(codes)), np.arange(0))
-    return max(splits, key=lambda split: len(set(codes[split[1]])), default=unwatched)
+    no_validation = (np.arange(len(codes)), np.arange(0))
+    return max(splits, key=lambda split: len(set(codes[split[1]])), default=no_validation)
 
 
 class FeatureSvm(GraphClassifier):
@@ -190,21 +179,9 @@ class FeatureSvm(GraphClassifier):
         standard = scaler.fit_transform(np.concatenate(features))
         # The primal solver draws nothing from liblinear's generator, which all threads share.
         svm = LinearSVC(C=1 / standard.shape[1], class_weight="balanced", dual=False)
-        self._scores = np.full((len(codes), codes.max() + 1), np.nan)
-        for train, held in inner_splits(codes, groups, self.random_state):
-            if len(np.unique(codes[train])) == self._scores.shape[1]:
-                weights, bias = unscaled_weights(svm.fit(standard[train], codes[train]), scaler)
-                self._scores[held] = (standard[held] * scaler.scale_) @ weights + bias
         weights, bias = unscaled_weights(svm.fit(standard, codes), scaler)
         last.load_state_dict(
             {"weight": torch.tensor(weights.T), "bias": torch.tensor(bias - scaler.mean_ @ weights)}
         )
         network.body = nn.Sequential(*frozen, last)
         network.cpu()
-
-    def _held_out(self, samples: Samples) -> tuple[Codes, Probabilities]:
-        rows = np.flatnonzero(~np.isnan(self._scores[:, 0]))
-        clinical = cast(GraphPredictor, self.predictor_).clinical
-        return rows, softmax(
-            self._scores[rows] + (clinical.scores(samples[rows]) if clinical else 0)
-        )

@@ -86,12 +86,12 @@ def fit(
     *,
     seed: int,
     runner: Runner,
-    watched_rows: Codes | None = None,
+    validation_rows: Codes | None = None,
     checkpoint: Path | None = None,
 ) -> History:
     """Train `network` in place, and leave it on the CPU, ready to predict.
 
-    With `watched_rows`, which are never trained on, it stops when their loss stops falling, and
+    With `validation_rows`, which are never trained on, it stops when their loss stops falling, and
     keeps the best weights. With a `checkpoint`, an interrupted run goes on from its last save.
     """
     trainer = _Trainer(network, load_batch, schedule, best_device(), runner)
@@ -101,8 +101,8 @@ def fit(
     with runner.bar("Training epochs", schedule.epochs, done=len(history.training)) as advance:
         while not history.finished(schedule):
             trainer.train_epoch(rows, seed)
-            if watched_rows is not None:
-                trainer.watch(watched_rows)
+            if validation_rows is not None:
+                trainer.validate(validation_rows)
             due = time.monotonic() - saved >= SECONDS_BETWEEN_SAVES or history.finished(schedule)
             if checkpoint and due:
                 trainer.save(checkpoint)
@@ -160,10 +160,10 @@ class _Trainer:
         self.history.training.append(total.item() / len(rows))
 
     @torch.no_grad()
-    def watch(self, rows: Codes) -> None:
+    def validate(self, rows: Codes) -> None:
         self.network.eval()
         total = sum(self._loss(batch, None).item() * len(batch) for batch in self._batches(rows))
-        self.history.watched.append(total / len(rows))
+        self.history.validation.append(total / len(rows))
         if self.history.epochs_since_best == 0:
             self.best_weights = copy.deepcopy(self.network.state_dict())
 
@@ -180,12 +180,13 @@ class _Trainer:
     def restore(self, path: Path) -> None:
         try:
             state = torch.load(path, self.device, weights_only=True)
+            history = History(**state["history"])
         except Exception:  # A damaged checkpoint costs only the epochs that it held.
             return
         for name, part in self._parts():
             if state[name]:
                 part.load_state_dict(state[name])
-        self.history, self.best_weights = History(**state["history"]), state["best"]
+        self.history, self.best_weights = history, state["best"]
 
     def _parts(self) -> Iterator[tuple[str, Any]]:
         return ((name, getattr(self, name)) for name in ("network", "optimiser", "scaler"))
