@@ -24,11 +24,23 @@ from pleura.folders import CHECKPOINTS, cache_folder
 from pleura.outputs import written_whole
 
 _LIBRARIES = ("av", "nibabel", "numba", "numpy", "onnxruntime", "pillow", "pydicom", "pywavelets")
+GIGABYTE = 10**9
+DEFAULT_LIMIT_GB = 10
+# On average, the cache is looked over each time that this share of its limit has been written.
+CHECKED_EVERY = 0.02
+TRIMMED_TO = 0.9
+ABANDONED_AFTER_SECONDS = 3600
+# Nothing else is ever deleted, since the folder is the user's choice and may hold other things.
+_KIND = re.compile(rf"[0-9a-f]{{24}}|{CHECKPOINTS}")
+_SUFFIXES = (".npz", ".checkpoint", ".part")
+_EXTRACTING_FOLDERS = ("scans", "imaging", "features", "networks", "recipes", "extraction")
+# NumPy parses headers with `ast`, which early Python 3.11 cannot do in two threads (gh-106905).
+_PARSING = threading.Lock()
 
 
 @cache
 def code_version(*folders: str) -> str:
-    """Of these folders of the package, and of the libraries that read and measure scans."""
+    """A hash of these folders, and of the versions of the libraries that measure scans."""
     import cv2
 
     code = hashlib.sha256(repr([cv2.__version__, *map(metadata.version, _LIBRARIES)]).encode())
@@ -39,26 +51,16 @@ def code_version(*folders: str) -> str:
     return code.hexdigest()
 
 
-GIGABYTE = 10**9
-DEFAULT_LIMIT_GB = 10
-# On average, the cache is looked over each time that this share of its limit has been written.
-CHECKED_EVERY = 0.02
-TRIMMED_TO = 0.9
-ABANDONED_AFTER_SECONDS = 3600
-# Nothing else is ever deleted, since the folder is the user's choice and may hold other things.
-_KIND = re.compile(rf"[0-9a-f]{{24}}|{CHECKPOINTS}")
-_SUFFIXES = (".npz", ".checkpoint", ".part")
-
-_chance = random.SystemRandom()
-
-
 class Stored(NamedTuple):
+    """A file of the cache, which sorts by when it was last used."""
+
     used: float
     size: int
     path: str
 
 
 def limit_bytes() -> int:
+    """The size that the cache stays within, from `PLEURA_CACHE_GB`."""
     text = os.environ.get("PLEURA_CACHE_GB") or str(DEFAULT_LIMIT_GB)
     with suppress(ValueError):
         if 0 <= float(text) < math.inf:
@@ -67,16 +69,10 @@ def limit_bytes() -> int:
 
 
 def stored() -> list[Stored]:
+    """Every file that Pleura has put in the cache folder."""
     folder = cache_folder()
     kinds = [one for one in folder.iterdir() if _KIND.fullmatch(one.name) and not one.is_symlink()]
     return [file for kind in kinds for file in _files(kind)]
-
-
-def note_written(size: int) -> None:
-    """By lot, so that runs need no shared count and no lock, however many and short they are."""
-    limit = limit_bytes()
-    if _chance.random() * CHECKED_EVERY * limit <= size:
-        trim(limit, round(TRIMMED_TO * limit))
 
 
 def trim(limit: int, target: int) -> int:
@@ -104,11 +100,6 @@ def _files(folder: Path) -> Iterator[Stored]:
                     yield Stored(facts.st_mtime, facts.st_size, file.path)
 
 
-_EXTRACTING_FOLDERS = ("scans", "imaging", "features", "networks", "recipes", "extraction")
-# NumPy parses headers with `ast`, which early Python 3.11 cannot do in two threads (gh-106905).
-_PARSING = threading.Lock()
-
-
 class Cache:
     """One kind of result. A damaged entry or a full disk costs time, never a run.
 
@@ -116,27 +107,31 @@ class Cache:
     """
 
     def __init__(self, *identity: object) -> None:
-        limit_bytes()  # A mistyped limit is told now, and not passed over at each store.
+        self._limit = limit_bytes()
         described = json.dumps([*identity, code_version(*_EXTRACTING_FOLDERS)])
         self._name = hashlib.sha256(described.encode()).hexdigest()[:24]
 
     def load(self, key: str) -> dict[str, NDArray[Any]] | None:
+        """The arrays stored under `key`, or None."""
         damaged = (OSError, ValueError, KeyError, EOFError, NotImplementedError, zipfile.BadZipFile)
-        with suppress(*damaged), self._path(key).open("rb") as file, np.load(file) as stored:
+        with suppress(*damaged), self._path(key).open("rb") as file, np.load(file) as arrays:
             with suppress(OSError):
                 os.utime(file.name)  # What was used last is kept longest.
             with _PARSING:
-                return dict(stored)
+                return dict(arrays)
         return None
 
     def store(self, key: str, arrays: Mapping[str, ArrayLike]) -> None:
+        """Keep the arrays under `key`, if the disk allows."""
         with suppress(OSError, PleuraError):
             path = self._path(key)
             # The user's own choice of folder may be open to others.
             path.parent.mkdir(mode=0o700, exist_ok=True)
             with written_whole(path, force=True) as draft, draft.open("wb") as file:
                 np.savez(file, **arrays)  # type: ignore[arg-type]
-            note_written(path.stat().st_size)
+            # At random, so that runs need no shared count and no lock, however short they are.
+            if random.SystemRandom().random() * CHECKED_EVERY * self._limit <= path.stat().st_size:
+                trim(self._limit, round(TRIMMED_TO * self._limit))
 
     def _path(self, key: str) -> Path:
         return cache_folder() / self._name / f"{key}.npz"

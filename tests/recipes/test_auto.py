@@ -12,7 +12,7 @@ from PIL import Image
 import pleura
 from pleura.errors import PleuraError, UsageError
 from pleura.evaluation.extraction import Extractor
-from pleura.recipes import settings
+from pleura.recipes import embedding
 from pleura.recipes.auto import Auto
 from pleura.scans.scan import Modality
 from pleura.scans.simulator import simulate_clip
@@ -220,7 +220,7 @@ def test_dinov2_is_fetched_and_converted(film):
     from pleura.networks import backbones
 
     try:
-        embedder = settings.fetch_embedder("dinov2")
+        embedder = embedding.fetch_embedder("dinov2")
     except PleuraError:
         pytest.skip("needs facebook/dinov2-small from Hugging Face")
     picture = np.asarray(Image.fromarray(film[0]).resize((196, 196)), np.float32) / 255

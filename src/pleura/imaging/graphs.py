@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 
 from pleura.imaging.resizing import resize
 
+MAX_SIDE = 1024
+# Keeps the noise of a nearly flat picture from being raised to full contrast.
+_LEAST_SPREAD = 0.01
+
 
 class Graph:
     """One float32 input and one output. Threads may share it. Bad bytes raise `ValueError`."""
@@ -46,17 +50,15 @@ class Graph:
 
     @property
     def metadata(self) -> dict[str, str]:
+        """The keys and values that the graph's author attached to it."""
         return self._session.get_modelmeta().custom_metadata_map
 
     def run(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The graph's first output."""
         try:
             return self._session.run(None, {self._input.name: batch})[0]
         except Exception as error:
             raise ValueError("the ONNX graph failed to run") from error
-
-
-# Keeps the noise of a nearly flat picture from being raised to full contrast.
-_LEAST_SPREAD = 0.01
 
 
 def standardised_square(frame: NDArray[np.float32], side: int) -> NDArray[np.float32]:
@@ -64,9 +66,6 @@ def standardised_square(frame: NDArray[np.float32], side: int) -> NDArray[np.flo
     square = resize(frame, side, side)
     mean, spread = (np.float32(moment.item()) for moment in cv2.meanStdDev(square))
     return (square - mean) / max(spread, np.float32(_LEAST_SPREAD))
-
-
-MAX_SIDE = 1024
 
 
 class Embedder:
@@ -88,6 +87,7 @@ class Embedder:
 
     @cached_property
     def digest(self) -> str:
+        """A short hash of the graph."""
         return hashlib.sha256(self.content).hexdigest()[:16]
 
     def maps(self, picture: NDArray[np.float32]) -> NDArray[np.float32]:

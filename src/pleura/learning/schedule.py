@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
+    """The settings of the training loop."""
+
     epochs: int
     batch_size: int
     learning_rate: float
@@ -27,8 +29,10 @@ class History:
 
     @property
     def epochs_since_best(self) -> int:
+        """Epochs since the lowest validation loss."""
         losses = self.validation
         return len(losses) - 1 - losses.index(min(losses)) if losses else 0
 
     def finished(self, schedule: Schedule) -> bool:
+        """Whether the epochs or the patience have run out."""
         return len(self.training) >= schedule.epochs or self.epochs_since_best >= schedule.patience

@@ -25,10 +25,8 @@ class Warp:
     def sample(self, random: np.random.Generator, source_side: int, side: int) -> Picture:
         """For each pixel of the result, its place in the source: a map for `cv2.remap`."""
         angle = np.radians(random.triangular(-1, 0, 1) * self.degrees)
-        scale = np.exp(
-            random.uniform(*np.log(self.zoom))
-            + random.uniform(-1, 1) * self.stretch * np.array([1, -1])
-        )
+        zoom, stretch = random.uniform(*np.log(self.zoom)), random.uniform(-1, 1) * self.stretch
+        scale = np.exp([zoom + stretch, zoom - stretch])
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         steps = (np.arange(side, dtype=np.float32) + 0.5) / side - 0.5
         places = np.stack(np.meshgrid(steps, steps), axis=-1) @ (turn / scale).T.astype(np.float32)
@@ -70,14 +68,11 @@ def vary_exposure(picture: Picture, random: np.random.Generator, strength: float
     """Another tone curve, uneven exposure, more or less sharpness, and noise."""
     tones = np.cumsum(np.exp(random.normal(0, 0.45 * strength, 6)))
     picture = np.interp(picture, np.linspace(0, 1, 7), [0, *tones / tones[-1]]).astype(np.float32)
-    picture *= 1 + smooth_field(random, len(picture), 3) * np.float32(
-        random.uniform(0, 0.12 * strength)
-    )
+    picture *= 1 + smooth_field(random, len(picture), 3) * random.uniform(0, 0.12 * strength)
     blurred = cv2.GaussianBlur(picture, (0, 0), random.uniform(0.6, 2.5))
     picture += (picture - blurred) * np.float32(random.uniform(-0.8, 1.0) * strength)
-    picture += random.standard_normal(picture.shape, np.float32) * np.float32(
-        random.uniform(0, 0.015 * strength)
-    )
+    noise = random.standard_normal(picture.shape, np.float32)
+    picture += noise * random.uniform(0, 0.015 * strength)
     return picture.clip(0, 1)
 
 
@@ -146,6 +141,4 @@ def _without_lungs(film: Picture, random: np.random.Generator) -> Picture:
         case 1:
             return np.ascontiguousarray(np.rot90(film, int(random.integers(1, 4))))
     fields = [smooth_field(random, len(film), knots) * random.random() for knots in (4, 12, 100)]
-    return (
-        (0.3 * np.sum(fields, axis=0) + np.float32(random.random())).clip(0, 1).astype(np.float32)
-    )
+    return (0.3 * np.sum(fields, axis=0) + random.random()).clip(0, 1).astype(np.float32)

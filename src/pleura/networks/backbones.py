@@ -42,6 +42,7 @@ def alexnet(weights: str = IMAGENET) -> models.AlexNet:
 
 @contextmanager
 def reported(name: str, weights: str, host: str, setting: str = "weights") -> Iterator[None]:
+    """Turn any failure to load weights into an error that says what to check."""
     try:
         yield
     except Exception as error:  # Whatever the download, the name or the file raised.
@@ -77,16 +78,20 @@ class Pretrained(nn.Module):
         return self
 
     def forward(self, pictures: Tensor) -> Tensor:
+        """Standardised features, a row a picture."""
         return (self.body(pictures) - self.mean) / self.spread
 
     @torch.no_grad()
     def measure(self, pictures: Tensor) -> None:
+        """Take the features' mean and spread from these training pictures."""
         features = torch.cat([self.body.eval()(batch) for batch in pictures.split(8)])
         self.mean, self.spread = features.mean(0), features.std(0).mean().clamp(1e-6)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Transfer:
+    """Builds classifiers on a pretrained backbone, for transfer learning."""
+
     backbone: str
     weights: str = IMAGENET
     side: int
@@ -112,12 +117,9 @@ class Transfer:
         """Only AlexNet has dense layers to keep."""
         if self.backbone == "alexnet":
             whole = alexnet(self.weights)
-            dense = [
-                Dropout(m.p) if isinstance(m, nn.Dropout) else m for m in whole.classifier[:-1]
-            ]
-            body: nn.Module = nn.Sequential(
-                whole.features, nn.Flatten(), *dense * keep_dense_layers
-            )
+            kept = whole.classifier[:-1] if keep_dense_layers else []
+            dense = [Dropout(m.p) if isinstance(m, nn.Dropout) else m for m in kept]
+            body: nn.Module = nn.Sequential(whole.features, nn.Flatten(), *dense)
         else:
             body = timm_backbone(self.backbone, self.weights, num_classes=0)
         allowance = self.retrained * sum(parameter.numel() for parameter in body.parameters())
@@ -126,9 +128,8 @@ class Transfer:
             allowance -= parameter.numel()
         try:
             with torch.no_grad():
-                return Pretrained(
-                    body, body.eval()(torch.zeros(1, 3, self.side, self.side)).shape[1]
-                )
+                features = body.eval()(torch.zeros(1, 3, self.side, self.side))
+            return Pretrained(body, features.shape[1])
         except (AssertionError, RuntimeError) as error:
             raise UsageError(
                 f"{self.backbone} does not take pictures of {self.side} pixels. Set side to its "

@@ -3,6 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import chain
 from typing import Self
 
@@ -28,9 +29,10 @@ from pleura.version import __version__
 
 Build = Callable[[int], nn.Module]
 """Makes a network for a number of classes."""
+FRAMES_MEASURED = 48
 
 
-class Standardised(Network):
+class _Standardised(Network):
     """`body`, on channels scaled by the training pictures' mean and spread."""
 
     mean: Tensor
@@ -42,9 +44,8 @@ class Standardised(Network):
         moments = [np.mean([one, one**2], axis=(2, 3), dtype=float) for one in pictures]
         mean, square = np.mean(moments, axis=0)
         self.register_buffer("mean", torch.tensor(mean).float()[:, None, None])
-        self.register_buffer(
-            "spread", torch.tensor(square - mean**2).float().clamp(1e-8).sqrt()[:, None, None]
-        )
+        variance = torch.tensor(square - mean**2).float().clamp(1e-8)
+        self.register_buffer("spread", variance.sqrt()[:, None, None])
 
     def forward(self, pictures: Tensor) -> Tensor:
         return self.body(self.standardise(pictures))
@@ -57,7 +58,7 @@ class Standardised(Network):
         return (functional.cross_entropy(self(pictures), labels, reduction="none") * weights).mean()
 
 
-class GraphClassifier(Classifier):
+class _GraphClassifier(Classifier):
     build: Build
     random_state: int
 
@@ -69,51 +70,35 @@ class GraphClassifier(Classifier):
         self.classes_, codes = np.unique(labels, return_inverse=True)
         with seeded(self.random_state):
             body = self.build(len(self.classes_))
-        network = Standardised(body, samples.pictures)
+        network = _Standardised(body, samples.pictures)
         self._learn(network, samples.pictures, codes, groups)
-        self.predictor_ = GraphPredictor(
-            graph=export_graph(network, torch.from_numpy(samples.pictures.load(np.arange(1)))),
-            clinical=Logistic().fit(samples, codes, groups).predictor_
-            if samples.clinical
-            else None,
-        )
+        graph = export_graph(network, torch.from_numpy(samples.pictures.load(np.arange(1))))
+        clinical = Logistic().fit(samples, codes, groups).predictor_ if samples.clinical else None
+        self.predictor_ = GraphPredictor(graph=graph, clinical=clinical)
         return self
 
     @abstractmethod
     def _learn(
-        self, network: Standardised, pictures: Pictures, codes: Codes, groups: Codes
+        self, net: _Standardised, pictures: Pictures, codes: Codes, groups: Codes
     ) -> None: ...
 
 
-FRAMES_MEASURED = 48
-
-
-class NetworkClassifier(GraphClassifier):
+@dataclass(eq=False, repr=False)
+class NetworkClassifier(_GraphClassifier):
     """Stops early on a fifth of the training patients. `augment` names the modality, if any."""
 
-    def __init__(
-        self,
-        build: Build,
-        schedule: Schedule,
-        *,
-        augment: Modality | None = None,
-        class_weights: bool = True,
-        random_state: int = 0,
-    ) -> None:
-        self.build = build
-        self.schedule = schedule
-        self.augment = augment
-        self.class_weights = class_weights
-        self.random_state = random_state
+    build: Build
+    schedule: Schedule
+    augment: Modality | None = None
+    class_weights: bool = True
+    random_state: int = 0
 
-    def _learn(
-        self, network: Standardised, pictures: Pictures, codes: Codes, groups: Codes
-    ) -> None:
+    def _learn(self, net: _Standardised, pictures: Pictures, codes: Codes, groups: Codes) -> None:
         rows, validation = _validation_split(codes, groups, self.random_state)
-        for part in network.modules():
+        for part in net.modules():
             if isinstance(part, Pretrained):
                 some = pictures.load(rows[:: -(-len(rows) // FRAMES_MEASURED)])
-                part.measure(network.standardise(torch.from_numpy(some)))
+                part.measure(net.standardise(torch.from_numpy(some)))
         weights = np.ones(len(codes), np.float32)
         for side in (rows, validation) if self.class_weights else ():
             sizes = np.bincount(codes[side])
@@ -127,29 +112,29 @@ class NetworkClassifier(GraphClassifier):
 
         runner = Runner.current()
         self.history_ = fit(
-            network,
+            net,
             load_batch,
             rows,
             self.schedule,
             seed=self.random_state,
             runner=runner,
             validation_rows=validation if len(validation) else None,
-            checkpoint=runner.checkpoint(self._identity(network, pictures, codes, rows)),
+            checkpoint=runner.checkpoint(self._identity(net, pictures, codes, rows)),
         )
 
-    def _identity(self, network: nn.Module, pictures: Pictures, codes: Codes, rows: Codes) -> str:
+    def _identity(self, net: nn.Module, pictures: Pictures, codes: Codes, rows: Codes) -> str:
         """Of all that decides the result, so that only the same run is ever resumed."""
-        frozen = [not weights.requires_grad for weights in network.parameters()]
+        frozen = [not weights.requires_grad for weights in net.parameters()]
         settings = (self.schedule, self.augment, self.class_weights, self.random_state, frozen)
-        digest = hashlib.sha256(repr((__version__, settings, network)).encode())
-        first_weights = (weights.numpy() for weights in network.state_dict().values())
+        digest = hashlib.sha256(repr((__version__, settings, net)).encode())
+        first_weights = (weights.numpy() for weights in net.state_dict().values())
         for array in chain([codes, rows], first_weights, pictures):
             digest.update(array.tobytes())
         return digest.hexdigest()[:24]
 
 
 def _validation_split(codes: Codes, groups: Codes, seed: int) -> tuple[Codes, Codes]:
-    """The inner split that validates on the most classes, of those that leave every class to learn."""
+    """Of the inner splits that leave every class to learn, that which holds out most classes."""
     classes = codes.max() + 1
     splits = [
         split for split in inner_splits(codes, groups, seed) if len(set(codes[split[0]])) == classes
@@ -158,30 +143,27 @@ def _validation_split(codes: Codes, groups: Codes, seed: int) -> tuple[Codes, Co
     return max(splits, key=lambda split: len(set(codes[split[1]])), default=no_validation)
 
 
-class FeatureSvm(GraphClassifier):
+@dataclass(eq=False, repr=False)
+class FeatureSvm(_GraphClassifier):
     """A linear SVM on a frozen network's features. It takes the place of the last layer."""
 
-    def __init__(self, build: Build, *, random_state: int = 0) -> None:
-        self.build = build
-        self.random_state = random_state
+    build: Build
+    random_state: int = 0
 
     @torch.no_grad()
-    def _learn(
-        self, network: Standardised, pictures: Pictures, codes: Codes, groups: Codes
-    ) -> None:
-        *frozen, last = network.body.children()
-        network.body, device, features = nn.Sequential(*frozen).eval(), best_device(), []
-        network.to(device)
+    def _learn(self, net: _Standardised, pictures: Pictures, codes: Codes, groups: Codes) -> None:
+        *frozen, last = net.body.children()
+        net.body, device, features = nn.Sequential(*frozen).eval(), best_device(), []
+        net.to(device)
         for rows in np.array_split(np.arange(len(codes)), -(-len(codes) // 16)):
             Runner.current().stop_if_abandoned()
-            features.append(network(torch.from_numpy(pictures.load(rows)).to(device)).cpu().numpy())
+            features.append(net(torch.from_numpy(pictures.load(rows)).to(device)).cpu().numpy())
         scaler = StandardScaler()
         standard = scaler.fit_transform(np.concatenate(features))
         # The primal solver draws nothing from liblinear's generator, which all threads share.
         svm = LinearSVC(C=1 / standard.shape[1], class_weight="balanced", dual=False)
         weights, bias = unscaled_weights(svm.fit(standard, codes), scaler)
-        last.load_state_dict(
-            {"weight": torch.tensor(weights.T), "bias": torch.tensor(bias - scaler.mean_ @ weights)}
-        )
-        network.body = nn.Sequential(*frozen, last)
-        network.cpu()
+        bias = bias - scaler.mean_ @ weights
+        last.load_state_dict({"weight": torch.tensor(weights.T), "bias": torch.tensor(bias)})
+        net.body = nn.Sequential(*frozen, last)
+        net.cpu()

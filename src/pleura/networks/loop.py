@@ -25,6 +25,13 @@ from pleura.learning.schedule import History, Schedule
 from pleura.outputs import written_whole
 from pleura.runner import Runner
 
+LoadBatch = Callable[[Codes, np.random.Generator | None], Sequence[NDArray[Any]]]
+"""The arrays of some rows, augmented if given a generator."""
+
+WARM_UP_SHARE = 0.05
+LARGEST_GRADIENT = 10.0
+SECONDS_BETWEEN_SAVES = 20
+OPSET = 17
 _global_generator = Lock()
 
 
@@ -36,7 +43,7 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def reseed(network: nn.Module, seed: int) -> None:
+def _reseed(network: nn.Module, seed: int) -> None:
     # Mask R-CNN samples its proposals from the global generator. It is trained alone.
     with seeded(seed):
         for index, module in enumerate(network.modules()):
@@ -45,36 +52,34 @@ def reseed(network: nn.Module, seed: int) -> None:
 
 
 class Dropout(nn.Module):
+    """Dropout with a generator of its own, so that folds in threads stay reproducible."""
+
     def __init__(self, share: float) -> None:
         super().__init__()
         self.share, self.generator = share, torch.Generator()
 
     def extra_repr(self) -> str:
+        """Puts the rate in a checkpoint's identity."""
         return str(self.share)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Zero a share of the features, in training only."""
         if not self.training:
             return features
         kept = torch.rand(features.shape, generator=self.generator) >= self.share
         return features * kept.to(features.device) / (1 - self.share)
 
 
-LoadBatch = Callable[[Codes, np.random.Generator | None], Sequence[NDArray[Any]]]
-"""The arrays of some rows, augmented if given a generator."""
-
-WARM_UP_SHARE = 0.05
-LARGEST_GRADIENT = 10.0
-SECONDS_BETWEEN_SAVES = 20
-
-
 class Network(nn.Module):
     """`forward` is what is exported, and `loss` what is trained."""
 
     @abstractmethod
-    def loss(self, *batch: Tensor) -> Tensor: ...
+    def loss(self, *batch: Tensor) -> Tensor:
+        """The mean loss on the arrays that `LoadBatch` gives."""
 
 
 def best_device() -> torch.device:
+    """A GPU if there is one, or else the processor."""
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
@@ -141,7 +146,7 @@ class _Trainer:
         # Seeded by epoch, so that a resumed run repeats an unbroken one.
         epoch = len(self.history.training)
         random = np.random.default_rng([seed, epoch])
-        reseed(self.network, int(random.integers(2**62)))
+        _reseed(self.network, int(random.integers(2**62)))
         self.network.train()
         batches = self._batches(random.permutation(rows))
         total = torch.zeros((), device=self.device)
@@ -169,7 +174,7 @@ class _Trainer:
 
     def save(self, path: Path) -> None:
         state = {name: part.state_dict() for name, part in self._parts()}
-        # A full disk costs only the chance to resume. PyTorch reports it as a RuntimeError.
+        # A full disk costs only the means to resume. PyTorch reports it as a RuntimeError.
         with (
             suppress(PleuraError, RuntimeError),
             written_whole(path, force=True) as draft,
@@ -209,30 +214,24 @@ class _Trainer:
             group["lr"] = rate
 
 
-OPSET = 17
-
 _exporter = Lock()  # It keeps its state in globals.
 # For the whole process, since a filter around the call is not safe among threads.
 warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)  # type: ignore[attr-defined]
-warnings.filterwarnings("ignore", module=r"torch(vision)?\.|pleura\.networks\.export")
+warnings.filterwarnings("ignore", module=r"torch(vision)?\.|pleura\.networks\.loop")
 
 
 def export_graph(network: nn.Module, example: torch.Tensor) -> bytes:
+    """The network as an ONNX graph, for inputs shaped like `example`."""
     buffer = io.BytesIO()
     # The tracing exporter is the one that torchvision's detectors are written for.
     with _exporter, torch.no_grad():
-        torch.onnx.export(
-            network.eval(),
-            (example,),
-            buffer,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=["pictures"],
-        )
+        options: dict[str, Any] = {"opset_version": OPSET, "input_names": ["pictures"]}
+        torch.onnx.export(network.eval(), (example,), buffer, dynamo=False, **options)  # type: ignore[arg-type]
     return buffer.getvalue()
 
 
 def with_metadata(graph: bytes, metadata: Mapping[str, str]) -> bytes:
+    """The graph with these keys and values attached."""
     model = onnx.load_from_string(graph)
     onnx.helper.set_model_props(model, dict(metadata))
     return model.SerializeToString()

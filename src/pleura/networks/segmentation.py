@@ -23,7 +23,12 @@ from pleura.networks.layers import convolution
 from pleura.networks.loop import Network, export_graph, fit, seeded
 from pleura.runner import Runner
 
-WIDTHS = (16, 32, 48, 80, 128)
+SIDE = 192
+LUNGLESS_SHARE = 0.03
+WIDTHS = (16, 32, 48, 80, 128)  # Of the U-Net. The rest are of the Mask R-CNN.
+BACKBONE = "resnet18.a1_in1k"
+WIDTH = 64
+LEAST_SCORE = 0.5
 
 
 class _Residual(nn.Module):
@@ -57,6 +62,7 @@ class UNet(Network):
         self.head = nn.Conv2d(WIDTHS[0], len(LUNGS), 1)
 
     def forward(self, pictures: Tensor) -> Tensor:
+        """Logits shaped (n, 2, side / 2, side / 2)."""
         skips = [pictures]
         for level in self.down:
             skips.append(level(skips[-1]))
@@ -71,14 +77,9 @@ class UNet(Network):
         pictures, masks = batch
         logits = self(pictures).float()
         truth = functional.avg_pool2d(masks.float(), 2)
-        chances = logits.sigmoid()
-        overlap = (2 * (chances * truth).sum((2, 3)) + 100) / ((chances + truth).sum((2, 3)) + 100)
+        found = logits.sigmoid()
+        overlap = (2 * (found * truth).sum((2, 3)) + 100) / ((found + truth).sum((2, 3)) + 100)
         return functional.binary_cross_entropy_with_logits(logits, truth) + 1 - overlap.mean()
-
-
-BACKBONE = "resnet18.a1_in1k"
-WIDTH = 64
-LEAST_SCORE = 0.5
 
 
 class _Pyramid(nn.Module):
@@ -130,30 +131,26 @@ class MaskRcnn(Network):
         )
 
     def forward(self, pictures: Tensor) -> Tensor:
+        """Scores shaped (1, 2, side, side), which are positive inside a lung."""
         (found,) = self.detector([pictures[0]])
         # An empty mask with the least score wins where no detection beats it.
         masks = torch.cat([torch.zeros_like(pictures), found["masks"]])
         least = pictures.new_full((1,), LEAST_SCORE)
         scores = (found["scores"] * (found["labels"] == value) for value in LUNGS.values())
-        return (
-            torch.cat([masks[torch.cat([least, score]).argmax()] for score in scores])[None] - 0.5
-        )
+        best = [masks[torch.cat([least, score]).argmax()] for score in scores]
+        return torch.cat(best)[None] - 0.5
 
     def loss(self, *batch: Tensor) -> Tensor:
+        """The sum of the proposal, box and mask losses."""
         pictures, masks = batch
         targets = []
         for lungs in masks:
             # A box needs two rows and two columns.
             present = ((lungs.any(1).sum(1) > 1) & (lungs.any(2).sum(1) > 1)).nonzero()[:, 0]
             kept = lungs[present].to(torch.uint8)
-            targets.append(
-                {"boxes": ops.masks_to_boxes(kept), "labels": present + 1, "masks": kept}
-            )
+            boxes = ops.masks_to_boxes(kept)
+            targets.append({"boxes": boxes, "labels": present + 1, "masks": kept})
         return torch.stack(list(self.detector(list(pictures), targets).values())).sum()
-
-
-SIDE = 192
-LUNGLESS_SHARE = 0.03
 
 
 def train_graph(

@@ -1,1 +1,1 @@
-"""One short file a method. `dtcwt_lda.py` is found as `dtcwt-lda`, with no list to update."""
+"""One short file a method, and what the methods share."""

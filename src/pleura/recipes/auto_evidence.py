@@ -1,7 +1,7 @@
 """What the `auto` recipe looks at and measures in each kind of scan."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import compress
@@ -9,16 +9,10 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.features import structure
 from pleura.features.signs import SIGN_FEATURES, signs_in
 from pleura.features.signs.grid import DEPTHS, sample_scan
-from pleura.features.structure import (
-    SIDE,
-    Grid,
-    banded_structure,
-    banded_structure_names,
-    structure,
-    structure_names,
-)
+from pleura.features.structure import SIDE, Grid
 from pleura.imaging import overlays
 from pleura.imaging.ct_slices import lung_slices
 from pleura.imaging.frame_choice import choose_frames, equal_intervals
@@ -31,7 +25,7 @@ from pleura.recipes.lung_step import segmented
 from pleura.recipes.recipe import View
 from pleura.scans.scan import Frames, Modality, Picture, Scan, with_frame_cache
 
-_ECHO_GREY, _FILM_GREY = 0.3, 0.55
+_CLIP_GREY, _FILM_GREY = 0.3, 0.55
 # Enough for the box around the lungs to be shrunk, not enlarged.
 _FILM_SIDE = 384
 # As a share of the depth, so that the pleural line itself is in the close-up.
@@ -51,11 +45,11 @@ def view_clip(scan: Scan, count: int, side: int) -> View:
     def lung_of(unwrapped: Frames) -> Frames:
         _, depths, rays = unwrapped.shape
         top = max(0, round((signs.pleural_line.depth / DEPTHS - _ABOVE_PLEURA) * depths))
-        return _prepared(unwrapped[:, top:, rays // 8 : -rays // 8], side, _ECHO_GREY)
+        return _prepared(unwrapped[:, top:, rays // 8 : -rays // 8], side, _CLIP_GREY)
 
     return View(
         numbers,
-        _prepared(middles, side, _ECHO_GREY),
+        _prepared(middles, side, _CLIP_GREY),
         close_ups=lung_of(signs.fan.unwrap(frames, side, side)),
         motion=None if change is None else lung_of(change[None])[0],
         signs=signs,
@@ -63,6 +57,7 @@ def view_clip(scan: Scan, count: int, side: int) -> View:
 
 
 def view_film(scan: Scan, segmenter: Segmenter | None, given: LungMask | None, side: int) -> View:
+    """The whole film and, with a segmenter, the box around its lungs."""
     number = scan.frame_count // 2
     film = resize(scan.frames([number])[0], _FILM_SIDE, _FILM_SIDE)
     whole = _prepared([film], side, _FILM_GREY)
@@ -83,7 +78,7 @@ def _prepared(pictures: Iterable[Picture], side: int, middle_grey: float | None)
     return np.stack([normalise_intensity(resize(one, side, side), middle_grey) for one in pictures])
 
 
-_SOURCES = {
+SOURCES = {
     "picture": "texture of the whole picture",
     "lungs": "texture of the lungs",
     "motion": "texture of the lung's movement",
@@ -112,49 +107,51 @@ class Evidence:
     embedder: Embedder | None
 
     @property
-    def _echoes(self) -> bool:
+    def _ultrasound(self) -> bool:
         """Ultrasound is described by depth alone, since a probe may be held either way round."""
         return self.modality == Modality.ULTRASOUND
 
     @property
     def _grids(self) -> tuple[Grid, Grid]:
         """For texture, and for the embedding."""
-        if self._echoes:
+        if self._ultrasound:
             return Grid(4, 1), Grid(2, 1)
         return (Grid(8, 8) if self.modality == Modality.XRAY else Grid(4, 4)), Grid(2, 2)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._names())
+        """In the order of `measure`'s columns."""
+        sources = compress(("picture", "lungs"), (self.whole, self.close_up))
+        names = [f"{source}.{name}" for source in sources for name in self._texture_names]
+        for channel in range(self.embedder.channels if self.embedder else 0):
+            names += [f"embedding.patches.{channel}.{cell}" for cell in self._grids[1].names]
+        if self._ultrasound:
+            names += [f"motion.{name}" for name in self._texture_names]
+            names += [f"signs.measured.{name}" for name in SIGN_FEATURES]
+        return tuple(names)
 
     @cached_property
     def _texture_names(self) -> list[str]:
         grid = self._grids[0]
-        return banded_structure_names(grid.rows) if self._echoes else list(structure_names(grid))
-
-    def _names(self) -> Iterator[str]:
-        for source in compress(("picture", "lungs"), (self.whole, self.close_up)):
-            yield from (f"{source}.{name}" for name in self._texture_names)
-        for channel in range(self.embedder.channels if self.embedder else 0):
-            yield from (f"embedding.patches.{channel}.{cell}" for cell in self._grids[1].names)
-        if self._echoes:
-            yield from (f"motion.{name}" for name in self._texture_names)
-            yield from (f"signs.measured.{name}" for name in SIGN_FEATURES)
+        if self._ultrasound:
+            return structure.banded_structure_names(grid.rows)
+        return list(structure.structure_names(grid))
 
     @cached_property
-    def outlines(self) -> NDArray[np.intp]:
+    def edges(self) -> NDArray[np.intp]:
         """The places of the edge features that every scan has."""
         edges = re.compile(r"(picture|lungs)\.\w+_edges\.")
         return np.flatnonzero([bool(edges.match(name)) for name in self.names])
 
     def measure(self, view: View) -> NDArray[np.float32]:
+        """A row of features for each frame."""
         rows, of_clip = [], [self._motion(view), view.signs.features()] if view.signs else []
         for row, frame in enumerate(view.frames):
             pictures = [frame] if view.close_ups is None else [frame, view.close_ups[row]]
             parts = [self._texture(picture) for picture in pictures[not self.whole :]]
             if self.embedder:
                 # An unwrapped fan is like nothing that the network was trained on.
-                picture, side = pictures[0 if self._echoes else -1], self.embedder.side
+                picture, side = pictures[0 if self._ultrasound else -1], self.embedder.side
                 maps = self.embedder.maps(resize(picture, side, side))
                 parts.append(self._grids[1].means(maps))
             rows.append(np.concatenate([*parts, *of_clip], axis=None, dtype=np.float32))
@@ -167,11 +164,13 @@ class Evidence:
 
     def _texture(self, picture: Picture) -> NDArray[np.float32]:
         small, grid = resize(picture, SIDE, SIDE), self._grids[0]
-        return banded_structure(small, grid.rows) if self._echoes else structure(small, grid)
+        if self._ultrasound:
+            return structure.banded_structure(small, grid.rows)
+        return structure.structure(small, grid)
 
     def places(self, view: View) -> NDArray[np.float64] | None:
         """None for ultrasound, whose cells span the picture and whose signs have no cell."""
-        if self._echoes:
+        if self._ultrasound:
             return None
         places, in_lungs = self._places
         if view.lungs is None:
@@ -190,15 +189,9 @@ class Evidence:
         grid = self._grids[source == "embedding"]
         return (grid.halved if "mottle" in family else grid).place(cell)
 
-    def source_in_words(self, name: str) -> str:
-        return _SOURCES.get(name.partition(".")[0], name)
-
-    def in_words(self, name: str) -> str:
-        return self._words[name]
-
     @cached_property
-    def _words(self) -> dict[str, str]:
-        """An explanation asks for every feature's. All maps of one family and cell share them."""
+    def words(self) -> dict[str, str]:
+        """Each feature as an explanation names it. All maps of one family and cell are alike."""
         phrase = cache(self._phrase)
         parts = (name.split(".") for name in self.names)
         phrases = (phrase(source, family, cell) for source, family, *_, cell in parts)
@@ -208,18 +201,17 @@ class Evidence:
         if source == "signs":
             return SIGN_FEATURES[cell]
         down, across, *_ = self._cell(source, family, cell)
-        if self._echoes:
+        level = "upper" if down < 0.5 else "lower"
+        if self._ultrasound:
             near, far = _DEPTHS[source in ("lungs", "motion")]
             place = near if down < 0.5 else far
             if source == "motion":
                 return f"the pattern of movement {place}"
         elif source != "picture" and self.close_up:
-            level = "upper" if down < 0.5 else "lower"
             place = f"in the {level} {'right' if across < 0.5 else 'left'} lung"
         elif max(abs(down - 0.5), abs(across - 0.5)) > 0.4:
             return "what lies at the edges of the picture"
         else:
-            level = "upper" if down < 0.5 else "lower"
             place = f"in the picture's {level} {'left' if across < 0.5 else 'right'}"
         return f"{_FAMILIES[family.rpartition('_')[2]]} {place}"
 

@@ -1,5 +1,6 @@
 """Classification of lung pathologies in neonates using the dual-tree complex wavelet transform."""
 
+from functools import partial
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -22,10 +23,9 @@ FeatureCount = Annotated[int, Field(ge=1, le=500)]
 
 
 class DtcwtLda(Recipe):
+    """Wavelet texture of ultrasound frames, chi-square selection and a linear discriminant."""
+
     name = "dtcwt-lda"
-    summary = (
-        "Wavelet texture of ultrasound frames, chi-square selection and a linear discriminant."
-    )
     modality = Modality.ULTRASOUND
     predictor_type = LinearPredictor
 
@@ -61,6 +61,7 @@ class DtcwtLda(Recipe):
         return self
 
     def within(self, box: Box) -> Self:
+        """Move `overlay_regions` into the crop's pixels."""
         regions = []
         for left, top, width, height in self.overlay_regions:
             first = np.subtract((left, top), (box.left, box.top))
@@ -69,6 +70,7 @@ class DtcwtLda(Recipe):
         return self.model_copy(update={"overlay_regions": tuple(regions)})
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        """Clear frames, with overlays removed, resized and cropped."""
         scan = lungs_only(scan, self.lungs, mask)
         numbers, frames = choose_frames(
             scan.frames, scan.frame_count, self.frames, replace_unclear=self.replace_unclear
@@ -80,20 +82,20 @@ class DtcwtLda(Recipe):
         return View(numbers, resize_and_crop(frames, self.rows, self.columns, self.margin))
 
     def extract(self, view: View) -> NDArray[np.float32]:
-        return np.stack(
-            [
-                texture.subband_texture(frame, self.levels, grey_levels=self.grey_levels)
-                for frame in view.frames
-            ]
-        )
+        """Texture statistics of each wavelet subband."""
+        measure = partial(texture.subband_texture, grey_levels=self.grey_levels)
+        return np.stack([measure(frame, self.levels) for frame in view.frames])
 
     def feature_names(self) -> tuple[str, ...]:
+        """Each names its level, orientation, half and statistic."""
         return texture.subband_feature_names(self.levels)
 
     def feature_family(self, name: str) -> str:
+        """The kind of statistic."""
         return texture.feature_family(name)
 
     def in_words(self, name: str) -> str:
+        """The size, direction and place of the subband's streaks."""
         level, band, half, *_ = name.split(".")
         if band == "lowpass":
             return f"the pattern of brightness in the {half} half"
@@ -102,12 +104,8 @@ class DtcwtLda(Recipe):
         return f"{size} {lie} streaks in the {half} half"
 
     def estimator(self, seed: int) -> Estimator:
+        """Chi-square selection, then linear discriminant analysis."""
         from pleura.learning.discriminant import SelectedLda
 
-        return SelectedLda(
-            self.features,
-            max_features=self.max_features,
-            bins=self.bins,
-            priors=self.priors,
-            random_state=seed,
-        )
+        settings = self.model_dump(include={"max_features", "bins", "priors"})
+        return SelectedLda(self.features, **settings, random_state=seed)

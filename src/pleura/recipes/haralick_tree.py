@@ -23,8 +23,9 @@ from pleura.scans.scan import Modality, Scan
 
 
 class HaralickTree(Recipe):
+    """Haralick and wavelet texture of each lung, PCA, X-means and a decision tree."""
+
     name = "haralick-tree"
-    summary = "Haralick and wavelet texture of each lung, PCA, X-means and a decision tree."
     modality = Modality.XRAY
     predictor_type = TreePredictor
 
@@ -46,27 +47,30 @@ class HaralickTree(Recipe):
     """The most clusters that X-means tries."""
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        """The film after high-frequency emphasis and histogram equalisation."""
         view = film_view(scan, self.side, self.lungs, mask)
         emphasis = (self.emphasis_offset, self.emphasis_gain, self.emphasis_cutoff)
-        return replace(
-            view, frames=equalise(emphasise_high_frequencies(view.frames[0], *emphasis))[None]
-        )
+        film = equalise(emphasise_high_frequencies(view.frames[0], *emphasis))
+        return replace(view, frames=film[None])
 
     def extract(self, view: View) -> NDArray[np.float32]:
+        """Texture of each lung, or of each half if there is no mask."""
         lungs = picture_halves(self.side) if view.lungs is None else view.lungs
-        return lung_texture(
-            view.frames[0], lungs, grey_levels=self.grey_levels, levels=self.levels
-        )[None]
+        row = lung_texture(view.frames[0], lungs, grey_levels=self.grey_levels, levels=self.levels)
+        return row[None]
 
     def feature_names(self) -> tuple[str, ...]:
+        """Each names its lung, family and statistic."""
         return lung_feature_names(self.levels)
 
     def in_words(self, name: str) -> str:
+        """The kind of texture, and its lung."""
         side, family, level, *_ = name.split(".")
         size = {"level1": "fine", "level2": "medium"}.get(level, "coarse")
         return f"{'evenness' if family == 'haralick' else f'{size} detail'} of the {side} lung"
 
     def estimator(self, seed: int) -> Estimator:
+        """PCA, X-means clusters and a decision tree."""
         from pleura.learning.clustered_tree import ClusteredTree
 
         return ClusteredTree(self.components, max_clusters=self.max_clusters, random_state=seed)
@@ -74,5 +78,6 @@ class HaralickTree(Recipe):
     def exhibits(
         self, samples: Samples, fitted: Callable[[], Estimator], classes: Sequence[str]
     ) -> list[Exhibit]:
+        """The clusters, and the tree."""
         tree = cast(TreePredictor, fitted().predictor_)
         return [cluster_plot(tree, samples), drawn_tree(tree, classes)]

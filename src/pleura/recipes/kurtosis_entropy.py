@@ -21,8 +21,9 @@ from pleura.scans.scan import Modality, Scan
 
 
 class KurtosisEntropy(Recipe):
+    """Logistic regression on a chest film's kurtosis and its sum and difference entropy."""
+
     name = "kurtosis-entropy"
-    summary = "Logistic regression on a chest film's kurtosis and its sum and difference entropy."
     modality = Modality.XRAY
     predictor_type = LinearPredictor
 
@@ -38,9 +39,11 @@ class KurtosisEntropy(Recipe):
     priors: EqualOrEmpirical = "equal"
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        """The film as a square."""
         return film_view(scan, self.side, self.lungs, mask)
 
     def extract(self, view: View) -> NDArray[np.float32]:
+        """Its kurtosis and entropy, within the lungs if there is a mask."""
         (film,), offset = view.frames, (self.offset_rows, self.offset_columns)
         kurtosis = first_order_statistics(film, mask=view.lungs)[STATISTICS.index("kurtosis")]
         quantised = quantise(film, self.grey_levels, mask=view.lungs, value_range=(0, 1))
@@ -48,15 +51,18 @@ class KurtosisEntropy(Recipe):
         return np.array([[kurtosis, entropy]], np.float32)
 
     def feature_names(self) -> tuple[str, ...]:
+        """The paper's two."""
         return ("kurtosis", "entropy")
 
     def in_words(self, name: str) -> str:
+        """What each statistic measures."""
         return {
             "kurtosis": "how much of the film is very dark or very bright (kurtosis)",
             "entropy": "how varied neighbouring greys are (entropy)",
         }[name]
 
     def estimator(self, seed: int) -> Estimator:
+        """Logistic regression."""
         from pleura.learning.logistic import Logistic
 
         return Logistic(self.penalty, priors=self.priors)
@@ -64,11 +70,8 @@ class KurtosisEntropy(Recipe):
     def exhibits(
         self, samples: Samples, fitted: Callable[[], Estimator], classes: Sequence[str]
     ) -> list[Exhibit]:
-        return [
-            Scatter(
-                title="Separability of the classes",
-                caption="A point a film. The model can only draw straight lines between classes.",
-                axes=("Kurtosis", "Sum and difference entropy (bits)"),
-                points=samples.values,
-            )
-        ]
+        """A scatter plot of the two features."""
+        title = "Separability of the classes"
+        caption = "A point a film. The model can only draw straight lines between classes."
+        axes = ("Kurtosis", "Sum and difference entropy (bits)")
+        return [Scatter(title=title, caption=caption, axes=axes, points=samples.values)]

@@ -14,6 +14,7 @@ from pleura.scans.scan import Scan
 
 
 def segmented(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> tuple[LungMask, str]:
+    """The lungs, and any reason to doubt them."""
     try:
         return segmenter.segment(film)
     except ValueError as error:

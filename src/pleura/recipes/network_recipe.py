@@ -1,5 +1,6 @@
 """The settings and steps that recipes with a network share."""
 
+from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
@@ -7,19 +8,15 @@ from pydantic import Field, model_validator
 from pleura.learning.predictors import Estimator, GraphPredictor
 from pleura.learning.schedule import Schedule
 from pleura.recipes.recipe import Recipe
-from pleura.recipes.settings import FIT_ONLY
+from pleura.recipes.settings import FIT_ONLY, bounded
 
 if TYPE_CHECKING:
     from pleura.networks.classification import Build
 
-Epochs = Annotated[
-    int, Field(ge=1, le=10_000, description="The most passes over the frames."), FIT_ONLY
-]
-BatchSize = Annotated[int, Field(ge=2, le=4096, description="Frames a step."), FIT_ONLY]
-LearningRate = Annotated[
-    float, Field(gt=0, le=10, description="The highest learning rate."), FIT_ONLY
-]
-WeightDecay = Annotated[float, Field(ge=0, le=10, description="The L2 weight."), FIT_ONLY]
+Epochs = Annotated[int, bounded(1, 10_000, "The most passes over the frames."), FIT_ONLY]
+BatchSize = Annotated[int, bounded(2, 4096, "Frames a step."), FIT_ONLY]
+LearningRate = Annotated[float, Field(gt=0, le=10, description="At its highest."), FIT_ONLY]
+WeightDecay = Annotated[float, bounded(0, 10, "The L2 weight."), FIT_ONLY]
 Optimiser = Annotated[
     Literal["adamw", "sgd"], Field(description="adamw, or sgd with momentum 0.9."), FIT_ONLY
 ]
@@ -39,7 +36,7 @@ class NetworkRecipe(Recipe):
     optimiser: Optimiser
     batch_size: BatchSize
     patience: Annotated[int, Field(ge=1), FIT_ONLY] = 5
-    """Epochs without a better loss on the patients set aside, before training stops."""
+    """Epochs without a better loss on the validation set, before training stops."""
     annealed: Annotated[bool, FIT_ONLY] = True
     """Warm the learning rate up, then lower it along a cosine."""
     augment: Annotated[bool, FIT_ONLY] = True
@@ -55,24 +52,13 @@ class NetworkRecipe(Recipe):
         return plain | cls.paper | settings if wanted else settings
 
     def feature_names(self) -> tuple[str, ...]:
+        """None, since a network takes pictures."""
         return ()
 
     def trainer(self, build: "Build", seed: int) -> Estimator:
+        """An estimator that trains the network from `build` with these settings."""
         from pleura.networks.classification import NetworkClassifier
 
-        schedule = Schedule(
-            epochs=self.epochs,
-            batch_size=self.batch_size,
-            learning_rate=self.learning_rate,
-            optimiser=self.optimiser,
-            weight_decay=self.weight_decay,
-            annealed=self.annealed,
-            patience=self.patience,
-        )
-        return NetworkClassifier(
-            build,
-            schedule,
-            augment=self.modality if self.augment else None,
-            class_weights=self.class_weights,
-            random_state=seed,
-        )
+        schedule = Schedule(**self.model_dump(include={field.name for field in fields(Schedule)}))
+        augment = self.modality if self.augment else None
+        return NetworkClassifier(build, schedule, augment, self.class_weights, seed)

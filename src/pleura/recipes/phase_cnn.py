@@ -32,8 +32,9 @@ def _image_names(value: object) -> object:
 
 
 class PhaseCnn(network.NetworkRecipe):
+    """A multi-scale residual network on local phase images of ultrasound frames."""
+
     name = "phase-cnn"
-    summary = "A multi-scale residual network on local phase images of ultrasound frames."
     modality = Modality.ULTRASOUND
     paper: ClassVar[dict[str, object]] = {
         "crop_side": 334,
@@ -70,31 +71,26 @@ class PhaseCnn(network.NetworkRecipe):
     optimiser: network.Optimiser = "adamw"
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        """The central square of each chosen frame."""
         scan = lungs_only(scan, self.lungs, mask)
         numbers, frames = choose_frames(scan.frames, scan.frame_count, self.frames)
         return View(numbers, np.stack([central_square(frame, self.crop_side) for frame in frames]))
 
     def extract(self, view: View) -> NDArray[Any]:
-        images = partial(
-            local_phase.phase_images,
-            wavelengths=self.wavelengths,
-            attenuation=self.attenuation,
-            radii=self.radii,
-            wanted=self.inputs,
-        )
-        return np.array(
-            [[resize(one, self.side, self.side) for one in images(frame)] for frame in view.frames],
-            np.float16,
-        )
+        """The local phase images of each frame."""
+        filters = self.model_dump(include={"wavelengths", "attenuation", "radii"})
+        frames = (local_phase.phase_images(f, wanted=self.inputs, **filters) for f in view.frames)
+        resized = [[resize(one, self.side, self.side) for one in images] for images in frames]
+        return np.array(resized, np.float16)
 
     def row_shape(self) -> tuple[int, ...]:
+        """A channel for each of `inputs`."""
         return len(self.inputs), self.side, self.side
 
     def estimator(self, seed: int) -> Estimator:
+        """The multi-scale network, trained from scratch."""
         with needing_extra("deep", f"Training {self.name}"):
             from pleura.networks.multi_scale import multi_scale_network
 
-            build = partial(
-                multi_scale_network, len(self.inputs), fusion=self.fusion, width=self.width
-            )
-            return self.trainer(build, seed)
+        build = partial(multi_scale_network, len(self.inputs), fusion=self.fusion, width=self.width)
+        return self.trainer(build, seed)

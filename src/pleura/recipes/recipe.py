@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from pleura.imaging.augmentation import Augmentation
 from pleura.imaging.borders import Borders, Box
@@ -15,7 +15,7 @@ from pleura.imaging.lung_masks import LungMask
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.predictors import Estimator, Predictor
 from pleura.learning.samples import Codes, Samples
-from pleura.recipes.settings import FIT_ONLY, AgeRange, Lungs, Views, word_none
+from pleura.recipes.settings import FIT_ONLY, OR_NONE, AgeRange, Lungs, Views
 from pleura.scans.scan import Frames, Modality, Picture, Scan
 from pleura.uncertainty.decision import EVEN
 
@@ -51,6 +51,7 @@ class Recipe(BaseModel):
 
     name: ClassVar[str]
     summary: ClassVar[str]
+    """By default the first paragraph of the class's docstring."""
     modality: ClassVar[Modality | None]
     """None for a recipe that suits all, and must be `settled` on one before use."""
     predictor_type: ClassVar[type[Predictor]]
@@ -60,9 +61,7 @@ class Recipe(BaseModel):
     """Cut off 'all' flat margins, or only plainly 'added' ones (which padding can mislead)."""
     threshold: Annotated[float, Field(gt=0, lt=1), FIT_ONLY] = EVEN
     """Of two classes, answer the positive one when its probability is over this."""
-    sensitivity: Annotated[
-        Annotated[float, Field(gt=0, lt=1)] | None, BeforeValidator(word_none), FIT_ONLY
-    ] = None
+    sensitivity: Annotated[float | None, Field(gt=0, lt=1), OR_NONE, FIT_ONLY] = None
     """Of two classes, set the threshold to find this share of the positive one."""
     calibrate: Annotated[bool, FIT_ONLY] = True
     """Fit the probabilities and the status 'uncertain' to held-out training patients."""
@@ -70,10 +69,15 @@ class Recipe(BaseModel):
     """The most, of all scans, that may be answered wrongly without being called uncertain."""
     refuse_unfamiliar: Annotated[bool, FIT_ONLY] = True
     """Refuse a scan that looks unlike the training scans."""
-    ages: Annotated[AgeRange | None, BeforeValidator(word_none), FIT_ONLY] = None
+    ages: Annotated[AgeRange | None, OR_NONE, FIT_ONLY] = None
     """The ages in years that the model is for, such as 0-12. By default the headers say."""
-    views: Annotated[Views | None, BeforeValidator(word_none), FIT_ONLY] = None
+    views: Annotated[Views | None, OR_NONE, FIT_ONLY] = None
     """The views that the model is for, such as PA,AP or lateral. By default the headers say."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "summary" not in vars(cls):
+            cls.summary = " ".join((cls.__doc__ or "").strip().partition("\n\n")[0].split())
 
     @model_validator(mode="after")
     def _has_one_threshold(self) -> Self:
@@ -83,6 +87,7 @@ class Recipe(BaseModel):
 
     @property
     def made_for(self) -> Modality | None:
+        """The modality that it takes, once that is settled."""
         return self.modality
 
     @property
@@ -107,9 +112,11 @@ class Recipe(BaseModel):
         """A row for each frame of the view."""
 
     @abstractmethod
-    def feature_names(self) -> tuple[str, ...]: ...
+    def feature_names(self) -> tuple[str, ...]:
+        """A name for each column that `extract` gives."""
 
     def row_shape(self) -> tuple[int, ...]:
+        """The shape of one frame's row from `extract`."""
         return (len(self.feature_names()),)
 
     def deciding_share(self) -> float:
@@ -117,6 +124,7 @@ class Recipe(BaseModel):
         return 1
 
     def feature_family(self, name: str) -> str:
+        """The group under which the report counts a feature."""
         return name
 
     def in_words(self, name: str) -> str:
@@ -128,7 +136,7 @@ class Recipe(BaseModel):
         return None
 
     def ood_features(self) -> Codes:
-        """The features that show anatomy however a scan was saved, to tell other people's by."""
+        """The features whose reconstruction error marks a scan as out of distribution."""
         return np.arange(0)
 
     def augmentations(self) -> tuple[Augmentation, ...]:
@@ -136,7 +144,8 @@ class Recipe(BaseModel):
         return ()
 
     @abstractmethod
-    def estimator(self, seed: int) -> Estimator: ...
+    def estimator(self, seed: int) -> Estimator:
+        """A new, unfitted classifier, which leaves a `predictor_type` when fitted."""
 
     def exhibits(
         self, samples: Samples, fitted: Callable[[], Estimator], classes: Sequence[str]
@@ -145,6 +154,7 @@ class Recipe(BaseModel):
         return []
 
     def extraction_settings(self) -> dict[str, Any]:
+        """The settings that can change the features, as JSON values."""
         fields = type(self).model_fields
         fit_only = {name for name, about in fields.items() if FIT_ONLY in about.metadata}
         return self.model_dump(mode="json", exclude=fit_only)

@@ -1,10 +1,8 @@
 """Recipes by name, with settings as the user typed them."""
 
 import importlib
-import pkgutil
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -12,35 +10,24 @@ from pleura.errors import UsageError
 from pleura.recipes.recipe import Recipe
 
 DEFAULT_RECIPE = "auto"
-_NOT_RECIPES = {
-    "auto_evidence",
-    "auto_views",
-    "embedding_setting",
-    "lung_step",
-    "network_recipe",
-    "recipe",
-    "registry",
-    "settings",
-}
+BUILT_IN = ("auto", "dtcwt-lda", "haralick-tree", "kurtosis-entropy", "phase-cnn", "wavelet-cnn")
 
 
 def recipe_names() -> list[str]:
-    modules = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])}
-    return sorted(name.replace("_", "-") for name in modules - _NOT_RECIPES)
+    """The names that `recipe_type` knows."""
+    return list(BUILT_IN)
 
 
 def recipe_type(name: str) -> type[Recipe]:
-    if name not in recipe_names():
+    """The recipe of this name. `dtcwt-lda` is `DtcwtLda` in `dtcwt_lda.py`."""
+    if name not in BUILT_IN:
         raise UsageError(f"There is no recipe {name!r}. Choose from: {', '.join(recipe_names())}.")
     module = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
-    return next(
-        member
-        for member in vars(module).values()
-        if isinstance(member, type) and getattr(member, "name", None) == name
-    )
+    return getattr(module, name.title().replace("-", ""))
 
 
 def parse_assignments(assignments: Iterable[str], option: str) -> dict[str, str]:
+    """Texts of the form `key=value` as a dictionary. Errors name `option`."""
     values: dict[str, str] = {}
     for assignment in assignments:
         key, equals, value = map(str.strip, assignment.partition("="))
@@ -52,6 +39,7 @@ def parse_assignments(assignments: Iterable[str], option: str) -> dict[str, str]
 
 
 def parse_settings(assignments: Iterable[str]) -> dict[str, str]:
+    """Like `parse_assignments`, with `top-share` read as `top_share`."""
     typed = parse_assignments(assignments, "A setting")
     return {key.replace("-", "_"): value for key, value in typed.items()}
 
@@ -86,6 +74,7 @@ def make_recipes(
 
 
 def make_recipe(request: str | Recipe | None, settings: Mapping[str, object] | None) -> Recipe:
+    """One recipe, as `make_recipes` builds it. None is the default recipe."""
     (recipe,) = make_recipes([request or DEFAULT_RECIPE], settings).values()
     return recipe
 

@@ -15,15 +15,16 @@ from pleura.learning.predictors import Estimator
 from pleura.recipes import network_recipe as network
 from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.recipe import View
-from pleura.recipes.settings import FIT_ONLY, Slices
+from pleura.recipes.settings import FIT_ONLY, Slices, TopShare
 from pleura.scans.scan import Modality, Scan
 
 Channels = Literal["LL-LH-HL", "LL-HH-HH", "LL-LL-LL", "LL-LL-HH", "LH-HL-HH", "plain"]
 
 
 class WaveletCnn(network.NetworkRecipe):
+    """A pretrained network, retrained on the redundant wavelet transform of CT slices."""
+
     name = "wavelet-cnn"
-    summary = "A pretrained network, retrained on the redundant wavelet transform of CT slices."
     modality = Modality.CT
     paper: ClassVar[dict[str, object]] = {
         "backbone": "alexnet",
@@ -54,8 +55,7 @@ class WaveletCnn(network.NetworkRecipe):
     """Units in each of the two new layers."""
     dropout: Annotated[float, Field(ge=0, lt=1), FIT_ONLY] = 0.5
     """After each new layer."""
-    top_share: Annotated[float, Field(gt=0, le=1), FIT_ONLY] = 0.1
-    """The share of `slices`, the least normal of a series, whose mean is its answer."""
+    top_share: TopShare = 0.1
     epochs: network.Epochs = 6
     batch_size: network.BatchSize = 8
     learning_rate: network.LearningRate = 0.004
@@ -69,23 +69,27 @@ class WaveletCnn(network.NetworkRecipe):
         return {"channels": "plain"} | settings if baseline else settings
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
+        """Every slice that shows lung."""
         return View(*lung_slices(lungs_only(scan, self.lungs, mask), self.side))
 
     def extract(self, view: View) -> NDArray[Any]:
+        """Three bands of each slice's stationary wavelet transform."""
         if self.channels == "plain":
             return view.frames[:, None].repeat(3, axis=1).astype(np.float16)
         bands = [STATIONARY_BANDS.index(band) for band in self.channels.split("-")]
-        return np.array(
-            [stationary_wavelet(one, self.wavelet)[bands] for one in view.frames], np.float16
-        )
+        slices = [stationary_wavelet(one, self.wavelet)[bands] for one in view.frames]
+        return np.array(slices, np.float16)
 
     def row_shape(self) -> tuple[int, ...]:
+        """Three channels, as ImageNet backbones take."""
         return 3, self.side, self.side
 
     def deciding_share(self) -> float:
+        """`top_share`, since disease may show in few slices."""
         return self.top_share
 
     def estimator(self, seed: int) -> Estimator:
+        """The paper's network or one of its baselines, by `method`."""
         with needing_extra("deep", f"Training {self.name}"):
             from pleura.networks.backbones import Transfer
             from pleura.networks.classification import FeatureSvm
@@ -96,6 +100,5 @@ class WaveletCnn(network.NetworkRecipe):
         if self.method == "svm":
             return FeatureSvm(transfer.with_new_output, random_state=seed)
         proposed = partial(transfer.with_new_dense_layers, hidden=self.hidden, dropout=self.dropout)
-        return self.trainer(
-            proposed if self.method == "proposed" else transfer.with_new_output, seed
-        )
+        build = proposed if self.method == "proposed" else transfer.with_new_output
+        return self.trainer(build, seed)
