@@ -67,8 +67,8 @@ def test_transparent_colour_does_not_count(tmp_path):
 
 
 def test_colour_costs_no_decoding_of_its_own(tmp_path, monkeypatch):
-    loads, load = [], stills.load_pages
-    monkeypatch.setattr(stills, "load_pages", lambda *given: loads.append(given) or load(*given))
+    loads, load = [], stills._load_pages
+    monkeypatch.setattr(stills, "_load_pages", lambda *given: loads.append(given) or load(*given))
     scan = pleura.read(save(tmp_path / "cup.png", data.coffee()))
     assert not loads
     scan.frames()

@@ -196,8 +196,10 @@ def test_12_bits_in_16_are_not_nearly_black(write_dicom, bits_stored):
 
 def test_a_film_whose_depth_is_inferred_is_decoded_once(write_dicom, picture, monkeypatch):
     scan = read(write_dicom(picture.astype(np.uint16) * 16, syntax=uid.RLELossless))
-    calls, decode = [], pixel_data.decompress
-    monkeypatch.setattr(pixel_data, "decompress", lambda *args: calls.append(args) or decode(*args))
+    calls, decode = [], pixel_data._decompress
+    monkeypatch.setattr(
+        pixel_data, "_decompress", lambda *args: calls.append(args) or decode(*args)
+    )
     assert_allclose(scan.frames()[0], picture * (16 / 4095), atol=1e-6)
     assert len(calls) == 1
 

@@ -89,7 +89,7 @@ def config(tmp_path, monkeypatch):
 def test_the_key_is_made_once_and_is_private(config):
     def as_a_new_process(_):
         patients._stored_key.cache_clear()
-        return patients.pseudonym("M71")
+        return patients._keyed_hash("M71")
 
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(as_a_new_process, range(32)))) == 1
@@ -99,4 +99,4 @@ def test_the_key_is_made_once_and_is_private(config):
 
 def test_an_unwritable_home_gives_a_key_for_this_process(config):
     config.write_text("a file in the folder's place")
-    assert patients.pseudonym("M71") == patients.pseudonym("M71") != patients.pseudonym("M72")
+    assert patients._keyed_hash("M71") == patients._keyed_hash("M71") != patients._keyed_hash("M72")

@@ -15,7 +15,7 @@ def watched(calls):
 
 @pytest.mark.parametrize(("room", "decoded"), [(2**20, [[0, 1], [2]]), (0, [[0, 1], [1, 2]])])
 def test_frames_are_decoded_once_if_they_fit(room, decoded, monkeypatch):
-    monkeypatch.setattr("pleura.scans.scan.REMEMBERED_BYTES", room)
+    monkeypatch.setattr("pleura.scans.scan._CACHE_BYTES", room)
     scan = with_frame_cache(watched(calls := []))
     scan.frames([0, 1])[:] = 0
     assert (scan.frames([1, 2]) == PLAIN.frames([1, 2])).all() and calls == decoded

@@ -13,8 +13,8 @@ from PIL import Image
 from pleura.errors import ScanError
 from pleura.scans import limits
 from pleura.scans.reader import read
-from pleura.scans.source import Source, identify
-from pleura.scans.video import Track, read_video
+from pleura.scans.source import VIDEO_SIGNATURES, Source
+from pleura.scans.video import _Track, read_video
 
 ROWS, COLUMNS, COUNT = 48, 64, 40
 
@@ -116,13 +116,13 @@ def clips(tmp_path_factory):
 
 @pytest.fixture
 def fed_packets(monkeypatch):
-    numbers, decode = [], Track.decode
+    numbers, decode = [], _Track.decode
 
     def counting(track, number, packet):
         numbers.append(number)
         return decode(track, number, packet)
 
-    monkeypatch.setattr(Track, "decode", counting)
+    monkeypatch.setattr(_Track, "decode", counting)
     return numbers
 
 
@@ -152,7 +152,7 @@ def test_the_extension_is_ignored(clips, tmp_path):
 
 def test_a_clip_is_read_from_any_stream(clips):
     data = clips["h264.ts"].read_bytes()
-    scan = read_video(Source("inner", lambda: io.BytesIO(data)), identify(io.BytesIO(data)))
+    scan = read_video(Source("inner", lambda: io.BytesIO(data)))
     np.testing.assert_array_equal(scan.frames([7]), read(clips["h264.ts"]).frames([7]))
 
 
@@ -303,8 +303,9 @@ def test_the_decoder_can_open_no_other_file(clips, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "target.ts").write_bytes(clips["h264.ts"].read_bytes())
     playlist = b"ffconcat version 1.0\nfile target.ts\n"
+    monkeypatch.setitem(VIDEO_SIGNATURES, "concat", b"ffconcat")
     with pytest.raises(ScanError):
-        read_video(Source("list", lambda: io.BytesIO(playlist)), "concat")
+        read_video(Source("list", lambda: io.BytesIO(playlist)))
 
 
 @pytest.mark.parametrize(

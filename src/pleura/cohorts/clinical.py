@@ -6,14 +6,7 @@ from functools import partial
 
 from pleura.cohorts import numbers
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Entry
-from pleura.cohorts.numbers import (
-    AGE_RANGES,
-    contradiction,
-    derive_age,
-    looks_like_weeks,
-    parse_age,
-    parse_weeks,
-)
+from pleura.cohorts.numbers import AGE_RANGES
 from pleura.cohorts.ranges import inliers, is_missing_code
 from pleura.cohorts.spelling import WEEK_ROLES, folded, is_unrecorded, role_of, trimmed
 from pleura.cohorts.table import Table
@@ -24,7 +17,7 @@ _DASHES = ("-", "\N{EN DASH}", "\N{MINUS SIGN}")
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class _Reading:
     """One cell: its value (None if missing), or why it has none."""
 
     value: ClinicalValue = None
@@ -61,7 +54,7 @@ def read_clinical(
             if isinstance(age := cells[index].value, float)
         }
         found = dict.fromkeys(filter(None, (reading.problem for reading in readings.values())))
-        problems = found or [contradiction(known)]
+        problems = found or [numbers.contradiction(known)]
         yield {name: reading.value for name, reading in readings.items()}, [*filter(None, problems)]
 
 
@@ -116,13 +109,13 @@ def _kind_of(table: Table, name: str) -> ClinicalKind:
     texts = [text for text in table.cells(table.require(name)) if not is_unrecorded(text)]
     if not texts:
         raise CohortError(f"{table.name}: the clinical column {name!r} is empty.")
-    if any(map(looks_like_weeks, texts)):
+    if any(map(numbers.looks_like_weeks, texts)):
         return ClinicalKind.WEEKS
     mostly_numbers = 2 * sum(map(numbers.looks_like_number, texts)) >= len(texts)
     return ClinicalKind.NUMBER if mostly_numbers else ClinicalKind.CATEGORY
 
 
-def _read_column(table: Table, name: str, kind: ClinicalKind) -> list[Reading]:
+def _read_column(table: Table, name: str, kind: ClinicalKind) -> list[_Reading]:
     role = role_of(name)
     if role in AGE_RANGES and kind != ClinicalKind.CATEGORY:
         return _read_age(table, name, str(role))
@@ -130,7 +123,7 @@ def _read_column(table: Table, name: str, kind: ClinicalKind) -> list[Reading]:
     if kind == ClinicalKind.CATEGORY:
         return _parsed(name, _signs_in_words(texts), lambda text: folded(text).removesuffix(".0"))
     if kind == ClinicalKind.WEEKS:
-        return _parsed(name, texts, parse_weeks)
+        return _parsed(name, texts, numbers.parse_weeks)
     mark = numbers.decimal_mark(texts, table.separator, map(table.cells, range(len(table.headers))))
     return _parsed(name, texts, partial(numbers.parse_number, mark=mark))
 
@@ -143,43 +136,43 @@ def _signs_in_words(texts: list[str]) -> list[str]:
     return [words.get(text, text) for text in texts]
 
 
-def _read_age(table: Table, name: str, role: str) -> list[Reading]:
+def _read_age(table: Table, name: str, role: str) -> list[_Reading]:
     """An age column, with gaps (or all of it) worked out from the other two ages."""
     others = {other: table.find(other) for other in AGE_RANGES if other != role}
     advice = " Give that age, or the other two."
     own = table.require(name, advice) if None in others.values() else table.find(name)
-    readings = _parsed(name, table.cells(own), partial(parse_age, role))
+    readings = _parsed(name, table.cells(own), partial(numbers.parse_age, role))
     known = {other: _stated_ages(table, other) for other in others}
     return [
         _derived(name, role, {other: column[index] for other, column in known.items()})
-        if reading == Reading()
+        if reading == _Reading()
         else reading
         for index, reading in enumerate(readings)
     ]
 
 
-def _stated_ages(table: Table, role: str) -> list[Reading]:
-    return _parsed(role, table.cells(table.find(role)), partial(parse_age, role))
+def _stated_ages(table: Table, role: str) -> list[_Reading]:
+    return _parsed(role, table.cells(table.find(role)), partial(numbers.parse_age, role))
 
 
-def _derived(name: str, role: str, others: Mapping[str, Reading]) -> Reading:
+def _derived(name: str, role: str, others: Mapping[str, _Reading]) -> _Reading:
     values = {other: cell.value for other, cell in others.items() if isinstance(cell.value, float)}
     if len(values) < len(others):
-        return Reading(problem=max(cell.problem for cell in others.values()))
+        return _Reading(problem=max(cell.problem for cell in others.values()))
     try:
-        return Reading(derive_age(role, values))
+        return _Reading(numbers.derive_age(role, values))
     except ValueError as error:
         template = "{column}, worked out from the other two ages, "
-        return Reading(problem=prefixed(template, error.args[0], column=name))
+        return _Reading(problem=prefixed(template, error.args[0], column=name))
 
 
-def _parsed(name: str, texts: list[str], parse: Callable[[str], ClinicalValue]) -> list[Reading]:
-    def reading(text: str) -> Reading:
+def _parsed(name: str, texts: list[str], parse: Callable[[str], ClinicalValue]) -> list[_Reading]:
+    def reading(text: str) -> _Reading:
         try:
-            return Reading(None if is_unrecorded(text) else parse(text))
+            return _Reading(None if is_unrecorded(text) else parse(text))
         except ValueError as error:
             problem = prefixed("{column} {text!r} ", error.args[0], column=name, text=text)
-            return Reading(problem=problem)
+            return _Reading(problem=problem)
 
     readings = {text: reading(text) for text in set(texts)}
     return [readings[text] for text in texts]

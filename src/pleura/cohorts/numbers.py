@@ -14,7 +14,17 @@ _FORMS = {
     for mark, other in (".,", ",.")
 }
 _NUMBER_LIKE = re.compile(r"[<>≤≥~=\s]*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\D*")
-LARGEST = 1e15
+_LARGEST = 1e15
+
+AGE_RANGES = {"gestational_age": (18, 46), "corrected_age": (18, 200), "day_of_life": (0, 1200)}
+
+_WEEKS = r"(?:w|wks?|weeks?)\.?"
+_DAYS = r"(?:d|days?|/\s*7)"
+_WEEKS_AND_DAYS = re.compile(
+    rf"(\d{{1,3}})\s*(?:(?:{_WEEKS}|/40)\s*(?:[+,]|and)?|\+|\s(?=\d\s*/\s*7))\s*(\d{{1,2}})\s*"
+    rf"{_DAYS}?\s*(?:{_WEEKS}|/40)?",
+    re.IGNORECASE,
+)
 
 
 def looks_like_number(text: str) -> bool:
@@ -40,16 +50,6 @@ def decimal_mark(
     return usual
 
 
-def _sure_marks(readings: Iterable[dict[str, float]]) -> set[str]:
-    return {mark for found in readings if len(found) == 1 for mark in found}
-
-
-def _uses(column: Iterable[str], mark: str) -> bool:
-    """Whether these are numbers with that decimal mark, and not lists such as `1,2,4`."""
-    readings = [_readings(text) for text in set(column) if mark in text]
-    return all(readings) and _sure_marks(readings) == {mark}
-
-
 def parse_number(text: str, mark: str | None) -> float:
     """Raises `ValueError` with the reason. `mark` settles values such as `1,234`."""
     readings = _readings(text)
@@ -66,30 +66,8 @@ def parse_number(text: str, mark: str | None) -> float:
     return readings[mark]
 
 
-def _readings(text: str) -> dict[str, float]:
-    """The value under each decimal mark that fits."""
-    plain = unicodedata.normalize("NFKC", text)
-    bare = _GROUP_SPACE.sub("", plain).replace("\N{MINUS SIGN}", "-").removesuffix("%").strip()
-    values = {
-        mark: float(bare.replace(other, "").replace(mark, "."))
-        for mark, other in (".,", ",.")
-        if _FORMS[mark].fullmatch(bare)
-    }
-    return {mark: value for mark, value in values.items() if abs(value) < LARGEST}
-
-
-AGE_RANGES = {"gestational_age": (18, 46), "corrected_age": (18, 200), "day_of_life": (0, 1200)}
-
-_WEEKS = r"(?:w|wks?|weeks?)\.?"
-_DAYS = r"(?:d|days?|/\s*7)"
-_WEEKS_AND_DAYS = re.compile(
-    rf"(\d{{1,3}})\s*(?:(?:{_WEEKS}|/40)\s*(?:[+,]|and)?|\+|\s(?=\d\s*/\s*7))\s*(\d{{1,2}})\s*"
-    rf"{_DAYS}?\s*(?:{_WEEKS}|/40)?",
-    re.IGNORECASE,
-)
-
-
 def looks_like_weeks(text: str) -> bool:
+    """Whether this is weeks and days, such as `32+4`."""
     return _WEEKS_AND_DAYS.fullmatch(text[:50]) is not None
 
 
@@ -143,6 +121,28 @@ def contradiction(ages: Mapping[str, float]) -> str:
     if days < -slack:
         return Message("ages_contradict", f"{both} cannot both be true: the second is the lower")
     return ""
+
+
+def _sure_marks(readings: Iterable[dict[str, float]]) -> set[str]:
+    return {mark for found in readings if len(found) == 1 for mark in found}
+
+
+def _uses(column: Iterable[str], mark: str) -> bool:
+    """Whether these are numbers with that decimal mark, and not lists such as `1,2,4`."""
+    readings = [_readings(text) for text in set(column) if mark in text]
+    return all(readings) and _sure_marks(readings) == {mark}
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The value under each decimal mark that fits."""
+    plain = unicodedata.normalize("NFKC", text)
+    bare = _GROUP_SPACE.sub("", plain).replace("\N{MINUS SIGN}", "-").removesuffix("%").strip()
+    values = {
+        mark: float(bare.replace(other, "").replace(mark, "."))
+        for mark, other in (".,", ",.")
+        if _FORMS[mark].fullmatch(bare)
+    }
+    return {mark: value for mark, value in values.items() if abs(value) < _LARGEST}
 
 
 def _in_weeks(age: float) -> str:

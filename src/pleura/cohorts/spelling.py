@@ -40,6 +40,7 @@ def zone_key(text: str) -> str:
 
 
 def is_missing(text: str) -> bool:
+    """Whether a cell is empty, or holds a mark for no value such as `NA`."""
     return folded(text) in _MISSING
 
 
@@ -92,6 +93,7 @@ _ROLES = {
 
 
 def role_of(header: str) -> str | None:
+    """What a column of this name holds, such as `subject` for `Patient ID`."""
     return _ROLES.get(header_key(header))
 
 
@@ -103,6 +105,7 @@ _MODALITY_NAMES = {
 
 
 def parse_modality(text: str | None) -> Modality | None:
+    """The modality that a user named, or a `UsageError`."""
     if text is not None and header_key(text) not in _MODALITY_NAMES:
         raise UsageError(f"There is no modality {text!r}. Choose from: ultrasound, xray, ct.")
     return None if text is None else _MODALITY_NAMES[header_key(text)]

@@ -48,6 +48,7 @@ class SubjectRule:
             raise UsageError(f"--subject-pattern is not a regular expression: {error}.") from error
 
     def apply(self, entries: Sequence[Entry]) -> list[Entry]:
+        """The entries with their subjects. Two people who share an id are told apart."""
         if (self.each_file or self.pattern) and any(entry.subject for entry in entries):
             option = "--each-file-a-patient" if self.each_file else "--subject-pattern"
             raise UsageError(f"The data has patient ids, so leave out {option}.")

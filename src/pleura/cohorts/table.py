@@ -3,20 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
 from pleura.cohorts.spelling import folded, header_key, role_of, trimmed
-from pleura.cohorts.workbooks import (
-    UNCALCULATED,
-    XLS_SIGNATURE,
-    ZIP_SIGNATURE,
-    Sheet,
-    damage_in,
-    worksheets,
-)
+from pleura.cohorts.workbooks import UNCALCULATED, XLS_SIGNATURE, ZIP_SIGNATURE, Sheet, worksheets
 from pleura.errors import CohortError, listing
 
 MAX_BYTES = 256 * 2**20
@@ -28,9 +21,38 @@ _FOOTER = re.compile(r"(?i)((grand )?totals?|sum(me)?|gesamt|mean|average|median
 # Exports write ="007" so that a spreadsheet keeps the zeros.
 _GUARDED_TEXT = re.compile(r'^="([^"]*)"$')
 
+_MONTH = (
+    "(Jan|Feb|Mar|Mär|Mrz|Apr|May|Mai|Jun|Jul|Aug|Sep|Oct|Okt|Nov|Dec|Dez"
+    "|janv|févr|mars|avr|mai|juin|juil|août|sept|oct|nov|déc"
+    "|ene|gen|feb|mar|abr|apr|may|mag|jun|giu|jul|lug|ago|sep|set|ott|dic)"
+)
+_RESTORE = "Format the column as text, and fill it in again from its source"
+_IN_ANY_COLUMN = {
+    "is a formula with no stored value. Open the file in a spreadsheet, and save it again": (
+        rf"{re.escape(UNCALCULATED)}|=[^=]{{0,99}}?(\$?[A-Z]{{1,3}}\$?\d|[A-Z]\().*"
+    ),
+    "is what a spreadsheet shows in a narrow column. Widen the column, and export it again": "##+",
+    "is a broken formula. Mend it, or empty the cell": (
+        r"#(REF!|BEZUG!|¡REF!|RIF!|NAME\?|NOM\?|NOME\?|¿NOMBRE\?|SPILL!|CALC!|NULL!)|Err:\d+"
+    ),
+}
+_IN_NAMES = {
+    f"was turned into a date or time by a spreadsheet. {_RESTORE}": (
+        rf"(\d{{4}}-\d\d-\d\d )?\d\d?:\d\d:\d\d|\d\d?[./]\d\d?[./](19|20)\d\d"
+        rf"|\d\d?(-|\. ?){_MONTH}\.?(-\d\d)?|(?=[A-Z]){_MONTH}[- ]\d\d"
+    )
+}
+_IN_IDS = {
+    f"is in scientific notation, so its last digits are lost and ids run together. {_RESTORE}": (
+        r"\d([.,]\d+)?[eE]\+\d+|\d[.,]\d+[eE]\d+"
+    )
+}
+
 
 @dataclass(frozen=True)
 class Table:
+    """A manifest's cells as text."""
+
     name: str
     headers: list[str]
     rows: dict[int, list[str]]
@@ -56,7 +78,7 @@ class Table:
         if column is None:
             return cells
         lines = []
-        for cause, texts in damage_in(set(cells), names=names, ids=ids):
+        for cause, texts in _damage_in(set(cells), names=names, ids=ids):
             found = {row: text for row, text in zip(self.rows, cells, strict=True) if text in texts}
             first = next(iter(found.values()))
             places = _some([f"{_letters(column)}{row}" for row in found])
@@ -120,11 +142,7 @@ def read_table(path: Path) -> Table:
             f"{MAX_ROWS_ABOVE_HEADER} rows. A manifest has the columns path, label and subject."
         )
     best = max(headings, key=lambda heading: (heading.known_roles, len(heading.headers)))
-    rivals = [
-        heading.sheet.title
-        for heading in headings
-        if heading.known_roles >= min(2, best.known_roles)
-    ]
+    rivals = [one.sheet.title for one in headings if one.known_roles >= min(2, best.known_roles)]
     if best.sheet.title and len(rivals) > 1:
         raise CohortError(
             f"{path}: the sheets {', '.join(rivals)} each hold a manifest. Keep one, or join them."
@@ -243,3 +261,17 @@ def _text_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:
         raise CohortError(
             f'{path}: row {finished + 1} has a stray quote (") or an overlong cell ({error}).'
         ) from error
+
+
+def _damage_in(texts: Collection[str], *, names: bool, ids: bool) -> Iterator[tuple[str, set[str]]]:
+    """Each cause, with the texts that show it. `names` and `ids` say what the column holds."""
+    causes = _IN_ANY_COLUMN | (_IN_NAMES if names else {}) | (_IN_IDS if ids else {})
+    for cause, pattern in causes.items():
+        if found := set(filter(re.compile(pattern).fullmatch, texts)):
+            yield cause, found
+    long = {
+        text for text in texts if ids and len(text) > 15 and text.isdecimal() and text[0] != "0"
+    }
+    # One long id may end in zeros by chance, but not all of them.
+    if long and not any(text[15:].strip("0") for text in long):
+        yield f"was rounded to 15 digits by a spreadsheet, so ids run together. {_RESTORE}", long

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
+from pleura.scans.streams import Seekable
 
 Parts = tuple[str, ...]
 
@@ -36,14 +37,17 @@ class ZipPath(_SystemPath):
     """A path that may lead into a zip, and can be listed and read there as it can on disk."""
 
     def is_dir(self, **options: Any) -> bool:
+        """A zip counts as a folder."""
         found = find_in_zip(self)
         return found.is_folder if found else super().is_dir(**options) or is_zip(self)
 
     def is_file(self, **options: Any) -> bool:
+        """Whether this is a file, in a zip or on disk."""
         found = find_in_zip(self)
         return found.is_file if found else super().is_file(**options)
 
     def iterdir(self) -> Generator[Self, None, None]:
+        """What lies in a folder, in a zip or in one of its folders."""
         if found := find_in_zip(self) or (is_zip(self) and _Member(_archive(self), ())):
             yield from (self / name for name in found.archive.folders[found.parts])
         else:
@@ -166,30 +170,20 @@ def _checked_parts(name: str, member: zipfile.ZipInfo) -> Parts:
     return parts
 
 
-class _Reopened(io.RawIOBase):
+class _Reopened(Seekable):
     """A file that is open only during a read, since Windows cannot move or delete an open one."""
 
     def __init__(self, name: str, size: int) -> None:
-        self._path, self._size, self._position = Path(name), size, 0
+        self._path, self.size = Path(name), size
         self.most_at_once = limits.MAX_ZIP_INDEX_BYTES  # zipfile reads the index in one piece.
 
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
-        if position < 0:
-            raise OSError("negative offset")
-        self._position = position
-        return position
-
     def read(self, size: int = -1) -> bytes:
-        left = max(self._size - self._position, 0)
+        left = max(self.size - self.position, 0)
         size = left if size < 0 else min(size, left)
         if size > self.most_at_once:
-            raise ScanError(str(self._path), limits.TOO_MANY_MEMBERS)
+            raise ScanError(self._path, limits.TOO_MANY_MEMBERS)
         with self._path.open("rb", buffering=0) as stream:
-            stream.seek(self._position)
+            stream.seek(self.position)
             data = stream.read(size)
-        self._position += len(data)
+        self.position += len(data)
         return data

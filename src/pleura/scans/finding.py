@@ -2,19 +2,20 @@
 
 import os
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
 from pleura.scans.archives import ZipPath, find_in_zip, is_zip, on_disk
 from pleura.scans.picture_series import find_picture_series
 from pleura.scans.scan import Modality
-from pleura.scans.source import DETACHED_HEADER_SUFFIXES, identify_file
+from pleura.scans.source import identify_file, is_detached
 
-_LITTER_PREFIXES = (".", "~$")
+_T = TypeVar("_T")
 _LITTER_NAMES = {
     *("__macosx", "icon\r", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin"),
     *("system volume information", "@eadir", "#recycle", "lost+found", "__pycache__"),
@@ -36,35 +37,6 @@ class Location:
     path: Path
     """What users see: the file, or a series' folder or a zip if that holds no other scan."""
     files: tuple[Path, ...]
-
-
-def is_collection(path: Path) -> bool:
-    """Whether `locate_scans` must say which files this stands for.
-
-    So it must for a folder, a DICOMDIR, a zip or a place in one, and a volume's detached header.
-    """
-    # Unlike Path's methods, these do not raise for a name that is too long.
-    if not os.path.isfile(path):  # noqa: PTH113
-        return os.path.isdir(path) or on_disk(path) is not path  # noqa: PTH112
-    return _is_index(path) or is_detached(path) or (path.suffix.lower() == ".zip" and is_zip(path))
-
-
-def holds_scans(path: Path) -> bool:
-    """Whether this is a folder, a DICOMDIR or a .zip file, and so no scan's own file."""
-    if os.path.isdir(path) or (path.suffix.lower() == ".zip" and is_zip(path)):  # noqa: PTH112
-        return True
-    if member := find_in_zip(path):
-        return member.is_folder or (member.is_file and _is_index(path))
-    return _is_index(path) and os.path.isfile(path)  # noqa: PTH113
-
-
-def _is_index(path: Path) -> bool:
-    return path.name.upper() == "DICOMDIR"
-
-
-def is_detached(path: Path) -> bool:
-    """Whether this is named as a volume's header whose voxels lie in another file."""
-    return path.suffix.lower() in DETACHED_HEADER_SUFFIXES
 
 
 def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]:
@@ -97,49 +69,6 @@ def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]
 
     locations = [Location(shown_path(scan), scan) for scan in scans]
     return sorted(locations, key=lambda location: location.path)
-
-
-def _scans_among(files: Iterable[Path], modality: Modality | None) -> list[tuple[Path, ...]]:
-    by_folder = defaultdict(list)
-    for file in files:
-        if not _is_index(file):
-            by_folder[file.parent].append(file)
-    return [scan for siblings in by_folder.values() for scan in _grouped(siblings, modality)]
-
-
-def _grouped(siblings: list[Path], modality: Modality | None) -> list[tuple[Path, ...]]:
-    """Each scan's files. A file of no known format may be a damaged slice."""
-    kinds = {file: identify_file(file) for file in siblings}
-    scans: list[tuple[Path, ...]] = []
-
-    def take(found: Iterable[tuple[Path, ...]], used: Iterable[Path]) -> None:
-        scans.extend(found)
-        for file in used:
-            kinds.pop(file, None)
-
-    for file in siblings:
-        with suppress(ScanError):  # Such a file stays by itself, and reading it says why.
-            if kinds.get(file) == "ZIP" and not isinstance(file, ZipPath):
-                if zipped := _scans_among(find_scans(ZipPath(file)), modality):
-                    take(zipped, [file])
-            elif is_detached(file):
-                from pleura.scans.volumes import files_of_volume
-
-                pair = files_of_volume(file)
-                take([pair], pair)
-    if modality == Modality.CT and (series := find_picture_series({f: f.name for f in kinds})):
-        take([series], series)
-    if "DICOM" in kinds.values():
-        from pleura.scans.dicom.series import group_into_scans
-
-        slices = [file for file, kind in kinds.items() if kind in ("DICOM", None)]
-        take(group_into_scans(slices), slices)
-    return scans + [(file,) for file in kinds]
-
-
-def is_litter(name: str) -> bool:
-    """Whether a file or folder of this name is hidden, or left by a system or an office program."""
-    return name.startswith(_LITTER_PREFIXES) or name.lower() in _LITTER_NAMES
 
 
 def find_scans(folder: Path) -> list[Path]:
@@ -184,6 +113,77 @@ def find_scans(folder: Path) -> list[Path]:
     elif programs and not exports:
         exports = {folder}
     return sorted(_without_viewers(scans, exports) if exports else scans)
+
+
+def is_collection(path: Path) -> bool:
+    """Whether `locate_scans` must say which files this stands for.
+
+    So it must for a folder, a DICOMDIR, a zip or a place in one, and a volume's detached header.
+    """
+    is_header = is_detached(path) and os.path.isfile(path)  # noqa: PTH113
+    return is_header or on_disk(path) is not path or holds_scans(path)
+
+
+def holds_scans(path: Path) -> bool:
+    """Whether this is a folder, a DICOMDIR or a .zip file, and so no scan's own file."""
+    # Unlike Path's methods, those of os.path do not raise for a name that is too long.
+    if os.path.isdir(path) or (path.suffix.lower() == ".zip" and is_zip(path)):  # noqa: PTH112
+        return True
+    if member := find_in_zip(path):
+        return member.is_folder or (member.is_file and _is_index(path))
+    return _is_index(path) and os.path.isfile(path)  # noqa: PTH113
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder of this name is hidden, or left by a system or an office program."""
+    return name.startswith((".", "~$")) or name.lower() in _LITTER_NAMES
+
+
+def grouped(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[list[_T]]:
+    """The items that share a key, in the order in which they came."""
+    groups = defaultdict(list)
+    for one in items:
+        groups[key(one)].append(one)
+    return list(groups.values())
+
+
+def _is_index(path: Path) -> bool:
+    return path.name.upper() == "DICOMDIR"
+
+
+def _scans_among(files: Iterable[Path], modality: Modality | None) -> list[tuple[Path, ...]]:
+    folders = grouped((file for file in files if not _is_index(file)), lambda file: file.parent)
+    return [scan for siblings in folders for scan in _scans_of_folder(siblings, modality)]
+
+
+def _scans_of_folder(siblings: list[Path], modality: Modality | None) -> list[tuple[Path, ...]]:
+    """Each scan's files. A file of no known format may be a damaged slice."""
+    kinds = {file: identify_file(file) for file in siblings}
+    scans: list[tuple[Path, ...]] = []
+
+    def take(found: Iterable[tuple[Path, ...]], used: Iterable[Path]) -> None:
+        scans.extend(found)
+        for file in used:
+            kinds.pop(file, None)
+
+    for file in siblings:
+        with suppress(ScanError):  # Such a file stays by itself, and reading it says why.
+            if kinds.get(file) == "ZIP" and not isinstance(file, ZipPath):
+                if zipped := _scans_among(find_scans(ZipPath(file)), modality):
+                    take(zipped, [file])
+            elif is_detached(file):
+                from pleura.scans.volumes import files_of_volume
+
+                pair = files_of_volume(file)
+                take([pair], pair)
+    if modality == Modality.CT and (series := find_picture_series({f: f.name for f in kinds})):
+        take([series], series)
+    if "DICOM" in kinds.values():
+        from pleura.scans.dicom.series import group_into_scans
+
+        slices = [file for file, kind in kinds.items() if kind in ("DICOM", None)]
+        take(group_into_scans(slices), slices)
+    return scans + [(file,) for file in kinds]
 
 
 def _without_viewers(files: list[Path], exports: set[Path]) -> list[Path]:

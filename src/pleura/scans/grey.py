@@ -1,4 +1,4 @@
-"""Stored values to grey in [0, 1]: the same for every lossless form, with CT in one window."""
+"""Stored values to grey in [0, 1], the same for every lossless form, and the colour left out."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -17,6 +17,36 @@ _USUAL_WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
 _BT601_RED, _BT601_BLUE = np.float32(0.299), np.float32(0.114)
 _PIXELS_A_STRIP = 2**16  # Few enough that the channels of a strip stay in the processor's cache.
 
+AIR_AND_LUNG = (-1100, -400)
+NOT_HOUNSFIELD = Message(
+    "not_hounsfield", "its values are not Hounsfield units; export the original CT series"
+)
+_LEAST_SHARE_OF_AIR = 0.005
+
+SAMPLES_A_SIDE = 48
+_BANDS = 16
+# Above what compression does to the colour of a grey or tinted picture.
+_OFF_TINT = 0.02
+
+
+class MiddleColour:
+    """Notes the colour of a scan's middle frame as it is decoded, to spare decoding it twice."""
+
+    def __init__(self, frame_count: int, decode: Callable[[Sequence[int]], object]) -> None:
+        self._middle, self._decode = frame_count // 2, decode
+        self._share: float | None = None
+
+    def note(self, number: int, pixels: Callable[[], Pixels], white: float) -> None:
+        """For `decode` to call with each frame."""
+        if number == self._middle and self._share is None:
+            self._share = off_tint_share(pixels(), white)
+
+    def __call__(self) -> float:
+        """What `Scan.colour` gives."""
+        if self._share is None:
+            self._decode([self._middle])
+        return self._share or 0.0
+
 
 def to_grey(pixels: Pixels, black: float, white: float) -> Grey:
     """Map `black` to 0 and `white` to 1, clipping. `black` is the larger for a negative.
@@ -32,19 +62,84 @@ def to_grey(pixels: Pixels, black: float, white: float) -> Grey:
     return grey
 
 
-def planes(pixels: Pixels) -> Pixels:
+def infer_range(frames: Iterable[Pixels]) -> tuple[float, float]:
+    """Black and white for a whole scan of finite values, whose file does not state their depth.
+
+    Whole numbers get the least usual depth that holds them, so 12 bits stored in 16 span
+    [0, 1]. Other values keep [0, 1], widened as far as they need.
+    """
+    low, high, whole, widened_bytes = 0.0, 1.0, True, True
+    for pixels in frames:
+        values = pixels[..., :3] if pixels.ndim == 3 else pixels
+        greatest = float(values.max())
+        low, high = min(low, float(values.min())), max(high, greatest)
+        whole = whole and (values.dtype.kind != "f" or not (values % 1).any())
+        if values.dtype == np.uint16 and high > _USUAL_WHITES[-2]:
+            break  # No later frame can change the answer.
+        # The greatest value nearly always settles this, and spares dividing the rest.
+        widened_bytes = widened_bytes and not (greatest % 257 or (values % np.int16(257)).any())
+    if not whole or low < 0 or not 1 < high <= _USUAL_WHITES[-1]:
+        return low, high
+    if widened_bytes:
+        return 0, _USUAL_WHITES[-1]
+    return 0, next(white for white in _USUAL_WHITES if high <= white)
+
+
+def lung_window(units: Pixels) -> Grey:
+    """Hounsfield units in the lung window: level -600 and width 1500."""
+    return to_grey(units, -600 - 1500 / 2, -600 + 1500 / 2)
+
+
+def looks_like_hounsfield(values: Pixels) -> bool:
+    """Any slice of a chest shows air, which masks and shifted or normalised values lack."""
+    air = (values >= AIR_AND_LUNG[0]) & (values <= AIR_AND_LUNG[1])
+    return bool(air.mean() >= _LEAST_SHARE_OF_AIR)
+
+
+def off_tint_share(pixels: Pixels, white: float) -> float:
+    """The share of an RGB picture whose colour does not follow from its brightness.
+
+    A tint gives each brightness one colour, so it scores 0. Doppler and arrows score their area.
+    """
+    down, across = (max(1, side // (4 * SAMPLES_A_SIDE)) for side in pixels.shape[:2])
+    if pixels.ndim == 2 or _is_colourless(channels := _planes(pixels[::down, ::across])):
+        return 0.0
+    import cv2
+
+    colours = channels[:3].astype(np.float32) / np.float32(white)
+    if len(channels) == 4:
+        colours *= channels[3] > 0
+    # Averaged, since compression keeps colour less sharp than brightness.
+    size = (SAMPLES_A_SIDE, SAMPLES_A_SIDE)
+    colours = np.asarray(cv2.resize(cv2.merge(list(colours)), size, interpolation=cv2.INTER_AREA))
+    luma = to_grey(colours, 0, 1).ravel()
+    chroma = colours[..., [0, 2]].reshape(-1, 2) - luma[:, None]
+    # Grey is never off, even in a band that Doppler has taken over.
+    coloured = 2 * np.hypot(*chroma.T).astype(np.float64) > _OFF_TINT
+    if not coloured.any():
+        return 0.0
+    # Bands of equal width follow a tint's curve, and their medians ignore what is drawn on top.
+    band = (luma * _BANDS).astype(np.intp)
+    members = [band == one for one in np.unique(band)]
+    levels = [np.median(luma[member]) for member in members]
+    tints = np.array([np.median(chroma[member], axis=0) for member in members])
+    expected = np.column_stack([np.interp(luma, levels, tint) for tint in tints.T])
+    return float(np.mean(coloured & (np.hypot(*(chroma - expected).T) > _OFF_TINT)))
+
+
+def _planes(pixels: Pixels) -> Pixels:
     """The channels first, and each in one piece: NumPy is slow on interleaved ones."""
     return np.ascontiguousarray(pixels.transpose(2, 0, 1))
 
 
-def is_colourless(channels: Pixels) -> bool:
-    """Whether the red, green and blue of these `planes` are the same."""
+def _is_colourless(channels: Pixels) -> bool:
+    """Whether the red, green and blue of these `_planes` are the same."""
     return bool((channels[1:3] == channels[0]).all())
 
 
 def _luma(pixels: Pixels, black: float, white: float) -> Grey:
-    channels = planes(pixels)
-    if is_colourless(channels):
+    channels = _planes(pixels)
+    if _is_colourless(channels):
         grey = _to_unit(channels[1], black, white)
     else:
         red, green, blue = _to_unit(channels[:3], black, white)
@@ -73,107 +168,3 @@ def _to_unit(values: Pixels, black: float, white: float) -> Grey:
         unit -= black
     unit /= abs(white - black)
     return np.clip(unit, 0, 1, out=unit).astype(np.float32, copy=False)
-
-
-def infer_range(frames: Iterable[Pixels]) -> tuple[float, float]:
-    """Black and white for a whole scan of finite values, whose file does not state their depth.
-
-    Whole numbers get the least usual depth that holds them, so 12 bits stored in 16 span
-    [0, 1]. Other values keep [0, 1], widened as far as they need.
-    """
-    low, high, whole, widened_bytes = 0.0, 1.0, True, True
-    for pixels in frames:
-        values = pixels[..., :3] if pixels.ndim == 3 else pixels
-        greatest = float(values.max())
-        low, high = min(low, float(values.min())), max(high, greatest)
-        whole = whole and (values.dtype.kind != "f" or not (values % 1).any())
-        if values.dtype == np.uint16 and high > _USUAL_WHITES[-2]:
-            break  # No later frame can change the answer.
-        # The greatest value nearly always settles this, and spares dividing the rest.
-        widened_bytes = widened_bytes and not (greatest % 257 or (values % np.int16(257)).any())
-    if not whole or low < 0 or not 1 < high <= _USUAL_WHITES[-1]:
-        return low, high
-    if widened_bytes:
-        return 0, _USUAL_WHITES[-1]
-    return 0, next(white for white in _USUAL_WHITES if high <= white)
-
-
-LUNG_LEVEL, LUNG_WIDTH = -600, 1500
-AIR_AND_LUNG = (-1100, -400)
-NOT_HOUNSFIELD = Message(
-    "not_hounsfield", "its values are not Hounsfield units; export the original CT series"
-)
-
-_LEAST_SHARE_OF_AIR = 0.005
-
-
-def lung_window(units: Pixels) -> Grey:
-    return to_grey(units, LUNG_LEVEL - LUNG_WIDTH / 2, LUNG_LEVEL + LUNG_WIDTH / 2)
-
-
-def looks_like_hounsfield(values: Pixels) -> bool:
-    """Any slice of a chest shows air, which masks and shifted or normalised values lack."""
-    air = (values >= AIR_AND_LUNG[0]) & (values <= AIR_AND_LUNG[1])
-    return bool(air.mean() >= _LEAST_SHARE_OF_AIR)
-
-
-SAMPLES_A_SIDE = 48
-_BANDS = 16
-# Above what compression does to the colour of a grey or tinted picture.
-_OFF_TINT = 0.02
-
-
-def off_tint_share(pixels: Pixels, white: float) -> float:
-    """The share of an RGB picture whose colour does not follow from its brightness.
-
-    A tint gives each brightness one colour, so it scores 0. Doppler and arrows score their area.
-    """
-    down, across = (max(1, side // (4 * SAMPLES_A_SIDE)) for side in pixels.shape[:2])
-    channels = planes(pixels[::down, ::across])
-    if is_colourless(channels):
-        return 0.0
-    import cv2
-
-    colours = channels[:3].astype(np.float32) / np.float32(white)
-    if len(channels) == 4:
-        colours *= channels[3] > 0
-    # Averaged, since compression keeps colour less sharp than brightness.
-    size = (SAMPLES_A_SIDE, SAMPLES_A_SIDE)
-    colours = np.asarray(cv2.resize(cv2.merge(list(colours)), size, interpolation=cv2.INTER_AREA))
-    luma = to_grey(colours, 0, 1).ravel()
-    chroma = colours[..., [0, 2]].reshape(-1, 2) - luma[:, None]
-    # Grey is never off, even in a band that Doppler has taken over.
-    coloured = 2 * np.hypot(*chroma.T).astype(np.float64) > _OFF_TINT
-    if not coloured.any():
-        return 0.0
-    # Bands of equal width follow a tint's curve, and their medians ignore what is drawn on top.
-    band = (luma * _BANDS).astype(np.intp)
-    members = [band == one for one in np.unique(band)]
-    levels = [np.median(luma[member]) for member in members]
-    tints = np.array([np.median(chroma[member], axis=0) for member in members])
-    expected = np.column_stack([np.interp(luma, levels, tint) for tint in tints.T])
-    return float(np.mean(coloured & (np.hypot(*(chroma - expected).T) > _OFF_TINT)))
-
-
-class ColourNote:
-    """Keeps the colour of a scan's middle frame as it is decoded, to spare decoding it twice."""
-
-    def __init__(self, frame_count: int) -> None:
-        self.middle = frame_count // 2
-        self.share: float | None = None
-
-    def wants(self, number: int) -> bool:
-        return number == self.middle and self.share is None
-
-    def take(self, pixels: Pixels, white: float) -> None:
-        self.share = off_tint_share(pixels, white) if pixels.ndim == 3 else 0.0
-
-    def reader(self, decode: Callable[[Sequence[int]], object]) -> Callable[[], float]:
-        """What `Scan.colour` holds, given a `decode` that calls `take`."""
-
-        def colour() -> float:
-            if self.share is None:
-                decode([self.middle])
-            return self.share or 0.0
-
-        return colour

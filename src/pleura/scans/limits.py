@@ -1,5 +1,8 @@
 """How large a scan may be. Each limit is checked before the work that it bounds."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pleura.errors import Message, ScanError
 
 MAX_FILE_BYTES = 8_000_000_000
@@ -62,8 +65,8 @@ def check_frame_shape(name: str, shape: tuple[int, int]) -> None:
         raise ScanError(name, FRAME_TOO_LARGE)
 
 
-def check_pixels_at_once(name: str, count: int, shape: tuple[int, int]) -> None:
-    """Raise `ScanError` if `count` frames are too many to decode in one call."""
+def empty_frames(name: str, count: int, shape: tuple[int, int]) -> NDArray[np.float32]:
+    """Room for `count` frames, or a `ScanError` if they are too many for one call."""
     most = MAX_PIXELS_AT_ONCE // (shape[0] * shape[1])
     if count > most:
         template = (
@@ -72,3 +75,4 @@ def check_pixels_at_once(name: str, count: int, shape: tuple[int, int]) -> None:
         )
         values = {"count": count, "limit": MAX_PIXELS_AT_ONCE, "most": most}
         raise ScanError(name, Message("too_many_pixels", template, **values))
+    return np.empty((count, *shape), np.float32)

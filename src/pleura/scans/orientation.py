@@ -17,16 +17,10 @@ _LEFT, _BACK, _HEAD = np.eye(3)
 # Sagittal, coronal and axial: what lies to the screen's right, to its bottom, and in later slices.
 _VIEWS = ((_BACK, -_HEAD, _LEFT), (_LEFT, -_HEAD, _BACK), (_LEFT, _BACK, -_HEAD))
 
+Spacing = tuple[float, float]
+"""Millimetres between rows, and between columns."""
 
-def nearest_plane(across: Vector, down: Vector) -> int:
-    """0 for sagittal, 1 for coronal and 2 for axial."""
-    return int(np.abs(np.cross(across, down)).argmax())
-
-
-def slice_direction(across: Vector, down: Vector) -> Vector:
-    """The normal along which slices are ordered: for axial ones, from the head down."""
-    normal = np.cross(across, down)
-    return normal if normal @ _VIEWS[nearest_plane(across, down)][2] > 0 else -normal
+_NEARLY_SQUARE = 0.01  # Resampling would cost more texture than so small an error does.
 
 
 @dataclass(frozen=True)
@@ -39,6 +33,7 @@ class Orientation:
 
     @classmethod
     def from_exif(cls, code: object) -> Self:
+        """From the value of EXIF's Orientation tag, or as stored for any other value."""
         return cls(code in (5, 6, 7, 8), code in (3, 4, 7, 8), code in (2, 3, 6, 7))
 
     @classmethod
@@ -58,17 +53,24 @@ class Orientation:
         return cls(bool(transpose), bool(down @ bottom < 0), bool(across @ right < 0))
 
     def upright_shape(self, shape: tuple[int, int]) -> tuple[int, int]:
+        """The rows and columns of a picture once it is upright."""
         return (shape[1], shape[0]) if self.transpose else shape
 
     def upright(self, picture: Grey) -> Grey:
+        """A view of the picture, turned and mirrored."""
         turned = picture.T if self.transpose else picture
         return turned[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
 
 
-Spacing = tuple[float, float]
-"""Millimetres between rows, and between columns."""
+def nearest_plane(across: Vector, down: Vector) -> int:
+    """0 for sagittal, 1 for coronal and 2 for axial."""
+    return int(np.abs(np.cross(across, down)).argmax())
 
-_NEARLY_SQUARE = 0.01  # Resampling would cost more texture than so small an error does.
+
+def slice_direction(across: Vector, down: Vector) -> Vector:
+    """The normal along which slices are ordered: for axial ones, from the head down."""
+    normal = np.cross(across, down)
+    return normal if normal @ _VIEWS[nearest_plane(across, down)][2] > 0 else -normal
 
 
 def with_square_pixels(shape: tuple[int, int], aspect: float | Fraction) -> tuple[int, int]:
@@ -81,6 +83,7 @@ def with_square_pixels(shape: tuple[int, int], aspect: float | Fraction) -> tupl
 
 
 def pixel_aspect(spacing: Spacing | None) -> float:
+    """A pixel's width over its height: 1 if it is unknown or nearly square."""
     aspect = spacing[1] / spacing[0] if spacing else 1
     return 1 if abs(aspect - 1) < _NEARLY_SQUARE else aspect
 
@@ -91,6 +94,7 @@ def square_spacing(spacing: Spacing | None) -> Spacing | None:
 
 
 def resized(picture: Grey, shape: tuple[int, int]) -> Grey:
+    """The picture at `shape`, still within [0, 1]."""
     if picture.shape == shape:
         return picture
     import cv2

@@ -22,56 +22,7 @@ from pleura.scans.finding import Location
 from pleura.scans.source import Source, identify_file
 
 _KEY_BYTES = 32
-
 _passing_key: ContextVar[bytes] = ContextVar("pseudonym key", default=b"")
-
-
-@contextmanager
-def keyed_by(key: bytes) -> Iterator[None]:
-    """Within this block and thread, `key` takes the place of the user's."""
-    token = _passing_key.set(key)
-    try:
-        yield
-    finally:
-        _passing_key.reset(token)
-
-
-def pseudonym(text: str) -> str:
-    return pseudonyms([text])[0]
-
-
-def pseudonyms(texts: Iterable[str]) -> list[str]:
-    key = (
-        _passing_key.get()
-        or os.fsencode(os.environ.get("PLEURA_PSEUDONYM_KEY", ""))
-        or _stored_key()
-    )
-    digests = (hmac.digest(key, text.encode(errors="replace"), "sha256") for text in texts)
-    return [f"patient-{digest.hex()[:12]}" for digest in digests]
-
-
-@cache
-def _stored_key() -> bytes:
-    """The key in the file, made if need be. Failing that, one for this process only."""
-    path = user_config_path("pleura", appauthor=False) / "pseudonym.key"
-    fresh = secrets.token_hex(_KEY_BYTES).encode()
-    with suppress(OSError):
-        if not path.exists():
-            _publish(path, fresh)
-    with suppress(OSError):
-        return path.read_bytes().strip() or fresh
-    return fresh
-
-
-def _publish(path: Path, key: bytes) -> None:
-    """A link appears whole and never replaces a file, so the first of several processes wins."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # Only its owner may read it.
-        draft.write(key)
-        draft.flush()
-        os.fsync(draft.fileno())
-        os.link(draft.name, path)
-
 
 BLANK = "***"
 
@@ -83,42 +34,29 @@ _PLACEHOLDER = re.compile(
 # Shorter ones, such as Li or 12, are blanked only where they stand alone.
 _SHORTEST_INSIDE_WORDS = 5
 _PLAIN_LETTERS = str.maketrans("øłđı", "oldi")
-_TITLES = {
-    "mr",
-    "mrs",
-    "ms",
-    "miss",
-    "dr",
-    "prof",
-    "baby",
-    "infant",
-    "boy",
-    "girl",
-    "twin",
-    "of",
-    "bo",
-}
+_TITLES = {"mr", "mrs", "ms", "miss", "dr", "prof"}
+_TITLES |= {"baby", "infant", "boy", "girl", "twin", "of", "bo"}
 _NO_BIRTH_DATE = {"18581117", "18991230", "19000101", "19010101", "19700101"}
 
 
 @dataclass(frozen=True)
-class Word:
+class _Word:
     """A word of a name, as keyed hashes that its other spellings share."""
 
     spellings: frozenset[str]
     initial: str
 
-    def matches(self, other: "Word") -> bool:
+    def matches(self, other: "_Word") -> bool:
         if self.spellings and other.spellings:
             return not self.spellings.isdisjoint(other.spellings)
         return self.initial == other.initial
 
 
 @dataclass(frozen=True)
-class Name:
+class _Name:
     """A person's or an institution's name, in a form that can be compared but not read."""
 
-    words: tuple[Word, ...] = ()
+    words: tuple[_Word, ...] = ()
     letters: str = ""
     """Equal for names that differ only in where the words are cut, or in their order."""
     latin: bool = True
@@ -137,10 +75,10 @@ class Name:
         words = [word for word in words if word.isascii()] or words
         joined = "".join(words)
         coded = any(map(str.isdigit, words))
-        letters = pseudonym(joined if coded else "".join(sorted(joined)))
+        letters = _keyed_hash(joined if coded else "".join(sorted(joined)))
         return cls(tuple(map(_word, words)), letters, joined.isascii(), coded)
 
-    def agrees(self, other: "Name") -> bool | None:
+    def agrees(self, other: "_Name") -> bool | None:
         """Whether one is the other, less some words or misspelt. None if that cannot be told."""
         if not (self.words and other.words) or self.latin != other.latin:
             return None
@@ -160,9 +98,9 @@ class Identity:
     born_year: str = ""
     born_day: str = ""
     sex: str = ""
-    name: Name = Name()
-    given_name: Name = Name()
-    institution: Name = Name()
+    name: _Name = _Name()
+    given_name: _Name = _Name()
+    institution: _Name = _Name()
 
     def contradicts(self, other: "Identity") -> bool:
         """Whether these must be two people. A header that merely says less contradicts none."""
@@ -190,6 +128,7 @@ class Identity:
 
     @property
     def completeness(self) -> int:
+        """How many facts are known."""
         facts = (self.issuer, self.born_year, self.born_day, self.sex, self.institution.words)
         return sum(map(bool, facts)) + len(self.name.words)
 
@@ -200,30 +139,10 @@ class Pseudonym(str):
     identity: Identity
 
 
-def is_one_patient(one: Identity, other: Identity) -> bool:
-    """Ids that differ in case, zeros or punctuation are one only if the rest confirms it."""
-    alike = one.id == other.id or (one.id_core == other.id_core and one.confirms(other))
-    return alike and not one.contradicts(other)
-
-
-def one_patient(subjects: Iterable[str]) -> str | None:
-    """The subject of scans that are all of one patient, or None if they are not."""
-    known = {(subject, getattr(subject, "identity", None)) for subject in subjects if subject}
-    for (text, one), (other_text, other) in combinations(known, 2):
-        if not (is_one_patient(one, other) if one and other else text == other_text):
-            return None
-    fullest = max(known, key=lambda k: (k[1].completeness if k[1] else 0, k[0]), default=("",))
-    return fullest[0]
-
-
-def id_core(text: str) -> str:
-    """`007`, `7` and `7.0`, or `P-01` and `p1`, may be one patient typed twice."""
-    plain = unicodedata.normalize("NFKC", text).casefold().removesuffix(".0")
-    return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", plain))
-
-
 @dataclass(frozen=True)
 class Patient:
+    """A header's patient: the pseudonym, and the ids and names that reports must not show."""
+
     pseudonym: Pseudonym | None
     """None if the header has neither a real id nor a real name and birth date."""
     identifiers: tuple[str, ...] = field(default=(), repr=False)
@@ -254,24 +173,24 @@ class Patient:
         # Anonymisers keep the year alone, and typists swap the day and the month.
         day = "" if born[4:] in ("0101", "0000") else "".join(sorted((born[4:6], born[6:])))
         issuer = "" if _is_placeholder(issuer) else id_core(issuer).replace(" ", "")
-        full_name = Name.of(name)
+        full_name = _Name.of(name)
         own_id = "" if _is_placeholder(patient_id) else patient_id.strip()
         if not own_id and day and full_name.words:
             own_id, issuer = f"born {born}", ""
         identity = Identity(
-            id=_hashed(own_id),
-            id_core=_hashed(id_core(own_id)),
-            issuer=_hashed(issuer),
-            born_year=_hashed(born[:4]),
-            born_day=_hashed(day),
-            sex=pseudonym(sex.upper()) if sex.upper() in ("M", "F") else "",
+            id=_keyed_hash(own_id),
+            id_core=_keyed_hash(id_core(own_id)),
+            issuer=_keyed_hash(issuer),
+            born_year=_keyed_hash(born[:4]),
+            born_day=_keyed_hash(day),
+            sex=_keyed_hash(sex.upper()) if sex.upper() in ("M", "F") else "",
             name=full_name,
-            given_name=Name.of(name.partition("^")[2]),
-            institution=Name.of(institution),
+            given_name=_Name.of(name.partition("^")[2]),
+            institution=_Name.of(institution),
         )
         alias = None
         if own_id:
-            alias = Pseudonym(pseudonym("\\".join([own_id, issuer, born]).rstrip("\\")))
+            alias = Pseudonym(_keyed_hash("\\".join([own_id, issuer, born]).rstrip("\\")))
             alias.identity = identity
         return cls(
             alias, tuple(text for text in identifiers if not _is_placeholder(text)), identity
@@ -299,15 +218,73 @@ def header_patient(location: Location) -> Patient | None:
     return None
 
 
+@contextmanager
+def keyed_by(key: bytes) -> Iterator[None]:
+    """Within this block and thread, `key` takes the place of the user's."""
+    token = _passing_key.set(key)
+    try:
+        yield
+    finally:
+        _passing_key.reset(token)
+
+
+def is_one_patient(one: Identity, other: Identity) -> bool:
+    """Ids that differ in case, zeros or punctuation are one only if the rest confirms it."""
+    alike = one.id == other.id or (one.id_core == other.id_core and one.confirms(other))
+    return alike and not one.contradicts(other)
+
+
+def one_patient(subjects: Iterable[str]) -> str | None:
+    """The subject of scans that are all of one patient, or None if they are not."""
+    known = {(subject, getattr(subject, "identity", None)) for subject in subjects if subject}
+    for (text, one), (other_text, other) in combinations(known, 2):
+        if not (is_one_patient(one, other) if one and other else text == other_text):
+            return None
+    fullest = max(known, key=lambda k: (k[1].completeness if k[1] else 0, k[0]), default=("",))
+    return fullest[0]
+
+
+def id_core(text: str) -> str:
+    """`007`, `7` and `7.0`, or `P-01` and `p1`, may be one patient typed twice."""
+    plain = unicodedata.normalize("NFKC", text).casefold().removesuffix(".0")
+    return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", plain))
+
+
+def _keyed_hash(text: str) -> str:
+    """Empty for empty text."""
+    chosen = _passing_key.get() or os.fsencode(os.environ.get("PLEURA_PSEUDONYM_KEY", ""))
+    digest = hmac.digest(chosen or _stored_key(), text.encode(errors="replace"), "sha256")
+    return text and f"patient-{digest.hex()[:12]}"
+
+
+@cache
+def _stored_key() -> bytes:
+    """The key in the file, made if need be. Failing that, one for this process only."""
+    path = user_config_path("pleura", appauthor=False) / "pseudonym.key"
+    fresh = secrets.token_hex(_KEY_BYTES).encode()
+    with suppress(OSError):
+        if not path.exists():
+            _publish(path, fresh)
+    with suppress(OSError):
+        return path.read_bytes().strip() or fresh
+    return fresh
+
+
+def _publish(path: Path, key: bytes) -> None:
+    """A link appears whole and never replaces a file, so the first of several processes wins."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # Only its owner may read it.
+        draft.write(key)
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, path)
+
+
 def _words(text: str) -> list[str]:
     return re.findall(r"(?:[^\W_]|[\u0300-\u036f])+", text)
 
 
-def _hashed(text: str) -> str:
-    return text and pseudonym(text)
-
-
-def _word(text: str) -> Word:
+def _word(text: str) -> _Word:
     """Spellings match if they differ by a letter, or only in their vowels."""
     forms = {text.lstrip("0") or "0"} if len(text) > 1 or not text.isalpha() else set()
     if text.isalpha() and len(text) > 3:
@@ -316,7 +293,7 @@ def _word(text: str) -> Word:
         consonants = re.sub(r"(.)\1", r"\1", re.sub("[aeiouy]", "", text))
         if len(consonants) > 3:
             forms.add(f"{consonants}.")
-    return Word(frozenset(pseudonyms(forms)), pseudonym(text[0]))
+    return _Word(frozenset(map(_keyed_hash, forms)), _keyed_hash(text[0]))
 
 
 def _is_placeholder(text: str) -> bool:

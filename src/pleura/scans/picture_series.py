@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -11,7 +12,8 @@ import numpy as np
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
 from pleura.scans.scan import BLANK_WITHIN, Frames, Picture, Scan
-from pleura.scans.source import DAMAGED, STILL_SIGNATURES, Source, blaming_the_slice, identify_file
+from pleura.scans.source import STILL_SIGNATURES, Source, blaming_the_slice, identify_file
+from pleura.scans.stills import read_still
 
 # Correlations of neighbouring slices' outlines; docs/scans.md gives the measurements.
 _LEAST_LIKENESS, _USUAL_LIKENESS, _SUDDEN_DROP = 0.5, 0.7, 0.25
@@ -35,6 +37,27 @@ def find_picture_series(names: Mapping[Path, str]) -> tuple[Path, ...]:
     return files if files and _neighbours_are_alike(files) else ()
 
 
+def read_picture_series(name: str, sources: Sequence[Source]) -> Scan:
+    """The pictures as the frames of one scan, in the order given."""
+    limits.check_frame_count(name, len(sources))
+    with blaming_the_slice(name):
+        slices = [read_still(source) for source in sources]
+    middle = slices[len(slices) // 2]
+    if any((one.shape, one.frame_count) != (middle.shape, 1) for one in slices):
+        raise ScanError(
+            name, Message("mixed_sizes", "its slices differ in size; export the series again")
+        )
+
+    def decode(indices: Sequence[int]) -> Frames:
+        frames = limits.empty_frames(name, len(indices), middle.shape)
+        with blaming_the_slice(name):
+            for frame, index in zip(frames, indices, strict=True):
+                frame[:] = slices[index].decode([0])[0]
+        return frames
+
+    return replace(middle, name=name, frame_count=len(slices), decode=decode)
+
+
 def _in_numbered_order(names: Mapping[Path, str]) -> tuple[Path, ...]:
     pieces = [re.split(r"([0-9]{1,18})", name.casefold()) for name in names.values()]
     if len({tuple(name[::2]) for name in pieces}) != 1:
@@ -55,7 +78,7 @@ def _neighbours_are_alike(files: Sequence[Path]) -> bool:
     shapes, likeness, before = set(), [], None
     for file in files:
         try:
-            scan = _read_slice(Source.from_file(str(file)))
+            scan = read_still(Source.from_file(str(file)))
             shapes.add(scan.shape)
             if len(shapes) > 1 or scan.frame_count > 1:
                 return False
@@ -83,40 +106,3 @@ def _outlines(picture: Picture) -> Picture | None:
     detail = (small - cv2.GaussianBlur(small, (0, 0), 4))[10:-10, 6:-6].ravel()
     detail -= detail.mean()
     return detail / np.linalg.norm(detail) if np.ptp(detail) > BLANK_WITHIN else None
-
-
-def _read_slice(source: Source) -> Scan:
-    from pleura.scans.stills import read_still
-
-    if source.format not in STILL_SIGNATURES:
-        raise ScanError(source.name, DAMAGED)
-    return read_still(source, source.format)
-
-
-def read_picture_series(name: str, sources: Sequence[Source]) -> Scan:
-    """The pictures as the frames of one scan, in the order given."""
-    limits.check_frame_count(name, len(sources))
-    with blaming_the_slice(name):
-        slices = [_read_slice(source) for source in sources]
-    middle = slices[len(slices) // 2]
-    if any((one.shape, one.frame_count) != (middle.shape, 1) for one in slices):
-        raise ScanError(
-            name, Message("mixed_sizes", "its slices differ in size; export the series again")
-        )
-
-    def decode(indices: Sequence[int]) -> Frames:
-        limits.check_pixels_at_once(name, len(indices), middle.shape)
-        frames = np.empty((len(indices), *middle.shape), np.float32)
-        with blaming_the_slice(name):
-            for frame, index in zip(frames, indices, strict=True):
-                frame[:] = slices[index].decode([0])[0]
-        return frames
-
-    return Scan(
-        name=name,
-        frame_count=len(slices),
-        shape=middle.shape,
-        stored_shape=middle.stored_shape,
-        decode=decode,
-        colour=middle.colour,
-    )

@@ -12,7 +12,7 @@ from PIL.Image import Image
 
 from pleura.errors import Message, ScanError, UsageError
 from pleura.scans.archives import ZipPath, find_in_zip, is_zip
-from pleura.scans.finding import Location, holds_scans, is_detached, locate_scans
+from pleura.scans.finding import Location, holds_scans, locate_scans
 from pleura.scans.picture_series import read_picture_series
 from pleura.scans.scan import Modality, Scan
 from pleura.scans.source import (
@@ -21,7 +21,9 @@ from pleura.scans.source import (
     VOLUME_FORMATS,
     Source,
     blaming_the_slice,
+    is_detached,
 )
+from pleura.scans.stills import read_pixels, read_still
 
 ScanLike = str | os.PathLike[str] | Location | Scan | np.ndarray | Image
 """Whatever `read` takes."""
@@ -86,8 +88,6 @@ def _open(given: ScanLike, hint: Modality | None, room: int) -> OpenedScan:
             )
         scan = replace(scan, name=name)
     elif isinstance(given, np.ndarray | Image):
-        from pleura.scans.stills import read_pixels
-
         scan = read_pixels(given)
     elif isinstance(given, Scan):
         scan = given
@@ -150,13 +150,11 @@ def _read_series(name: str, sources: list[Source], hint: Modality | None) -> Sca
 def _read_file(source: Source, hint: Modality | None) -> Scan:
     kind = source.format
     if kind in STILL_SIGNATURES:
-        from pleura.scans.stills import read_still
-
-        return read_still(source, kind)
+        return read_still(source)
     if kind in VIDEO_SIGNATURES:
         from pleura.scans.video import read_video
 
-        return read_video(source, kind)
+        return read_video(source)
     if kind == "DICOM":
         from pleura.scans.dicom.reading import read_dicom
 
@@ -164,7 +162,7 @@ def _read_file(source: Source, hint: Modality | None) -> Scan:
     if kind in VOLUME_FORMATS:
         from pleura.scans.volumes import read_volume
 
-        return read_volume(source, kind, hint)
+        return read_volume(source, hint)
     if kind == "ZIP":
         reason = Message("unusable_zip", "this is a zip inside a zip; unpack the outer one first")
     elif kind:

@@ -18,8 +18,12 @@ BLANK_WITHIN = 1 / 512
 """Under one step of an 8-bit picture."""
 OUTSIDE_UNIT_RANGE = Message("bad_array", "values must lie in [0, 1]; divide 8-bit values by 255")
 
+_CACHE_BYTES = 256 * 2**20
+
 
 class Modality(StrEnum):
+    """How a scan was made."""
+
     ULTRASOUND = "ultrasound"
     XRAY = "xray"
     CT = "ct"
@@ -99,25 +103,11 @@ class Scan:
         )
 
 
-REMEMBERED_BYTES = 256 * 2**20
-
-
-def with_frame_cache(scan: Scan, expected: Iterable[int] = ()) -> Scan:
-    """The scan, keeping its frames as memory allows. One that is asked for alone is read-only.
-
-    The `expected` frames are decoded along with the next that are asked for, since a video
-    decoder starts from a key frame each time.
-    """
-    memory = scan.decode if isinstance(scan.decode, _Memory) else _Memory(scan)
-    memory.expected.update(expected)
-    return replace(scan, decode=memory)
-
-
-class _Memory:
+class _FrameCache:
     def __init__(self, scan: Scan) -> None:
         self.expected: set[int] = set()
         self._decode = scan.decode
-        self._room = REMEMBERED_BYTES // (4 * scan.shape[0] * scan.shape[1])
+        self._room = _CACHE_BYTES // (4 * scan.shape[0] * scan.shape[1])
         self._known: dict[int, Picture] = {}
 
     def __call__(self, numbers: Sequence[int]) -> Frames:
@@ -131,3 +121,14 @@ class _Memory:
             lone.flags.writeable = False
             return lone
         return np.stack([self._known[number] for number in numbers])
+
+
+def with_frame_cache(scan: Scan, expected: Iterable[int] = ()) -> Scan:
+    """The scan, keeping its frames as memory allows. One that is asked for alone is read-only.
+
+    The `expected` frames are decoded along with the next that are asked for, since a video
+    decoder starts from a key frame each time.
+    """
+    cache = scan.decode if isinstance(scan.decode, _FrameCache) else _FrameCache(scan)
+    cache.expected.update(expected)
+    return replace(scan, decode=cache)

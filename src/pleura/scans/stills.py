@@ -18,10 +18,10 @@ from PIL.ImageFile import ImageFile
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
-from pleura.scans.grey import ColourNote, Pixels, infer_range, off_tint_share, to_grey
+from pleura.scans.grey import MiddleColour, Pixels, infer_range, off_tint_share, to_grey
 from pleura.scans.orientation import Orientation
 from pleura.scans.scan import OUTSIDE_UNIT_RANGE, Frames, Scan
-from pleura.scans.source import DAMAGED, Source
+from pleura.scans.source import DAMAGED, STILL_SIGNATURES, Source
 
 # What is wrong with a file is told once, by a `ScanError`. These are set for the whole process
 # because setting them around a call is not safe among threads.
@@ -30,14 +30,95 @@ logging.getLogger("PIL").addHandler(logging.NullHandler())
 with suppress(AttributeError, OSError):  # Where libtiff is linked statically it is out of reach.
     ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
 
+_THUMBNAIL_OR_MASK = 0b101  # Bits of a TIFF page's NewSubfileType.
+
+
+def read_still(source: Source) -> Scan:
+    """Read a file in one of the formats of `STILL_SIGNATURES`."""
+    if source.format not in STILL_SIGNATURES:
+        raise ScanError(source.name, DAMAGED)
+    with _opened(source) as image:
+        # Pillow itself turns a TIFF.
+        orientation = Orientation() if source.format == "TIFF" else _exif_orientation(image)
+        pages = _pages(source.name, image)
+        image.seek(pages[0])
+        tags, (columns, rows) = _tiff_tags(image), image.size
+        shape = orientation.upright_shape((rows, columns))
+        stored_shape = tags.get(Tag.ImageLength, rows), tags.get(Tag.ImageWidth, columns)
+        frame_rate = _frame_rate(image) if len(pages) > 1 and source.format != "TIFF" else None
+
+    @cache
+    def clip_range() -> tuple[float, float]:
+        return infer_range(pixels for pixels, _ in _load_pages(source, pages))
+
+    def decode(indices: Sequence[int]) -> Frames:
+        frames = limits.empty_frames(source.name, len(indices), shape)
+        loaded = _load_pages(source, [pages[index] for index in indices])
+        for index, frame, (pixels, page_tags) in zip(indices, frames, loaded, strict=True):
+            black, white = _stated_range(pixels, page_tags) or (
+                clip_range() if len(pages) > 1 else infer_range([pixels])
+            )
+            colour.note(index, pixels.view, white)
+            # Pillow inverts min-is-white only up to 8 bits.
+            if page_tags.get(Tag.PhotometricInterpretation) == 0 and pixels.itemsize > 1:
+                black, white = white, black
+            grey = orientation.upright(to_grey(pixels, black, white))
+            if len(indices) == 1 and grey.shape == shape:  # Spares a full-size film a copy.
+                return np.ascontiguousarray(grey)[None]
+            frame[:] = grey
+        return frames
+
+    colour = MiddleColour(len(pages), decode)
+    return Scan(
+        name=source.name,
+        frame_count=len(pages),
+        shape=shape,
+        stored_shape=stored_shape,
+        decode=decode,
+        frame_rate=frame_rate,
+        colour=colour,
+    )
+
+
+def read_pixels(given: Pixels | Image.Image) -> Scan:
+    """An array or a PIL image, with the greys that it would have as a PNG file."""
+    name, pixels = "array", given
+    if isinstance(pixels, Image.Image):
+        name = str(getattr(pixels, "filename", "") or "image")
+        try:
+            image = ImageOps.exif_transpose(pixels)
+        except Exception as error:  # Pillow decodes only now, and the file may be closed or bad.
+            raise ScanError(name, DAMAGED) from error
+        pixels = np.asarray(image) if image.mode.startswith(("I", "F")) else _eight_bits(image)
+    pixels = np.asarray(pixels, pixels.dtype.newbyteorder("="))
+    stack = pixels[..., 0] if pixels.ndim > 2 and pixels.shape[-1] == 1 else pixels
+    is_colour = pixels.ndim > 2 and pixels.shape[-1] in (3, 4)
+    if stack.ndim == 2 + is_colour:
+        stack = stack[None]
+    is_float = stack.dtype.kind == "f"
+    if not (is_float or stack.dtype in (np.uint8, np.uint16)):
+        template = "its values are {dtype}; give uint8, uint16, or floats in [0, 1]"
+        raise ScanError(name, Message("bad_array", template, dtype=str(stack.dtype)))
+    if stack.ndim != 3 + is_colour or not stack.size:
+        template = (
+            "its shape is {shape}; give (rows, columns) or (n, rows, columns), and colour last"
+        )
+        raise ScanError(name, Message("bad_array", template, shape=pixels.shape))
+    if is_float and not (stack.min() >= 0 and stack.max() <= 1):
+        raise ScanError(name, OUTSIDE_UNIT_RANGE)
+    white = 1 if is_float else 255 if stack.dtype == np.uint8 else infer_range(stack)[1]
+    share = off_tint_share(stack[len(stack) // 2], white)
+    scan = Scan.from_array([to_grey(frame, 0, white) for frame in stack], name=name)
+    return replace(scan, colour=lambda: share)
+
 
 @contextmanager
-def open_still(source: Source, plugin: str) -> Iterator[ImageFile]:
-    if plugin == "HEIF":
+def _opened(source: Source) -> Iterator[ImageFile]:
+    if source.format == "HEIF":
         _register_heif(source.name)
     with source.opened() as stream:
         try:
-            with Image.open(stream, formats=[plugin]) as image:
+            with Image.open(stream, formats=[str(source.format)]) as image:
                 limits.check_frame_shape(source.name, (image.height, image.width))
                 yield image
         except Image.DecompressionBombError as error:
@@ -57,22 +138,20 @@ def _register_heif(name: str) -> None:
         pi_heif.register_heif_opener()
 
 
-def tiff_tags(image: ImageFile) -> dict[int, Any]:
+def _tiff_tags(image: ImageFile) -> dict[int, Any]:
     return dict(getattr(image, "tag_v2", {}))
 
 
-def load_pages(
-    source: Source, plugin: str, pages: Sequence[int]
-) -> Iterator[tuple[Pixels, dict[int, Any]]]:
+def _load_pages(source: Source, pages: Sequence[int]) -> Iterator[tuple[Pixels, dict[int, Any]]]:
     """Each page's values at their own depth, with its TIFF tags."""
-    with open_still(source, plugin) as image:
+    with _opened(source) as image:
         for page in pages:
             image.seek(page)
-            tags = tiff_tags(image)
+            tags = _tiff_tags(image)
             if image.mode.startswith(("I", "F")):
                 pixels = _deep_grey(source.name, image, tags)
             elif _has_deep_colour(image, tags):
-                pixels = _deep_colour(source, plugin, page)
+                pixels = _deep_colour(source, page)
             elif tags.get(Tag.SampleFormat) == (2,):
                 pixels = np.asarray(image).view(np.int8)
             else:
@@ -110,23 +189,25 @@ def _has_deep_colour(image: ImageFile, tags: dict[int, Any]) -> bool:
     return 16 in tags.get(Tag.BitsPerSample, ())
 
 
-def _deep_colour(source: Source, plugin: str, page: int) -> Pixels:
+def _deep_colour(source: Source, page: int) -> Pixels:
     """Pillow keeps one byte of each 16-bit colour sample, so ask for each byte in turn."""
 
     def load_as(raw_mode: str) -> Pixels:
-        with open_still(source, plugin) as image:
+        with _opened(source) as image:
             image.seek(page)
+            is_tiff = image.format == "TIFF"
             image.tile = [
-                tile._replace(args=(raw_mode, *tile.args[1:]) if plugin == "TIFF" else raw_mode)  # type: ignore[index]
+                tile._replace(args=(raw_mode, *tile.args[1:]) if is_tiff else raw_mode)  # type: ignore[index]
                 for tile in image.tile
             ]
             return np.asarray(image)
 
-    with open_still(source, plugin) as image:
+    with _opened(source) as image:
         image.seek(page)
         layout = re.fullmatch(r"(RGB[AX]?|LA);16([BLN])", _raw_mode(image.tile[0].args))
-        in_planes = tiff_tags(image).get(Tag.PlanarConfiguration) == 2
-        if not layout or in_planes or (plugin == "PNG" and getattr(image, "is_animated", False)):
+        in_planes = _tiff_tags(image).get(Tag.PlanarConfiguration) == 2
+        is_apng = image.format == "PNG" and getattr(image, "is_animated", False)
+        if not layout or in_planes or is_apng:
             reason = Message(
                 "unsupported_encoding",
                 "this layout of 16-bit colour cannot be read; save it as grey or plain RGB",
@@ -137,92 +218,6 @@ def _deep_colour(source: Source, plugin: str, page: int) -> Pixels:
         return load_as("RGBA").view(">u2")[..., [0, 0, 0, 1]].astype(np.uint16)
     stored = np.stack([load_as(f"{channels};16B"), load_as(f"{channels};16L")], axis=-1)
     return stored.view({"B": ">u2", "L": "<u2", "N": "=u2"}[byte_order])[..., 0].astype(np.uint16)
-
-
-_THUMBNAIL_OR_MASK = 0b101  # Bits of a TIFF page's NewSubfileType.
-
-
-def read_still(source: Source, plugin: str) -> Scan:
-    """Read a file for which `identify` gave `plugin`."""
-    with open_still(source, plugin) as image:
-        # Pillow itself turns a TIFF.
-        orientation = Orientation() if plugin == "TIFF" else _exif_orientation(image)
-        pages = _pages(source.name, image)
-        image.seek(pages[0])
-        shape = orientation.upright_shape((image.height, image.width))
-        tags = tiff_tags(image)
-        stored_shape = (
-            tags.get(Tag.ImageLength, image.height),
-            tags.get(Tag.ImageWidth, image.width),
-        )
-        frame_rate = _frame_rate(image) if len(pages) > 1 and plugin != "TIFF" else None
-
-    note = ColourNote(len(pages))
-
-    @cache
-    def clip_range() -> tuple[float, float]:
-        return infer_range(pixels for pixels, _ in load_pages(source, plugin, pages))
-
-    def decode(indices: Sequence[int]) -> Frames:
-        limits.check_pixels_at_once(source.name, len(indices), shape)
-        frames = np.empty((len(indices), *shape), np.float32)
-        loaded = load_pages(source, plugin, [pages[index] for index in indices])
-        for index, frame, (pixels, page_tags) in zip(indices, frames, loaded, strict=True):
-            black, white = _stated_range(pixels, page_tags) or (
-                clip_range() if len(pages) > 1 else infer_range([pixels])
-            )
-            if note.wants(index):
-                note.take(pixels, white)
-            # Pillow inverts min-is-white only up to 8 bits.
-            if page_tags.get(Tag.PhotometricInterpretation) == 0 and pixels.itemsize > 1:
-                black, white = white, black
-            grey = orientation.upright(to_grey(pixels, black, white))
-            if len(indices) == 1 and grey.shape == shape:  # Spares a full-size film a copy.
-                return np.ascontiguousarray(grey)[None]
-            frame[:] = grey
-        return frames
-
-    return Scan(
-        name=source.name,
-        frame_count=len(pages),
-        shape=shape,
-        stored_shape=stored_shape,
-        decode=decode,
-        frame_rate=frame_rate,
-        colour=note.reader(decode),
-    )
-
-
-def read_pixels(given: Pixels | Image.Image) -> Scan:
-    """An array or a PIL image, with the greys that it would have as a PNG file."""
-    name, pixels = "array", given
-    if isinstance(pixels, Image.Image):
-        name = str(getattr(pixels, "filename", "") or "image")
-        try:
-            image = ImageOps.exif_transpose(pixels)
-        except Exception as error:  # Pillow decodes only now, and the file may be closed or bad.
-            raise ScanError(name, DAMAGED) from error
-        pixels = np.asarray(image) if image.mode.startswith(("I", "F")) else _eight_bits(image)
-    pixels = np.asarray(pixels, pixels.dtype.newbyteorder("="))
-    stack = pixels[..., 0] if pixels.ndim > 2 and pixels.shape[-1] == 1 else pixels
-    is_colour = pixels.ndim > 2 and pixels.shape[-1] in (3, 4)
-    if stack.ndim == 2 + is_colour:
-        stack = stack[None]
-    is_float = stack.dtype.kind == "f"
-    if not (is_float or stack.dtype in (np.uint8, np.uint16)):
-        template = "its values are {dtype}; give uint8, uint16, or floats in [0, 1]"
-        raise ScanError(name, Message("bad_array", template, dtype=str(stack.dtype)))
-    if stack.ndim != 3 + is_colour or not stack.size:
-        template = (
-            "its shape is {shape}; give (rows, columns) or (n, rows, columns), and colour last"
-        )
-        raise ScanError(name, Message("bad_array", template, shape=pixels.shape))
-    if is_float and not (stack.min() >= 0 and stack.max() <= 1):
-        raise ScanError(name, OUTSIDE_UNIT_RANGE)
-    white = 1 if is_float else 255 if stack.dtype == np.uint8 else infer_range(stack)[1]
-    share = off_tint_share(stack[len(stack) // 2], white) if is_colour else 0.0
-    scan = Scan.from_array([to_grey(frame, 0, white) for frame in stack], name=name)
-    return replace(scan, colour=lambda: share)
 
 
 def _exif_orientation(image: ImageFile) -> Orientation:
@@ -247,7 +242,7 @@ def _pages(name: str, image: ImageFile) -> Sequence[int]:
     for number, page in enumerate(ImageSequence.Iterator(image)):
         limits.check_frame_count(name, number + 1)
         limits.check_frame_shape(name, (page.height, page.width))
-        if not tiff_tags(image).get(Tag.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
+        if not _tiff_tags(image).get(Tag.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
             sizes[number] = page.size
     if len(set(sizes.values())) > 1:
         raise ScanError(

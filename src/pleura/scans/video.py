@@ -1,4 +1,8 @@
-"""Clips in MP4, MOV, AVI, MPEG, GIF, Matroska and WMV files, through PyAV."""
+"""Clips in MP4, MOV, AVI, MPEG, GIF, Matroska and WMV files, through PyAV.
+
+Only the packets that a frame needs are decoded. Packets are numbered in the file's order, and
+frames in the order shown.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,22 +20,37 @@ from numpy.typing import NDArray
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
-from pleura.scans.grey import SAMPLES_A_SIDE, ColourNote, Grey, to_grey
-from pleura.scans.limits import check_frame_count
+from pleura.scans.grey import SAMPLES_A_SIDE, Grey, MiddleColour, to_grey
 from pleura.scans.orientation import Orientation, resized, with_square_pixels
 from pleura.scans.scan import Frames, Scan
-from pleura.scans.source import DAMAGED, Source
+from pleura.scans.source import DAMAGED, VIDEO_SIGNATURES, Source
 
 _COVER_ART = Disposition.attached_pic | Disposition.timed_thumbnails
 _GIF_FRAME_ENDS = b"\x00;"  # The end of a block, or of the file.
 _DECODER_OPTIONS = {"max_pixels": str(limits.MAX_FRAME_PIXELS), "threads": "1"}
+_COLOUR_SAMPLE: dict[str, Any] = dict.fromkeys(("width", "height"), SAMPLES_A_SIDE)
+_COLOUR_SAMPLE |= {"format": "rgba", "interpolation": "AREA", "threads": 1}
 # PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8 unless told not to.
 _LENIENT_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 )
 
+_Numbers = NDArray[np.intp]
 
-class Track:
+_ONE_FRAME_A_PACKET = {
+    *("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4", "msmpeg4v3", "wmv1", "wmv2", "vp9"),
+    *("gif", "mjpeg", "png", "prores", "rawvideo", "ffv1", "huffyuv", "utvideo", "dvvideo"),
+}
+# Not HEVC, whose "non-reference" pictures may serve a higher temporal layer.
+_SAFE_TO_SKIP = {"h264", "mpeg1video", "mpeg2video"}
+_STORES_SHOWING_ORDER = {"mov", "matroska", "mpeg", "mpegts"}
+_MAX_SHIFT = 32  # Twice the frames that H.264 may hold back.
+_MPEG4_PLACEHOLDER_BYTES = 8  # A "not coded" picture, which may give no frame.
+
+_SHOWS_A_CUT_PACKET = {"mov", "avi", "matroska", "gif"}
+
+
+class _Track:
     """For one pass through the file, by one thread."""
 
     def __init__(self, name: str, container: InputContainer) -> None:
@@ -82,49 +101,6 @@ class Track:
         return frames
 
 
-@contextmanager
-def open_track(source: Source, demuxer: str) -> Iterator[Track]:
-    # With the demuxer named and no protocol allowed, FFmpeg can reach nothing but this stream.
-    options = {"protocol_whitelist": "none", "format_whitelist": demuxer}
-    if demuxer in ("mov", "gif"):
-        # The header says enough, so spare the frames that FFmpeg decodes to learn about a file.
-        options["codec_whitelist"] = "none"
-    with (
-        source.opened() as stream,
-        av.open(
-            _QuietStream(stream),
-            "r",
-            format=demuxer,
-            options=dict(_DECODER_OPTIONS),
-            container_options=options,
-            **_LENIENT_TAGS,
-        ) as container,
-    ):
-        yield Track(source.name, container)
-
-
-def _main_stream(name: str, container: InputContainer) -> VideoStream:
-    """The largest video stream. The others are not even read."""
-    videos = [stream for stream in container.streams.video if not stream.disposition & _COVER_ART]
-    if not videos and container.streams.audio:
-        raise ScanError(
-            name, Message("no_video", "the file holds sound but no video; export the clip again")
-        )
-    readable = [stream for stream in videos if stream.codec_context is not None]
-    if not readable:
-        raise ScanError(
-            name,
-            Message("no_video", "the file holds no video that can be read; export it as H.264 MP4"),
-        )
-    main = max(
-        readable, key=lambda stream: stream.codec_context.width * stream.codec_context.height
-    )
-    for stream in container.streams:
-        if stream.index != main.index:
-            stream.discard = Discard.all
-    return main
-
-
 class _QuietStream:
     """Fails a seek to a damaged offset as C would: PyAV prints exceptions that pile up."""
 
@@ -140,40 +116,103 @@ class _QuietStream:
             return -1
 
 
-# Which packet holds each frame of a clip, and decoding only the packets that a frame needs.
-#
-# Packets are numbered in the file's order, and frames in the order shown.
-
-
-Numbers = NDArray[np.intp]
-
-_ONE_FRAME_A_PACKET = {
-    *("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4", "msmpeg4v3", "wmv1", "wmv2", "vp9"),
-    *("gif", "mjpeg", "png", "prores", "rawvideo", "ffv1", "huffyuv", "utvideo", "dvvideo"),
-}
-# Not HEVC, whose "non-reference" pictures may serve a higher temporal layer.
-_SAFE_TO_SKIP = {"h264", "mpeg1video", "mpeg2video"}
-_STORES_SHOWING_ORDER = {"mov", "matroska", "mpeg", "mpegts"}
-_MAX_SHIFT = 32  # Twice the frames that H.264 may hold back.
-_MPEG4_PLACEHOLDER_BYTES = 8  # A "not coded" picture, which may give no frame.
-
-
 @dataclass(frozen=True)
-class FrameIndex:
-    packets: Numbers
+class _FrameIndex:
+    packets: _Numbers
     """For each frame, the packet that holds it."""
-    starts: Numbers
+    starts: _Numbers
     """For each frame, the keyframe's packet from which it can be decoded."""
     allows_shortcuts: bool
 
 
-def survey(name: str, track: Track, demuxer: str) -> tuple[av.VideoFrame | None, FrameIndex | None]:
+def read_video(source: Source) -> Scan:
+    """Read a file in one of the formats of `VIDEO_SIGNATURES`."""
+    with _open_track(source) as track:
+        first, index = _survey(source, track)
+        if first is None:
+            raise ScanError(source.name, DAMAGED)
+        stored_shape = first.height, first.width
+        aspect = track.stream.sample_aspect_ratio or track.decoder.sample_aspect_ratio or 1
+        square_shape = with_square_pixels(stored_shape, aspect)
+        limits.check_frame_shape(source.name, square_shape)
+        orientation = _orientation(first)
+        rate = track.stream.average_rate or track.stream.guessed_rate
+    if index is None or not _ends_intact(source, index):
+        with _open_track(source) as track:
+            index = _index_by_decoding(track)
+    if not index.packets.size:
+        raise ScanError(source.name, DAMAGED)
+    shape = orientation.upright_shape(square_shape)
+
+    def decode(indices: Sequence[int]) -> Frames:
+        frames = limits.empty_frames(source.name, len(indices), shape)
+
+        def keep(place: int, frame: av.VideoFrame) -> None:
+            frames[place] = orientation.upright(resized(_grey(frame), square_shape))
+            colour.note(indices[place], lambda: frame.to_ndarray(**_COLOUR_SAMPLE), 255)
+
+        for shortcuts in (True, False) if index.allows_shortcuts else (False,):
+            with _open_track(source) as track:
+                if _decode_frames(track, index, list(indices), keep, shortcuts=shortcuts):
+                    return frames
+        raise ScanError(source.name, DAMAGED)
+
+    colour = MiddleColour(len(index.packets), decode)
+    return Scan(
+        name=source.name,
+        frame_count=len(index.packets),
+        shape=shape,
+        stored_shape=stored_shape,
+        decode=decode,
+        frame_rate=float(rate) if rate else None,
+        colour=colour,
+    )
+
+
+@contextmanager
+def _open_track(source: Source) -> Iterator[_Track]:
+    if (demuxer := source.format) not in VIDEO_SIGNATURES:
+        raise ScanError(source.name, DAMAGED)
+    # With the demuxer named and no protocol allowed, FFmpeg can reach nothing but this stream.
+    options = {"protocol_whitelist": "none", "format_whitelist": demuxer}
+    if demuxer in ("mov", "gif"):
+        # The header says enough, so spare the frames that FFmpeg decodes to learn about a file.
+        options["codec_whitelist"] = "none"
+    settings = {"options": dict(_DECODER_OPTIONS), "container_options": options, **_LENIENT_TAGS}
+    with (
+        source.opened() as stream,
+        av.open(_QuietStream(stream), "r", format=demuxer, **settings) as container,
+    ):
+        yield _Track(source.name, container)
+
+
+def _main_stream(name: str, container: InputContainer) -> VideoStream:
+    """The largest video stream. The others are not even read."""
+    videos = [stream for stream in container.streams.video if not stream.disposition & _COVER_ART]
+    if not videos and container.streams.audio:
+        raise ScanError(
+            name, Message("no_video", "the file holds sound but no video; export the clip again")
+        )
+    readable = [stream for stream in videos if stream.codec_context is not None]
+    if not readable:
+        raise ScanError(
+            name,
+            Message("no_video", "the file holds no video that can be read; export it as H.264 MP4"),
+        )
+    main = max(readable, key=lambda one: one.codec_context.width * one.codec_context.height)
+    for stream in container.streams:
+        if stream.index != main.index:
+            stream.discard = Discard.all
+    return main
+
+
+def _survey(source: Source, track: _Track) -> tuple[av.VideoFrame | None, _FrameIndex | None]:
     """The first frame to decode, and an index from timestamps if they leave no doubt."""
     first = None
     times, hidden = [], []
     regular = track.codec in _ONE_FRAME_A_PACKET
     for number, packet in enumerate(track.packets()):
-        check_frame_count(name, number + 1)
+        limits.check_frame_count(source.name, number + 1)
         times.append(packet.pts)
         if packet.is_discard:  # Cut by an edit list, yet later frames may need it.
             hidden.append(number)
@@ -190,14 +229,14 @@ def survey(name: str, track: Track, demuxer: str) -> tuple[av.VideoFrame | None,
         return first, None
     if track.codec == "h264" and first.interlaced_frame:  # Each field may be a packet.
         return first, None
-    shown = _showing_order(times, demuxer, reordered=track.decoder.has_b_frames)
+    shown = _showing_order(times, str(source.format), reordered=track.decoder.has_b_frames)
     if shown is None:
         return first, None
     visible = ~np.isin(shown, hidden)
-    return first, FrameIndex(shown[visible], _starts(shown, track.keyframes)[visible], True)
+    return first, _FrameIndex(shown[visible], _starts(shown, track.keyframes)[visible], True)
 
 
-def _showing_order(times: list[int | None], demuxer: str, *, reordered: bool) -> Numbers | None:
+def _showing_order(times: list[int | None], demuxer: str, *, reordered: bool) -> _Numbers | None:
     """The packets in the order of their timestamps, if the decoder could give that order."""
     if None in times or len(set(times)) < len(times):
         return None
@@ -210,30 +249,30 @@ def _showing_order(times: list[int | None], demuxer: str, *, reordered: bool) ->
     return shown if believable else None
 
 
-def index_by_decoding(track: Track) -> FrameIndex:
+def _index_by_decoding(track: _Track) -> _FrameIndex:
     """Decode the whole clip, and keep the frames that come out intact."""
     interlaced = {frame.pts: frame.interlaced_frame for frame in _in_full(track)}
     shown = np.array([number for number in interlaced if number is not None], np.intp)
     starts = _starts(shown, track.keyframes)
     intact = _intact(starts, shown, track.damaged)
     shortcuts = track.codec in _SAFE_TO_SKIP and not any(interlaced.values())
-    return FrameIndex(shown[intact], starts[intact], shortcuts)
+    return _FrameIndex(shown[intact], starts[intact], shortcuts)
 
 
-def _intact(starts: Numbers, packets: Numbers, damaged: set[int]) -> NDArray[np.bool_]:
+def _intact(starts: _Numbers, packets: _Numbers, damaged: set[int]) -> NDArray[np.bool_]:
     """Damage spreads to the frames that follow, until the next keyframe."""
     rising = sorted(damaged)
     return np.searchsorted(rising, starts) == np.searchsorted(rising, packets, "right")
 
 
-def _starts(shown: Numbers, keyframes: Sequence[int]) -> Numbers:
+def _starts(shown: _Numbers, keyframes: Sequence[int]) -> _Numbers:
     """The last keyframe shown by each frame, which is not always the last one stored before it."""
     return np.maximum.accumulate(np.where(np.isin(shown, keyframes), shown, 0))
 
 
-def decode_frames(
-    track: Track,
-    index: FrameIndex,
+def _decode_frames(
+    track: _Track,
+    index: _FrameIndex,
     wanted: list[int],
     keep: Callable[[int, av.VideoFrame], None],
     *,
@@ -255,13 +294,13 @@ def decode_frames(
     return not places and bool(intact.all())
 
 
-def _in_full(track: Track) -> Iterator[av.VideoFrame]:
+def _in_full(track: _Track) -> Iterator[av.VideoFrame]:
     for number, packet in enumerate(track.packets()):
         yield from track.decode(number, packet)
     yield from track.drain()
 
 
-def _skipping(track: Track, index: FrameIndex, wanted: list[int]) -> Iterator[av.VideoFrame]:
+def _skipping(track: _Track, index: _FrameIndex, wanted: list[int]) -> Iterator[av.VideoFrame]:
     """Decode from the keyframe before each wanted frame, less the frames that nothing needs."""
     ends = set(index.packets[wanted].tolist())
     needed = np.zeros(max(ends) + 2, bool)
@@ -278,64 +317,13 @@ def _skipping(track: Track, index: FrameIndex, wanted: list[int]) -> Iterator[av
                 yield from track.drain()
 
 
-_SHOWS_A_CUT_PACKET = {"mov", "avi", "matroska", "gif"}
-
-
-def read_video(source: Source, demuxer: str) -> Scan:
-    """Read a stream for which `identify` gave `demuxer`."""
-    with open_track(source, demuxer) as track:
-        first, index = survey(source.name, track, demuxer)
-        if first is None:
-            raise ScanError(source.name, DAMAGED)
-        stored_shape = first.height, first.width
-        aspect = track.stream.sample_aspect_ratio or track.decoder.sample_aspect_ratio or 1
-        square_shape = with_square_pixels(stored_shape, aspect)
-        limits.check_frame_shape(source.name, square_shape)
-        orientation = _orientation(first)
-        rate = track.stream.average_rate or track.stream.guessed_rate
-    if index is None or not _ends_intact(source, demuxer, index):
-        with open_track(source, demuxer) as track:
-            index = index_by_decoding(track)
-    if not index.packets.size:
-        raise ScanError(source.name, DAMAGED)
-    shape = orientation.upright_shape(square_shape)
-    note = ColourNote(len(index.packets))
-
-    def decode(indices: Sequence[int]) -> Frames:
-        limits.check_pixels_at_once(source.name, len(indices), shape)
-        frames = np.empty((len(indices), *shape), np.float32)
-
-        def keep(place: int, frame: av.VideoFrame) -> None:
-            frames[place] = orientation.upright(resized(_grey(frame), square_shape))
-            if note.wants(indices[place]):
-                side = SAMPLES_A_SIDE
-                sample = frame.reformat(side, side, "rgba", interpolation="AREA", threads=1)
-                note.take(sample.to_ndarray(), 255)
-
-        for shortcuts in (True, False) if index.allows_shortcuts else (False,):
-            with open_track(source, demuxer) as track:
-                if decode_frames(track, index, list(indices), keep, shortcuts=shortcuts):
-                    return frames
-        raise ScanError(source.name, DAMAGED)
-
-    return Scan(
-        name=source.name,
-        frame_count=len(index.packets),
-        shape=shape,
-        stored_shape=stored_shape,
-        decode=decode,
-        frame_rate=float(rate) if rate else None,
-        colour=note.reader(decode),
-    )
-
-
-def _ends_intact(source: Source, demuxer: str, index: FrameIndex) -> bool:
+def _ends_intact(source: Source, index: _FrameIndex) -> bool:
     """In some containers only decoding shows that the last packet was cut short."""
-    if demuxer in _SHOWS_A_CUT_PACKET:
+    if source.format in _SHOWS_A_CUT_PACKET:
         return True
-    with open_track(source, demuxer) as track:
+    with _open_track(source) as track:
         last = [int(index.packets.argmax())]
-        return decode_frames(track, index, last, lambda place, frame: None, shortcuts=True)
+        return _decode_frames(track, index, last, lambda place, frame: None, shortcuts=True)
 
 
 def _orientation(frame: av.VideoFrame) -> Orientation:

@@ -21,15 +21,8 @@ from nibabel.orientations import io_orientation
 from numpy.typing import NDArray
 
 from pleura.errors import Message, ScanError
-from pleura.scans import limits
-from pleura.scans.grey import (
-    NOT_HOUNSFIELD,
-    Pixels,
-    infer_range,
-    looks_like_hounsfield,
-    lung_window,
-    to_grey,
-)
+from pleura.scans import grey, limits
+from pleura.scans.grey import Pixels
 from pleura.scans.orientation import (
     Orientation,
     pixel_aspect,
@@ -41,13 +34,14 @@ from pleura.scans.orientation import (
 from pleura.scans.scan import Frames, Modality, Scan
 from pleura.scans.source import (
     DAMAGED,
-    DETACHED_HEADER_SUFFIXES,
     NIFTI1_SIGNATURE,
     NIFTI2_SIGNATURE,
     Source,
     identify_file,
+    is_detached,
     prefixed,
 )
+from pleura.scans.streams import Inflated, Joined
 
 _FROM_RAS = np.array([-1, -1, 1])  # To DICOM's axes, which point to the left, back and head.
 _MILLIMETRES = {1: 1000, 3: 0.001}  # By NIfTI's code of a unit: metres and microns.
@@ -73,8 +67,7 @@ class _Voxels:
     steps: NDArray[np.float64]
     """A column for each axis: one voxel's step in millimetres, in DICOM's axes."""
     compression: Literal["gzip", "zlib"] | None = None
-    start: int = 0
-    """Where the compressed data starts."""
+    """For zlib, `source` is already inflated."""
     offset: int = 0
     """Where the voxels start, once inflated."""
     slope: float = 1
@@ -89,13 +82,6 @@ class _Voxels:
     @contextmanager
     def opened(self) -> Iterator[BinaryIO]:
         with self.source.opened() as stream:
-            if self.start or self.compression == "zlib":
-                from pleura.scans.dicom.streams import inflated, joined
-
-                if self.compression == "zlib":
-                    stream = inflated(stream, self.start + 2)  # After zlib's own header.
-                else:
-                    stream = joined(stream, [(self.start, limits.MAX_FILE_BYTES)])
             is_gzip = self.compression == "gzip"
             yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if is_gzip else stream
 
@@ -130,33 +116,10 @@ class _Voxels:
         limits.check_file_size(name, self.end - self.offset)
         limits.check_frame_shape(name, (self.sizes[0], self.sizes[1]))
 
-    def check_complete(self, stream: BinaryIO) -> None:
-        """Reading past the last voxel also makes the inflater compare its checksum."""
-        if self.compression == "zlib":
-            with self.source.opened() as packed:
-                packed.seek(self.start)
-                is_complete = _inflated_size(packed, self.end) == self.end
-        else:
-            stream.seek(self.end - 1)
-            is_complete = bool(stream.read(2**16))
-        if not is_complete:
-            raise ScanError(self.source.name, DAMAGED)
 
-
-def _inflated_size(packed: BinaryIO, most: int) -> int | None:
-    """None if the zlib data is cut short, or holds more than `most` bytes."""
-    inflater, size = zlib.decompressobj(), 0
-    while size <= most and not inflater.eof:
-        chunk = inflater.unconsumed_tail or packed.read(2**18)
-        if not chunk:
-            break
-        size += len(inflater.decompress(chunk, 2**20))
-    return size if inflater.eof else None
-
-
-def read_volume(source: Source, kind: str, hint: Modality | None) -> Scan:
-    """Read a file for which `identify` gave `kind`."""
-    name, voxels = source.name, _voxels(source, kind)
+def read_volume(source: Source, hint: Modality | None) -> Scan:
+    """Read a file in one of the `VOLUME_FORMATS`."""
+    name, voxels = source.name, _voxels(source)
     voxels.check_sizes(name)
     with voxels.opened() as stream, np.errstate(all="ignore"):
         sizes, affine = voxels.sizes[:3], np.eye(4)
@@ -177,19 +140,23 @@ def read_volume(source: Source, kind: str, hint: Modality | None) -> Scan:
 
         middle = count - 1 - count // 2 if reverse else count // 2
         sample = voxels.scaled(voxels.stored_slices(stream, slice_axis, [middle])[0])
-        voxels.check_complete(stream)
-        other_range = None if looks_like_hounsfield(sample) else infer_range([sample])
+        stream.seek(voxels.end - 1)
+        rest = stream.read(2**16)  # Reading past the end makes an inflater compare its checksum.
+        if not rest or (rest[1:] and voxels.compression == "zlib"):
+            raise ScanError(name, DAMAGED)
+        other_range = None if grey.looks_like_hounsfield(sample) else grey.infer_range([sample])
 
     def decode(indices: Sequence[int]) -> Frames:
-        limits.check_pixels_at_once(name, len(indices), shape)
-        frames = np.empty((len(indices), *shape), np.float32)
+        frames = limits.empty_frames(name, len(indices), shape)
         numbers = [count - 1 - index for index in reversed(indices)] if reverse else indices
         with voxels.opened() as stream:
             slices = voxels.stored_slices(stream, slice_axis, numbers)
             for frame, stored in zip(frames, slices[::-1] if reverse else slices, strict=True):
                 values = voxels.scaled(stored)
-                grey = to_grey(values, *other_range) if other_range else lung_window(values)
-                frame[:] = resized(orientation.upright(grey), shape)
+                shown = (
+                    grey.to_grey(values, *other_range) if other_range else grey.lung_window(values)
+                )
+                frame[:] = resized(orientation.upright(shown), shape)
         return frames
 
     is_ct = not (other_range and voxels.may_be_film and count == 1) or hint == Modality.CT
@@ -202,26 +169,25 @@ def read_volume(source: Source, kind: str, hint: Modality | None) -> Scan:
         modality=Modality.CT if is_ct else None,
         stored_modality="CT" if is_ct else None,
         pixel_spacing_mm=square_spacing(spacing),
-        unfit=NOT_HOUNSFIELD if other_range and is_ct else "",
+        unfit=grey.NOT_HOUNSFIELD if other_range and is_ct else "",
     )
 
 
 def files_of_volume(header: Path) -> tuple[Path, ...]:
     """A detached header, and the file of voxels that it names."""
-    kind = identify_file(header)
-    if kind not in ("NRRD", "METAIMAGE"):
+    if identify_file(header) not in ("NRRD", "METAIMAGE"):
         return (header,)
-    data = header.with_name(Path(_voxels(Source.from_file(str(header)), kind).source.name).name)
+    data = header.with_name(Path(_voxels(Source.from_file(str(header))).source.name).name)
     return tuple(dict.fromkeys((header, data)))
 
 
-def _voxels(source: Source, kind: str) -> _Voxels:
+def _voxels(source: Source) -> _Voxels:
     with source.opened() as stream, np.errstate(all="ignore"):
-        if kind == "NRRD":
+        if source.format == "NRRD":
             return _nrrd(source, stream)
-        if kind == "METAIMAGE":
+        if source.format == "METAIMAGE":
             return _metaimage(source, stream)
-        return _nifti(source, stream, gzipped=kind == "GZIP")
+        return _nifti(source, stream, gzipped=source.format == "GZIP")
 
 
 def _nifti(source: Source, stream: BinaryIO, *, gzipped: bool) -> _Voxels:
@@ -274,13 +240,13 @@ def _nrrd(source: Source, stream: BinaryIO) -> _Voxels:
     ]
     data_file = fields.get("data file", fields.get("datafile"))
     start, is_raw = 0 if data_file else stream.tell(), fields["encoding"].lower() == "raw"
+    data = _data_beside(source, data_file) if data_file else source
     return _Voxels(
-        source=_data_beside(source, data_file) if data_file else source,
+        source=data if is_raw else data.through(Joined, [(start, limits.MAX_FILE_BYTES)]),
         sizes=(*sizes, 1),
         dtype=nrrd.reader._determine_datatype(fields),
         steps=_in_three_dimensions(directions) * np.array(signs)[:, None],
         compression=None if is_raw else "gzip",
-        start=0 if is_raw else start,
         offset=start if is_raw else 0,
         may_be_film=True,
     )
@@ -309,13 +275,13 @@ def _metaimage(source: Source, stream: BinaryIO) -> _Voxels:
     dtype = np.dtype(_METAIMAGE_TYPES[fields["ElementType"].removeprefix("MET_")])
     is_local, is_packed = fields["ElementDataFile"].upper() == "LOCAL", is_true("CompressedData")
     start = stream.tell() if is_local else 0
+    data = source if is_local else _data_beside(source, fields["ElementDataFile"])
     return _Voxels(
-        source=source if is_local else _data_beside(source, fields["ElementDataFile"]),
+        source=data.through(Inflated, start, zlib.MAX_WBITS) if is_packed else data,
         sizes=(*sizes, 1),
         dtype=dtype.newbyteorder(">" if big_endian else "<"),
         steps=_in_three_dimensions(np.reshape(matrix, (len(sizes), -1)) * spacings[:, None]),
         compression="zlib" if is_packed else None,
-        start=start if is_packed else 0,
         offset=0 if is_packed else start,
         may_be_film=True,
     )
@@ -347,7 +313,7 @@ def _data_beside(header: Source, name: str) -> Source:
     """A header from elsewhere must not be able to show the user's other files."""
     path, name = Path(header.name), name.removeprefix("./")
     if (
-        path.suffix.lower() not in DETACHED_HEADER_SUFFIXES
+        not is_detached(path)
         or not re.fullmatch(r"[^/\\:]+\.(raw|zraw|raw\.gz)", name, re.IGNORECASE)
         or path.with_name(name).resolve().parent != path.resolve().parent
     ):

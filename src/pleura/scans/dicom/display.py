@@ -1,36 +1,30 @@
-"""A DICOM frame's stored values to grey: modality transform, window, then one inversion."""
+"""A DICOM frame's stored values to grey: modality transform, window, then one inversion.
+
+Look-up tables are applied here because pydicom's functions wrap indices past 255 in an 8-bit
+table, ignore a palette's byte order, and expand a segmented palette without bound.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 from pydicom import Dataset, uid
 
+from pleura.scans import grey
 from pleura.scans.dicom.geometry import Layout
 from pleura.scans.dicom.header import numbers, text, values
 from pleura.scans.dicom.pixel_data import PixelData
-from pleura.scans.grey import (
-    AIR_AND_LUNG,
-    Grey,
-    Pixels,
-    infer_range,
-    looks_like_hounsfield,
-    lung_window,
-    to_grey,
-)
-
-# Modality, VOI and palette look-up tables.
-#
-# pydicom's own functions wrap indices past 255 in an 8-bit table, ignore a palette's byte order,
-# and expand a segmented palette without bound.
-
+from pleura.scans.grey import Grey, Pixels, infer_range, to_grey
 
 _DISCRETE, _LINEAR, _INDIRECT = range(3)
 
+_FRAMES_TO_INFER_DEPTH = 5
+_EXACT_FUNCTIONS = ("LINEAR_EXACT", "SIGMOID")
+
 
 @dataclass(frozen=True)
-class LookupTable:
+class _LookupTable:
     entries: Pixels
     first: int
     """The value that maps to the first entry."""
@@ -59,64 +53,15 @@ class LookupTable:
             white = 2**bits - 1 if bits < 16 and greatest < 2**bits else infer_range([entries])[1]
         else:
             white = 2 ** max(min(bits, 8), (greatest - 1).bit_length()) - 1
-        return cls(entries, as_signed(first) if signed else first, white)
+        return cls(entries, _as_signed(first) if signed else first, white)
 
     def __call__(self, pixels: Pixels) -> Pixels:
         places = np.clip(pixels.astype(np.float64) - self.first, 0, len(self.entries) - 1)
         return self.entries[np.rint(places).astype(np.intp)]
 
 
-def as_signed(word: int) -> int:
-    """For a value that is signed as the pixels are, but which files store either way."""
-    return word - 2**16 if word >= 2**15 else word
-
-
-def grey_palette(dataset: Dataset, little_endian: bool, *, signed: bool) -> LookupTable:
-    """From an index to the grey of its colour."""
-    tables = [
-        LookupTable.of(dataset, little_endian, signed=signed, colour=colour)
-        for colour in ("Red", "Green", "Blue")
-    ]
-    colours = np.stack([table.entries for table in tables], axis=-1)
-    white = max(table.white for table in tables)
-    return LookupTable(to_grey(colours[None], 0, white)[0], tables[0].first, 1)
-
-
-def _expanded(data: Pixels, count: int) -> Pixels:
-    """A segmented table in full, as in PS3.3 C.7.9.2."""
-    entries: list[int] = []
-
-    def expand(at: int, *, may_refer: bool) -> int:
-        """Add the segment at `at`, and give where the next starts."""
-        kind, length = data[at : at + 2].tolist()
-        if length and kind == _DISCRETE:
-            entries.extend(data[at + 2 : at + 2 + length].tolist())
-            return at + 2 + length
-        if length and kind == _LINEAR:
-            ramp = np.linspace(entries[-1], data[at + 2], length + 1)[1:]
-            entries.extend(np.rint(ramp).astype(int).tolist())
-            return at + 3
-        if length and kind == _INDIRECT and may_refer:
-            end = at + 2 + 4 // data.itemsize
-            copied = int.from_bytes(data[at + 2 : end].tobytes(), "little") // data.itemsize
-            for _ in range(length):
-                if len(entries) < count:
-                    copied = expand(copied, may_refer=False)
-            return end
-        raise ValueError("an unknown kind of segment")
-
-    at = 0
-    while len(entries) < count:
-        at = expand(at, may_refer=True)
-    return np.array(entries, np.uint16)
-
-
-_FRAMES_TO_INFER_DEPTH = 5
-_EXACT_FUNCTIONS = ("LINEAR_EXACT", "SIGMOID")
-
-
 class Display:
-    """For the frames of one file."""
+    """How the frames of one file are shown."""
 
     def __init__(self, pixels: PixelData) -> None:
         self._pixels = pixels
@@ -133,10 +78,10 @@ class Display:
         if stored.ndim == 3:
             return to_grey(stored, *self._stored_range(stored))
         measured = self._measured(stored, frame)
-        grey = lung_window(measured) if hounsfield else self._windowed(stored, measured, frame)
+        shown = grey.lung_window(measured) if hounsfield else self._window(stored, measured, frame)
         if self._padding:
-            grey[self._is_padding(stored)] = 0
-        return grey
+            shown[self._is_padding(stored)] = 0
+        return shown
 
     def is_hounsfield(self, frame: int) -> bool:
         """By the header where that is clear, else by the frame's values."""
@@ -146,10 +91,10 @@ class Display:
         original = text(self._dataset, "ImageType").startswith("ORIGINAL")
         if not self._photometric.startswith("MONO") or not (unit.startswith("H") or original):
             return False
-        if self._rescale(frame)[1] <= AIR_AND_LUNG[1]:
+        if self._rescale(frame)[1] <= grey.AIR_AND_LUNG[1]:
             return True
         (stored,) = self._pixels.stored([frame])
-        return looks_like_hounsfield(self._measured(stored, frame))
+        return grey.looks_like_hounsfield(self._measured(stored, frame))
 
     def _transform(self, frame: int) -> Dataset:
         return self._header.group(frame, "PixelValueTransformationSequence")
@@ -176,14 +121,14 @@ class Display:
             return [0, self._modality_table.white]
         return sorted(self._measured(np.array(stored_range, np.float64), frame).tolist())
 
-    def _windowed(self, stored: Pixels, measured: Pixels, frame: int) -> Grey:
+    def _window(self, stored: Pixels, measured: Pixels, frame: int) -> Grey:
         voi = self._header.group(frame, "FrameVOILUTSequence")
         tables = values(voi, "VOILUTSequence")
         centres, widths = numbers(voi, "WindowCenter"), numbers(voi, "WindowWidth")
         function = text(voi, "VOILUTFunction")
         possible = self._measured_range(self._possible_range, frame)
         if tables:
-            table = LookupTable.of(tables[0], self._little_endian, signed=possible[0] < 0)
+            table = _LookupTable.of(tables[0], self._little_endian, signed=possible[0] < 0)
             measured, ends = table(measured), [0, table.white]
         elif not centres or not widths or widths[0] <= (0 if function in _EXACT_FUNCTIONS else 1):
             ends = self._measured_range(self._stored_range(stored), frame)
@@ -228,16 +173,57 @@ class Display:
     def _padding(self) -> list[int]:
         keywords = ("PixelPaddingValue", "PixelPaddingRangeLimit")
         ends = [int(end) for keyword in keywords for end in numbers(self._dataset, keyword)]
-        return [as_signed(end) if self._signed else end % 2**16 for end in ends]
+        return [_as_signed(end) if self._signed else end % 2**16 for end in ends]
 
     def _is_padding(self, stored: Pixels) -> Pixels:
         return (stored >= min(self._padding)) & (stored <= max(self._padding))
 
     @cached_property
-    def _palette(self) -> LookupTable:
-        return grey_palette(self._dataset, self._little_endian, signed=self._signed)
+    def _palette(self) -> _LookupTable:
+        """From an index to the grey of its colour."""
+        table_of = partial(_LookupTable.of, self._dataset, self._little_endian, signed=self._signed)
+        tables = [table_of(colour=colour) for colour in ("Red", "Green", "Blue")]
+        colours = np.stack([table.entries for table in tables], axis=-1)
+        white = max(table.white for table in tables)
+        return _LookupTable(to_grey(colours[None], 0, white)[0], tables[0].first, 1)
 
     @cached_property
-    def _modality_table(self) -> LookupTable | None:
+    def _modality_table(self) -> _LookupTable | None:
         items = values(self._dataset, "ModalityLUTSequence")
-        return LookupTable.of(items[0], self._little_endian, signed=self._signed) if items else None
+        return (
+            _LookupTable.of(items[0], self._little_endian, signed=self._signed) if items else None
+        )
+
+
+def _as_signed(word: int) -> int:
+    """For a value that is signed as the pixels are, but which files store either way."""
+    return word - 2**16 if word >= 2**15 else word
+
+
+def _expanded(data: Pixels, count: int) -> Pixels:
+    """A segmented table in full, as in PS3.3 C.7.9.2."""
+    entries: list[int] = []
+
+    def expand(at: int, *, may_refer: bool) -> int:
+        """Add the segment at `at`, and give where the next starts."""
+        kind, length = data[at : at + 2].tolist()
+        if length and kind == _DISCRETE:
+            entries.extend(data[at + 2 : at + 2 + length].tolist())
+            return at + 2 + length
+        if length and kind == _LINEAR:
+            ramp = np.linspace(entries[-1], data[at + 2], length + 1)[1:]
+            entries.extend(np.rint(ramp).astype(int).tolist())
+            return at + 3
+        if length and kind == _INDIRECT and may_refer:
+            end = at + 2 + 4 // data.itemsize
+            copied = int.from_bytes(data[at + 2 : end].tobytes(), "little") // data.itemsize
+            for _ in range(length):
+                if len(entries) < count:
+                    copied = expand(copied, may_refer=False)
+            return end
+        raise ValueError("an unknown kind of segment")
+
+    at = 0
+    while len(entries) < count:
+        at = expand(at, may_refer=True)
+    return np.array(entries, np.uint16)

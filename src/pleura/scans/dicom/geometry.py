@@ -17,16 +17,19 @@ from pleura.scans.grey import Grey, Pixels
 from pleura.scans.orientation import Orientation, Spacing, Vector, pixel_aspect, with_square_pixels
 from pleura.scans.scan import Modality
 
-# The part of a frame that its display shutter and its collimator leave open.
-#
 # PS3.3 C.7.6.11 and C.8.7.3 give both the same three shapes, in pixels counted from 1.
-
-
 _GROUPS = {"Shutter": "FrameDisplayShutterSequence", "Collimator": "CollimatorShapeSequence"}
 _EDGES = ("UpperHorizontal", "LeftVertical", "LowerHorizontal", "RightVertical")
 _MOST_NUMBERS, _FURTHEST = 2048, 2**20
 _USUAL_SHARE = 0.25
 _SMALLEST_SIDE = 8
+
+# Codes of an ultrasound region's spatial format, data type and unit (PS3.3 C.8.5.5.1).
+_TWO_DIMENSIONAL, _TRACES, _BARS, _CENTIMETRES = 1, (2, 3), (13, 14), 3
+# Bits of an ultrasound image's fourth Image Type (PS3.3 C.8.5.6.1.1).
+_PICTURE_MODES, _TRACE_MODES = 0x0001, 0x002E
+_CORNERS = ("MinY0", "MinX0", "MaxY1", "MaxX1")
+_DIRECTIONS = dict(zip("LPHRAF", [*np.eye(3), *-np.eye(3)], strict=True))
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class _Outline:
 
 
 @dataclass(frozen=True, eq=False)
-class Opening:
-    """What lies inside some outlines."""
+class _Opening:
+    """The part of a frame that its display shutter and its collimator leave open."""
 
     inside: NDArray[np.bool_]
     """Shaped as the stored frame."""
@@ -67,92 +70,12 @@ class Opening:
         return tuple(nearest[:, outside])
 
 
-def find_opening(
-    header: Header, frame: int, aspect: float, stored: Callable[[], Pixels]
-) -> Opening | None:
-    """None if all is open. `stored` is called only to settle a doubt."""
-    shape = header.dataset.Rows, header.dataset.Columns
-    believed: tuple[_Outline, ...] = ()
-    for device in _GROUPS:
-        outlines = _outlines(header, frame, device, aspect)
-        opening = _opening(outlines, shape)
-        if opening and (not opening.doubtful or _is_plain_outside(stored(), opening)):
-            believed += outlines
-    return _opening(believed, shape)
-
-
-def _outlines(header: Header, frame: int, device: str, aspect: float) -> tuple[_Outline, ...]:
-    dataset = header.group(frame, _GROUPS[device])
-    shapes, outlines = text(dataset, f"{device}Shape").upper(), []
-
-    def whole(*keywords: str) -> list[int]:
-        found = [round(value) - 1 for key in keywords for value in numbers(dataset, key)]
-        usable = len(found) <= _MOST_NUMBERS and all(abs(value) < _FURTHEST for value in found)
-        return found if usable else []
-
-    if "RECTANGULAR" in shapes and len(edges := whole(*(f"{device}{e}Edge" for e in _EDGES))) == 4:
-        top, left, bottom, right = edges
-        outlines.append(_Outline(((top, left), (top, right), (bottom, right), (bottom, left))))
-    if "CIRCULAR" in shapes:
-        circle = whole(f"CenterOfCircular{device}", f"RadiusOfCircular{device}")
-        if len(circle) == 3 and 0 < (radius := circle[2] + 1) * aspect < _FURTHEST:
-            # The radius is counted along a row.
-            outlines.append(_Outline(((circle[0], circle[1]),), (round(radius * aspect), radius)))
-    if "POLYGONAL" in shapes and len(vertices := whole(f"VerticesOfThePolygonal{device}")) >= 6:
-        outlines.append(_Outline(tuple(zip(vertices[::2], vertices[1::2], strict=False))))
-    return tuple(outlines)
-
-
-@lru_cache(maxsize=4)  # The frames of a clip or a series nearly always share theirs.
-def _opening(outlines: tuple[_Outline, ...], shape: tuple[int, int]) -> Opening | None:
-    if not outlines:
-        return None
-    import cv2
-
-    inside, overruns = np.ones(shape, bool), False
-    for outline in outlines:
-        drawn, points = np.zeros(shape, np.uint8), np.array(outline.points, np.int32)
-        if outline.radii:
-            down, across = (
-                (np.arange(side) - centre) / max(radius, 1)
-                for side, centre, radius in zip(shape, points[0], outline.radii, strict=True)
-            )
-            inside &= across**2 <= 1 - down[:, None] ** 2
-        else:
-            inside &= cv2.fillPoly(drawn, [points[:, ::-1].copy()], (1,)) > 0
-        # An edge that is out of sight is given as just outside the frame.
-        overruns = overruns or bool((points < -2).any() or (points > shape).any())
-    rows, columns = (np.flatnonzero(inside.any(axis=axis)).tolist() for axis in (1, 0))
-    if inside.all() or min(len(rows), len(columns)) < _SMALLEST_SIDE:
-        return None
-    box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-    return Opening(inside, box, overruns or bool(inside.mean() < _USUAL_SHARE))
-
-
-def _is_plain_outside(stored: Pixels, opening: Opening) -> bool:
-    """Whether the outside lacks the range of greys that anatomy would give it."""
-    step = max(1, min(stored.shape[:2]) // 256)
-    pixels, inside = stored[::step, ::step], opening.inside[::step, ::step]
-    if inside.all() or not inside.any():
-        return False
-    within, without = (np.ptp(np.percentile(pixels[part], [10, 90])) for part in (inside, ~inside))
-    return bool(without < within / 3)
-
-
-# Codes of an ultrasound region's spatial format, data type and unit (PS3.3 C.8.5.5.1).
-_TWO_DIMENSIONAL, _TRACES, _BARS, _CENTIMETRES = 1, (2, 3), (13, 14), 3
-# Bits of an ultrasound image's fourth Image Type (PS3.3 C.8.5.6.1.1).
-_PICTURE_MODES, _TRACE_MODES = 0x0001, 0x002E
-_CORNERS = ("MinY0", "MinX0", "MaxY1", "MaxX1")
-_DIRECTIONS = dict(zip("LPHRAF", [*np.eye(3), *-np.eye(3)], strict=True))
-
-
 @dataclass(frozen=True)
 class Layout:
     """From a stored frame to an upright one."""
 
     crop: tuple[slice, slice]
-    opening: Opening | None
+    opening: _Opening | None
     is_film: bool
     orientation: Orientation
     shape: tuple[int, int]
@@ -170,7 +93,7 @@ class Layout:
             or _pair(numbers(dataset, "ImagerPixelSpacing"))
         )
         aspect = pixel_aspect(spacing or _pair(numbers(dataset, "PixelAspectRatio")))
-        opening = find_opening(header, frame, aspect, stored)
+        opening = _find_opening(header, frame, aspect, stored)
         start, stop = np.zeros(2, int), np.array([dataset.Rows, dataset.Columns])
         if regions:
             corners = np.array([_corners(region) for region in regions], int)
@@ -223,6 +146,94 @@ def patient_axes(header: Header, frame: int) -> tuple[Vector, Vector] | None:
     return (across, down) if np.linalg.norm(np.cross(across, down)) > 0.5 else None
 
 
+def patient_position(header: Header, frame: int) -> Vector | None:
+    """Where the frame's first pixel lies, in millimetres."""
+    position = numbers(header.group(frame, "PlanePositionSequence"), "ImagePositionPatient")
+    return np.array(position) if len(position) == 3 else None
+
+
+def frame_rate(dataset: Dataset) -> float | None:
+    """Frames a second, from the frames' times or else from the rate of display."""
+    # The vector's first entry is always 0.
+    for milliseconds in (numbers(dataset, "FrameTime"), numbers(dataset, "FrameTimeVector")[1:]):
+        if sum(milliseconds) > 0:
+            return 1000 * len(milliseconds) / sum(milliseconds)
+    rates = numbers(dataset, "CineRate") + numbers(dataset, "RecommendedDisplayFrameRate")
+    return next((rate for rate in rates if rate > 0), None)
+
+
+def _find_opening(
+    header: Header, frame: int, aspect: float, stored: Callable[[], Pixels]
+) -> _Opening | None:
+    """None if all is open. `stored` is called only to settle a doubt."""
+    shape = header.dataset.Rows, header.dataset.Columns
+    believed: tuple[_Outline, ...] = ()
+    for device in _GROUPS:
+        outlines = _outlines(header, frame, device, aspect)
+        opening = _opening(outlines, shape)
+        if opening and (not opening.doubtful or _is_plain_outside(stored(), opening)):
+            believed += outlines
+    return _opening(believed, shape)
+
+
+def _outlines(header: Header, frame: int, device: str, aspect: float) -> tuple[_Outline, ...]:
+    dataset = header.group(frame, _GROUPS[device])
+    shapes, outlines = text(dataset, f"{device}Shape").upper(), []
+
+    def whole(*keywords: str) -> list[int]:
+        found = [round(value) - 1 for key in keywords for value in numbers(dataset, key)]
+        usable = len(found) <= _MOST_NUMBERS and all(abs(value) < _FURTHEST for value in found)
+        return found if usable else []
+
+    if "RECTANGULAR" in shapes and len(edges := whole(*(f"{device}{e}Edge" for e in _EDGES))) == 4:
+        top, left, bottom, right = edges
+        outlines.append(_Outline(((top, left), (top, right), (bottom, right), (bottom, left))))
+    if "CIRCULAR" in shapes:
+        circle = whole(f"CenterOfCircular{device}", f"RadiusOfCircular{device}")
+        if len(circle) == 3 and 0 < (radius := circle[2] + 1) * aspect < _FURTHEST:
+            # The radius is counted along a row.
+            outlines.append(_Outline(((circle[0], circle[1]),), (round(radius * aspect), radius)))
+    if "POLYGONAL" in shapes and len(vertices := whole(f"VerticesOfThePolygonal{device}")) >= 6:
+        outlines.append(_Outline(tuple(zip(vertices[::2], vertices[1::2], strict=False))))
+    return tuple(outlines)
+
+
+@lru_cache(maxsize=4)  # The frames of a clip or a series nearly always share theirs.
+def _opening(outlines: tuple[_Outline, ...], shape: tuple[int, int]) -> _Opening | None:
+    if not outlines:
+        return None
+    import cv2
+
+    inside, overruns = np.ones(shape, bool), False
+    for outline in outlines:
+        drawn, points = np.zeros(shape, np.uint8), np.array(outline.points, np.int32)
+        if outline.radii:
+            down, across = (
+                (np.arange(side) - centre) / max(radius, 1)
+                for side, centre, radius in zip(shape, points[0], outline.radii, strict=True)
+            )
+            inside &= across**2 <= 1 - down[:, None] ** 2
+        else:
+            inside &= cv2.fillPoly(drawn, [points[:, ::-1].copy()], (1,)) > 0
+        # An edge that is out of sight is given as just outside the frame.
+        overruns = overruns or bool((points < -2).any() or (points > shape).any())
+    rows, columns = (np.flatnonzero(inside.any(axis=axis)).tolist() for axis in (1, 0))
+    if inside.all() or min(len(rows), len(columns)) < _SMALLEST_SIDE:
+        return None
+    box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+    return _Opening(inside, box, overruns or bool(inside.mean() < _USUAL_SHARE))
+
+
+def _is_plain_outside(stored: Pixels, opening: _Opening) -> bool:
+    """Whether the outside lacks the range of greys that anatomy would give it."""
+    step = max(1, min(stored.shape[:2]) // 256)
+    pixels, inside = stored[::step, ::step], opening.inside[::step, ::step]
+    if inside.all() or not inside.any():
+        return False
+    within, without = (np.ptp(np.percentile(pixels[part], [10, 90])) for part in (inside, ~inside))
+    return bool(without < within / 3)
+
+
 def _stated_axes(header: Header) -> tuple[Vector, Vector] | None:
     """From Patient Orientation. In ultrasound the probe is at the top, wherever it points."""
     told = re.fullmatch(
@@ -232,20 +243,6 @@ def _stated_axes(header: Header) -> tuple[Vector, Vector] | None:
         return None
     across, down = _DIRECTIONS[told[1]], _DIRECTIONS[told[2]]
     return None if across @ down else (across, down)
-
-
-def patient_position(header: Header, frame: int) -> Vector | None:
-    position = numbers(header.group(frame, "PlanePositionSequence"), "ImagePositionPatient")
-    return np.array(position) if len(position) == 3 else None
-
-
-def frame_rate(dataset: Dataset) -> float | None:
-    # The vector's first entry is always 0.
-    for milliseconds in (numbers(dataset, "FrameTime"), numbers(dataset, "FrameTimeVector")[1:]):
-        if sum(milliseconds) > 0:
-            return 1000 * len(milliseconds) / sum(milliseconds)
-    rates = numbers(dataset, "CineRate") + numbers(dataset, "RecommendedDisplayFrameRate")
-    return next((rate for rate in rates if rate > 0), None)
 
 
 def _panes(dataset: Dataset) -> list[list[Dataset]]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import zlib
 from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,14 +13,16 @@ from pydicom.filereader import read_dataset, read_preamble
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.dicom.streams import inflated
-from pleura.scans.source import DAMAGED, Source, identify
+from pleura.scans.source import DAMAGED, Source
+from pleura.scans.streams import Inflated
 
 _AFTER_META, _PIXEL_DATA = 0x00030000, 0x7FE00010
 
 
 @dataclass(frozen=True, repr=False)
 class Header:
+    """A file's attributes, and what is needed to go on to its pixels."""
+
     source: Source
     """For a deflated file, the inflated bytes."""
     dataset: Dataset
@@ -27,6 +30,11 @@ class Header:
     sop_class: uid.UID
     pixels_at: int | None
     """Where the Pixel Data element starts."""
+
+    @property
+    def stated_frames(self) -> float:
+        """Number of Frames, which the file may not bear out."""
+        return max([1, *numbers(self.dataset, "NumberOfFrames")])
 
     def group(self, frame: int, keyword: str) -> Dataset:
         """A frame's functional group, else the shared one, else the top-level attributes."""
@@ -36,6 +44,44 @@ class Header:
             if groups.get(keyword):
                 return groups[keyword][0]
         return self.dataset
+
+
+class _Rationed:
+    """Keeps a damaged length, or endless nesting, from taking all memory or time."""
+
+    def __init__(self, name: str, stream: BinaryIO) -> None:
+        self.name = name
+        self._stream = stream
+        self._reads = 0
+        self.seek = stream.seek
+        self.tell = stream.tell
+
+    def read(self, size: int) -> bytes:
+        self._reads += 1
+        if self._reads > limits.MAX_HEADER_READS or self.tell() + size > limits.MAX_HEADER_BYTES:
+            raise ScanError(self.name, limits.HEADER_TOO_LARGE)
+        return self._stream.read(size)
+
+
+def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
+    """The attributes before the tag `up_to`."""
+    with discreetly(source.name):
+        if source.format != "DICOM":
+            raise ScanError(source.name, DAMAGED)
+        with source.opened() as stream:
+            read_preamble(stream, force=True)
+            meta, _ = _read_attributes(source.name, stream, _AFTER_META, uid.ExplicitVRLittleEndian)
+            start = stream.tell()
+            syntax = uid.UID(text(meta, "TransferSyntaxUID") or _guess_syntax(stream.read(6)))
+        if syntax == uid.DeflatedExplicitVRLittleEndian:
+            source = source.through(Inflated, start, -zlib.MAX_WBITS)
+            start, syntax = 0, uid.ExplicitVRLittleEndian
+        with source.opened() as stream:
+            stream.seek(start)
+            dataset, last = _read_attributes(source.name, stream, up_to, syntax)
+            pixels_at = stream.tell() if last == _PIXEL_DATA else None
+        sop_class = text(dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID")
+        return Header(source, dataset, syntax, uid.UID(sop_class), pixels_at)
 
 
 @contextmanager
@@ -67,38 +113,14 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
 
 
 def text(dataset: Dataset, keyword: str) -> str:
+    """An attribute as DICOM writes it, less its padding. Empty if it is absent."""
     return "\\".join(map(str, values(dataset, keyword))).strip(" \0")
-
-
-def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
-    """The attributes before the tag `up_to`."""
-    with discreetly(source.name):
-        with source.opened() as stream:
-            if identify(stream) != "DICOM":
-                raise ScanError(source.name, DAMAGED)
-            stream.seek(0)
-            read_preamble(stream, force=True)
-            meta, _ = _read_attributes(source.name, stream, _AFTER_META, uid.ExplicitVRLittleEndian)
-            start = stream.tell()
-            syntax = uid.UID(text(meta, "TransferSyntaxUID") or _guess_syntax(stream.read(6)))
-        if syntax == uid.DeflatedExplicitVRLittleEndian:
-            source, start, syntax = _inflating(source, start), 0, uid.ExplicitVRLittleEndian
-        with source.opened() as stream:
-            stream.seek(start)
-            dataset, last = _read_attributes(source.name, stream, up_to, syntax)
-            pixels_at = stream.tell() if last == _PIXEL_DATA else None
-        sop_class = text(dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID")
-        return Header(source, dataset, syntax, uid.UID(sop_class), pixels_at)
 
 
 def _guess_syntax(first_element: bytes) -> str:
     if not re.fullmatch(rb"[A-Z]{2}", first_element[4:]):
         return uid.ImplicitVRLittleEndian
     return uid.ExplicitVRLittleEndian if first_element[0] else uid.ExplicitVRBigEndian
-
-
-def _inflating(source: Source, start: int) -> Source:
-    return Source(source.name, lambda: inflated(source.open_stream(), start))
 
 
 def _read_attributes(
@@ -113,25 +135,6 @@ def _read_attributes(
         return tag >= up_to or tag == length == 0  # A failed copy leaves a run of zeros.
 
     rationed = cast(BinaryIO, _Rationed(name, stream))
-    implicit, little_endian = (
-        syntax == uid.ImplicitVRLittleEndian,
-        syntax != uid.ExplicitVRBigEndian,
-    )
+    implicit = syntax == uid.ImplicitVRLittleEndian
+    little_endian = syntax != uid.ExplicitVRBigEndian
     return read_dataset(rationed, implicit, little_endian, stop_when=is_past_the_end), last
-
-
-class _Rationed:
-    """Keeps a damaged length, or endless nesting, from taking all memory or time."""
-
-    def __init__(self, name: str, stream: BinaryIO) -> None:
-        self.name = name
-        self._stream = stream
-        self._reads = 0
-        self.seek = stream.seek
-        self.tell = stream.tell
-
-    def read(self, size: int) -> bytes:
-        self._reads += 1
-        if self._reads > limits.MAX_HEADER_READS or self.tell() + size > limits.MAX_HEADER_BYTES:
-            raise ScanError(self.name, limits.HEADER_TOO_LARGE)
-        return self._stream.read(size)

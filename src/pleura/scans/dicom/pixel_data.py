@@ -1,4 +1,8 @@
-"""The stored values of a DICOM file's frames. Only those that are asked for are decoded."""
+"""The stored values of a DICOM file's frames. Only those that are asked for are decoded.
+
+Decoders are named, never left to pydicom's choice: that would be GDCM where it is installed,
+which ends the whole process on some damaged data.
+"""
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -17,22 +21,16 @@ from pydicom.pixels.utils import as_pixel_options
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
-from pleura.scans.dicom.header import Header, numbers, text, values
-from pleura.scans.dicom.streams import Span, joined
+from pleura.scans.dicom.header import Header, text, values
 from pleura.scans.grey import Pixels
 from pleura.scans.source import DAMAGED, Source
-
-# One compressed DICOM frame to its stored values, and colour samples to RGB.
-#
-# Decoders are named, never left to pydicom's choice: that would be GDCM where it is installed,
-# which ends the whole process on some damaged data.
-
+from pleura.scans.streams import Joined, Span
 
 _JPEG = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes)
 SYNTAXES = (*_JPEG, uid.JPEG2000Lossless, uid.JPEG2000, uid.RLELossless)
 
 _JPEG_2000_START = b"\xff\x4f\xff\x51"
-FRAME_STARTS = (b"\xff\xd8\xff", _JPEG_2000_START, b"\x00\x00\x00\x0cjP  ")
+_FRAME_STARTS = (b"\xff\xd8\xff", _JPEG_2000_START, b"\x00\x00\x00\x0cjP  ")
 """Of JPEG and JPEG-LS, of JPEG 2000, and of JPEG 2000 in a JP2 box."""
 
 # The second bytes of JPEG's markers.
@@ -42,8 +40,75 @@ _MOST_RLE_GROWTH = 3  # Runs of one byte double a frame. The rest is for padding
 # Shares of a frame that are grey.
 _HARDLY_GREY, _PLAINLY_GREY = 0.02, 0.2
 
+_ITEM, _END_OF_ITEMS = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+_SAMPLES = {
+    **dict.fromkeys(("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR"), 1),
+    **dict.fromkeys(("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"), 3),
+}
 
-def decompress(data: bytes, syntax: uid.UID, options: dict[str, Any]) -> Pixels:
+
+@dataclass(frozen=True, repr=False)
+class PixelData:
+    """Where a file's frames lie, and how they are stored."""
+
+    header: Header
+    options: dict[str, Any]
+    """How a frame is stored, in the words of pydicom's decoders."""
+    count: int
+    start: int
+    fragments: Sequence[Sequence[Span]] = ()
+    """Of each frame, if they are compressed."""
+
+    @classmethod
+    def of(cls, header: Header) -> Self:
+        """Check the limits, and that the file is whole."""
+        name, dataset = header.source.name, header.dataset
+        if header.syntax not in (*uid.UncompressedTransferSyntaxes, *SYNTAXES):
+            known = header.syntax.name if header.syntax in uid.AllTransferSyntaxes else "unknown"
+            template = "its compression ({compression}) cannot be read; export it uncompressed"
+            raise ScanError(name, Message("unsupported_encoding", template, compression=known))
+        stated = int(header.stated_frames)
+        limits.check_frame_count(name, stated)
+        limits.check_frame_shape(name, (dataset.Rows, dataset.Columns))
+        with header.source.opened() as stream:
+            vr, length = _enter(header, stream)
+            start, options = stream.tell(), _options(header, vr)
+            if header.syntax.is_compressed:
+                fragments = _by_frame(header, stream, stated)
+                count = len(fragments)
+            else:
+                fragments, count = [], _count_native(name, stream, length, stated, options)
+        limits.check_frame_count(name, count)
+        if not count or len(values(dataset, "PerFrameFunctionalGroupsSequence")) not in (0, count):
+            raise ScanError(name, DAMAGED)
+        return cls(header, options, count, start, fragments)
+
+    def stored(self, indices: Sequence[int]) -> Iterator[Pixels]:
+        """The frames' stored values, with YBR turned into RGB."""
+        syntax = self.header.syntax
+        with self.header.source.opened() as stream:
+            for index in indices:
+                if self.fragments:
+                    data = b"".join(_read(stream, span) for span in self.fragments[index])
+                    pixels = _decompress(data, syntax, self.options)
+                else:
+                    stream.seek(self.start)
+                    options: dict[str, Any] = self.options | {"number_of_frames": self.count}
+                    decoder = get_decoder(syntax)
+                    samples, _ = decoder.as_array(stream, index=index, **options)
+                    pixels = _as_rgb(samples, options)
+                yield pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+def embedded_video(header: Header) -> Source:
+    """The MPEG stream that a file's fragments hold between them."""
+    with header.source.opened() as stream:
+        _enter(header, stream)
+        spans = _fragments(header.source.name, stream)
+    return header.source.through(Joined, spans)
+
+
+def _decompress(data: bytes, syntax: uid.UID, options: dict[str, Any]) -> Pixels:
     """Grey or RGB. The frame's own size is checked first, as the limits saw only DICOM's."""
     if syntax in _JPEG:
         return _jpeg(data, options)
@@ -59,17 +124,14 @@ def decompress(data: bytes, syntax: uid.UID, options: dict[str, Any]) -> Pixels:
     pixels, _ = get_decoder(syntax).as_array(
         encapsulate([data]), index=0, decoding_plugin=plugin, **options
     )
-    return as_rgb(pixels, options)
+    return _as_rgb(pixels, options)
 
 
-def as_rgb(samples: Pixels, options: dict[str, Any]) -> Pixels:
+def _as_rgb(samples: Pixels, options: dict[str, Any]) -> Pixels:
     """Decoded samples, with YCbCr turned into RGB. Grey ones are returned as they are."""
-    return _in_true_colours(lambda is_ybr: _converted(samples, is_ybr), _says_ybr(options))
-
-
-def _says_ybr(options: dict[str, Any]) -> bool:
-    """A JPEG 2000 decoder undoes YBR_ICT and YBR_RCT itself."""
-    return bool(options["photometric_interpretation"].startswith("YBR_FULL"))
+    # A JPEG 2000 decoder undoes YBR_ICT and YBR_RCT itself.
+    says_ybr = options["photometric_interpretation"].startswith("YBR_FULL")
+    return _in_true_colours(partial(_converted, samples), says_ybr)
 
 
 def _converted(samples: Pixels, is_ybr: bool) -> Pixels:
@@ -113,9 +175,9 @@ def _jpeg(data: bytes, options: dict[str, Any]) -> Pixels:
     elif process == _JPEG_LS:
         import imagecodecs
 
-        pixels = as_rgb(imagecodecs.jpegls_decode(data), options)
+        pixels = _as_rgb(imagecodecs.jpegls_decode(data), options)
     else:
-        pixels = as_rgb(_with_libjpeg(data, precision, samples), options)
+        pixels = _as_rgb(_with_libjpeg(data, precision, samples), options)
     _check_size(pixels.shape[:2], samples, options)
     # JPEG has no signed values, so the sign is the highest of the stored bits.
     spare = 8 * pixels.itemsize - min(precision, options["bits_stored"])
@@ -156,72 +218,6 @@ def _with_pillow(data: bytes, options: dict[str, Any]) -> Pixels:
 
     is_ybr = bool(transform) or options["photometric_interpretation"] != "RGB"
     return _in_true_colours(decode, is_ybr and not marked_rgb)
-
-
-_ITEM, _END_OF_ITEMS = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
-_SAMPLES = {
-    **dict.fromkeys(("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR"), 1),
-    **dict.fromkeys(("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"), 3),
-}
-
-
-@dataclass(frozen=True, repr=False)
-class PixelData:
-    header: Header
-    options: dict[str, Any]
-    """How a frame is stored, in the words of pydicom's decoders."""
-    count: int
-    start: int
-    fragments: Sequence[Sequence[Span]] = ()
-    """Of each frame, if they are compressed."""
-
-    @classmethod
-    def of(cls, header: Header) -> Self:
-        """Check the limits, and that the file is whole."""
-        name, dataset = header.source.name, header.dataset
-        if header.syntax not in (*uid.UncompressedTransferSyntaxes, *SYNTAXES):
-            known = header.syntax.name if header.syntax in uid.AllTransferSyntaxes else "unknown"
-            template = "its compression ({compression}) cannot be read; export it uncompressed"
-            raise ScanError(name, Message("unsupported_encoding", template, compression=known))
-        stated = int(max([1, *numbers(dataset, "NumberOfFrames")]))
-        limits.check_frame_count(name, stated)
-        limits.check_frame_shape(name, (dataset.Rows, dataset.Columns))
-        with header.source.opened() as stream:
-            vr, length = _enter(header, stream)
-            start, options = stream.tell(), _options(header, vr)
-            if header.syntax.is_compressed:
-                fragments = _by_frame(header, stream, stated)
-                count = len(fragments)
-            else:
-                fragments, count = [], _count_native(name, stream, length, stated, options)
-        limits.check_frame_count(name, count)
-        if not count or len(values(dataset, "PerFrameFunctionalGroupsSequence")) not in (0, count):
-            raise ScanError(name, DAMAGED)
-        return cls(header, options, count, start, fragments)
-
-    def stored(self, indices: Sequence[int]) -> Iterator[Pixels]:
-        """The frames' stored values, with YBR turned into RGB."""
-        syntax = self.header.syntax
-        with self.header.source.opened() as stream:
-            for index in indices:
-                if self.fragments:
-                    data = b"".join(_read(stream, span) for span in self.fragments[index])
-                    pixels = decompress(data, syntax, self.options)
-                else:
-                    stream.seek(self.start)
-                    options: dict[str, Any] = self.options | {"number_of_frames": self.count}
-                    decoder = get_decoder(syntax)
-                    samples, _ = decoder.as_array(stream, index=index, **options)
-                    pixels = as_rgb(samples, options)
-                yield pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
-
-
-def embedded_video(header: Header) -> Source:
-    """The MPEG stream that a file's fragments hold between them."""
-    with header.source.opened() as stream:
-        _enter(header, stream)
-        spans = _fragments(header.source.name, stream)
-    return Source(header.source.name, lambda: joined(header.source.open_stream(), spans))
 
 
 def _enter(header: Header, stream: BinaryIO) -> tuple[str, int]:
@@ -287,7 +283,7 @@ def _by_frame(header: Header, stream: BinaryIO, stated: int) -> list[list[Span]]
         return [[span] for span in spans]
     frames: list[list[Span]] = []
     for span in spans:
-        if not frames or _read(stream, (span[0], min(span[1], 8))).startswith(FRAME_STARTS):
+        if not frames or _read(stream, (span[0], min(span[1], 8))).startswith(_FRAME_STARTS):
             frames.append([])
         frames[-1].append(span)
     return frames

@@ -1,7 +1,6 @@
 """A DICOM file, or the files of a series, to a `Scan`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -11,52 +10,16 @@ from pydicom import uid
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
-from pleura.scans.dicom import examination
+from pleura.scans.dicom import examination, geometry
 from pleura.scans.dicom.display import Display
-from pleura.scans.dicom.examination import (
-    header_modality,
-    is_localizer,
-    is_non_image,
-    patient_of,
-    stored_modality,
-)
-from pleura.scans.dicom.geometry import (
-    Layout,
-    frame_rate,
-    not_one_picture,
-    patient_axes,
-    patient_position,
-)
+from pleura.scans.dicom.geometry import Layout
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
 from pleura.scans.dicom.pixel_data import PixelData, embedded_video
 from pleura.scans.dicom.series import slice_marks, why_incomplete
 from pleura.scans.grey import NOT_HOUNSFIELD
 from pleura.scans.orientation import resized, slice_direction, square_spacing
 from pleura.scans.scan import Frames, Modality, Scan
-from pleura.scans.source import DAMAGED, VIDEO_SIGNATURES, Source, blaming_the_slice, identify
-from pleura.scans.video import read_video
-
-
-def read_mpeg(header: Header) -> Scan:
-    source = embedded_video(header)
-    with source.opened() as stream:
-        demuxer = identify(stream)
-    if demuxer not in VIDEO_SIGNATURES:
-        raise ScanError(source.name, DAMAGED)
-    clip = read_video(source, demuxer)
-    clip = replace(clip, frame_rate=frame_rate(header.dataset) or clip.frame_rate)
-    if not clip.shape == clip.stored_shape == (header.dataset.Rows, header.dataset.Columns):
-        return clip  # The header's regions and spacing are those of some other picture.
-    layout = Layout.of(header, 0, lambda: clip.frames([0])[0])
-    limits.check_frame_shape(source.name, layout.shape)
-
-    def decode(indices: Sequence[int]) -> Frames:
-        limits.check_pixels_at_once(source.name, len(indices), layout.shape)
-        return np.stack([resized(layout.upright(f), layout.shape) for f in clip.decode(indices)])
-
-    spacing = square_spacing(layout.spacing)
-    return replace(clip, shape=layout.shape, decode=decode, pixel_spacing_mm=spacing)
-
+from pleura.scans.source import DAMAGED, Source, blaming_the_slice
 
 _LOCALIZER = Message(
     "localizer", "this is a localizer (scout view), not a slice; use the axial series"
@@ -80,19 +43,19 @@ class _Frame:
 
 
 def read_dicom(source: Source, hint: Modality | None) -> Scan:
+    """Read one file: a still, a clip, or all the slices of an enhanced series."""
     with discreetly(source.name):
         header = _image_header(source)
         if header.syntax in uid.MPEGTransferSyntaxes:
-            from pleura.scans.dicom.reading import read_mpeg
-
-            return _described(read_mpeg(header), header, hint)
+            return _described(_read_mpeg(header), header, hint)
         return _scan(source.name, _frames(header), hint)
 
 
 def read_series(name: str, sources: Sequence[Source], hint: Modality | None) -> Scan:
+    """Read the files of a series as one scan, in anatomical order."""
     limits.check_frame_count(name, len(sources))
     frames: dict[object, _Frame] = {}
-    with _blaming_the_slice(name):
+    with blaming_the_slice(name), discreetly(name):
         for source in sources:
             with discreetly(source.name):
                 header = _image_header(source)
@@ -102,16 +65,29 @@ def read_series(name: str, sources: Sequence[Source], hint: Modality | None) -> 
         return _scan(name, list(frames.values()), hint)
 
 
-@contextmanager
-def _blaming_the_slice(name: str) -> Iterator[None]:
-    """Errors name the scan, and then the file if that is one of several."""
-    with blaming_the_slice(name), discreetly(name):
-        yield
+def _read_mpeg(header: Header) -> Scan:
+    from pleura.scans.video import read_video
+
+    clip = read_video(embedded_video(header))
+    clip = replace(clip, frame_rate=geometry.frame_rate(header.dataset) or clip.frame_rate)
+    if not clip.shape == clip.stored_shape == (header.dataset.Rows, header.dataset.Columns):
+        return clip  # The header's regions and spacing are those of some other picture.
+    layout = Layout.of(header, 0, lambda: clip.frames([0])[0])
+    limits.check_frame_shape(clip.name, layout.shape)
+
+    def decode(indices: Sequence[int]) -> Frames:
+        frames = limits.empty_frames(clip.name, len(indices), layout.shape)
+        for frame, stored in zip(frames, clip.decode(indices), strict=True):
+            frame[:] = resized(layout.upright(stored), layout.shape)
+        return frames
+
+    spacing = square_spacing(layout.spacing)
+    return replace(clip, shape=layout.shape, decode=decode, pixel_spacing_mm=spacing)
 
 
 def _image_header(source: Source) -> Header:
     header = read_header(source)
-    if is_non_image(header):
+    if examination.is_non_image(header):
         kind = header.sop_class.name.removesuffix(" Storage")
         told = f" ({kind})" if kind != header.sop_class else ""
         template = "this DICOM file is not an image{kind}; choose a scan"
@@ -129,12 +105,12 @@ def _frames(header: Header) -> list[_Frame]:
 
 def _in_anatomical_order(frames: list[_Frame]) -> list[_Frame]:
     """By position along the normal, else by Instance Number, else as they came."""
-    axes = patient_axes(frames[0].header, frames[0].number)
+    axes = geometry.patient_axes(frames[0].header, frames[0].number)
     if frames[0].header is not frames[-1].header:
         frames = sorted(frames, key=lambda frame: numbers(frame.header.dataset, "InstanceNumber"))
     if axes is None:
         return frames
-    positions = [patient_position(frame.header, frame.number) for frame in frames]
+    positions = [geometry.patient_position(frame.header, frame.number) for frame in frames]
     if any(position is None for position in positions):
         return frames
     depths = np.array(positions) @ slice_direction(*axes)
@@ -147,16 +123,15 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
     header, layout = middle.header, middle.layout
     shape = layout.shape
     limits.check_frame_shape(name, shape)
-    is_ct = (header_modality(header) or hint) == Modality.CT
-    unfit = _LOCALIZER if is_localizer(header) else ""
+    is_ct = (examination.header_modality(header) or hint) == Modality.CT
+    unfit = _LOCALIZER if examination.is_localizer(header) else ""
     if is_ct and not unfit and not middle.display.is_hounsfield(middle.number):
         unfit = NOT_HOUNSFIELD
 
     def decode(indices: Sequence[int]) -> Frames:
-        limits.check_pixels_at_once(name, len(indices), shape)
-        decoded = np.empty((len(indices), *shape), np.float32)
+        decoded = limits.empty_frames(name, len(indices), shape)
         wanted = ((place, frames[index]) for place, index in enumerate(indices))
-        with _blaming_the_slice(name):
+        with blaming_the_slice(name), discreetly(name):
             for _, run in groupby(wanted, lambda pair: pair[1].display):
                 # In the file's order, since each step back inflates a deflated file anew.
                 places, of_file = zip(*sorted(run, key=lambda pair: pair[1].number), strict=True)
@@ -172,7 +147,7 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
         shape=shape,
         stored_shape=(header.dataset.Rows, header.dataset.Columns),
         decode=decode,
-        frame_rate=frame_rate(header.dataset) if middle.pixels.count > 1 else None,
+        frame_rate=geometry.frame_rate(header.dataset) if middle.pixels.count > 1 else None,
         pixel_spacing_mm=square_spacing(layout.spacing),
         unfit=unfit or (why_incomplete([(f.header, f.number) for f in frames]) if is_ct else ""),
     )
@@ -180,15 +155,14 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
 
 
 def _described(scan: Scan, header: Header, hint: Modality | None) -> Scan:
-    modality = header_modality(header) or hint
+    modality = examination.header_modality(header) or hint
+    unfit = scan.unfit or examination.unsuitable(header, modality)
     return replace(
         scan,
         modality=modality,
-        unfit=scan.unfit
-        or examination.unsuitable(header, modality)
-        or not_one_picture(header.dataset),
+        unfit=unfit or geometry.not_one_picture(header.dataset),
         view=examination.view(header.dataset) if modality in (Modality.XRAY, None) else None,
         age_years=examination.age_years(header.dataset),
-        stored_modality=stored_modality(header),
-        patient=patient_of(header.dataset).pseudonym,
+        stored_modality=examination.stored_modality(header),
+        patient=examination.patient_of(header.dataset).pseudonym,
     )

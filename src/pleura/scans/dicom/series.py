@@ -1,7 +1,7 @@
-"""Which DICOM files are slices of one scan, and whether enough of them are there."""
+"""Which DICOM files, of a folder or a DICOMDIR, make one scan, and whether it is complete."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
@@ -13,68 +13,18 @@ import numpy as np
 from pydicom.dataelem import RawDataElement
 
 from pleura.errors import Message, ScanError
-from pleura.scans.dicom.examination import (
-    header_modality,
-    is_localizer,
-    is_non_image,
-    stored_modality,
-)
+from pleura.scans.dicom import examination
 from pleura.scans.dicom.geometry import patient_axes, patient_position
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header, text
+from pleura.scans.finding import grouped
 from pleura.scans.orientation import nearest_plane, slice_direction
 from pleura.scans.scan import Modality
 from pleura.scans.source import DAMAGED, Source
 
-
-def listed_files(dicomdir: Path) -> list[Path]:
-    """Sorted, and each once. A missing image stays, so that it is reported when read."""
-    name, folder = str(dicomdir), dicomdir.parent
-    inside, entries = folder.resolve(), cache(_entries)
-    files: dict[Path, Path] = {}
-    with discreetly(name):
-        dataset = read_header(Source.from_file(name)).dataset
-        stored = dataset.get_item("DirectoryRecordSequence")
-        if isinstance(stored, RawDataElement) and len(stored.value or b"") < stored.length:
-            raise ScanError(name, DAMAGED)  # pydicom would list the records that are left.
-        for record in dataset.DirectoryRecordSequence:
-            reference = text(record, "ReferencedFileID")
-            if not reference or record.get("RecordInUseFlag") == 0:
-                continue
-            file = _as_on_disk(folder, reference.replace("\\", "/").split("/"), entries)
-            real = file.resolve()
-            if not real.is_relative_to(inside):
-                raise ScanError(
-                    name,
-                    Message(
-                        "dicomdir_outside",
-                        "it lists a file outside its folder; name the folder instead",
-                    ),
-                )
-            if text(record, "DirectoryRecordType") == "IMAGE" or file.is_file():
-                files.setdefault(real, file)
-    return sorted(files.values())
-
-
-def _as_on_disk(
-    folder: Path, parts: Sequence[str], entries: Callable[[Path], dict[str, str]]
-) -> Path:
-    """A DICOMDIR spells names in capitals, and a mounted disc may not."""
-    path = folder
-    for part in parts:
-        path /= part if (path / part).is_file() else entries(path).get(part.upper(), part)
-    return path
-
-
-def _entries(folder: Path) -> dict[str, str]:
-    if not folder.is_dir():
-        return {}
-    return {entry.name.upper().removesuffix(";1"): entry.name for entry in folder.iterdir()}
-
-
-MOST_MISSING = 0.1
+_MOST_MISSING = 0.1
 """The share of a series' slices."""
-LONGEST_HOLE_MM = 20
-SHORTEST_SERIES_MM = 30
+_LONGEST_HOLE_MM = 20
+_SHORTEST_SERIES_MM = 30
 
 # These may also change along one pass, so they part only slices that cover the same ground.
 _OF_AN_ACQUISITION = (
@@ -106,11 +56,11 @@ class _Slice:
         depth = None
         if axes and position is not None:
             depth = round(float(position @ slice_direction(*axes)), 2)
-        has_frames = max(numbers(dataset, "NumberOfFrames"), default=1) > 1
+        instance = min(numbers(dataset, "InstanceNumber"), default=None)
         sizes = numbers(measures, "SliceThickness") + numbers(measures, "SpacingBetweenSlices")
         return cls(
             name=header.source.name,
-            instance=frame if has_frames else min(numbers(dataset, "InstanceNumber"), default=None),
+            instance=frame if header.stated_frames > 1 else instance,
             depth=depth,
             acquisition=tuple(text(dataset, keyword) for keyword in _OF_AN_ACQUISITION),
             time=text(dataset, "AcquisitionTime"),
@@ -120,6 +70,28 @@ class _Slice:
     @property
     def place(self) -> float:
         return (self.instance or 0) if self.depth is None else self.depth
+
+
+@dataclass
+class _Stack:
+    slices: list[_Slice] = field(default_factory=list)
+    places: set[float] = field(default_factory=set)
+    spans: list[tuple[float, float]] = field(default_factory=list)
+
+    def take(self, run: list[_Slice]) -> bool:
+        """Add these slices unless they cover the same ground. Runs may share their end slice."""
+        places = {one.place for one in run}
+        low, high = min(places), max(places)
+        if len(places & self.places) > (len(places) > 2) or any(
+            min(high, end) - max(low, start) > min(high - low, end - start) / 4
+            for start, end in (self.spans if high > low else ())
+        ):
+            return False
+        self.slices += run
+        self.places |= places
+        if high > low:
+            self.spans.append((low, high))
+        return True
 
 
 def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
@@ -132,22 +104,26 @@ def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
     for file in siblings:
         try:
             with discreetly(str(file)):
-                if header := _image_header(file):
-                    key, marks = series_key(header), slice_marks(header)
-                    name = originals.setdefault((key, marks) if key and marks else file, str(file))
-                    if name == str(file):
-                        one = _Slice.of(header)
-                        if (key or file) not in series:
-                            reconstructions[name] = _reconstruction(header) or file
-                        series[key or file].append(one)
-                    files[name].append(file)
+                header = read_header(Source.from_file(str(file)))
+                if examination.is_non_image(header) or examination.is_localizer(header):
+                    continue
+                if header.pixels_at is None:
+                    raise ScanError(file, DAMAGED)
+                key, marks = series_key(header), slice_marks(header)
+                name = originals.setdefault((key, marks) if key and marks else file, str(file))
+                if name == str(file):
+                    one = _Slice.of(header)
+                    if (key or file) not in series:
+                        reconstructions[name] = _reconstruction(header) or file
+                    series[key or file].append(one)
+                files[name].append(file)
         except ScanError:
             damaged.append(file)
     stacks = [
         stack for found in series.values() if len(found) > 1 for stack in _acquisitions(found)
     ]
     lone = [found[0] for found in series.values() if len(found) == 1]
-    for alike in _grouped(lone, lambda one: reconstructions[one.name]):
+    for alike in grouped(lone, lambda one: reconstructions[one.name]):
         for stack in _acquisitions(alike):
             stacks += [stack] if _is_one_pass(stack) else [[one] for one in stack]
     scans = [[file for one in stack for file in files[one.name]] for stack in stacks]
@@ -165,11 +141,100 @@ def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
     return [tuple(sorted(scan)) for scan in scans]
 
 
-def _grouped(slices: Iterable[_Slice], key: Callable[[_Slice], Hashable]) -> list[list[_Slice]]:
-    groups = defaultdict(list)
-    for one in slices:
-        groups[key(one)].append(one)
-    return list(groups.values())
+def listed_files(dicomdir: Path) -> list[Path]:
+    """Sorted, and each once. A missing image stays, so that it is reported when read."""
+    name, folder = str(dicomdir), dicomdir.parent
+    inside, entries = folder.resolve(), cache(_entries)
+    files: dict[Path, Path] = {}
+    with discreetly(name):
+        dataset = read_header(Source.from_file(name)).dataset
+        stored = dataset.get_item("DirectoryRecordSequence")
+        if isinstance(stored, RawDataElement) and len(stored.value or b"") < stored.length:
+            raise ScanError(name, DAMAGED)  # pydicom would list the records that are left.
+        for record in dataset.DirectoryRecordSequence:
+            reference = text(record, "ReferencedFileID")
+            if not reference or record.get("RecordInUseFlag") == 0:
+                continue
+            file = _as_on_disk(folder, reference.replace("\\", "/").split("/"), entries)
+            real = file.resolve()
+            if not real.is_relative_to(inside):
+                raise ScanError(
+                    name,
+                    Message(
+                        "dicomdir_outside",
+                        "it lists a file outside its folder; name the folder instead",
+                    ),
+                )
+            if text(record, "DirectoryRecordType") == "IMAGE" or file.is_file():
+                files.setdefault(real, file)
+    return sorted(files.values())
+
+
+def why_incomplete(frames: Sequence[tuple[Header, int]]) -> str:
+    """Why these CT frames are not one whole pass through the chest. Empty if they may be."""
+    dataset, promised = frames[0][0].dataset, frames[0][0].stated_frames
+    if len(frames) == 1 and promised <= 1:  # A slice given by itself is judged as a slice.
+        return ""
+    slices = sorted((_Slice.of(*frame) for frame in frames), key=lambda one: one.place)
+    if max(map(len, _acquisitions(slices))) < 0.75 * len(slices):
+        return Message(
+            "several_acquisitions",
+            "it holds more than one acquisition of the same slices; export each by itself",
+        )
+    count, advice = len(slices), "export the whole series"
+    missing, longest_hole = _missing_between(slices)
+    # Images in Acquisition may count several reconstructions, so only a far larger one tells.
+    acquired = max(numbers(dataset, "ImagesInAcquisition"), default=0)
+    whole = round(max(count + missing, promised, acquired if acquired > 4 * count else 0))
+    if whole - count > max(1, _MOST_MISSING * whole) or longest_hole > _LONGEST_HOLE_MM:
+        template = "{missing:,} of its {whole:,} slices are missing; " + advice
+        return Message("slices_missing", template, missing=whole - count, whole=whole)
+    thickness, length = slices[0].thickness, slices[-1].place - slices[0].place
+    is_measured = thickness and length and slices[0].depth is not None
+    if count < 3 or (is_measured and length + thickness < _SHORTEST_SERIES_MM):
+        template = "{count:,} slices are too little of a chest; " + advice
+        return Message("too_few_slices", template + ", or give one slice alone", count=count)
+    return ""
+
+
+def series_key(header: Header) -> Hashable | None:
+    """What the slices of a series share, or None for a file that is a scan by itself."""
+    dataset, modality = header.dataset, examination.header_modality(header)
+    if not _is_slice(header) or not text(dataset, "SeriesInstanceUID"):
+        return None
+    axes = patient_axes(header, 0)
+    # A reformatted CT series often starts with a picture of where its slices lie.
+    plane = nearest_plane(*axes) if axes and modality == Modality.CT else None
+    shared = ("SeriesInstanceUID", "PatientID", "Rows", "Columns")
+    return plane, *(text(dataset, keyword) for keyword in shared)
+
+
+def slice_marks(header: Header) -> tuple[str, ...] | None:
+    """What the copies of a slice share, if it has it all. Some anonymisers give slices one UID."""
+    keywords = ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
+    marks = tuple(text(header.dataset, keyword) for keyword in keywords)
+    return marks if all(marks) else None
+
+
+def is_unbroken(instances: Collection[float]) -> bool:
+    """Whether these distinct instance numbers leave no gap."""
+    return bool(instances) and max(instances) - min(instances) < len(instances)
+
+
+def _as_on_disk(
+    folder: Path, parts: Sequence[str], entries: Callable[[Path], dict[str, str]]
+) -> Path:
+    """A DICOMDIR spells names in capitals, and a mounted disc may not."""
+    path = folder
+    for part in parts:
+        path /= part if (path / part).is_file() else entries(path).get(part.upper(), part)
+    return path
+
+
+def _entries(folder: Path) -> dict[str, str]:
+    if not folder.is_dir():
+        return {}
+    return {entry.name.upper().removesuffix(";1"): entry.name for entry in folder.iterdir()}
 
 
 def _reconstruction(header: Header) -> Hashable | None:
@@ -198,35 +263,13 @@ def _is_one_pass(stack: Sequence[_Slice]) -> bool:
     return bool(np.mean(np.isclose(steps, np.median(steps), rtol=0.02, atol=0.02)) >= 0.9)
 
 
-@dataclass
-class _Stack:
-    slices: list[_Slice] = field(default_factory=list)
-    places: set[float] = field(default_factory=set)
-    spans: list[tuple[float, float]] = field(default_factory=list)
-
-    def take(self, run: list[_Slice]) -> bool:
-        """Add these slices unless they cover the same ground. Runs may share their end slice."""
-        places = {one.place for one in run}
-        low, high = min(places), max(places)
-        if len(places & self.places) > (len(places) > 2) or any(
-            min(high, end) - max(low, start) > min(high - low, end - start) / 4
-            for start, end in (self.spans if high > low else ())
-        ):
-            return False
-        self.slices += run
-        self.places |= places
-        if high > low:
-            self.spans.append((low, high))
-        return True
-
-
 def _acquisitions(slices: list[_Slice]) -> list[list[_Slice]]:
     """A series' slices as passes through the body, of which none covers any ground twice."""
     if len({one.place for one in slices}) == 1:  # Some anonymisers blank the positions.
         return [slices]
     ordered = sorted(slices, key=lambda one: (one.instance or 0, one.time))
     stacks: list[_Stack] = []
-    for alike in _grouped(ordered, lambda one: one.acquisition):
+    for alike in grouped(ordered, lambda one: one.acquisition):
         for run in _runs(alike):
             if not any(stack.take(run) for stack in stacks):
                 stacks.append(_Stack())
@@ -255,35 +298,7 @@ def _runs(slices: list[_Slice]) -> list[list[_Slice]]:
         visits[one.place] += 1
         return visits[one.place]
 
-    return _grouped(slices, visit)
-
-
-def why_incomplete(frames: Sequence[tuple[Header, int]]) -> str:
-    """Why these CT frames are not one whole pass through the chest. Empty if they may be."""
-    dataset = frames[0][0].dataset
-    promised = max(numbers(dataset, "NumberOfFrames"), default=1)
-    if len(frames) == 1 and promised <= 1:  # A slice given by itself is judged as a slice.
-        return ""
-    slices = sorted((_Slice.of(*frame) for frame in frames), key=lambda one: one.place)
-    if max(map(len, _acquisitions(slices))) < 0.75 * len(slices):
-        return Message(
-            "several_acquisitions",
-            "it holds more than one acquisition of the same slices; export each by itself",
-        )
-    count, advice = len(slices), "export the whole series"
-    missing, longest_hole = _missing_between(slices)
-    # Images in Acquisition may count several reconstructions, so only a far larger one tells.
-    acquired = max(numbers(dataset, "ImagesInAcquisition"), default=0)
-    whole = round(max(count + missing, promised, acquired if acquired > 4 * count else 0))
-    if whole - count > max(1, MOST_MISSING * whole) or longest_hole > LONGEST_HOLE_MM:
-        template = "{missing:,} of its {whole:,} slices are missing; " + advice
-        return Message("slices_missing", template, missing=whole - count, whole=whole)
-    thickness, length = slices[0].thickness, slices[-1].place - slices[0].place
-    is_measured = thickness and length and slices[0].depth is not None
-    if count < 3 or (is_measured and length + thickness < SHORTEST_SERIES_MM):
-        template = "{count:,} slices are too little of a chest; " + advice
-        return Message("too_few_slices", template + ", or give one slice alone", count=count)
-    return ""
+    return grouped(slices, visit)
 
 
 def _missing_between(slices: Sequence[_Slice]) -> tuple[int, float]:
@@ -309,42 +324,9 @@ def _missing_between(slices: Sequence[_Slice]) -> tuple[int, float]:
     return missing, longest
 
 
-def _image_header(file: Path) -> Header | None:
-    header = read_header(Source.from_file(str(file)))
-    if is_non_image(header) or is_localizer(header):
-        return None
-    if header.pixels_at is None:
-        raise ScanError(file, DAMAGED)
-    return header
-
-
 def _is_slice(header: Header) -> bool:
-    modality = header_modality(header)
-    if max(numbers(header.dataset, "NumberOfFrames"), default=1) > 1:
+    modality = examination.header_modality(header)
+    if header.stated_frames > 1:
         return False
     is_placed = not modality and patient_axes(header, 0) is not None
-    return modality == Modality.CT or stored_modality(header) == "MR" or is_placed
-
-
-def series_key(header: Header) -> Hashable | None:
-    """What the slices of a series share, or None for a file that is a scan by itself."""
-    dataset, modality = header.dataset, header_modality(header)
-    if not _is_slice(header) or not text(dataset, "SeriesInstanceUID"):
-        return None
-    axes = patient_axes(header, 0)
-    # A reformatted CT series often starts with a picture of where its slices lie.
-    plane = nearest_plane(*axes) if axes and modality == Modality.CT else None
-    shared = ("SeriesInstanceUID", "PatientID", "Rows", "Columns")
-    return plane, *(text(dataset, keyword) for keyword in shared)
-
-
-def slice_marks(header: Header) -> tuple[str, ...] | None:
-    """What the copies of a slice share, if it has it all. Some anonymisers give slices one UID."""
-    keywords = ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
-    marks = tuple(text(header.dataset, keyword) for keyword in keywords)
-    return marks if all(marks) else None
-
-
-def is_unbroken(instances: Collection[float]) -> bool:
-    """Whether these distinct instance numbers leave no gap."""
-    return bool(instances) and max(instances) - min(instances) < len(instances)
+    return modality == Modality.CT or examination.stored_modality(header) == "MR" or is_placed

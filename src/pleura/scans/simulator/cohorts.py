@@ -1,4 +1,4 @@
-"""Who is in a synthetic cohort and what each clip shows, and writing it with its manifest."""
+"""Planning a synthetic cohort, and writing its clips and manifest."""
 
 import csv
 import io
@@ -18,11 +18,11 @@ from pleura.outputs import write_files
 from pleura.scans.simulator.clips import (
     DEFAULT_FRAMES,
     DEFAULT_SIZE,
+    FRAME_RATE,
     check_settings,
     in_view,
     render,
 )
-from pleura.scans.simulator.display import FRAME_RATE
 from pleura.scans.simulator.findings import Findings, Patient, draw_findings, draw_patient
 from pleura.scans.simulator.geometry import SITES, Condition, Zone
 
@@ -45,6 +45,8 @@ class Group:
 
 @dataclass(frozen=True)
 class CohortShape:
+    """How many patients and clips a cohort has, and how large the clips are."""
+
     groups: tuple[Group, ...]
     frames: int = DEFAULT_FRAMES
     size: tuple[int, int] = DEFAULT_SIZE
@@ -165,6 +167,7 @@ def write_clip(plan: ClipPlan, folder: str | Path) -> Path:
 
 
 def write_manifest(plans: Sequence[ClipPlan], folder: str | Path) -> Path:
+    """Writes `manifest.csv` for these clips, and returns its path."""
     if not plans:
         raise UsageError("a manifest needs at least one clip")
     rows = [_manifest_row(plan) for plan in plans]
@@ -185,7 +188,7 @@ def _manifest_row(plan: ClipPlan) -> dict[str, object]:
         "zone": plan.zone,
         "probe": patient.scanner.probe,
         "gestational_age": "{}+{}".format(*divmod(patient.gestation_days, 7)),
-        "corrected_age": "{}w{}d".format(*divmod(patient.corrected_days, 7)),
+        "corrected_age": "{}w{}d".format(*divmod(patient.gestation_days + patient.day_of_life, 7)),
         "day_of_life": patient.day_of_life,
         "a_lines": findings.a_lines,
         "b_lines": findings.b_lines,

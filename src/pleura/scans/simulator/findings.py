@@ -1,35 +1,38 @@
-"""Which signs each condition shows in each zone, after table 1 of the neonatal paper."""
+"""Synthetic patients, and the signs that each condition shows in each zone."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypedDict
 
 from numpy.random import Generator
 
 from pleura.errors import UsageError
 from pleura.scans.simulator.geometry import Condition, Scanner, Site, Zone, draw_scanner
 
-# Least, likeliest and greatest.
-_GESTATION_WEEKS = {
-    Condition.NORMAL: (28, 38, 41.5),
-    Condition.TTN: (32, 37, 41),
-    Condition.RDS: (24, 29, 37),
-    Condition.CLD: (23, 26, 31),
-    Condition.CONSOLIDATION: (24, 34, 41.5),
-    Condition.PNEUMOTHORAX: (26, 37, 41.5),
+# Weeks of gestation, then days of life: the least, the likeliest and the greatest.
+_AGES = {
+    Condition.NORMAL: ((28, 38, 41.5), (0, 1, 30)),
+    Condition.TTN: ((32, 37, 41), (0, 0, 4)),
+    Condition.RDS: ((24, 29, 37), (0, 0, 7)),
+    Condition.CLD: ((23, 26, 31), (28, 45, 90)),
+    Condition.CONSOLIDATION: ((24, 34, 41.5), (0, 4, 55)),
+    Condition.PNEUMOTHORAX: ((26, 37, 41.5), (0, 1, 9)),
 }
-_DAYS_OF_LIFE = {
-    Condition.NORMAL: (0, 1, 30),
-    Condition.TTN: (0, 0, 4),
-    Condition.RDS: (0, 0, 7),
-    Condition.CLD: (28, 45, 90),
-    Condition.CONSOLIDATION: (0, 4, 55),
-    Condition.PNEUMOTHORAX: (0, 1, 9),
+
+_LIMITS = {
+    "pleural_depth_mm": (3, 20),
+    "pleural_thickness_mm": (0.2, 3),
+    "irregularity": (0, 1),
+    "a_lines": (0, 10),
+    "b_lines": (0, 12),
+    "coalescence": (0, 1),
+    "consolidation_mm": (0, 20),
+    "probe_motion_mm": (0, 3),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Patient:
+    """A synthetic newborn, and the scanner of their examination."""
+
     condition: Condition
     severity: float
     """From 0, the mildest form of the condition, to 1."""
@@ -44,42 +47,6 @@ class Patient:
     """Small where the ribs are still cartilage."""
     breaths_per_minute: float
     scanner: Scanner
-
-    @property
-    def corrected_days(self) -> int:
-        return self.gestation_days + self.day_of_life
-
-
-def draw_patient(condition: Condition, site: Site, random: Generator) -> Patient:
-    gestation_days = int(7 * random.triangular(*_GESTATION_WEEKS[condition]))
-    day_of_life = int(random.triangular(*_DAYS_OF_LIFE[condition]))
-    # Older babies are larger: the one way in which build depends on the condition.
-    growth = ((gestation_days + day_of_life) / 7 - 24) / 18
-    return Patient(
-        condition=condition,
-        severity=random.triangular(0, 0.7, 1),
-        gestation_days=gestation_days,
-        day_of_life=day_of_life,
-        wall_mm=random.uniform(5.5, 7) + 1.2 * growth,
-        wall_echo_db=random.uniform(-1.5, 1.5),
-        lung_echo_db=random.uniform(-2, 2),
-        rib_spacing_mm=random.uniform(11, 15) + 2 * growth,
-        rib_shadow_db=random.uniform(13, 21),
-        breaths_per_minute=random.uniform(40, 70),
-        scanner=draw_scanner(site, random),
-    )
-
-
-_LIMITS = {
-    "pleural_depth_mm": (3, 20),
-    "pleural_thickness_mm": (0.2, 3),
-    "irregularity": (0, 1),
-    "a_lines": (0, 10),
-    "b_lines": (0, 12),
-    "coalescence": (0, 1),
-    "consolidation_mm": (0, 20),
-    "probe_motion_mm": (0, 3),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,25 +80,33 @@ class Findings:
 
     @property
     def consolidation(self) -> bool:
+        """Whether any lung is airless."""
         return self.consolidation_mm > 0
 
 
-class Overrides(TypedDict, total=False):
-    """Fields of `Findings` that a caller fixes, whatever the condition."""
-
-    pleural_depth_mm: float
-    pleural_thickness_mm: float
-    irregularity: float
-    a_lines: int
-    b_lines: int
-    coalescence: float
-    consolidation_mm: float
-    double_lung_point: bool
-    sliding: bool
-    probe_motion_mm: float
+def draw_patient(condition: Condition, site: Site, random: Generator) -> Patient:
+    """A patient whose age and build suit the condition."""
+    gestation_days = int(7 * random.triangular(*_AGES[condition][0]))
+    day_of_life = int(random.triangular(*_AGES[condition][1]))
+    # Older babies are larger: the one way in which build depends on the condition.
+    growth = ((gestation_days + day_of_life) / 7 - 24) / 18
+    return Patient(
+        condition=condition,
+        severity=random.triangular(0, 0.7, 1),
+        gestation_days=gestation_days,
+        day_of_life=day_of_life,
+        wall_mm=random.uniform(5.5, 7) + 1.2 * growth,
+        wall_echo_db=random.uniform(-1.5, 1.5),
+        lung_echo_db=random.uniform(-2, 2),
+        rib_spacing_mm=random.uniform(11, 15) + 2 * growth,
+        rib_shadow_db=random.uniform(13, 21),
+        breaths_per_minute=random.uniform(40, 70),
+        scanner=draw_scanner(site, random),
+    )
 
 
 def draw_findings(patient: Patient, zone: Zone, random: Generator) -> Findings:
+    """The signs in one zone, after table 1 of the neonatal paper."""
     aerated = Findings(
         pleural_depth_mm=patient.wall_mm * random.uniform(0.9, 1.1),
         pleural_thickness_mm=random.uniform(0.35, 0.6),
@@ -141,49 +116,33 @@ def draw_findings(patient: Patient, zone: Zone, random: Generator) -> Findings:
         probe_motion_mm=random.uniform(0, 0.6),
     )
     severity = 0.6 * patient.severity + 0.4 * random.random()
-    return _RULES[patient.condition](aerated, zone, severity, random)
-
-
-def _normal(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
+    match patient.condition:
+        case Condition.PNEUMOTHORAX:
+            return replace(aerated, b_lines=0, sliding=False)
+        case Condition.TTN if zone.is_upper:
+            return replace(aerated, b_lines=1 + round(2.5 * severity))
+        case Condition.TTN:
+            if random.random() >= 0.4:
+                return _wet(aerated, 0.8 * severity)
+            lower = _wet(aerated, 0.4 * severity)
+            return replace(lower, a_lines=aerated.a_lines, coalescence=0.7, double_lung_point=True)
+        case Condition.RDS:
+            collapsed = random.random() < 0.15 + 0.5 * severity
+            wet = _thickened(_wet(aerated, 0.4 + 0.6 * severity), severity, random)
+            return replace(wet, consolidation_mm=random.uniform(1.5, 4.5)) if collapsed else wet
+        case Condition.CLD:
+            thickened = _thickened(aerated, severity, random)
+            if random.random() < 0.3 * (1 - severity):
+                return thickened
+            airless_mm = random.uniform(1.5, 3.5) if random.random() < 0.2 else 0.0
+            return replace(_wet(thickened, 0.1 + 0.8 * severity), consolidation_mm=airless_mm)
+        case Condition.CONSOLIDATION:
+            wet = _wet(aerated, 0.5 * severity)
+            if zone.is_upper and random.random() < 0.2:
+                return wet
+            thickened = _thickened(wet, 0.5 * severity, random)
+            return replace(thickened, consolidation_mm=4 + 12 * severity)
     return aerated
-
-
-def _pneumothorax(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
-    return replace(aerated, b_lines=0, sliding=False)
-
-
-def _ttn(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
-    if zone.is_upper:
-        return replace(aerated, b_lines=1 + round(2.5 * severity))
-    if random.random() < 0.4:
-        lower_half = _wet(aerated, 0.4 * severity)
-        return replace(lower_half, a_lines=aerated.a_lines, coalescence=0.7, double_lung_point=True)
-    return _wet(aerated, 0.8 * severity)
-
-
-def _rds(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
-    collapsed = random.random() < 0.15 + 0.5 * severity
-    return replace(
-        _thickened(_wet(aerated, 0.4 + 0.6 * severity), severity, random),
-        consolidation_mm=random.uniform(1.5, 4.5) if collapsed else 0.0,
-    )
-
-
-def _cld(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
-    thickened = _thickened(aerated, severity, random)
-    if random.random() < 0.3 * (1 - severity):
-        return thickened
-    return replace(
-        _wet(thickened, 0.1 + 0.8 * severity),
-        consolidation_mm=random.uniform(1.5, 3.5) if random.random() < 0.2 else 0.0,
-    )
-
-
-def _consolidation(aerated: Findings, zone: Zone, severity: float, random: Generator) -> Findings:
-    wet = _wet(aerated, 0.5 * severity)
-    if zone.is_upper and random.random() < 0.2:
-        return wet
-    return replace(_thickened(wet, 0.5 * severity, random), consolidation_mm=4 + 12 * severity)
 
 
 def _wet(findings: Findings, fluid: float) -> Findings:
@@ -202,13 +161,3 @@ def _thickened(findings: Findings, severity: float, random: Generator) -> Findin
         pleural_thickness_mm=0.65 + severity * random.uniform(0.5, 1.5),
         irregularity=0.25 + severity * random.uniform(0.4, 0.75),
     )
-
-
-_RULES: dict[Condition, Callable[[Findings, Zone, float, Generator], Findings]] = {
-    Condition.NORMAL: _normal,
-    Condition.TTN: _ttn,
-    Condition.RDS: _rds,
-    Condition.CLD: _cld,
-    Condition.CONSOLIDATION: _consolidation,
-    Condition.PNEUMOTHORAX: _pneumothorax,
-}

@@ -1,4 +1,9 @@
-"""The synthetic sites' scanners, and where each of their beams lies in the picture."""
+"""The synthetic sites' scanners, and where each of their beams lies in the picture.
+
+Tissue is drawn in beam space: a row is a depth along the beam and a column is a beam, named by
+where it leaves the probe's face, in millimetres from the middle. A convex probe's B-lines then
+follow rays, and its A-lines arcs, with no code of their own.
+"""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,6 +15,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from pleura.errors import UsageError
 
+Floats = NDArray[np.floating[Any]]
+
+_FAN_RADIANS = 1.1
+# Tissue is drawn this far past each side, for sliding and probe motion to bring into view.
+_MARGIN_MM = 4.0
+
 
 class _Choice(StrEnum):
     @classmethod
@@ -18,6 +29,8 @@ class _Choice(StrEnum):
 
 
 class Condition(_Choice):
+    """What a synthetic newborn has."""
+
     NORMAL = "normal"
     TTN = "ttn"
     """Transient tachypnoea of the newborn."""
@@ -41,16 +54,21 @@ class Zone(_Choice):
 
     @property
     def is_upper(self) -> bool:
+        """Whether this is R1 or L1."""
         return self.endswith("1")
 
 
 class Probe(_Choice):
+    """The shape of the probe's face."""
+
     LINEAR = "linear"
     CONVEX = "convex"
 
 
 @dataclass(frozen=True)
 class Site:
+    """A synthetic hospital's habits."""
+
     name: str
     convex_share: float
     dynamic_range_db: float
@@ -100,22 +118,10 @@ def draw_scanner(site: Site, random: Generator) -> Scanner:
     )
 
 
-# Where each beam lies in the picture.
-#
-# Tissue is drawn in beam space: a row is a depth along the beam and a column is a beam, named by
-# where it leaves the probe's face, in millimetres from the middle. A convex probe's B-lines then
-# follow rays, and its A-lines arcs, with no code of their own.
-
-
-Floats = NDArray[np.floating[Any]]
-
-_FAN_RADIANS = 1.1
-# Tissue is drawn this far past each side, for sliding and probe motion to bring into view.
-_MARGIN_MM = 4.0
-
-
 @dataclass(frozen=True, kw_only=True)
 class Geometry:
+    """How beam space maps to the picture."""
+
     shape: tuple[int, int]
     spacing_mm: float
     """The side of a pixel."""
@@ -176,10 +182,8 @@ class Geometry:
         depth = (rows - self.top_row) * self.spacing_mm
         beam = (columns - (self.shape[1] - 1) / 2) * self.spacing_mm
         if (radius := self.radius_mm) is not None:
-            depth, beam = (
-                np.hypot(depth + radius, beam) - radius,
-                np.arctan2(beam, depth + radius) * radius,
-            )
+            down = depth + radius
+            depth, beam = np.hypot(down, beam) - radius, np.arctan2(beam, down) * radius
         beam_columns = (beam - self.beams[0, 0]) / self.spacing_mm
         beam_columns[np.abs(beam) > self.width_mm / 2] = -2
         return beam_columns, depth / self.spacing_mm

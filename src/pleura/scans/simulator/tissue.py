@@ -9,20 +9,13 @@ from numpy.random import Generator
 from pleura.scans.simulator.findings import Findings, Patient
 from pleura.scans.simulator.geometry import Floats, Geometry, Scanner
 
-
-def amplitude(decibels: Floats | float) -> Floats:
-    return np.exp(np.asarray(decibels, np.float32) * 0.11513)
-
-
-def band(distance: Floats, width: Floats | float) -> Floats:
-    """A bell that is 1 at no distance, and 1/2 at half of `width` to either side."""
-    # The cap keeps clear of denormal numbers, which are slow.
-    return np.exp(-np.minimum(2.7726 * np.square(distance / width), 14))
-
-
-def step(distance: Floats, softness: float) -> Floats:
-    """Rises smoothly from 0 to 1 as `distance` passes zero."""
-    return 0.5 + 0.5 * np.tanh(distance / softness)
+# The lung is drawn under a flat pleura at this depth, and is bent to the chest wall in each frame,
+# so that it slides along the wall and not through it.
+FLAT_PLEURA_MM = 3.0
+# A B-line starts this far from any rib and from the picture's edge, so sliding never hides it.
+_B_LINE_CLEARANCE_MM = 1.3
+# Where there is room, B-lines keep this far apart and can be counted.
+_B_LINE_GAP_MM = 2.0
 
 
 @dataclass(frozen=True)
@@ -76,6 +69,8 @@ class Medium:
 
 @dataclass(frozen=True, kw_only=True)
 class ChestWall:
+    """The layers that stay still while the lung slides."""
+
     power: Floats
     """Echoes of the wall itself."""
     reverberation: Floats
@@ -88,7 +83,25 @@ class ChestWall:
     """How far each beam passes from the nearest rib; negative through one."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Lung:
+    """What slides: the pleural line, B-lines and consolidation."""
+
+    breathed_out: Floats
+    breathed_in: Floats
+    """Echo power at the two ends of a breath: the same lung with other speckle."""
+    aeration: Floats
+    """From 0 to 1 on each beam: how much of the wall's reverberation is left."""
+    b_line_beams_mm: tuple[float, ...]
+
+
+def amplitude(decibels: Floats | float) -> Floats:
+    """Decibels as a ratio of amplitudes."""
+    return np.exp(np.asarray(decibels, np.float32) * 0.11513)
+
+
 def draw_chest_wall(medium: Medium, patient: Patient, findings: Findings) -> ChestWall:
+    """Skin, fat, muscle and ribs, and the A-lines that they cause."""
     geometry, random = medium.geometry, medium.random
     depths, beams = geometry.depths, geometry.beams
     wall_mm = findings.pleural_depth_mm
@@ -104,22 +117,22 @@ def draw_chest_wall(medium: Medium, patient: Patient, findings: Findings) -> Che
     # A convex face flattens the chest only in part, so its outer beams travel further.
     bow = random.uniform(0, 0.003) if geometry.radius_mm is None else random.uniform(0.006, 0.012)
     relief = random.uniform(-0.04, 0.04) * beams + bow * beams**2 + 0.12 * medium.ripple(7)
-    relief += 0.3 * band(from_rib, 3 * half_rib)
+    relief += 0.3 * _band(from_rib, 3 * half_rib)
     pleura = wall_mm + relief - relief[0, beams.size // 2]
 
     rib_radius = min(0.2 * wall_mm, 1.8)
     rib_middle = pleura - rib_radius - 0.7
     rib = np.hypot(from_rib / half_rib, (depths - rib_middle) / rib_radius)
-    shadow_db = -patient.rib_shadow_db * (1 + 0.2 * medium.ripple(spacing)) * step(-clearance, 0.7)
+    shadow_db = -patient.rib_shadow_db * (1 + 0.2 * medium.ripple(spacing)) * _step(-clearance, 0.7)
     contact_db = 1.1 * medium.ripple(6) - 10 * (2 * beams / geometry.width_mm) ** 6
 
     diffuse, mirror = _soft_tissue(medium, pleura)
-    shaded = amplitude(shadow_db * step(depths - rib_middle, 0.6)) * (
-        0.3 + 0.7 * step(rib - 1, 0.2)
+    shaded = amplitude(shadow_db * _step(depths - rib_middle, 0.6)) * (
+        0.3 + 0.7 * _step(rib - 1, 0.2)
     )
-    cortex = band(rib - 1, 0.3) * step(rib_middle - depths - 0.55 * rib_radius, 0.3)
+    cortex = _band(rib - 1, 0.3) * _step(rib_middle - depths - 0.55 * rib_radius, 0.3)
     cortex *= amplitude(patient.rib_shadow_db / 2 - 21)
-    inside = step(pleura - depths, 0.2)
+    inside = _step(pleura - depths, 0.2)
     power = medium.echo(diffuse * shaded * inside + cortex / 2, mirror * shaded * inside + cortex)
     return ChestWall(
         power=power * amplitude(patient.wall_echo_db + contact_db) ** 2,
@@ -130,87 +143,30 @@ def draw_chest_wall(medium: Medium, patient: Patient, findings: Findings) -> Che
     )
 
 
-def _soft_tissue(medium: Medium, pleura: Floats) -> tuple[Floats, Floats]:
-    """Diffuse and mirror amplitudes of skin, fat and striated muscle, parted by fasciae."""
-    depths, random = medium.geometry.depths, medium.random
-    diffuse_db = -26 + 4 * medium.mottle(0.4, 2) + 3 * medium.mottle(1.5, 5)
-    diffuse_db += 11 * step(0.8 - depths, 0.2) - 4 * band(depths - 0.24 * pleura, 1.2)
-    mirror = amplitude(-13 + 2 * medium.ripple(3)) * band(depths - 0.3, 0.3)
-    for share in (0.2, 0.36, 0.5, 0.68):
-        fascia = pleura * (share + random.uniform(-0.05, 0.05)) + 0.25 * medium.ripple(8)
-        strength = amplitude(random.uniform(-21, -12) + 4.5 * medium.ripple(3.5))
-        mirror += strength * band(depths - fascia, random.uniform(0.18, 0.32))
-    return amplitude(diffuse_db), mirror
-
-
-def _reverberation(medium: Medium, pleura: Floats, a_lines: int) -> Floats:
-    """Each round trip repeats the pleural line at a multiple of its depth, fainter and wider."""
-    geometry, depths, random = medium.geometry, medium.geometry.depths, medium.random
-    haze_db = -29 - 0.25 * (depths - pleura) + 2.8 * medium.mottle(0.6, 5)
-    haze_db += 1.5 * medium.mottle(5, 5)
-    haze = amplitude(haze_db) * step(depths - pleura, 0.2)
-    # Only a beam that meets the pleura squarely comes back for another trip.
-    squarest = random.uniform(-0.12, 0.12) * geometry.width_mm
-    window_mm = random.uniform(0.4, 0.7) * geometry.width_mm
-    facing_db = 14 * (band(geometry.beams - squarest, 1.6 * window_mm) - 1)
-    # A wide beam averages small bumps away, so only part of the relief builds up.
-    middle = float(pleura[0, pleura.size // 2])
-    first_db = random.uniform(-14, -8)
-    lines = np.zeros_like(haze)
-    for trip in range(a_lines):
-        line_db = first_db - 2.5 * trip + (1 + 0.2 * trip) * facing_db + 2.2 * medium.ripple(2.5)
-        below = depths - pleura - (trip + 1) * (middle + 0.25 * (pleura - middle))
-        lines += amplitude(line_db) * band(below, 0.55 + 0.2 * trip)
-        haze += amplitude(line_db - 15) * band(below - 0.8, 2.5)
-    return medium.echo(haze * amplitude(0.4 * facing_db) + 0.5 * lines, lines)
-
-
-# What slides: the pleural line, B-lines and consolidation.
-#
-# The lung is drawn under a flat pleura, at `FLAT_PLEURA_MM`, and is bent to the chest wall in each
-# frame, so that it slides along the wall and not through it.
-
-
-FLAT_PLEURA_MM = 3.0
-# A B-line starts this far from any rib and from the picture's edge, so sliding never hides it.
-_B_LINE_CLEARANCE_MM = 1.3
-# Where there is room, B-lines keep this far apart and can be counted.
-_B_LINE_GAP_MM = 2.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Lung:
-    breathed_out: Floats
-    breathed_in: Floats
-    """Echo power at the two ends of a breath: the same lung with other speckle."""
-    aeration: Floats
-    """From 0 to 1 on each beam: how much of the wall's reverberation is left."""
-    b_line_beams_mm: tuple[float, ...]
-
-
 def draw_lung(medium: Medium, findings: Findings, rib_clearance_mm: Floats) -> Lung:
+    """A lung whose B-lines keep clear of the ribs."""
     geometry = medium.geometry
     below = geometry.depths - FLAT_PLEURA_MM
     wet = np.ones_like(geometry.beams)
     if findings.double_lung_point:
-        wet = step(geometry.beams, 0.5)
+        wet = _step(geometry.beams, 0.5)
 
     surface = findings.irregularity * (0.22 * medium.ripple(0.9) + 0.2 * medium.ripple(2.5))
     line_db = (
         -1 + (1.5 + 3 * findings.irregularity) * medium.ripple(1.1) - 4 * findings.irregularity
     )
-    line = amplitude(line_db) * band(below - surface, findings.pleural_thickness_mm)
+    line = amplitude(line_db) * _band(below - surface, findings.pleural_thickness_mm)
     glow_db = -29 + 11 * np.exp(-np.abs(below) / 1.8) - 0.35 * below + 1.2 * medium.ripple(0.8)
 
     airless_mm = _airless_depth(medium, findings)
-    airless = step(airless_mm - 0.7, 0.3) if findings.consolidation else np.zeros_like(wet)
+    airless = _step(airless_mm - 0.7, 0.3) if findings.consolidation else np.zeros_like(wet)
     beams = _place_b_lines(medium, findings, rib_clearance_mm, wet)
     rays = _b_lines(medium, findings, beams, wet)
     ring_down_db = -14 + 4 * np.exp(-np.abs(below) / 4) + 1.3 * medium.mottle(0.4, 2.5)
     # Airless lung has no mirror to ring from, so B-lines beneath it are weaker.
     ring_down = amplitude(ring_down_db + 1.1 * medium.mottle(7, 4) - 3 * airless)
 
-    air = step(below - surface - airless_mm, 0.25)
+    air = _step(below - surface - airless_mm, 0.25)
     diffuse = np.hypot(amplitude(glow_db), rays * ring_down) * air
     if findings.consolidation:
         diffuse += airless * _consolidation(medium, below, airless_mm)
@@ -224,6 +180,52 @@ def draw_lung(medium: Medium, findings: Findings, rib_clearance_mm: Floats) -> L
         aeration=(1 - airless) * np.square(1 - np.minimum(1.5 * rays.max(axis=0), 1)),
         b_line_beams_mm=beams,
     )
+
+
+def _band(distance: Floats, width: Floats | float) -> Floats:
+    """A bell that is 1 at no distance, and 1/2 at half of `width` to either side."""
+    # The cap keeps clear of denormal numbers, which are slow.
+    return np.exp(-np.minimum(2.7726 * np.square(distance / width), 14))
+
+
+def _step(distance: Floats, softness: float) -> Floats:
+    """Rises smoothly from 0 to 1 as `distance` passes zero."""
+    return 0.5 + 0.5 * np.tanh(distance / softness)
+
+
+def _soft_tissue(medium: Medium, pleura: Floats) -> tuple[Floats, Floats]:
+    """Diffuse and mirror amplitudes of skin, fat and striated muscle, parted by fasciae."""
+    depths, random = medium.geometry.depths, medium.random
+    diffuse_db = -26 + 4 * medium.mottle(0.4, 2) + 3 * medium.mottle(1.5, 5)
+    diffuse_db += 11 * _step(0.8 - depths, 0.2) - 4 * _band(depths - 0.24 * pleura, 1.2)
+    mirror = amplitude(-13 + 2 * medium.ripple(3)) * _band(depths - 0.3, 0.3)
+    for share in (0.2, 0.36, 0.5, 0.68):
+        fascia = pleura * (share + random.uniform(-0.05, 0.05)) + 0.25 * medium.ripple(8)
+        strength = amplitude(random.uniform(-21, -12) + 4.5 * medium.ripple(3.5))
+        mirror += strength * _band(depths - fascia, random.uniform(0.18, 0.32))
+    return amplitude(diffuse_db), mirror
+
+
+def _reverberation(medium: Medium, pleura: Floats, a_lines: int) -> Floats:
+    """Each round trip repeats the pleural line at a multiple of its depth, fainter and wider."""
+    geometry, depths, random = medium.geometry, medium.geometry.depths, medium.random
+    haze_db = -29 - 0.25 * (depths - pleura) + 2.8 * medium.mottle(0.6, 5)
+    haze_db += 1.5 * medium.mottle(5, 5)
+    haze = amplitude(haze_db) * _step(depths - pleura, 0.2)
+    # Only a beam that meets the pleura squarely comes back for another trip.
+    squarest = random.uniform(-0.12, 0.12) * geometry.width_mm
+    window_mm = random.uniform(0.4, 0.7) * geometry.width_mm
+    facing_db = 14 * (_band(geometry.beams - squarest, 1.6 * window_mm) - 1)
+    # A wide beam averages small bumps away, so only part of the relief builds up.
+    middle = float(pleura[0, pleura.size // 2])
+    first_db = random.uniform(-14, -8)
+    lines = np.zeros_like(haze)
+    for trip in range(a_lines):
+        line_db = first_db - 2.5 * trip + (1 + 0.2 * trip) * facing_db + 2.2 * medium.ripple(2.5)
+        below = depths - pleura - (trip + 1) * (middle + 0.25 * (pleura - middle))
+        lines += amplitude(line_db) * _band(below, 0.55 + 0.2 * trip)
+        haze += amplitude(line_db - 15) * _band(below - 0.8, 2.5)
+    return medium.echo(haze * amplitude(0.4 * facing_db) + 0.5 * lines, lines)
 
 
 def _place_b_lines(
@@ -252,7 +254,7 @@ def _b_lines(medium: Medium, findings: Findings, beams: tuple[float, ...], wet: 
     rays = 0.8 * findings.coalescence**0.8 * amplitude(1.5 * medium.ripple(1.5) - 4 * onward)
     for beam in beams:
         strength = amplitude(random.uniform(-3, 2) - random.uniform(1, 7) * onward)
-        ray = strength * band(geometry.beams - beam, random.uniform(0.4, 0.8) * widening)
+        ray = strength * _band(geometry.beams - beam, random.uniform(0.4, 0.8) * widening)
         rays = np.maximum(rays, ray)
     return rays * wet
 
@@ -269,8 +271,10 @@ def _airless_depth(medium: Medium, findings: Findings) -> Floats:
 def _consolidation(medium: Medium, below: Floats, airless_mm: Floats) -> Floats:
     """Liver-like tissue, flecked with air bronchograms, over a bright border with aerated lung."""
     tissue = amplitude(-30 + 2.5 * medium.mottle(1.2, 2))
-    bronchograms = step(medium.mottle(0.5, 0.9) + 0.5 * medium.mottle(2, 2.5) - 1.9, 0.25)
-    inside = step(below, 0.2) * step(airless_mm - below, 0.25)
+    bronchograms = _step(medium.mottle(0.5, 0.9) + 0.5 * medium.mottle(2, 2.5) - 1.9, 0.25)
+    inside = _step(below, 0.2) * _step(airless_mm - below, 0.25)
     patches = amplitude(-16 + 5 * medium.mottle(0.8, 1.1))
-    border = np.minimum(patches, 0.7) * band(below - airless_mm - 0.4, 0.6 + 0.2 * airless_mm.max())
-    return inside * (tissue + patches * 2.2 * bronchograms * step(below - 0.8, 0.3)) + border
+    border = np.minimum(patches, 0.7) * _band(
+        below - airless_mm - 0.4, 0.6 + 0.2 * airless_mm.max()
+    )
+    return inside * (tissue + patches * 2.2 * bronchograms * _step(below - 0.8, 0.3)) + border
