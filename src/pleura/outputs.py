@@ -19,6 +19,7 @@ _abandoned = threading.Event()
 
 
 def check_suffix(path: Path, *suffixes: str) -> None:
+    """Raise `UsageError` unless the name ends in one of `suffixes`."""
     if path.suffix.lower() not in suffixes:
         raise UsageError(f"{path}: the name must end in {' or '.join(suffixes)}.")
 
@@ -45,7 +46,7 @@ def check_free(paths: Iterable[Path], *, force: bool) -> None:
 @contextmanager
 def written_whole(path: Path, *, force: bool) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only if the block ends well."""
-    with _draft_of(path, force=force) as draft, _blaming(path):
+    with _draft_of(path, force=force) as draft, _naming_in_errors(path):
         yield draft
         check_free([path], force=force)  # Another run may have written it meanwhile.
         draft.replace(path)
@@ -56,7 +57,7 @@ def write_files(contents: Mapping[Path, bytes], *, force: bool) -> None:
     with ExitStack() as stack:
         drafts = {path: stack.enter_context(_draft_of(path, force=force)) for path in contents}
         for path, draft in drafts.items():
-            with _blaming(path):
+            with _naming_in_errors(path):
                 draft.write_bytes(contents[path])
         with _uninterrupted():
             _put_in_place(drafts)
@@ -89,13 +90,13 @@ def abandon_drafts() -> None:
 @contextmanager
 def _draft_of(path: Path, *, force: bool) -> Iterator[Path]:
     check_free([path], force=force)
-    with _blaming(path):
+    with _naming_in_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     _drafts.add(draft := _beside(path))
     try:
         if _abandoned.is_set():
             raise PleuraError(f"{path} was not written, because Pleura is stopping.")
-        with _blaming(path), suppress(FileNotFoundError):
+        with _naming_in_errors(path), suppress(FileNotFoundError):
             # What replaces a private file stays private.
             private = path.name.endswith("private.html")
             draft.touch(0o600 if private else path.stat().st_mode & 0o666 | 0o600)
@@ -111,7 +112,7 @@ def _put_in_place(drafts: Mapping[Path, Path]) -> None:
     earlier = {path: _beside(path) for path in list(drafts)[:-1] if path.exists()}
     with ExitStack() as undo:
         for path, draft in drafts.items():
-            with _blaming(path):
+            with _naming_in_errors(path):
                 if path in earlier:
                     undo.callback(path.replace(earlier[path]).replace, path)
                 undo.callback(draft.replace(path).unlink)
@@ -125,7 +126,7 @@ def _beside(path: Path) -> Path:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _naming_in_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -38,7 +38,7 @@ class RunOptions(TypedDict, total=False):
 
 
 def core_count() -> int:
-    """Those that this process may use, which on a shared server are fewer than it has."""
+    """The cores that this process may use, which on a shared server are not all of them."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -78,6 +78,7 @@ class Runner:
 
     @property
     def workers(self) -> int:
+        """The number of threads."""
         return self.jobs if self.jobs and self.jobs > 0 else core_count()
 
     def map(

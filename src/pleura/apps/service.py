@@ -23,7 +23,7 @@ def fault(error: BaseException) -> str:
     """An error's kind and place. Its text may hold a patient's data, or a URL with a token."""
     frames = traceback.extract_tb(error.__traceback__)[-4:]
     places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
-    return type(error).__name__ + f" at {places}" * bool(places)
+    return f"{type(error).__name__} at {places}" if places else type(error).__name__
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def logging_to(write: Callable[[str], None]) -> Iterator[None]:
 
 
 def silence(*libraries: str) -> None:
-    """For those whose own logs quote what was sent."""
+    """Turn off the logs of libraries that would quote what was sent."""
     for name in libraries:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 

@@ -128,7 +128,7 @@ def test_uncertain_leads_the_message(small_model):
 def test_a_failed_explanation_keeps_the_answer(small_model, clips, monkeypatch, caplog):
     monkeypatch.setattr(case, "explanation_png", lambda _: int("Maria"))
     model = pleura.load_model(small_model)
-    assert case.work_out(model, clips[0], {}, ENGLISH) == (model.predict(clips[0]), None, "")
+    assert case.compute_answer(model, clips[0], {}, ENGLISH) == (model.predict(clips[0]), None, "")
     assert "ValueError" in caplog.text and "Maria" not in caplog.text
 
 

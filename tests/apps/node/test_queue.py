@@ -20,13 +20,13 @@ from pleura.apps.node import answering, report
 from pleura.apps.node.clinical import ClinicalRule
 from pleura.apps.node.delivering import (
     LONGEST_WAIT_SECONDS,
-    Courier,
+    Deliverer,
     Folder,
     Pacs,
     Rejected,
     Unreachable,
 )
-from pleura.apps.node.receiving import file_in
+from pleura.apps.node.receiving import enqueue
 from pleura.apps.node.report import Author, Origin, structured_report
 from pleura.apps.node.spool import QueueFull, Spool
 from pleura.models.model import Model
@@ -45,7 +45,7 @@ def spool(tmp_path):
 def receive(spool):
     def receive(*files):
         for file in files:
-            file_in(spool, shutil.copyfile(file, spool.incoming / "object"))
+            enqueue(spool, shutil.copyfile(file, spool.incoming / "object"))
 
     return receive
 
@@ -189,9 +189,9 @@ def test_a_rejected_result_blocks_no_other(spool, receive, answer, small_model, 
     answer(small_model)
     stuck, tried = spool.posted()[0], []
     unwanted = stuck.results[0]
-    courier = Courier(spool, SimpleNamespace(send=send), lambda: now)
+    deliverer = Deliverer(spool, SimpleNamespace(send=send), lambda: now)
     for now in range(1200):
-        courier.deliver_due()
+        deliverer.deliver_due()
         assert len(spool) == (3 if now < 3 else 1)
     times = [when for when, result in tried if result == unwanted]
     assert times[:7] == [0, 1, 3, 4, 6, 10, 18] and times[-1] - times[-2] == LONGEST_WAIT_SECONDS
@@ -215,7 +215,7 @@ def test_a_folder_that_is_gone_keeps_the_scan(
     answer(small_model)
     folder = Folder(tmp_path / "share" / "out")
     (tmp_path / "share").touch()
-    Courier(spool, folder).deliver_due()
+    Deliverer(spool, folder).deliver_due()
     assert len(spool.posted()[0].results) == 2
 
 

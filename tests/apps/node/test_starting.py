@@ -62,10 +62,10 @@ main(["node", "xray-pneumonia", "--caller=A", "-o", "out"])
 def test_beyond_loopback_a_caller_needs_its_address_or_the_token():
     token = "sixteen or more letters"
     access = Access.parse("PLEURA", "::", ["OLD@192.0.2.1", "NEW"], token)
-    assert not access.objection("OLD", "::ffff:192.0.2.1", b"")
-    assert not access.objection("NEW", "192.0.2.2", token.encode())
-    assert access.objection("OLD", "192.0.2.2", token.encode())
-    assert access.objection("NEW", "192.0.2.1", b"")
+    assert not access.rejection("OLD", "::ffff:192.0.2.1", b"")
+    assert not access.rejection("NEW", "192.0.2.2", token.encode())
+    assert access.rejection("OLD", "192.0.2.2", token.encode())
+    assert access.rejection("NEW", "192.0.2.1", b"")
     assert token not in repr(access)
 
 

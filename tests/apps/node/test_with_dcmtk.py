@@ -121,9 +121,9 @@ def test_an_object_past_a_limit_does_not_reach_the_disk(
 ):
     from pleura.apps.node import network, receiving, running, spool
 
-    def measured(self, event, meter):
+    def measured(self, event, limits):
         sizes.append(event.dataset_path.stat().st_size)
-        return outcome(self, event, meter)
+        return outcome(self, event, limits)
 
     sizes, outcome = [], receiving.Receiver._outcome
     monkeypatch.setattr(receiving.Receiver, "_outcome", measured)

@@ -25,7 +25,7 @@ OPENING = b'--b\r\nContent-Disposition: form-data; name="file"; filename="Doe.pn
 BODY = OPENING + b"a\r\n-b\r\n--b\r\nContent-Disposition: form-data; name=age\r\n\r\n7\r\n--b--\r\n"
 
 
-def in_hand(client):
+def queue_length(client):
     return client.get("/health").json()["requests"]
 
 
@@ -78,7 +78,7 @@ def test_uploads_are_limited_and_not_kept(serve, uploads, begin_upload):
     ]
     assert [reply.status_code for reply in replies] == [413] * 5
     assert begin_upload(client.base_url, len(OPENING) + 1, BODY).recv(12) == b"HTTP/1.1 400"
-    assert not list(uploads.iterdir()) and in_hand(client) == 0
+    assert not list(uploads.iterdir()) and queue_length(client) == 0
 
 
 def test_a_sender_who_reads_only_after_sending_learns_why(serve):
@@ -113,7 +113,7 @@ def test_overload_is_turned_away_until_a_sender_leaves(serve, uploads, begin_upl
     reply = client.post(URL, files=JUNK)
     assert (reply.status_code, reply.headers["Retry-After"]) == (503, "2")
     connection.close()
-    until(lambda: in_hand(client) == 0)
+    until(lambda: queue_length(client) == 0)
     assert not list(uploads.iterdir()) and client.post(URL, files=JUNK).status_code == 422
 
 
@@ -145,9 +145,9 @@ def test_busy_workers_hold_up_neither_health_nor_leaving(
         replies = [senders.submit(client.post, URL, files=JUNK) for _ in range(2)]
         until(lambda: len(begun) == 2)
         queued = begin_upload(client.base_url, len(BODY), BODY)
-        until(lambda: in_hand(client) == 3)
+        until(lambda: queue_length(client) == 3)
         queued.close()
-        until(lambda: in_hand(client) == 2)
+        until(lambda: queue_length(client) == 2)
         release.set()
     assert [reply.result().status_code for reply in replies] == [422, 422]
     assert len(begun) == 2 and not list(uploads.iterdir())

@@ -6,7 +6,7 @@ import time
 from aiogram.types import Message
 
 from pleura.apps.answers import choices_of
-from pleura.apps.bot.case import Case, Clinic, help_text, label, objection
+from pleura.apps.bot.case import Answerer, Case, help_text, label, rejection
 from pleura.apps.bot.form import Form
 from pleura.apps.bot.reasons import translated
 from pleura.apps.bot.telegram import Chat
@@ -17,15 +17,18 @@ INBOX_SIZE = 200
 
 
 class Conversation:
-    def __init__(self, clinic: Clinic, user: int, tasks: asyncio.TaskGroup) -> None:
-        self.clinic, self.settings, self.tasks = clinic, clinic.line.settings, tasks
-        self.chat = Chat(clinic.line.bot, user)
+    """One user's inbox, open questions and scans in progress."""
+
+    def __init__(self, answerer: Answerer, user: int, tasks: asyncio.TaskGroup) -> None:
+        self.answerer, self.settings, self.tasks = answerer, answerer.api.settings, tasks
+        self.chat = Chat(answerer.api.bot, user)
         self.inbox = asyncio.Queue[Message](INBOX_SIZE)
         self.chosen: Words | None = None
         self.asking: list[Case] = []
         self.working: list[Case] = []
 
     async def listen(self) -> None:
+        """Handle messages for ever. A failure on one does not stop the next."""
         while True:
             try:
                 await self._step()
@@ -33,6 +36,7 @@ class Conversation:
                 log.error("A message from %d failed (%s).", self.chat.user, fault(error))
 
     async def say_stopped(self) -> None:
+        """Tell the user which scans will get no answer."""
         unread = [self.inbox.get_nowait() for _ in range(self.inbox.qsize())]
         scans = [case.message for case in self.working + self.asking]
         for scan in scans + [message.message_id for message in unread if message.document]:
@@ -53,7 +57,7 @@ class Conversation:
             await self.chat.say(self.chat.words.edited, message.message_id)
         elif message.document or message.photo or message.video or message.video_note:
             await self._take_scan(message)
-        elif message.text and not message.text.startswith("/") and self.clinic.model.clinical:
+        elif message.text and not message.text.startswith("/") and self.answerer.model.clinical:
             await self._take_value(message, message.text)
         else:
             await self._obey(message)
@@ -71,14 +75,14 @@ class Conversation:
         await self._help(message)
 
     async def _help(self, message: Message) -> None:
-        text = help_text(self.clinic.model, self.settings.most_megabytes, self.chat.words)
+        text = help_text(self.answerer.model, self.settings.most_megabytes, self.chat.words)
         await self.chat.say(text, message.message_id)
 
     async def _take_scan(self, message: Message) -> None:
-        words, model = self.chat.words, self.clinic.model
+        words, model = self.chat.words, self.answerer.model
         for other in self.asking:
             other.alone = False
-        refusal = objection(message, self.settings.most_megabytes, words)
+        refusal = rejection(message, self.settings.most_megabytes, words)
         if not refusal and len(self.asking) + len(self.working) >= self.settings.queue:
             refusal = words.busy.format(count=self.settings.queue)
         if refusal or message.document is None:
@@ -96,15 +100,8 @@ class Conversation:
             await self._help(message)
             return
         # A bare value that was sent before the question cannot be its answer.
-        cases = (
-            self._replied_to(message)
-            if quoted
-            else [
-                case
-                for case in self.asking
-                if case.alone and message.message_id > max(case.questions, default=0)
-            ]
-        )
+        asked = [one for one in self.asking if message.message_id > max(one.questions, default=0)]
+        cases = self._replied_to(message) if quoted else [case for case in asked if case.alone]
         if not cases:
             await self.chat.say(words.closed if quoted else words.which_scan, message.message_id)
             return
@@ -139,7 +136,7 @@ class Conversation:
         try:
             if problems:
                 await self.chat.say("\n".join(problems), case.message)
-            await self.clinic.answer(case, self.chat)
+            await self.answerer.answer(case, self.chat)
         except Exception as error:
             log.error("A reply to %d failed (%s).", self.chat.user, fault(error))
         self.working.remove(case)  # Not when cancelled: `say_stopped` needs it.

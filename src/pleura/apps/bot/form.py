@@ -20,6 +20,8 @@ _AGE_NAMES = {header_key(PORTUGUESE.terms[role]): role for role in AGE_RANGES}
 
 
 class Form:
+    """The clinical values that a model needs, and those given so far."""
+
     def __init__(self, kinds: Mapping[str, ClinicalKind], choices: Choices) -> None:
         self.kinds, self.choices = kinds, choices
         self.given: dict[str, str | None] = {}
@@ -27,11 +29,12 @@ class Form:
 
     @property
     def typed(self) -> dict[str, str | None]:
+        """Every value that the model needs, with None for those not given."""
         return dict.fromkeys(self.kinds) | self.given
 
     @property
     def missing(self) -> list[str]:
-        """Not an age that follows from the other two."""
+        """The columns still to ask for. An age that follows from the other two is not one."""
         values, _ = read_typed_values(self.typed, self.kinds)
         return [name for name in self.kinds if name not in self.given and values[name] is None]
 

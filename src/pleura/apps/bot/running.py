@@ -1,4 +1,4 @@
-"""Starting, letting in the listed users, and stopping."""
+"""Starting the bot, routing the messages of listed users, and stopping."""
 
 import asyncio
 import tempfile
@@ -8,15 +8,15 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from pleura.apps.bot.case import Clinic
+from pleura.apps.bot.case import Answerer
 from pleura.apps.bot.conversation import Conversation
 from pleura.apps.bot.settings import Settings
-from pleura.apps.bot.telegram import Line
+from pleura.apps.bot.telegram import BotApi
 from pleura.apps.service import fault, log, stopped_by_signals
 from pleura.errors import PleuraError
 from pleura.models.model import Model
 
-FAREWELL_SECONDS = 5
+STOP_NOTICE_SECONDS = 5
 
 
 def run_bot(model: Model, settings: Settings) -> None:
@@ -27,11 +27,11 @@ def run_bot(model: Model, settings: Settings) -> None:
         ThreadPoolExecutor(1) as worker,
         suppress(asyncio.CancelledError, KeyboardInterrupt),
     ):
-        asyncio.run(_serve(Clinic(model, Line(settings), Path(folder), worker)))
+        asyncio.run(_serve(Answerer(model, BotApi(settings), Path(folder), worker)))
     log.info("Stopped.")
 
 
-async def _serve(clinic: Clinic) -> None:
+async def _serve(answerer: Answerer) -> None:
     conversations: dict[int, Conversation] = {}
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
@@ -42,28 +42,28 @@ async def _serve(clinic: Clinic) -> None:
     with stopped_by_signals(lambda *_: loop.call_soon_threadsafe(task.cancel)):
         try:
             async with asyncio.TaskGroup() as tasks:
-                log.info("@%s is listening. Stop it with Ctrl-C.", await clinic.line.name())
-                for user in clinic.line.settings.users:
-                    conversations[user] = Conversation(clinic, user, tasks)
+                log.info("@%s is listening. Stop it with Ctrl-C.", await answerer.api.name())
+                for user in answerer.api.settings.users:
+                    conversations[user] = Conversation(answerer, user, tasks)
                     tasks.create_task(conversations[user].listen())
-                await _route(clinic.line, conversations)
+                await _route(answerer.api, conversations)
         except ExceptionGroup as group:
             error = group.exceptions[0]
             known = isinstance(error, PleuraError)
             raise PleuraError(str(error) if known else f"The bot failed: {fault(error)}.") from None
         finally:
             try:
-                await _farewell(conversations.values())
+                await _announce_stop(conversations.values())
             finally:
-                await clinic.line.bot.session.close()
+                await answerer.api.bot.session.close()
 
 
-async def _route(line: Line, conversations: dict[int, Conversation]) -> None:
+async def _route(api: BotApi, conversations: dict[int, Conversation]) -> None:
     @lru_cache(maxsize=1000)  # Once each, so that a stranger cannot flood the log.
     def ignore(sender: int, listed: bool) -> None:
         log.info("Ignored %d: %s.", sender, "not a private chat" if listed else "not a listed user")
 
-    async for update in line.updates():
+    async for update in api.updates():
         message = update.message or update.edited_message
         if message is None or message.from_user is None:
             continue
@@ -74,7 +74,7 @@ async def _route(line: Line, conversations: dict[int, Conversation]) -> None:
             ignore(sender, sender in conversations)
 
 
-async def _farewell(conversations: Iterable[Conversation]) -> None:
+async def _announce_stop(conversations: Iterable[Conversation]) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(FAREWELL_SECONDS):
+        async with asyncio.timeout(STOP_NOTICE_SECONDS):
             await asyncio.gather(*(c.say_stopped() for c in conversations), return_exceptions=True)

@@ -18,6 +18,8 @@ _LOOPBACK = re.compile(r"http://(localhost|127(\.\d+){3}|\[::1\])(:|/|$)")
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The bot's options, checked."""
+
     token: str = field(repr=False)
     users: frozenset[int]
     api: str
@@ -37,9 +39,11 @@ class Settings:
 
     @property
     def most_megabytes(self) -> int:
+        """The largest file that the Bot API server hands to a bot."""
         return 2000 if self.local_folder else 20
 
     def cautions(self) -> list[str]:
+        """What the operator should know about privacy before the bot starts."""
         cautions = [
             "Scans, clinical values and answers pass through Telegram's servers and stay in the "
             "chat. Bot chats are not end-to-end encrypted. Send only de-identified scans."
@@ -52,6 +56,7 @@ class Settings:
 
 
 def read_token() -> str:
+    """The bot's token, from the environment."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
         problem = "does not look like a token" if token else "is not set"
@@ -60,6 +65,7 @@ def read_token() -> str:
 
 
 def parse_users(lists: Iterable[str]) -> frozenset[int]:
+    """The numeric user ids in the values of `--user`."""
     ids = " ".join(lists).replace(",", " ").split()
     if not ids:
         raise UsageError(

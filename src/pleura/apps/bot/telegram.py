@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,45 +37,30 @@ REJECTIONS = (
 )
 FAILURES = (telegram.AiogramError, ClientError, TimeoutError)
 
+TEXT_LIMIT, CAPTION_LIMIT = 4096, 1024
+
 
 class TooLarge(Exception):
     """A file is over the limit of size."""
 
 
-async def patiently(call: Callable[[], Awaitable[Result]], tries: int | None = None) -> Result:
-    """Repeat a call for as long as Telegram says to wait, and after up to `tries` failures."""
-    failures, pause = 0, FIRST_PAUSE
-    while True:
-        try:
-            return await call()
-        except telegram.TelegramRetryAfter as error:
-            log.info("Telegram asks for a pause of %d s.", error.retry_after)
-            await asyncio.sleep(error.retry_after)
-        except REJECTIONS:
-            raise
-        except FAILURES as error:
-            if (failures := failures + 1) == tries:
-                raise
-            log.warning("No reply (%s). Trying again in %g s.", type(error).__name__, pause)
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_PAUSE)
+class BotApi:
+    """A connection to the Bot API, which receives messages and files."""
 
-
-class Line:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.bot = Bot(
-            settings.token, AiohttpSession(api=TelegramAPIServer.from_base(settings.api))
-        )
+        server = TelegramAPIServer.from_base(settings.api)
+        self.bot = Bot(settings.token, AiohttpSession(api=server))
 
     async def name(self) -> str:
+        """The bot's user name. Asking for it tests the token."""
         try:
-            return str((await patiently(self.bot.get_me, TRIES_AT_START)).username)
+            return str((await _with_retries(self.bot.get_me, TRIES_AT_START)).username)
         except FAILURES as error:
-            raise _for_the_operator(error) from None
+            raise PleuraError(_advice(error)) from None
 
     async def updates(self) -> AsyncIterator[Update]:
-        """Not aiogram's dispatcher, which logs URLs, and retries a wrong token for ever."""
+        """Poll for ever. aiogram's dispatcher would log URLs, and keep retrying a wrong token."""
         offset = None
 
         async def poll() -> list[Update]:
@@ -92,14 +78,16 @@ class Line:
 
         while True:
             try:
-                updates = await patiently(poll)
+                updates = await _with_retries(poll)
             except REJECTIONS as error:
-                raise _for_the_operator(error) from None
+                raise PleuraError(_advice(error)) from None
             for update in updates:
                 offset = update.update_id + 1
                 yield update
 
     async def fetch(self, file_id: str, destination: Path) -> None:
+        """Copy a file from Telegram. Raises `TooLarge` or one of `FAILURES`."""
+
         async def attempt() -> None:
             # Asked for each time, since the link lasts only an hour.
             file = await self.bot.get_file(file_id, request_timeout=DOWNLOAD_SECONDS)
@@ -109,7 +97,7 @@ class Line:
                 await self._download(str(file.file_path), destination)
 
         try:
-            await patiently(attempt, TRIES_A_DOWNLOAD)
+            await _with_retries(attempt, TRIES_A_DOWNLOAD)
         except telegram.TelegramBadRequest as error:
             if "too big" in error.message:
                 raise TooLarge from None
@@ -132,31 +120,43 @@ class Line:
         return source
 
 
-def _readable(update: dict[str, Any]) -> Update:
-    """A kind of message that aiogram does not know must not hold up all that follow it."""
-    try:
-        return Update.model_validate(update)
-    except ValidationError:
-        log.warning("Skipped a message of an unknown kind.")
-        return Update(update_id=update["update_id"])
+class Chat:
+    """The messages that the bot sends to one user, one at a time."""
 
+    def __init__(self, bot: Bot, user: int) -> None:
+        self.bot, self.user, self.words = bot, user, ENGLISH
+        # While one message waits out a 429, the others must not earn more of them.
+        self._turn = asyncio.Lock()
 
-def _for_the_operator(error: Exception) -> PleuraError:
-    if isinstance(error, telegram.TelegramUnauthorizedError):
-        return PleuraError(
-            f"Telegram rejects the token in {TOKEN_VARIABLE}. Ask @BotFather for it."
-        )
-    if isinstance(error, telegram.TelegramConflictError):
-        if "webhook" in error.message.lower():
-            return PleuraError("This bot has a webhook. Delete that, or use another bot's token.")
-        return PleuraError("Another copy of this bot is running. A token serves one at a time.")
-    return PleuraError(
-        f"The Bot API cannot be used ({type(error).__name__}). "
-        f"Check the network, --api and {TOKEN_VARIABLE}."
-    )
+    async def say(self, text: str, quoting: int, *, asking: bool = False) -> int | None:
+        """Send text and return the last message's id, or None if Telegram refuses it."""
+        plain, reply = LinkPreviewOptions(is_disabled=True), ForceReply() if asking else None
+        send = partial(self.bot.send_message, link_preview_options=plain, reply_markup=reply)
+        parts = pieces(encodable(text), TEXT_LIMIT)
+        return await self._send([partial(send, text=part) for part in parts], quoting)
 
+    async def show(self, picture: bytes, text: str, quoting: int) -> None:
+        """Send a picture with text. The text arrives whole even if the picture is refused."""
+        caption, *rest = pieces(encodable(text), CAPTION_LIMIT)
+        if rest:
+            await self.say(text, quoting)
+            caption = self.words.notice
+        photo = BufferedInputFile(picture, "evidence.png")
+        send = partial(self.bot.send_photo, photo=photo, caption=caption)
+        if await self._send([send], quoting) is None and not rest:
+            await self.say(text, quoting)
 
-TEXT_LIMIT, CAPTION_LIMIT = 4096, 1024
+    async def _send(self, calls: list[Callable[..., Awaitable[Any]]], quoting: int) -> int | None:
+        # A careful user deletes the scan from the chat, and still wants its answer.
+        quote = ReplyParameters(message_id=quoting, allow_sending_without_reply=True)
+        common = {"chat_id": self.user, "parse_mode": None, "reply_parameters": quote}
+        async with self._turn:
+            try:
+                sent = [await _with_retries(partial(call, **common)) for call in calls]
+            except REJECTIONS as error:
+                log.warning("A message to %d was refused (%s).", self.user, type(error).__name__)
+                return None
+        return sent[-1].message_id
 
 
 def pieces(text: str, limit: int) -> Iterator[str]:
@@ -170,60 +170,40 @@ def pieces(text: str, limit: int) -> Iterator[str]:
             yield piece
 
 
-class Chat:
-    def __init__(self, bot: Bot, user: int) -> None:
-        self.bot, self.user, self.words = bot, user, ENGLISH
-        # While one message waits out a 429, the others must not earn more of them.
-        self._turn = asyncio.Lock()
-
-    async def say(self, text: str, quoting: int, *, asking: bool = False) -> int | None:
-        """The id of the last message sent. None if Telegram refuses it, as when blocked."""
-        async with self._turn:
-            try:
-                ids = [
-                    await self._send(p, quoting, asking)
-                    for p in pieces(encodable(text), TEXT_LIMIT)
-                ]
-            except REJECTIONS as error:
-                log.warning("A message to %d was refused (%s).", self.user, type(error).__name__)
-                return None
-        return ids[-1]
-
-    async def show(self, picture: bytes, text: str, quoting: int) -> None:
-        """The text arrives whole, whatever becomes of the picture."""
-        caption, *rest = pieces(encodable(text), CAPTION_LIMIT)
-        if rest:
-            await self.say(text, quoting)
+async def _with_retries(call: Callable[[], Awaitable[Result]], tries: int | None = None) -> Result:
+    """Repeat a call for as long as Telegram says to wait, and after up to `tries` failures."""
+    failures, pause = 0, FIRST_PAUSE
+    while True:
         try:
-            async with self._turn:
-                await patiently(
-                    lambda: self.bot.send_photo(
-                        self.user,
-                        BufferedInputFile(picture, "evidence.png"),
-                        caption=self.words.notice if rest else caption,
-                        parse_mode=None,
-                        reply_parameters=_quote(quoting),
-                    )
-                )
-        except REJECTIONS as error:
-            log.warning("A picture for %d was refused (%s).", self.user, type(error).__name__)
-            if not rest:
-                await self.say(text, quoting)
-
-    async def _send(self, text: str, quoting: int, asking: bool) -> int:
-        sent = await patiently(
-            lambda: self.bot.send_message(
-                self.user,
-                text,
-                parse_mode=None,
-                link_preview_options=LinkPreviewOptions(is_disabled=True),
-                reply_parameters=_quote(quoting),
-                reply_markup=ForceReply() if asking else None,
-            )
-        )
-        return sent.message_id
+            return await call()
+        except telegram.TelegramRetryAfter as error:
+            log.info("Telegram asks for a pause of %d s.", error.retry_after)
+            await asyncio.sleep(error.retry_after)
+        except REJECTIONS:
+            raise
+        except FAILURES as error:
+            if (failures := failures + 1) == tries:
+                raise
+            log.warning("No reply (%s). Trying again in %g s.", type(error).__name__, pause)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
 
 
-def _quote(message: int) -> ReplyParameters:
-    # A careful user deletes the scan from the chat, and still wants its answer.
-    return ReplyParameters(message_id=message, allow_sending_without_reply=True)
+def _readable(update: dict[str, Any]) -> Update:
+    """A kind of message that aiogram does not know must not hold up all that follow it."""
+    try:
+        return Update.model_validate(update)
+    except ValidationError:
+        log.warning("Skipped a message of an unknown kind.")
+        return Update(update_id=update["update_id"])
+
+
+def _advice(error: Exception) -> str:
+    if isinstance(error, telegram.TelegramUnauthorizedError):
+        return f"Telegram rejects the token in {TOKEN_VARIABLE}. Ask @BotFather for it."
+    if isinstance(error, telegram.TelegramConflictError):
+        if "webhook" in error.message.lower():
+            return "This bot has a webhook. Delete that, or use another bot's token."
+        return "Another copy of this bot is running. A token serves one at a time."
+    advice = f"Check the network, --api and {TOKEN_VARIABLE}."
+    return f"The Bot API cannot be used ({type(error).__name__}). {advice}"

@@ -8,6 +8,8 @@ from pleura.models.card import NOTICE
 
 @dataclass(frozen=True, kw_only=True)
 class Words:
+    """Every sentence that the bot says, in one language."""
+
     code: str
     notice: str
     help: str

@@ -5,8 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Option
+from typer import Argument, Option
 
 import pleura
 from pleura.apps.bot.settings import TELEGRAM, Settings, parse_users, read_token
@@ -15,27 +14,26 @@ from pleura.apps.command.terminal import say, warn
 from pleura.errors import UsageError
 from pleura.extras import needing_extra
 
+_UNENCRYPTED = "Scans and the token cross the network unencrypted, unless a proxy adds HTTPS."
+
 
 def serve(
     model_names: Annotated[
         list[str],
-        typer.Argument(metavar="MODEL...", help=".pleura files, or the built-in xray-pneumonia."),
+        Argument(metavar="MODEL...", help=".pleura files, or the built-in xray-pneumonia."),
     ],
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")
+        int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")
     ] = 8000,
     host: Annotated[
-        str,
-        typer.Option(
-            metavar="ADDRESS", help="Any but loopback needs a token in PLEURA_SERVE_TOKEN."
-        ),
+        str, Option(metavar="ADDRESS", help="Any but loopback needs a token in PLEURA_SERVE_TOKEN.")
     ] = "127.0.0.1",
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A name by which other computers reach this one."),
+        Option(metavar="NAME", help="A name by which other computers reach this one."),
     ] = None,
     max_upload: Annotated[
-        int, typer.Option(metavar="MB", min=1, max=100_000, help="The most in one request.")
+        int, Option(metavar="MB", min=1, max=100_000, help="The most in one request.")
     ] = 1000,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
@@ -66,9 +64,7 @@ def serve(
             stopped_by_signals(lambda *_: setattr(server, "should_exit", True)),
         ):
             if access.shared:
-                warn(
-                    "Scans and the token cross the network unencrypted, unless a proxy adds HTTPS."
-                )
+                warn(_UNENCRYPTED)
             warn(f"{NOTICE}\nOpen this address in a browser. Ctrl-C stops the server.")
             say(address_of(listener))
             server.run([listener])
@@ -162,14 +158,13 @@ def node(
         raise UsageError("Say where results go: either -o DIR or --pacs TITLE@HOST:PORT.")
     with needing_extra("serve", "pleura node"):
         from pleura.apps.node.answering import Answerer
-        from pleura.apps.node.delivering import Folder, Pacs
+        from pleura.apps.node.delivering import Deliverer, Folder, Pacs
         from pleura.apps.node.receiving import Receiver
         from pleura.apps.node.running import answer_for_ever, process_set_up
     from platformdirs import user_state_path
 
     from pleura.apps.answers import limits_of
     from pleura.apps.node.clinical import ClinicalRule
-    from pleura.apps.node.delivering import Courier
     from pleura.apps.node.report import Author
     from pleura.apps.node.spool import Spool
     from pleura.apps.service import logging_to, warm
@@ -196,7 +191,7 @@ def node(
         closing(spool),
         process_set_up(spool),
         Receiver(access, spool, max_object_mb * 10**6).listening(port) as port,
-        Courier(spool, destination).running(),
+        Deliverer(spool, destination).running(),
     ):
         warn(limits_of(model.card))
         if not access.host.is_loopback or pacs:

@@ -19,8 +19,11 @@ from pleura.reports.tables import Row, csv_lines
 # A file name or a cell could otherwise move the cursor or recolour the screen.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
+Outcome = TypeVar("Outcome")
+
 
 def say(text: str, stream: TextIO | None = None) -> None:
+    """Print a line without control characters, in whatever the terminal can show."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     shown = _CONTROLS.sub("?", text).encode(encoding, "backslashreplace").decode(encoding)
@@ -35,6 +38,7 @@ def say(text: str, stream: TextIO | None = None) -> None:
 
 
 def warn(text: str) -> None:
+    """`say` on standard error."""
     say(text, sys.stderr)
 
 
@@ -45,7 +49,8 @@ def describe(error: OSError) -> str:
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return f"Standard output could not be written: {error.strerror}."
-    words = f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}."
+    words = f"{error.strerror or error}."
+    words = f"{error.filename}: {words}" if error.filename else words
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         words += (
             " Pleura needs room for its output and its working files. Free some, or name other "
@@ -54,12 +59,9 @@ def describe(error: OSError) -> str:
     return words
 
 
-Outcome = TypeVar("Outcome")
-
-
 @dataclass(frozen=True, kw_only=True)
 class RowOutput:
-    """Make it before the work, so that a file in the way is found first."""
+    """Where rows go. Make it before the work, so that a file in the way is found first."""
 
     file: Path | None
     as_json: bool
@@ -72,6 +74,7 @@ class RowOutput:
 
     @property
     def on_screen(self) -> bool:
+        """Whether rows are shown in a terminal."""
         return sys.stdout.isatty() and (self.as_json or not self.file)
 
     def write(

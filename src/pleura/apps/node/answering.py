@@ -1,5 +1,6 @@
 """From a gathered scan to its report and overlay."""
 
+from collections.abc import Sized
 from dataclasses import dataclass, replace
 
 from pleura.apps.answers import outcome_of, scope_of, without_answer
@@ -7,6 +8,7 @@ from pleura.apps.node.clinical import ClinicalRule
 from pleura.apps.node.report import Author, Origin, overlay_image, structured_report
 from pleura.apps.node.spool import Job, Spool
 from pleura.apps.service import fault, log
+from pleura.errors import Message
 from pleura.models.model import Model
 from pleura.models.prediction import Status
 from pleura.scans.dicom.series import is_unbroken
@@ -14,10 +16,16 @@ from pleura.version import __version__
 
 # More than one, since the process may have been killed through no fault of the scan's.
 MOST_ATTEMPTS = 3
+_LATE = (
+    "{late} came after {count:,} had been reported on, so no report is of the whole series; "
+    "send all of it again"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Answerer:
+    """Takes jobs from the spool, and writes each one's report and overlay."""
+
     model: Model
     author: Author
     clinical: ClinicalRule
@@ -25,7 +33,7 @@ class Answerer:
     spool: Spool
 
     def handle(self, job: Job) -> None:
-        """An `OSError` from the spool leaves the job where it is, to be taken again."""
+        """Answer a job. An `OSError` from the spool leaves it in place, to be taken again."""
         if not job.is_answered:
             results = self._counted_attempt(job)
             if results is None:
@@ -58,14 +66,16 @@ class Answerer:
         origin = Origin.read(files)
         values = self.clinical.values(origin.text)
         if not earlier <= names:
-            outcome = without_answer(Status.REFUSED, _late(len(names - earlier), len(earlier)))
+            late = Message("late_slices", _LATE, late=_slices(names - earlier), count=len(earlier))
+            outcome = without_answer(Status.REFUSED, late)
         elif crashes == MOST_ATTEMPTS:
-            outcome = without_answer(Status.ERROR, f"the node stopped {crashes} times on this scan")
+            why = Message("node_crashed", "the node stopped {n} times on this scan", n=crashes)
+            outcome = without_answer(Status.ERROR, why)
         else:
             outcome = outcome_of(self.model, files, values, explain=self.with_overlay)
         answer, explanation = outcome
         if job.is_series and answer.prediction is not None:
-            answer = replace(answer, reason=_with_extent(answer.reason, origin, len(files)))
+            answer = replace(answer, reason=Message.joined([answer.reason, _extent(origin, files)]))
             explanation = explanation and replace(explanation, prediction=answer)
         # The same scan with the same answer gets the same UIDs, so a PACS keeps one copy.
         contents = [self.spool.name_for_content(file) for file in files]
@@ -79,20 +89,12 @@ class Answerer:
         return results
 
 
-def _slices(count: int) -> str:
-    return f"{count:,} slice{'s' * (count != 1)}"
+def _slices(files: Sized) -> str:
+    return "1 slice" if len(files) == 1 else f"{len(files):,} slices"
 
 
-def _late(late: int, earlier: int) -> str:
-    return (
-        f"{_slices(late)} came after {earlier:,} had been reported on, so no report is of the "
-        "whole series; send all of it again"
-    )
-
-
-def _with_extent(reason: str, origin: Origin, count: int) -> str:
+def _extent(origin: Origin, files: Sized) -> Message:
     """DICOM does not say when a series is whole, so the answer says what it rests on."""
     places = origin.instance_numbers
-    has_gaps = bool(places) and not is_unbroken(places)
-    extent = f"from the {_slices(count)} received" + ", whose numbers have gaps" * has_gaps
-    return "; ".join(filter(None, [reason, extent]))
+    gaps = ", whose numbers have gaps" if places and not is_unbroken(places) else ""
+    return Message("extent", "from the {slices} received{gaps}", slices=_slices(files), gaps=gaps)

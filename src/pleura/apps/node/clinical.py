@@ -54,11 +54,14 @@ FACTS: dict[str, Callable[[Attributes], str]] = {
 
 @dataclass(frozen=True)
 class ClinicalRule:
+    """The values of `--value` and `--from-header`."""
+
     fixed: Mapping[str, str]
     from_header: Mapping[str, str]
     """The name of a fact, for each value."""
 
     def check(self, needed: Mapping[str, ClinicalKind]) -> None:
+        """Raise `UsageError` unless these are the values that the model needs."""
         given = [*self.fixed, *self.from_header]
         problems = [f"{name} is not given" for name in needed if name not in given]
         problems += [f"{name} is not used by this model" for name in given if name not in needed]

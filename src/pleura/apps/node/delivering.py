@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from pydicom import dcmread, uid
 from pynetdicom import AE
@@ -23,6 +22,9 @@ from pleura.outputs import check_free
 
 CONNECT_SECONDS = 10
 
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1, 300
+_POLL_SECONDS = 0.2
+
 
 class Unreachable(Exception):
     """Nothing can be delivered for now."""
@@ -32,14 +34,9 @@ class Rejected(Exception):
     """This result was not taken, though others may be."""
 
 
-class Destination(Protocol):
-    def send(self, result: Path) -> None:
-        """Returns only when the result is safe there."""
-
-    def close(self) -> None: ...
-
-
 class Folder:
+    """A folder that results are written to."""
+
     def __init__(self, path: Path) -> None:
         check_free([path / "a result"], force=True)
         self._path = path
@@ -48,6 +45,7 @@ class Folder:
         return str(self._path)
 
     def send(self, result: Path) -> None:
+        """Return only when the result is on the disk."""
         try:
             durable.make_folder(self._path)
             # One of the same name is the same result.
@@ -57,10 +55,12 @@ class Folder:
             raise Unreachable(error.strerror) from None
 
     def close(self) -> None:
-        pass
+        """There is no connection to close."""
 
 
 class Pacs:
+    """A PACS that results are sent to by C-STORE."""
+
     def __init__(self, address: str, own_title: str) -> None:
         parts = re.fullmatch(r"(.+)@\[?([^@\[\]\s]+?)\]?:([0-9]{1,5})", address)
         if not parts or not 0 < int(parts[3]) < 65536:
@@ -77,6 +77,7 @@ class Pacs:
         return f"{self._title} at {self._host} port {self._port}"
 
     def send(self, result: Path) -> None:
+        """Return only when the PACS has taken the result."""
         dataset = dcmread(result)
         try:
             association = self._entity.associate(self._host, self._port, ae_title=self._title)
@@ -99,11 +100,8 @@ class Pacs:
             raise Rejected(f"status 0x{status:04X}")  # Its comment might name the patient.
 
     def close(self) -> None:
+        """Drop any open connection."""
         hang_up(self._entity)
-
-
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1, 300
-_LOOK_EVERY_SECONDS = 0.2
 
 
 @dataclass
@@ -117,9 +115,11 @@ class _Backoff:
         return f"Trying again in {self.seconds} s."
 
 
-class Courier:
+class Deliverer:
+    """Sends the results in the outbox, with exponential backoff after a failure."""
+
     def __init__(
-        self, spool: Spool, destination: Destination, clock: Callable[[], float] = time.monotonic
+        self, spool: Spool, destination: Folder | Pacs, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._spool, self._destination, self._clock = spool, destination, clock
         self._outage = _Backoff()
@@ -128,10 +128,10 @@ class Courier:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """In a thread of its own, so that a slow PACS holds up no answer."""
+        """Deliver in a thread of its own, so that a slow PACS holds up no answer."""
 
         def run() -> None:
-            while not self._stopping.wait(_LOOK_EVERY_SECONDS):
+            while not self._stopping.wait(_POLL_SECONDS):
                 self.deliver_due()
 
         thread = threading.Thread(target=run, daemon=True)
@@ -144,6 +144,7 @@ class Courier:
             self._destination.close()
 
     def deliver_due(self) -> None:
+        """Try once to deliver each job whose backoff has passed."""
         if self._clock() < self._outage.until:
             return
         try:
@@ -171,4 +172,4 @@ class Courier:
             return
         job.delete()
         del self._rejections[job]
-        log.info("%s: %sdeleted from the spool.", job, "delivered, and " * bool(results))
+        log.info("%s: %sdeleted from the spool.", job, "delivered, and " if results else "")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 
 def sync(path: Path) -> None:
+    """Flush a file or a folder to the disk."""
     is_folder = path.is_dir()
     if is_folder and os.name == "nt":  # Windows cannot open a folder.
         return
@@ -16,19 +17,20 @@ def sync(path: Path) -> None:
 
 
 def make_folder(path: Path) -> None:
-    """A new one is private."""
+    """Make a private folder, if it is not there."""
     if not path.is_dir():
         path.mkdir(mode=0o700, parents=True)
         sync(path.parent)
 
 
 def move(source: Path, target: Path) -> None:
+    """Rename a file or a folder."""
     source.replace(target)
     sync(target.parent)
 
 
 def write(path: Path, content: bytes) -> None:
-    """Whole or not at all. The draft's name is fixed, so a retry clears what a crash left."""
+    """Write whole or not at all. The draft has a fixed name, so a retry clears a leftover."""
     draft = path.with_name(f".{path.name}.part")
     draft.write_bytes(content)
     sync(draft)

@@ -57,8 +57,18 @@ LEAST_TOKEN_LENGTH = 16
 
 Address = IPv4Address | IPv6Address
 
+SILENCE_SECONDS = 60
+PDU_BYTES = 1 << 18
+# For one PDU, and for a message that is not streamed to disk.
+MOST_BYTES_IN_MEMORY = 1 << 22
+# Left free, so that the results of waiting scans can still be written.
+RESERVED_DISK_BYTES = 200_000_000
+# Bits of the first byte of a message's fragment (PS3.8, E.2).
+_COMMAND, _LAST = 1, 2
+
 
 def parse_title(text: str, option: str) -> str:
+    """A valid AE title, or a `UsageError` that names the option."""
     title = text.strip(" ")
     if not re.fullmatch(r"[ -\[\]-~]{1,16}", title):
         raise UsageError(
@@ -67,7 +77,7 @@ def parse_title(text: str, option: str) -> str:
     return title
 
 
-def parse_address(text: str, option: str) -> Address:
+def _parse_address(text: str, option: str) -> Address:
     try:
         address = ip_address("127.0.0.1" if text == "localhost" else text.strip("[]"))
     except ValueError:
@@ -76,7 +86,7 @@ def parse_address(text: str, option: str) -> Address:
 
 
 @dataclass(frozen=True)
-class Caller:
+class _Caller:
     title: str
     address: Address | None
 
@@ -86,19 +96,22 @@ class Caller:
         title, pinned, address = text.rpartition("@")
         if not pinned:
             return cls(parse_title(text, "--caller"), None)
-        return cls(parse_title(title, "--caller"), parse_address(address, "--caller"))
+        return cls(parse_title(title, "--caller"), _parse_address(address, "--caller"))
 
 
 @dataclass(frozen=True)
 class Access:
+    """The node's own title and address, and who may call it."""
+
     title: str
     host: Address
-    callers: tuple[Caller, ...]
+    callers: tuple[_Caller, ...]
     token: str = field(repr=False)
 
     @classmethod
     def parse(cls, title: str, host: str, callers: Sequence[str], token: str = "") -> Self:
-        listed, address = tuple(map(Caller.parse, callers)), parse_address(host, "--host")
+        """From the options. Off loopback, each caller needs a pinned address or the token."""
+        listed, address = tuple(map(_Caller.parse, callers)), _parse_address(host, "--host")
         if not listed:
             raise UsageError("List who may send scans, with --caller AE_TITLE for each.")
         if 0 < len(token) < LEAST_TOKEN_LENGTH:
@@ -112,12 +125,12 @@ class Access:
             )
         return cls(parse_title(title, "--title"), address, listed, token)
 
-    def objection(self, calling: str, peer: str, passcode: bytes) -> str:
+    def rejection(self, calling: str, peer: str, passcode: bytes) -> str:
         """Why this caller is turned away, or nothing."""
         addresses = [caller.address for caller in self.callers if caller.title == calling]
         if not addresses:
             return "it is not a listed caller"
-        if parse_address(peer, "The caller") in addresses:
+        if _parse_address(peer, "The caller") in addresses:
             return ""
         if None not in addresses:
             return "it is pinned to another address"
@@ -126,18 +139,8 @@ class Access:
         return ""
 
 
-SILENCE_SECONDS = 60
-PDU_BYTES = 1 << 18
-# For one PDU, and for a message that is not streamed to disk.
-MOST_BYTES_IN_MEMORY = 1 << 22
-# Left free, so that the results of waiting scans can still be written.
-RESERVED_DISK_BYTES = 200_000_000
-# Bits of the first byte of a message's fragment (PS3.8, E.2).
-_COMMAND, _LAST = 1, 2
-
-
-class Meter:
-    """Sees each read from the socket before it happens, and each fragment before it is written."""
+class TransferLimits:
+    """Bounds a connection's memory and disk use, by seeing each read before it happens."""
 
     def __init__(self, association: Association, folder: Path, most_object_bytes: int) -> None:
         self._messages, self._folder, self._most = association.dimse, folder, most_object_bytes
@@ -147,17 +150,17 @@ class Meter:
         link: Any = association.dul.socket
         link.socket.settimeout(SILENCE_SECONDS)
         link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._receive, link.recv = link.recv, self._metered
+        self._receive, link.recv = link.recv, self._limited_receive
         association.bind(evt.EVT_PDU_RECV, self._drop_excess)
 
-    def objection(self, size: int) -> str:
+    def rejection(self, size: int) -> str:
         """Why an object of this size cannot be kept, or nothing."""
         if size > self._most:
             return f"the object is over the limit of {self._most / 1e6:g} MB"
         self._disk_was_full |= shutil.disk_usage(self._folder).free < RESERVED_DISK_BYTES
-        return "the disk is nearly full" * self._disk_was_full
+        return "the disk is nearly full" if self._disk_was_full else ""
 
-    def _metered(self, count: int) -> bytearray:
+    def _limited_receive(self, count: int) -> bytearray:
         message: Any = self._messages.message
         held = message.encoded_command_set.tell() + message.data_set.tell() if message else 0
         if held + count > MOST_BYTES_IN_MEMORY:
@@ -172,14 +175,14 @@ class Meter:
             fragment = item.presentation_data_value
             if not fragment or fragment[0] & _COMMAND:
                 continue
-            if self.objection(self._object_bytes):
+            if self.rejection(self._object_bytes):
                 item.presentation_data_value = fragment[:1]
             is_last = fragment[0] & _LAST
             self._object_bytes = 0 if is_last else self._object_bytes + len(fragment) - 1
 
 
 def hang_up(entity: AE) -> None:
-    """At once. An orderly abort would wait for a peer that has stalled."""
+    """Drop every connection at once. An orderly abort would wait for a stalled peer."""
     for association in entity.active_associations:
         link: Any = association.dul.socket
         with suppress(OSError, AttributeError):

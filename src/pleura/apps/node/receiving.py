@@ -19,13 +19,13 @@ from pleura.apps.node.network import (
     STORAGE_CLASSES,
     TRANSFER_SYNTAXES,
     Access,
-    Meter,
+    TransferLimits,
     hang_up,
 )
 from pleura.apps.node.report import is_our_result
 from pleura.apps.node.spool import SERIES, SINGLE, Job, QueueFull, Spool
 from pleura.apps.service import log
-from pleura.errors import PleuraError, ScanError
+from pleura.errors import Message, PleuraError, ScanError
 from pleura.scans.dicom.examination import is_localizer, patient_of
 from pleura.scans.dicom.header import discreetly, read_header, text
 from pleura.scans.dicom.series import series_key, slice_marks
@@ -34,41 +34,25 @@ from pleura.scans.source import Source
 # Without these, no report could say what it is about.
 _REQUIRED = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID")
 
-
-def file_in(spool: Spool, file: Path) -> Job | None:
-    """Move it into its scan's job, unless it is our own. Raises `ScanError` for a bad header."""
-    with discreetly(file.name):
-        header = read_header(Source.from_file(str(file)))
-        if missing := [keyword for keyword in _REQUIRED if not text(header.dataset, keyword)]:
-            raise ScanError(file.name, f"it has no {missing[0]}")
-        if is_our_result(header):
-            return None
-        series = None if is_localizer(header) else series_key(header)
-        patient = patient_of(header.dataset).pseudonym
-        marks = slice_marks(header)
-    if series is None:
-        name = spool.name_for_content(file)
-        return spool.keep(file, SINGLE + name, name)
-    name = spool.name_for(marks) if marks else spool.name_for_content(file)
-    return spool.keep(file, SERIES + spool.name_for((series, patient)), name)
-
-
 MOST_ASSOCIATIONS = 10
 SUCCESS, OUT_OF_RESOURCES, NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
 # Result, source and reason of an A-ASSOCIATE-RJ.
 _CALLER_UNKNOWN, _CALLED_UNKNOWN = (1, 1, 3), (1, 1, 7)
+
 
 for retired in RETIRED_CLASSES:  # pynetdicom aborts on a class that it does not know.
     register_uid(retired, retired.keyword, StorageServiceClass)
 
 
 class Receiver:
+    """The storage SCP, which puts each object that it accepts in the spool."""
+
     def __init__(self, access: Access, spool: Spool, most_object_bytes: int) -> None:
         self._access, self._spool, self._most_object_bytes = access, spool, most_object_bytes
 
     @contextmanager
     def listening(self, port: int) -> Iterator[int]:
-        """Gives the port, which the system chooses if it is 0."""
+        """Listen during the block, and give the port, which the system chooses if it is 0."""
         entity, host = AE(self._access.title), str(self._access.host)
         entity.maximum_associations, entity.maximum_pdu_size = MOST_ASSOCIATIONS, PDU_BYTES
         entity.network_timeout = SILENCE_SECONDS
@@ -91,41 +75,41 @@ class Receiver:
             hang_up(entity)
 
     def _connected(self, event: evt.Event) -> None:
-        meter = Meter(event.assoc, self._spool.incoming, self._most_object_bytes)
-        event.assoc.bind(evt.EVT_REQUESTED, self._requested, [meter])
+        limits = TransferLimits(event.assoc, self._spool.incoming, self._most_object_bytes)
+        event.assoc.bind(evt.EVT_REQUESTED, self._requested, [limits])
 
-    def _requested(self, event: evt.Event, meter: Meter) -> None:
+    def _requested(self, event: evt.Event, limits: TransferLimits) -> None:
         """pynetdicom goes on if this fails, so storing is bound only once the caller has passed."""
         peer = event.assoc.requestor
         request: Any = peer.primitive
         passcode = getattr(peer.user_identity, "secondary_field", None) or b""
-        objection = self._access.objection(request.calling_ae_title, peer.address, passcode)
-        if not objection and request.called_ae_title == self._access.title:
-            event.assoc.bind(evt.EVT_C_STORE, self._store, [meter])
+        rejection = self._access.rejection(request.calling_ae_title, peer.address, passcode)
+        if not rejection and request.called_ae_title == self._access.title:
+            event.assoc.bind(evt.EVT_C_STORE, self._store, [limits])
             return
-        reason = objection or f"it called {request.called_ae_title!r}"
+        reason = rejection or f"it called {request.called_ae_title!r}"
         log.warning("Turned away %r at %s: %s.", request.calling_ae_title, peer.address, reason)
-        event.assoc.acse.send_reject(*(_CALLER_UNKNOWN if objection else _CALLED_UNKNOWN))
+        event.assoc.acse.send_reject(*(_CALLER_UNKNOWN if rejection else _CALLED_UNKNOWN))
         event.assoc.kill()
 
-    def _store(self, event: evt.Event, meter: Meter) -> Dataset:
+    def _store(self, event: evt.Event, limits: TransferLimits) -> Dataset:
         reply = Dataset()
-        reply.Status, reason = self._outcome(event, meter)
+        reply.Status, reason = self._outcome(event, limits)
         if reason:
             reply.ErrorComment = reason[:64]
             log.warning("Declined an object from %r: %s.", event.assoc.requestor.ae_title, reason)
         return reply
 
-    def _outcome(self, event: evt.Event, meter: Meter) -> tuple[int, str]:
+    def _outcome(self, event: evt.Event, limits: TransferLimits) -> tuple[int, str]:
         file: Path | None = event.dataset_path
         if file is None:
             return NOT_UNDERSTOOD, "the request holds no object"
         try:
             if os.name == "nt":  # Windows moves no open file, and no public call closes this one.
                 event.request._dataset_file.close()  # type: ignore[union-attr]
-            if objection := meter.objection(file.stat().st_size):
-                return OUT_OF_RESOURCES, objection
-            if file_in(self._spool, file) is None:
+            if rejection := limits.rejection(file.stat().st_size):
+                return OUT_OF_RESOURCES, rejection
+            if enqueue(self._spool, file) is None:
                 log.info("Ignored a result of Pleura's that was sent back.")
         except ScanError as error:
             return NOT_UNDERSTOOD, error.reason
@@ -134,3 +118,21 @@ class Receiver:
         except OSError as error:
             return OUT_OF_RESOURCES, f"the spool cannot be written ({error.strerror})"
         return SUCCESS, ""
+
+
+def enqueue(spool: Spool, file: Path) -> Job | None:
+    """Move a file into its scan's job, unless it is our own result. Raises `ScanError`."""
+    with discreetly(file.name):
+        header = read_header(Source.from_file(str(file)))
+        if missing := [keyword for keyword in _REQUIRED if not text(header.dataset, keyword)]:
+            raise ScanError(file.name, Message("no_uid", "it has no {uid}", uid=missing[0]))
+        if is_our_result(header):
+            return None
+        series = None if is_localizer(header) else series_key(header)
+        patient = patient_of(header.dataset).pseudonym
+        marks = slice_marks(header)
+    if series is None:
+        name = spool.name_for_content(file)
+        return spool.keep(file, SINGLE + name, name)
+    name = spool.name_for(marks) if marks else spool.name_for_content(file)
+    return spool.keep(file, SERIES + spool.name_for((series, patient)), name)

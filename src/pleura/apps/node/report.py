@@ -47,32 +47,21 @@ _COPIED_IF_PRESENT = (
     "StudyDescription",
 )
 
+# A model's classes are its maker's own words, which no public scheme has codes for.
+SCHEME = "99PLEURA"
+REPORT_SERIES_NUMBER, OVERLAY_SERIES_NUMBER = 9001, 9002
+
 
 def is_our_result(header: Header) -> bool:
+    """Whether this is an overlay that Pleura made, sent back to it."""
     made_by = text(header.dataset, "Manufacturer")
     return header.sop_class == uid.SecondaryCaptureImageStorage and made_by == MAKER
 
 
-def derived_uid(name: str, role: str) -> str:
-    return f"2.25.{uuid.uuid5(uuid.UUID(name), role).int}"
-
-
-def own_attributes(name: str, role: str, series_number: int) -> dict[str, Any]:
-    """For highdicom. The UIDs follow from the result's name, so they are the same on a retry."""
-    return {
-        "series_instance_uid": derived_uid(name, f"{role} series"),
-        "sop_instance_uid": derived_uid(name, role),
-        "series_number": series_number,
-        "instance_number": 1,
-        "series_description": f"{MAKER} {role} (research only)",
-        "manufacturer": MAKER,
-        "software_versions": __version__,
-        "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
-    }
-
-
 @dataclass(frozen=True, repr=False)
 class Origin:
+    """The scan that a result is about, from its headers."""
+
     header: Header
     """Of the first file."""
     instances: tuple[str, ...]
@@ -80,6 +69,7 @@ class Origin:
 
     @classmethod
     def read(cls, files: Sequence[Path]) -> Self:
+        """From the headers of a scan's files."""
         first, instances, places = None, [], []
         for file in files:
             header = read_header(Source.from_file(str(file)))
@@ -90,6 +80,7 @@ class Origin:
         return cls(first, tuple(dict.fromkeys(instances)), frozenset(places))
 
     def text(self, keyword: str) -> str:
+        """An attribute's text, or nothing if it is absent or cannot be read."""
         try:
             return text(self.header.dataset, keyword)
         except Exception:  # pydicom parses a value when it is first used, with any kind of error.
@@ -111,11 +102,6 @@ class Origin:
         return file.getvalue()
 
 
-# A model's classes are its maker's own words, which no public scheme has codes for.
-SCHEME = "99PLEURA"
-SERIES_NUMBER = 9001
-
-
 @dataclass(frozen=True)
 class Author:
     """The model, and the node that runs it."""
@@ -126,9 +112,10 @@ class Author:
 
     @classmethod
     def of(cls, model_name: str, node_name: str) -> Self:
+        """From a built-in model or a model file, which is hashed."""
         with built_in_models().get(model_name, Path(model_name)).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return cls(Path(model_name).stem, digest, derived_uid(node_name, "device"))
+        return cls(Path(model_name).stem, digest, _derived_uid(node_name, "device"))
 
 
 def structured_report(
@@ -139,56 +126,22 @@ def structured_report(
     clinical: Mapping[str, str],
     scope: str,
 ) -> bytes:
-    device = sr.DeviceObserverIdentifyingAttributes(uid=author.device_uid, name=MAKER)
-    content = sr.MeasurementReport(
-        observation_context=sr.ObservationContext(
-            observer_device_context=sr.ObserverContext(codes.DCM.Device, device)
-        ),
-        procedure_reported=codes.SCT.ImagingProcedure,
-        imaging_measurements=[_findings(name, origin, answer, author, clinical, scope)],
-        title=codes.DCM.ImagingMeasurementReport,
-    )
-    report = sr.ComprehensiveSR(
-        evidence=[_evidence(origin, instance) for instance in origin.instances],
-        content=content[0],
-        is_complete=True,
-        is_final=False,
-        is_verified=False,
-        coding_schemes=[CodingSchemeIdentificationItem(SCHEME, name="Pleura's own terms")],
-        **own_attributes(name, "report", SERIES_NUMBER),
-    )
-    (study,) = report.CurrentRequestedProcedureEvidenceSequence
-    for reference in study.ReferencedSeriesSequence[0].ReferencedSOPSequence:
-        reference.ReferencedSOPClassUID = origin.header.sop_class
-    return origin.encoded(report)
-
-
-def _findings(
-    name: str,
-    origin: Origin,
-    answer: Prediction,
-    author: Author,
-    clinical: Mapping[str, str],
-    scope: str,
-) -> sr.MeasurementsAndQualitativeEvaluations:
+    """The answer as a DICOM structured report. Its UIDs follow from `name`."""
     verdicts = {"Status": _term(answer.status, answer.status)}
     if answer.prediction is not None:
         verdicts["Class"] = _of_class("class", answer.prediction, answer.prediction)
+    measurements = [
+        sr.Measurement(_of_class("p", c, f"Probability of {c}"), round(p, 6), codes.UCUM.NoUnits)
+        for c, p in answer.probabilities.items()
+    ]
     group = sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(derived_uid(name, "finding"), f"{MAKER} result"),
+        tracking_identifier=sr.TrackingIdentifier(_derived_uid(name, "finding"), f"{MAKER} result"),
         algorithm_id=sr.AlgorithmIdentification(
             name=_plain(author.model_name),
             version=f"SHA-256 {author.model_digest[:16]}, run by {MAKER} {__version__}",
             parameters=[_plain(f"{key}={value or 'unknown'}") for key, value in clinical.items()],
         ),
-        measurements=[
-            sr.Measurement(
-                _of_class("p", label, f"Probability of {label}"),
-                round(chance, 6),
-                codes.UCUM.NoUnits,
-            )
-            for label, chance in answer.probabilities.items()
-        ],
+        measurements=measurements,
         qualitative_evaluations=[
             sr.QualitativeEvaluation(_term(title.lower(), title), value)
             for title, value in verdicts.items()
@@ -204,7 +157,53 @@ def _findings(
         if words:
             item = sr.TextContentItem(_term(title.lower(), title), _plain(words), "CONTAINS")
             group[0].ContentSequence.append(item)
-    return group
+    device = sr.DeviceObserverIdentifyingAttributes(uid=author.device_uid, name=MAKER)
+    content = sr.MeasurementReport(
+        observation_context=sr.ObservationContext(
+            observer_device_context=sr.ObserverContext(codes.DCM.Device, device)
+        ),
+        procedure_reported=codes.SCT.ImagingProcedure,
+        imaging_measurements=[group],
+        title=codes.DCM.ImagingMeasurementReport,
+    )
+    report = sr.ComprehensiveSR(
+        evidence=[_evidence(origin, instance) for instance in origin.instances],
+        content=content[0],
+        is_complete=True,
+        is_final=False,
+        is_verified=False,
+        coding_schemes=[CodingSchemeIdentificationItem(SCHEME, name="Pleura's own terms")],
+        **_own_attributes(name, "report", REPORT_SERIES_NUMBER),
+    )
+    (study,) = report.CurrentRequestedProcedureEvidenceSequence
+    for reference in study.ReferencedSeriesSequence[0].ReferencedSOPSequence:
+        reference.ReferencedSOPClassUID = origin.header.sop_class
+    return origin.encoded(report)
+
+
+def overlay_image(
+    name: str, origin: Origin, answer: Prediction, explanation: Explanation | None, scope: str
+) -> bytes:
+    """The explanation as a secondary capture, or the answer in words if there is none."""
+    page = drawn(explanation_page, explanation)
+    page = _in_words(answer) if page is None else page
+    footer = [Paragraph(f"About the model: {scope}")] if scope else []
+    pixels = np.vstack([page, written(footer, page.shape[1])])
+    pixels = pixels[: len(pixels) // 2 * 2]  # DICOM allows no odd count of bytes.
+    image = SCImage(
+        pixels,
+        photometric_interpretation="RGB",
+        bits_allocated=8,
+        coordinate_system="PATIENT",
+        patient_orientation=("L", "F"),
+        study_instance_uid=origin.text("StudyInstanceUID"),
+        **_own_attributes(name, "overlay", OVERLAY_SERIES_NUMBER),
+    )
+    image.PatientOrientation = []  # highdicom insists on one, but a page has none.
+    image.ImageType, image.ConversionType = ["DERIVED", "SECONDARY"], "WSD"
+    image.ImageComments = NOTICE
+    image.SourceImageSequence = [_reference(origin, instance) for instance in origin.instances]
+    return origin.encoded(image)
 
 
 def _evidence(origin: Origin, instance: str) -> Dataset:
@@ -216,6 +215,24 @@ def _evidence(origin: Origin, instance: str) -> Dataset:
     evidence.SeriesInstanceUID = origin.text("SeriesInstanceUID")
     evidence.SOPClassUID, evidence.SOPInstanceUID = uid.SecondaryCaptureImageStorage, instance
     return evidence
+
+
+def _reference(origin: Origin, instance: str) -> Dataset:
+    reference = Dataset()
+    reference.ReferencedSOPClassUID = origin.header.sop_class
+    reference.ReferencedSOPInstanceUID = instance
+    return reference
+
+
+def _in_words(answer: Prediction) -> Pixels:
+    """For a scan that has no answer, or could not be drawn."""
+    if answer.prediction is None:
+        headline = f"No answer: {answer.status}"
+        detail = answer.reason[:1].upper() + answer.reason[1:]
+    else:
+        headline, detail = answer.in_words(), "The scan could not be drawn."
+    texts = [Paragraph(headline, HEADLINE_SIZE), Paragraph(detail), Paragraph(NOTICE, colour=QUIET)]
+    return written(texts, LEAST_WIDTH)
 
 
 def _of_class(kind: str, label: str, meaning: str) -> sr.CodedConcept:
@@ -235,46 +252,19 @@ def _plain(words: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", encodable(words))
 
 
-OVERLAY_SERIES_NUMBER = 9002
+def _own_attributes(name: str, role: str, series_number: int) -> dict[str, Any]:
+    """For highdicom. The UIDs follow from the result's name, so they are the same on a retry."""
+    return {
+        "series_instance_uid": _derived_uid(name, f"{role} series"),
+        "sop_instance_uid": _derived_uid(name, role),
+        "series_number": series_number,
+        "instance_number": 1,
+        "series_description": f"{MAKER} {role} (research only)",
+        "manufacturer": MAKER,
+        "software_versions": __version__,
+        "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
+    }
 
 
-def overlay_image(
-    name: str, origin: Origin, answer: Prediction, explanation: Explanation | None, scope: str
-) -> bytes:
-    page = drawn(explanation_page, explanation)
-    page = _in_words(answer) if page is None else page
-    footer = [Paragraph(f"About the model: {scope}")] if scope else []
-    pixels = np.vstack([page, written(footer, page.shape[1])])
-    pixels = pixels[: len(pixels) // 2 * 2]  # DICOM allows no odd count of bytes.
-    image = SCImage(
-        pixels,
-        photometric_interpretation="RGB",
-        bits_allocated=8,
-        coordinate_system="PATIENT",
-        patient_orientation=("L", "F"),
-        study_instance_uid=origin.text("StudyInstanceUID"),
-        **own_attributes(name, "overlay", OVERLAY_SERIES_NUMBER),
-    )
-    image.PatientOrientation = []  # highdicom insists on one, but a page has none.
-    image.ImageType, image.ConversionType = ["DERIVED", "SECONDARY"], "WSD"
-    image.ImageComments = NOTICE
-    image.SourceImageSequence = [_reference(origin, instance) for instance in origin.instances]
-    return origin.encoded(image)
-
-
-def _reference(origin: Origin, instance: str) -> Dataset:
-    reference = Dataset()
-    reference.ReferencedSOPClassUID = origin.header.sop_class
-    reference.ReferencedSOPInstanceUID = instance
-    return reference
-
-
-def _in_words(answer: Prediction) -> Pixels:
-    """For a scan that has no answer, or could not be drawn."""
-    if answer.prediction is None:
-        headline = f"No answer: {answer.status}"
-        detail = answer.reason[:1].upper() + answer.reason[1:]
-    else:
-        headline, detail = answer.in_words(), "The scan could not be drawn."
-    texts = [Paragraph(headline, HEADLINE_SIZE), Paragraph(detail), Paragraph(NOTICE, colour=QUIET)]
-    return written(texts, LEAST_WIDTH)
+def _derived_uid(name: str, role: str) -> str:
+    return f"2.25.{uuid.uuid5(uuid.UUID(name), role).int}"

@@ -48,6 +48,7 @@ def process_set_up(spool: Spool) -> Iterator[None]:
 
 
 def answer_for_ever(answerer: Answerer) -> None:
+    """Answer each job that is ready, and wait if the disk is full."""
     spool, next_sweep = answerer.spool, time.monotonic()
     while True:
         try:

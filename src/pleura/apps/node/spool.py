@@ -21,9 +21,15 @@ from pleura.errors import PleuraError
 
 SINGLE, SERIES = "scan-", "series-"
 
+SERIES_REMEMBERED_SECONDS = 30 * 24 * 3600
+# Well past the time after which a silent sender is cut off.
+ABANDONED_SECONDS = 600
+
 
 @dataclass(frozen=True, order=True)
 class Job:
+    """A folder that holds one scan's files, and later its results."""
+
     folder: Path
 
     def __str__(self) -> str:
@@ -32,10 +38,12 @@ class Job:
 
     @property
     def is_series(self) -> bool:
+        """Whether more slices may belong to it."""
         return self.folder.name.startswith(SERIES)
 
     @property
     def files(self) -> tuple[Path, ...]:
+        """The scan's DICOM files."""
         return tuple(sorted(self.folder.glob("*.dcm")))
 
     @property
@@ -45,10 +53,12 @@ class Job:
         return int(record.read_bytes()) if record.exists() else 0
 
     def record_attempts(self, count: int) -> None:
+        """Store `attempts` durably."""
         durable.write(self.folder / "attempts", b"%d" % count)
 
     @property
     def is_answered(self) -> bool:
+        """Whether its results have been recorded."""
         return (self.folder / "results").is_dir()
 
     @property
@@ -57,7 +67,7 @@ class Job:
         return sorted((self.folder / "results").glob("*.dcm"), reverse=True)
 
     def record_results(self, results: Mapping[str, bytes]) -> None:
-        """All or none."""
+        """Store all of the results, or none."""
         draft = self.folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
@@ -66,19 +76,17 @@ class Job:
         durable.move(draft, self.folder / "results")
 
     def delete(self) -> None:
+        """Remove the scan and its results."""
         shutil.rmtree(self.folder)
 
 
-SERIES_REMEMBERED_SECONDS = 30 * 24 * 3600
-# Well past the time after which a silent sender is cut off.
-ABANDONED_SECONDS = 600
-
-
 class QueueFull(Exception):
-    pass
+    """The spool holds as many scans as it may."""
 
 
 class Spool:
+    """The folders of the stages, locked for one node."""
+
     def __init__(self, folder: Path, *, quiet_seconds: float, most_scans: int) -> None:
         self.folder, self._quiet_seconds, self._most_scans = folder, quiet_seconds, most_scans
         self._claim = _claim(folder)
@@ -96,6 +104,7 @@ class Spool:
         self._due = {job: self._due_time(job) for job in _jobs(self._gathering)}
 
     def close(self) -> None:
+        """Release the lock."""
         self._claim.close()
 
     def __len__(self) -> int:
@@ -106,6 +115,7 @@ class Spool:
         return hmac.new(self._key, ascii(parts).encode(), "sha256").hexdigest()[:32]
 
     def name_for_content(self, file: Path) -> str:
+        """`name_for` a file's bytes."""
         with file.open("rb") as stream:
             return self.name_for(hashlib.file_digest(stream, "sha256").hexdigest())
 
@@ -149,12 +159,14 @@ class Spool:
         if job.is_series:
             names = self.earlier_slices(job) | {file.name for file in job.files}
             durable.write(self._series / job.folder.name, "\n".join(sorted(names)).encode())
-        _file_away(job, self._outbox)
+        _move_to(job, self._outbox)
 
     def set_aside(self, job: Job) -> None:
-        _file_away(job, self.failed)
+        """Move a job to `failed`."""
+        _move_to(job, self.failed)
 
     def posted(self) -> list[Job]:
+        """The jobs that wait for delivery."""
         return _jobs(self._outbox)
 
     def sweep(self) -> None:
@@ -167,14 +179,14 @@ class Spool:
                         file.unlink()
 
     def _due_time(self, job: Job) -> float:
-        return time.monotonic() + self._quiet_seconds * job.is_series
+        return time.monotonic() + (self._quiet_seconds if job.is_series else 0)
 
 
 def _jobs(stage: Path) -> list[Job]:
     return [Job(folder) for folder in sorted(stage.iterdir()) if folder.is_dir()]
 
 
-def _file_away(job: Job, stage: Path) -> None:
+def _move_to(job: Job, stage: Path) -> None:
     """Under a name of its own, as the same scan may come again before this one has left."""
     durable.move(job.folder, stage / f"{job.folder.name}-{secrets.token_hex(4)}")
 

@@ -1,10 +1,11 @@
-"""A form to a reply. This is the part that runs in a worker's thread."""
+"""From uploaded files to a reply: finding the scans, predicting and drawing, in a worker thread."""
 
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from threading import Event
@@ -15,10 +16,10 @@ import numpy as np
 from fastapi import HTTPException, Response
 
 from pleura.apps.answers import Outcome, drawn, outcome_of, scope_of
-from pleura.apps.web.replies import Answer, PatientReply, Pictures, ScanAnswer, Why
+from pleura.apps.web.replies import Answer, PatientReply, Pictures, ScanAnswer, ScanExplanation
 from pleura.apps.web.uploads import Form, SentFile
 from pleura.cohorts.clinical import read_typed_values
-from pleura.errors import PleuraError, ScanError
+from pleura.errors import Message, PleuraError, ScanError, parts_of
 from pleura.imaging.resizing import grey_within
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, Status, percent
@@ -32,24 +33,33 @@ from pleura.scans.finding import is_litter, locate_scans
 from pleura.scans.picture_series import find_picture_series
 from pleura.scans.scan import Modality, Scan
 
+JSON = "application/json"
 NO_ZONE = "file"
 ZONES = ("R1", "R2", "R3", "L1", "L2", "L3")
+
+SIDE = 560
+MOST_FRAMES, MOST_PIXELS = 60, 60_000_000
+PLAYED_RATE, ASSUMED_RATE = 15, 20
 
 
 @dataclass(frozen=True)
 class SentScan:
+    """The uploaded files that make one scan."""
+
     files: Sequence[SentFile]
 
     @property
     def zone(self) -> str | None:
+        """The lung zone that its form field names, if any."""
         return self.files[0].field if self.files[0].field in ZONES else None
 
     def answer(self, model: Model, values: Mapping[str, str], *, explain: bool = False) -> Outcome:
-        """Under the sender's names."""
+        """Predict, with the sender's file names in the path and the reason."""
         paths = tuple(file.path for file in self.files)
         prediction, explanation = outcome_of(model, paths, values, explain=explain)
         names = {file.path.name: file.name for file in self.files}
-        reason = re.sub(r"upload-\d+", lambda ours: names.get(ours[0], ours[0]), prediction.reason)
+        renamed = partial(re.sub, r"upload-\d+", lambda ours: names.get(ours[0], ours[0]))
+        reason = Message.joined(Message(r.code, renamed(r)) for r in parts_of(prediction.reason))
         return replace(prediction, path=self.files[0].name, reason=reason), explanation
 
 
@@ -78,7 +88,7 @@ def _scans_among(files: Sequence[SentFile], modality: Modality | None) -> list[S
     found = [find_picture_series(names)] if modality == Modality.CT else []
     taken = set(chain(*found))
     for file in filter(is_zip, by_path):
-        with suppress(ScanError):  # It then gets a row that says why.
+        with suppress(ScanError):  # It then gets a row that says explained.
             if zipped := locate_scans(file, modality):
                 found += [location.files for location in zipped]
                 taken.add(file)
@@ -87,7 +97,7 @@ def _scans_among(files: Sequence[SentFile], modality: Modality | None) -> list[S
         found += [one.files for one in others if on_disk(one.files[0]) not in taken]
     scans = [SentScan([as_sent(path) for path in paths]) for paths in found]
     scans = [scan for scan in scans if not all(map(_is_litter, scan.files))]
-    # If nothing is a scan, each file gets a row that says why.
+    # If nothing is a scan, each file gets a row that says explained.
     return scans or [SentScan([file]) for file in files]
 
 
@@ -95,12 +105,78 @@ def _is_litter(file: SentFile) -> bool:
     return is_litter(PurePosixPath(file.name).name)
 
 
-SIDE = 560
-MOST_FRAMES, MOST_PIXELS = 60, 60_000_000
-PLAYED_RATE, ASSUMED_RATE = 15, 20
+def answer_scan(model: Model, form: Form, abandoned: Event) -> Response:
+    """One scan's row. As for the command's exit status, only an unusable file is an error."""
+    _check_fields(model, form.values)
+    scans, _ = gather_scans(form.files, model.modality)
+    if len(scans) > 1:
+        raise HTTPException(422, f"These files are {len(scans)} scans. Send them to /patient.")
+    prediction, _ = scans[0].answer(model, form.values)
+    status = 422 if prediction.status == Status.ERROR else 200
+    return Response(json.dumps(prediction.row(model.classes)), status, media_type=JSON)
 
 
-def pictures_of(explanation: Explanation) -> Pictures:
+def answer_patient(
+    model: Model, form: Form, abandoned: Event, *, explain: bool, most_scans: int
+) -> Response:
+    """The rows of one patient's scans, and their pooled answer."""
+    _check_fields(model, form.values)
+    scans, left_out = gather_scans(form.files, model.modality)
+    if len(scans) > most_scans:
+        raise HTTPException(413, f"These are {len(scans)} scans. Send at most {most_scans}.")
+    predictions, answers, zones = [], [], []
+    for scan in scans:
+        if abandoned.is_set():
+            raise HTTPException(400, "The sender has gone.")
+        own = {"zone": scan.zone} if scan.zone and "zone" in model.clinical else {}
+        prediction, explanation = scan.answer(model, form.values | own, explain=explain)
+        predictions.append(prediction)
+        explained = _explained(explanation) if explanation else None
+        parts = {"zone": scan.zone, "files": len(scan.files), "explanation": explained}
+        answers.append(ScanAnswer.model_validate(_answer(model, prediction) | parts))
+        if scan.zone and explanation:
+            zones.append(ScanSigns(path="", subject="one", zone=scan.zone, signs=explanation.signs))
+    patient = model.pool(predictions)
+    summed = with_patient_sums(zones)[0] if zones and patient.prediction else ScanSigns(path="")
+    reply = PatientReply(
+        patient=Answer.model_validate(_answer(model, patient)),
+        scans=answers,
+        left_out=left_out,
+        grade_sum=summed.patient_grade_sum,
+        graded_zones=summed.patient_zones,
+        scope=scope_of(model.card),
+        notice=model.card.notice,
+    )
+    return Response(reply.model_dump_json(), media_type=JSON)
+
+
+def _check_fields(model: Model, values: Mapping[str, str]) -> None:
+    """A value that cannot be read is the row's error, but one that is absent is the request's."""
+    try:
+        read_typed_values(values, model.clinical)
+    except PleuraError:
+        needed = ", ".join(model.clinical)
+        advice = "Send each once, and empty if it is unknown."
+        raise HTTPException(422, f"This model needs the fields {needed}. {advice}") from None
+
+
+def _answer(model: Model, prediction: Prediction) -> dict[str, Any]:
+    percents = {name: percent(share) for name, share in prediction.probabilities.items()}
+    return {"row": prediction.row(model.classes), "percents": percents}
+
+
+def _explained(explanation: Explanation) -> ScanExplanation:
+    signs = explanation.signs
+    return ScanExplanation(
+        rival=explanation.rival,
+        reasons=[str(reason) for reason in explanation.reasons],
+        signs=signs.in_words() if signs else [],
+        grade=signs.grade if signs else None,
+        pictures=drawn(_pictures_of, explanation),
+    )
+
+
+def _pictures_of(explanation: Explanation) -> Pictures:
     scan, signs = explanation.scan, explanation.signs
     numbers, rate = played_frames(scan, signs.frame if signs else explanation.frame)
     frames = [grey_within(frame, SIDE) for frame in scan.frames(numbers)]
@@ -143,76 +219,3 @@ def _layer(draw_on: Callable[[int], Pixels]) -> str:
     opacity = cv2.bitwise_not(cv2.cvtColor(cv2.subtract(on_white, on_black), cv2.COLOR_RGB2GRAY))
     layer = cv2.cvtColor(cv2.merge([on_black, opacity]), cv2.COLOR_mRGBA2RGBA)
     return picture_url(np.asarray(layer))
-
-
-JSON = "application/json"
-
-
-def answer_scan(model: Model, form: Form, abandoned: Event) -> Response:
-    """As with the command's exit status, a refusal is an answer and an unusable file is not."""
-    _check_fields(model, form.values)
-    scans, _ = gather_scans(form.files, model.modality)
-    if len(scans) > 1:
-        raise HTTPException(422, f"These files are {len(scans)} scans. Send them to /patient.")
-    prediction, _ = scans[0].answer(model, form.values)
-    status = 422 if prediction.status == Status.ERROR else 200
-    return Response(json.dumps(prediction.row(model.classes)), status, media_type=JSON)
-
-
-def answer_patient(
-    model: Model, form: Form, abandoned: Event, *, explain: bool, most_scans: int
-) -> Response:
-    _check_fields(model, form.values)
-    scans, left_out = gather_scans(form.files, model.modality)
-    if len(scans) > most_scans:
-        raise HTTPException(413, f"These are {len(scans)} scans. Send at most {most_scans}.")
-    predictions, answers, zones = [], [], []
-    for scan in scans:
-        if abandoned.is_set():
-            raise HTTPException(400, "The sender has gone.")
-        own = {"zone": scan.zone} if scan.zone and "zone" in model.clinical else {}
-        prediction, explanation = scan.answer(model, form.values | own, explain=explain)
-        predictions.append(prediction)
-        why = _why(explanation) if explanation else None
-        parts = {"zone": scan.zone, "files": len(scan.files), "explanation": why}
-        answers.append(ScanAnswer.model_validate(_answer(model, prediction) | parts))
-        if scan.zone and explanation:
-            zones.append(ScanSigns(path="", subject="one", zone=scan.zone, signs=explanation.signs))
-    patient = model.pool(predictions)
-    summed = with_patient_sums(zones)[0] if zones and patient.prediction else ScanSigns(path="")
-    reply = PatientReply(
-        patient=Answer.model_validate(_answer(model, patient)),
-        scans=answers,
-        left_out=left_out,
-        grade_sum=summed.patient_grade_sum,
-        graded_zones=summed.patient_zones,
-        scope=scope_of(model.card),
-        notice=model.card.notice,
-    )
-    return Response(reply.model_dump_json(), media_type=JSON)
-
-
-def _check_fields(model: Model, values: Mapping[str, str]) -> None:
-    """A value that cannot be read is the row's error, but one that is absent is the request's."""
-    try:
-        read_typed_values(values, model.clinical)
-    except PleuraError:
-        needed = ", ".join(model.clinical)
-        advice = "Send each once, and empty if it is unknown."
-        raise HTTPException(422, f"This model needs the fields {needed}. {advice}") from None
-
-
-def _answer(model: Model, prediction: Prediction) -> dict[str, Any]:
-    percents = {name: percent(chance) for name, chance in prediction.probabilities.items()}
-    return {"row": prediction.row(model.classes), "percents": percents}
-
-
-def _why(explanation: Explanation) -> Why:
-    signs = explanation.signs
-    return Why(
-        rival=explanation.rival,
-        reasons=[str(reason) for reason in explanation.reasons],
-        signs=signs.in_words() if signs else [],
-        grade=signs.grade if signs else None,
-        pictures=drawn(pictures_of, explanation),
-    )

@@ -1,8 +1,9 @@
-"""The routes."""
+"""The routes of the page and the API, and their OpenAPI description."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -10,51 +11,15 @@ from fastapi.responses import JSONResponse
 
 from pleura.apps.answers import choices_of
 from pleura.apps.web.answering import NO_ZONE, ZONES, answer_patient, answer_scan
-from pleura.apps.web.middleware import Access, Guard, Lingering
-from pleura.apps.web.replies import (
-    PROBLEMS,
-    ClinicalField,
-    Health,
-    PatientReply,
-    Problem,
-    Row,
-    ServedModel,
-    form_body,
-    with_bearer_token,
-)
-from pleura.apps.web.uploads import Desk
+from pleura.apps.web.middleware import Access, AccessControl, LingeringClose
+from pleura.apps.web.replies import ClinicalField, Health, PatientReply, Problem, Row, ServedModel
+from pleura.apps.web.uploads import RequestQueue
 from pleura.cohorts.spelling import encodable
 from pleura.errors import UsageError
 from pleura.models.card import NOTICE
 from pleura.models.loading import load_model
 from pleura.models.model import Model
 from pleura.version import __version__
-
-
-def load_models(paths: Sequence[str]) -> dict[str, Model]:
-    """By name, which is the stem of the file."""
-    names = [encodable(Path(path).stem) for path in paths]
-    for name in names:
-        if names.count(name) > 1:
-            raise UsageError(f"Two models would both be called {name!r}. Rename one file.")
-    return {name: load_model(path) for name, path in zip(names, paths, strict=True)}
-
-
-def describe(name: str, model: Model) -> ServedModel:
-    seen, positive = choices_of(model), model.decision.positive
-    return ServedModel(
-        name=name,
-        recipe=model.recipe.name,
-        modality=model.modality,
-        classes=list(model.classes),
-        positive=None if positive is None else model.classes[positive],
-        clinical=[
-            ClinicalField(name=field, kind=kind, categories=sorted(seen.get(field, ())))
-            for field, kind in model.clinical.items()
-        ],
-        card=model.card,
-    )
-
 
 # Stated here, since on Windows the registry decides them, and a script of the wrong type won't run.
 _TYPES = {
@@ -64,8 +29,33 @@ _TYPES = {
     ".svg": "image/svg+xml",
 }
 
+_PROBLEM_WORDS = {
+    400: "The form is malformed, or the Host header is not this server's",
+    401: "The access token is missing or wrong",
+    403: "The Origin header is another site's",
+    404: "There is no such model",
+    408: "The upload stalled or was too slow",
+    413: "The upload is too large, or has too many parts",
+    415: "The body is not multipart/form-data",
+    422: "A file or a clinical field is missing or misplaced",
+    503: "The server is busy. Retry-After gives the seconds to wait",
+}
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": words} for status, words in _PROBLEM_WORDS.items()
+}
 
-def create_app(models: Mapping[str, Model], access: Access, desk: Desk) -> FastAPI:
+
+def load_models(paths: Sequence[str]) -> dict[str, Model]:
+    """Load models, each under the stem of its file name."""
+    names = [encodable(Path(path).stem) for path in paths]
+    for name in names:
+        if names.count(name) > 1:
+            raise UsageError(f"Two models would both be called {name!r}. Rename one file.")
+    return {name: load_model(path) for name, path in zip(names, paths, strict=True)}
+
+
+def create_app(models: Mapping[str, Model], access: Access, queue: RequestQueue) -> FastAPI:
+    """The ASGI application that serves these models."""
     app = FastAPI(
         title="Pleura",
         version=__version__,
@@ -76,12 +66,14 @@ def create_app(models: Mapping[str, Model], access: Access, desk: Desk) -> FastA
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.add_middleware(Guard, access=access)
-    app.add_middleware(Lingering)
+    app.add_middleware(AccessControl, access=access)
+    app.add_middleware(LingeringClose)
     _add_page(app)
-    _add_calls(app, models, desk)
+    _add_calls(app, models, queue)
     if access.token:
-        app.openapi_schema = with_bearer_token(app.openapi())
+        document = app.openapi()  # FastAPI keeps it, and serves this copy.
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
     return app
 
 
@@ -103,8 +95,8 @@ def _add_page(app: FastAPI) -> None:
         return await static("index.html")
 
 
-def _add_calls(app: FastAPI, models: Mapping[str, Model], desk: Desk) -> None:
-    described = [describe(*pair) for pair in models.items()]
+def _add_calls(app: FastAPI, models: Mapping[str, Model], queue: RequestQueue) -> None:
+    described = [_describe(*pair) for pair in models.items()]
 
     def named(name: str) -> Model:
         if name not in models:
@@ -119,7 +111,7 @@ def _add_calls(app: FastAPI, models: Mapping[str, Model], desk: Desk) -> None:
     @app.get("/health", openapi_extra={"security": []})
     async def health() -> Health:
         """Answers at once, however long the queue is."""
-        return Health(requests=desk.in_hand)
+        return Health(requests=queue.length)
 
     @app.get("/v1/models", responses={401: PROBLEMS[401]})
     async def list_models() -> list[ServedModel]:
@@ -133,19 +125,50 @@ def _add_calls(app: FastAPI, models: Mapping[str, Model], desk: Desk) -> None:
         response_model=Row,
         response_description="A row whose status is ok, uncertain or refused",
         responses=PROBLEMS | {422: {"model": Row | Problem, "description": unusable}},
-        openapi_extra=form_body([NO_ZONE]),
+        openapi_extra=_form_body([NO_ZONE]),
     )
     async def predict(name: str, request: Request) -> Response:
         """One scan's row of `pleura predict`. Repeat `file` for the slices of a series."""
-        return await desk.handle(request, (NO_ZONE,), partial(answer_scan, named(name)))
+        return await queue.handle(request, (NO_ZONE,), partial(answer_scan, named(name)))
 
     @app.post(
         "/v1/models/{name}/patient",
         response_model=PatientReply,
         responses=PROBLEMS,
-        openapi_extra=form_body([NO_ZONE, *ZONES]),
+        openapi_extra=_form_body([NO_ZONE, *ZONES]),
     )
     async def patient(name: str, request: Request, explain: bool = False) -> Response:
         """One patient's scans, each in `file` or in the field of its zone, and their mean."""
-        work = partial(answer_patient, named(name), explain=explain, most_scans=desk.limits.scans)
-        return await desk.handle(request, (NO_ZONE, *ZONES), work)
+        work = partial(answer_patient, named(name), explain=explain, most_scans=queue.limits.scans)
+        return await queue.handle(request, (NO_ZONE, *ZONES), work)
+
+
+def _form_body(file_fields: Sequence[str]) -> dict[str, Any]:
+    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
+    schema = {
+        "type": "object",
+        "properties": dict.fromkeys(file_fields, files),
+        "required": list(file_fields) if len(file_fields) == 1 else [],
+        "additionalProperties": {
+            "type": "string",
+            "description": "Each clinical value that the model needs; empty if unknown.",
+        },
+    }
+    content = {"multipart/form-data": {"schema": schema}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _describe(name: str, model: Model) -> ServedModel:
+    seen, positive = choices_of(model), model.decision.positive
+    return ServedModel(
+        name=name,
+        recipe=model.recipe.name,
+        modality=model.modality,
+        classes=list(model.classes),
+        positive=None if positive is None else model.classes[positive],
+        clinical=[
+            ClinicalField(name=field, kind=kind, categories=sorted(seen.get(field, ())))
+            for field, kind in model.clinical.items()
+        ],
+        card=model.card,
+    )

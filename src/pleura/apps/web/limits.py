@@ -7,6 +7,8 @@ RETRY_SOON = {"Retry-After": "2"}
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """Limits on the size, number and speed of requests."""
+
     upload_bytes: int = 1_000_000_000
     """For the whole body of a request."""
     files: int = 2_000

@@ -1,4 +1,4 @@
-"""What every request passes through first and every reply last: access, limits and headers."""
+"""ASGI middleware: access control, security headers and a lingering close."""
 
 import asyncio
 import hashlib
@@ -22,9 +22,27 @@ TOKEN_VARIABLE = "PLEURA_SERVE_TOKEN"
 _TOKEN = re.compile(r"[!-~]{16,}")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::\d{1,5})?")
 
+LINGER_SECONDS = 2
+
+_HEADERS = {
+    b"cache-control": b"no-store",
+    b"content-security-policy": (
+        b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+        b"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        b"require-trusted-types-for 'script'"
+    ),
+    b"cross-origin-resource-policy": b"same-origin",
+    b"referrer-policy": b"same-origin",
+    b"x-content-type-options": b"nosniff",
+}
+# The page must load before it can ask for the token. None of these says anything of a model.
+_OPEN_PATHS, _OPEN_FOLDER = ("/", "/health", "/openapi.json"), "/static/"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
+    """Who may use the server."""
+
     token: str = field(default="", repr=False)
     names: frozenset[str] = frozenset()
     """What the server may be called, besides localhost and an address."""
@@ -33,6 +51,7 @@ class Access:
 
     @classmethod
     def for_host(cls, host: str, names: Iterable[str], token: str) -> Self:
+        """The rules for `--host` and `--allow-host`. A shared server must have a token."""
         known = {name.lower() for name in names}
         for name in known:
             if _name_in(name) != name:
@@ -40,64 +59,86 @@ class Access:
         # A name on loopback means that a proxy passes others on.
         shared = bool(known) or not _is_loopback(host.lower())
         if (shared or token) and not _TOKEN.fullmatch(token):
-            why = "Other computers could reach this server, so it needs an access token. " * shared
+            why = "Other computers could reach this server, so it needs an access token. "
             raise UsageError(
-                f"{why}Set {TOKEN_VARIABLE} to 16 or more ASCII characters without spaces, such "
-                'as those from:\n  python -c "import secrets; print(secrets.token_urlsafe())"'
+                f"{why if shared else ''}Set {TOKEN_VARIABLE} to 16 or more ASCII characters "
+                "without spaces, such as those from:\n"
+                '  python -c "import secrets; print(secrets.token_urlsafe())"'
             )
         return cls(token=token, names=frozenset(known | {host.lower()}), shared=shared)
 
     def knows_host(self, header: str) -> bool:
-        """A stranger's page can point its own name at us, but it cannot do so with an address."""
+        """Whether a Host header is ours. DNS rebinding can forge a name, but not an address."""
         name = _name_in(header.lower())
-        if not name:
-            return False
-        return _is_loopback(name) or name in self.names or (self.shared and bool(_address(name)))
+        listed = bool(name) and name in self.names
+        return listed or _is_loopback(name) or (self.shared and bool(_address(name)))
 
     def accepts(self, authorization: str) -> bool:
+        """Whether an Authorization header holds the token, if there is one."""
         scheme, _, given = authorization.partition(" ")
         # Digests are of one length, so the time does not tell the token's length either.
         digests = (hashlib.sha256(text.encode()).digest() for text in (given.strip(), self.token))
         return not self.token or (hmac.compare_digest(*digests) and scheme.lower() == "bearer")
 
 
-def is_own_origin(origin: str | None, host: str) -> bool:
-    """Programs send no origin. A browser sends that of the page which asks."""
-    return origin is None or origin.lower() in (f"http://{host.lower()}", f"https://{host.lower()}")
+@dataclass
+class AccessControl:
+    """Checks the host, origin and token of each request, and adds security headers."""
 
+    app: ASGIApp
+    access: Access
 
-def _name_in(header: str) -> str:
-    match = _HOST.fullmatch(header)
-    return (match[1] or match[2]) if match else ""
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Reject the request or pass it on. An error is logged without its text."""
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        begun = False
 
+        async def send_with_headers(message: Message) -> None:
+            nonlocal begun
+            if message["type"] == "http.response.start":
+                begun, message["headers"] = True, [*message["headers"], *_HEADERS.items()]
+            await send(message)
 
-def _address(name: str) -> IPv4Address | IPv6Address | None:
-    try:
-        return ip_address(name)
-    except ValueError:
+        try:
+            return await (self._rejection(scope) or self.app)(scope, receive, send_with_headers)
+        except asyncio.CancelledError:
+            failure = _problem(503, "The server is stopping.", RETRY_SOON)
+        except Exception as error:
+            log.error("A request failed (%s).", fault(error))
+            failure = _problem(500, "Pleura failed. Its terminal says where.")
+        if not begun:
+            await failure(scope, receive, send_with_headers)
         return None
 
+    def _rejection(self, scope: Scope) -> JSONResponse | None:
+        headers, path = Headers(scope=scope), scope["path"]
+        host = headers.get("host", "").lower()
+        if not self.access.knows_host(host):
+            return _problem(400, "This server does not go by that name. See --allow-host.")
+        origin = headers.get("origin")  # Programs send none. A browser sends that of its page.
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            return _problem(403, "Pages of other sites may not use this server.")
+        is_open = path in _OPEN_PATHS or path.startswith(_OPEN_FOLDER)
+        if is_open or self.access.accepts(headers.get("authorization", "")):
+            return None
+        advice = "Send the access token in the header 'Authorization: Bearer TOKEN'."
+        return _problem(401, advice, {"WWW-Authenticate": "Bearer"})
 
-def _is_loopback(name: str) -> bool:
-    address = _address(name)
-    return address.is_loopback if address else name == "localhost"
 
-
-LINGER_SECONDS = 2
-
-
-class Lingering:
+@dataclass
+class LingeringClose:
     """Closing a connection with bytes unread resets it, and the sender never sees why.
 
     Only clients that ask for a close, such as urllib, need this. Uvicorn drains the others.
     """
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    app: ASGIApp
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Read the rest of the request before the reply's last byte is sent."""
         if scope["type"] != "http" or Headers(scope=scope).get("connection", "").lower() != "close":
-            return await self._app(scope, receive, send)
+            return await self.app(scope, receive, send)
         unread = True
 
         async def receive_noting_the_end() -> Message:
@@ -116,63 +157,25 @@ class Lingering:
                 message = {"type": "http.response.body"}
             await send(message)
 
-        return await self._app(scope, receive_noting_the_end, send_and_drain)
-
-
-_HEADERS = {
-    b"cache-control": b"no-store",
-    b"content-security-policy": (
-        b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
-        b"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        b"require-trusted-types-for 'script'"
-    ),
-    b"cross-origin-resource-policy": b"same-origin",
-    b"referrer-policy": b"same-origin",
-    b"x-content-type-options": b"nosniff",
-}
-# The page must load before it can ask for the token. None of these says anything of a model.
-_OPEN_PATHS, _OPEN_FOLDER = ("/", "/health", "/openapi.json"), "/static/"
-
-
-class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        begun = False
-
-        async def send_with_headers(message: Message) -> None:
-            nonlocal begun
-            if message["type"] == "http.response.start":
-                begun, message["headers"] = True, [*message["headers"], *_HEADERS.items()]
-            await send(message)
-
-        try:
-            return await (self._rejection(scope) or self._app)(scope, receive, send_with_headers)
-        except asyncio.CancelledError:
-            last_word = _problem(503, "The server is stopping.", RETRY_SOON)
-        except Exception as error:
-            log.error("A request failed (%s).", fault(error))
-            last_word = _problem(500, "Pleura failed. Its terminal says where.")
-        if not begun:
-            await last_word(scope, receive, send_with_headers)
-        return None
-
-    def _rejection(self, scope: Scope) -> JSONResponse | None:
-        headers, path = Headers(scope=scope), scope["path"]
-        host = headers.get("host", "")
-        if not self._access.knows_host(host):
-            return _problem(400, "This server does not go by that name. See --allow-host.")
-        if not is_own_origin(headers.get("origin"), host):
-            return _problem(403, "Pages of other sites may not use this server.")
-        is_open = path in _OPEN_PATHS or path.startswith(_OPEN_FOLDER)
-        if is_open or self._access.accepts(headers.get("authorization", "")):
-            return None
-        advice = "Send the access token in the header 'Authorization: Bearer TOKEN'."
-        return _problem(401, advice, {"WWW-Authenticate": "Bearer"})
+        return await self.app(scope, receive_noting_the_end, send_and_drain)
 
 
 def _problem(status: int, detail: str, headers: dict[str, str] | None = None) -> JSONResponse:
     return JSONResponse({"detail": detail}, status, headers)
+
+
+def _name_in(header: str) -> str:
+    match = _HOST.fullmatch(header)
+    return (match[1] or match[2]) if match else ""
+
+
+def _address(name: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(name)
+    except ValueError:
+        return None
+
+
+def _is_loopback(name: str) -> bool:
+    address = _address(name)
+    return address.is_loopback if address else name == "localhost"

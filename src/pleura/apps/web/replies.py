@@ -1,7 +1,6 @@
 """The shapes of the API's replies."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,17 +15,21 @@ class _Reply(BaseModel):
 
 
 class Problem(_Reply):
-    detail: str
     """What is wrong with the request, and what to do."""
+
+    detail: str
 
 
 class Health(_Reply):
+    """That the server is up, and how many requests are being uploaded, wait or are worked on."""
+
     status: Literal["ok"] = "ok"
     requests: int
-    """Being uploaded, waiting or worked on."""
 
 
 class ClinicalField(_Reply):
+    """A clinical value that a model needs."""
+
     name: str
     kind: ClinicalKind
     categories: list[str]
@@ -34,6 +37,8 @@ class ClinicalField(_Reply):
 
 
 class ServedModel(_Reply):
+    """A model that the server offers."""
+
     name: str
     recipe: str
     modality: Modality
@@ -75,7 +80,7 @@ class Pictures(_Reply):
     m_mode: str | None
 
 
-class Why(_Reply):
+class ScanExplanation(_Reply):
     """What the model used, which is not always disease."""
 
     rival: str
@@ -88,19 +93,25 @@ class Why(_Reply):
 
 
 class Answer(_Reply):
+    """A scan's or a patient's prediction."""
+
     row: Row
     percents: dict[str, str]
     """The probabilities for display, never rounded to certainty."""
 
 
 class ScanAnswer(Answer):
+    """The prediction for one scan, with its zone and the number of its files."""
+
     zone: str | None
     files: int
-    explanation: Why | None
+    explanation: ScanExplanation | None
     """Only with `explain=true`, and only for a scan that has a prediction."""
 
 
 class PatientReply(_Reply):
+    """The predictions for one patient's scans, singly and pooled."""
+
     patient: Answer
     """The mean over the scans that have a prediction."""
     scans: list[ScanAnswer]
@@ -112,41 +123,3 @@ class PatientReply(_Reply):
     scope: str
     """Whom the model is for: the first two sentences of its card's `about`, if it has one."""
     notice: str
-
-
-_PROBLEMS = {
-    400: "The form is malformed, or the Host header is not this server's",
-    401: "The access token is missing or wrong",
-    403: "The Origin header is another site's",
-    404: "There is no such model",
-    408: "The upload stalled or was too slow",
-    413: "The upload is too large, or has too many parts",
-    415: "The body is not multipart/form-data",
-    422: "A file or a clinical field is missing or misplaced",
-    503: "The server is busy. Retry-After gives the seconds to wait",
-}
-PROBLEMS: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": words} for status, words in _PROBLEMS.items()
-}
-
-
-def form_body(file_fields: Sequence[str]) -> dict[str, Any]:
-    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
-    schema = {
-        "type": "object",
-        "properties": dict.fromkeys(file_fields, files),
-        "required": list(file_fields) if len(file_fields) == 1 else [],
-        "additionalProperties": {
-            "type": "string",
-            "description": "Each clinical value that the model needs; empty if unknown.",
-        },
-    }
-    return {
-        "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}
-    }
-
-
-def with_bearer_token(document: dict[str, Any]) -> dict[str, Any]:
-    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    document["security"] = [{"token": []}]
-    return document

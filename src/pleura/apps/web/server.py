@@ -16,7 +16,7 @@ from pleura.apps.service import silence
 from pleura.apps.web.app import create_app
 from pleura.apps.web.limits import Limits
 from pleura.apps.web.middleware import Access
-from pleura.apps.web.uploads import Desk
+from pleura.apps.web.uploads import RequestQueue
 from pleura.errors import PleuraError
 from pleura.models.model import Model
 
@@ -24,6 +24,7 @@ GRACE_SECONDS = 3
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """A listening socket, or an error that says which option to change."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=512)
@@ -38,6 +39,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address_of(listener: socket.socket) -> str:
+    """The URL at which this computer reaches the server."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -52,8 +54,8 @@ def prepared_server(
     # One BLAS thread a worker, as in `pleura predict`, so that the sums are the same.
     with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
         config = uvicorn.Config(
-            create_app(models, access, Desk(pool, limits)),
-            http=_impatient(limits.patience_seconds),
+            create_app(models, access, RequestQueue(pool, limits)),
+            http=_with_timeout(limits.patience_seconds),
             ws="none",
             lifespan="off",
             log_config=None,
@@ -65,8 +67,8 @@ def prepared_server(
         yield uvicorn.Server(config)
 
 
-def _impatient(seconds: float) -> type[H11Protocol]:
-    class Impatient(H11Protocol):
+def _with_timeout(seconds: float) -> type[H11Protocol]:
+    class TimeoutProtocol(H11Protocol):
         """Uvicorn would wait for ever for headers, and for the rest of a rejected upload."""
 
         _timer: asyncio.TimerHandle | None = None
@@ -97,4 +99,4 @@ def _impatient(seconds: float) -> type[H11Protocol]:
             if self.cycle is last_request:
                 self.transport.close()
 
-    return Impatient
+    return TimeoutProtocol

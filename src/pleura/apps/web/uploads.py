@@ -1,4 +1,4 @@
-"""A request's way from its first byte to a worker: the queue, and its multipart form."""
+"""Receiving uploads: the queue of requests, and their multipart forms."""
 
 import asyncio
 import re
@@ -18,16 +18,13 @@ from starlette.requests import ClientDisconnect
 
 from pleura.apps.web.limits import RETRY_SOON, Limits
 
-# A multipart form, taken apart as it arrives.
-#
-# Starlette's parser would keep the files where the reader cannot open them, and so copy each twice.
-
-
 MALFORMED = "The form is malformed or cut short. Send it again as multipart/form-data."
 
 
 @dataclass(frozen=True)
 class SentFile:
+    """An uploaded file, and the form field that it came in."""
+
     field: str
     name: str
     """The sender's name for it. It is only ever shown."""
@@ -35,7 +32,10 @@ class SentFile:
 
 
 class Form:
-    """Files go to `folder`, under numbers. Bad bytes raise `ValueError`."""
+    """A multipart form, parsed as it arrives. Bad bytes raise `ValueError`.
+
+    Files go to `folder`, under numbers. Starlette's parser would copy each of them twice.
+    """
 
     def __init__(self, content_type: str, folder: Path, fields: tuple[str, ...], limits: Limits):
         kind, options = parse_options_header(content_type)
@@ -65,11 +65,12 @@ class Form:
         self._disposition = b""
 
     def write(self, chunk: bytes) -> None:
+        """Parse the next bytes of the body."""
         if self._parser and not self.complete:
             self._parser.write(chunk)
 
     def close(self) -> None:
-        # The parser refers back to us, which would keep names and values until a collection.
+        """Drop the parser, whose reference cycle would keep names and values in memory."""
         self._parser = None
         if self._file:
             self._file.close()
@@ -117,9 +118,9 @@ class Form:
             raise HTTPException(422, f"Files belong in: {', '.join(self._file_fields)}.")
         if len(self.files) >= self._limits.files:
             raise HTTPException(413, f"Send at most {self._limits.files:,} files at once.")
-        shelf = self._folder / str(self._file_fields.index(self._field))
-        shelf.mkdir(exist_ok=True)
-        path = shelf / f"upload-{len(self.files):06}"
+        folder = self._folder / str(self._file_fields.index(self._field))
+        folder.mkdir(exist_ok=True)
+        path = folder / f"upload-{len(self.files):06}"
         self.files.append(SentFile(self._field, name, path))
         self._file = path.open("xb")
 
@@ -140,16 +141,18 @@ Work = Callable[[Form, Event], Response]
 """It runs in a thread. The event is set once nobody waits for the reply."""
 
 
-class Desk:
+class RequestQueue:
+    """Receives uploads within the limits, and hands them to the worker threads."""
+
     def __init__(self, workers: Executor, limits: Limits) -> None:
-        self.limits, self.in_hand, self._workers = limits, 0, workers
+        self.limits, self.length, self._workers = limits, 0, workers
 
     async def handle(self, request: Request, fields: tuple[str, ...], work: Work) -> Response:
         """`fields` are those that may hold files. The files are gone before the reply is sent."""
         self._check_size(int(request.headers.get("content-length", 0)))
-        if self.in_hand >= self.limits.requests:
+        if self.length >= self.limits.requests:
             raise HTTPException(503, "The server is busy. Try again in a moment.", RETRY_SOON)
-        self.in_hand += 1
+        self.length += 1
         try:
             with TemporaryDirectory(prefix="pleura-upload-", ignore_cleanup_errors=True) as folder:
                 form = await self._receive(request, Path(folder), fields)
@@ -160,7 +163,7 @@ class Desk:
             full = "The server cannot store the upload. Its disk may be full."
             raise HTTPException(503, full, RETRY_SOON) from None
         finally:
-            self.in_hand -= 1
+            self.length -= 1
 
     async def _receive(self, request: Request, folder: Path, fields: tuple[str, ...]) -> Form:
         clock, deadline = asyncio.get_running_loop().time, self.limits.upload_deadline
