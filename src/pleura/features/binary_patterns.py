@@ -1,10 +1,10 @@
 """Local binary patterns: which of a pixel's eight neighbours are at least as bright."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from pleura.features.kernels import BANKS, as_mask, kernel, merge_banks, new_counters, tally
-from pleura.imaging.checks import as_image
+from pleura.imaging.checks import Floats, Mask, as_image
 
 BINARY_PATTERNS = (*(f"uniform_{bright}" for bright in range(9)), "nonuniform")
 
@@ -21,9 +21,7 @@ def _pattern_of(bits: int) -> int:
 _PATTERN_OF_BITS = np.array([_pattern_of(bits) for bits in range(_OUTSIDE)])
 
 
-def binary_pattern_shares(
-    image: ArrayLike, *, mask: ArrayLike | None = None
-) -> NDArray[np.float32]:
+def binary_pattern_shares(image: ArrayLike, *, mask: ArrayLike | None = None) -> Floats:
     """The share of pixels with each of the ten rotation-invariant `BINARY_PATTERNS`.
 
     A pattern is uniform when the neighbours that are at least as bright as the centre form one
@@ -40,9 +38,7 @@ def binary_pattern_shares(
 
 
 @kernel
-def describe_patterns(
-    image: NDArray[np.float32], mask: NDArray[np.bool_] | None, shares: NDArray[np.float32]
-) -> None:
+def describe_patterns(image: Floats, mask: Mask | None, shares: Floats) -> None:
     """The kernel of `binary_pattern_shares`."""
     counters = new_counters((_OUTSIDE + 1) * BANKS)
     codes = np.empty(max(image.shape[1] - 2, 0), np.uint32)

@@ -7,6 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from pleura.features.kernels import (
     BANKS,
+    Counters,
+    Counts,
+    Levels,
     as_counts,
     as_quantised,
     kernel,
@@ -14,6 +17,7 @@ from pleura.features.kernels import (
     new_counters,
     tally,
 )
+from pleura.imaging.checks import Floats
 
 COOCCURRENCE_FEATURES = (
     "contrast",
@@ -38,7 +42,7 @@ def cooccurrence_matrices(
     *,
     offsets: ArrayLike = FOUR_DIRECTIONS,
     mask: ArrayLike | None = None,
-) -> NDArray[np.int64]:
+) -> Counts:
     """Symmetric counts of pixel pairs, shape (offsets, grey_levels, grey_levels).
 
     `quantised` is as `quantise` returns it. Offsets are whole (row, column) steps of either
@@ -57,7 +61,7 @@ def cooccurrence_matrices(
     return count_pairs(pixels, int(grey_levels), steps)
 
 
-def cooccurrence_features(matrices: ArrayLike) -> NDArray[np.float32]:
+def cooccurrence_features(matrices: ArrayLike) -> Floats:
     """The `COOCCURRENCE_FEATURES` of each symmetric matrix of counts, shape (matrices, 7).
 
     Matrices are normalised here. Energy is the sum of squared shares and entropy is in bits.
@@ -74,9 +78,7 @@ def cooccurrence_features(matrices: ArrayLike) -> NDArray[np.float32]:
 
 
 @kernel
-def count_pairs(
-    quantised: NDArray[np.uint16], grey_levels: int, offsets: NDArray[np.int64]
-) -> NDArray[np.int64]:
+def count_pairs(quantised: Levels, grey_levels: int, offsets: NDArray[np.int64]) -> Counts:
     """The kernel of `cooccurrence_matrices`.
 
     With few levels, one code holds a pixel, its neighbour one offset ahead and its neighbour
@@ -119,7 +121,7 @@ def count_pairs(
 
 
 @kernel
-def _pad(quantised: NDArray[np.uint16], margin: int, stride: int) -> NDArray[np.uint16]:
+def _pad(quantised: Levels, margin: int, stride: int) -> Levels:
     padded = np.empty(quantised.shape[0] * stride + 2 * margin, np.uint16)
     for index in range(padded.size):
         padded[index] = 0
@@ -132,12 +134,8 @@ def _pad(quantised: NDArray[np.uint16], margin: int, stride: int) -> NDArray[np.
 
 @kernel
 def _count_triples(
-    pixels: NDArray[np.uint16],
-    ahead: NDArray[np.uint16],
-    behind: NDArray[np.uint16],
-    symbols: int,
-    behind_symbols: int,
-) -> NDArray[np.uint32]:
+    pixels: Levels, ahead: Levels, behind: Levels, symbols: int, behind_symbols: int
+) -> Counters:
     """Counts by (pixel, ahead, behind), flattened. One symbol for behind leaves it out."""
     counters = new_counters(symbols * symbols * behind_symbols * BANKS)
     codes = np.empty(_CHUNK, np.uint32)
@@ -155,10 +153,7 @@ def _count_triples(
 
 @kernel
 def _sum_out(
-    counts: NDArray[np.uint32],
-    steps: tuple[int, int, int],
-    summed_symbols: int,
-    matrix: NDArray[np.int64],
+    counts: Counters, steps: tuple[int, int, int], summed_symbols: int, matrix: Counts
 ) -> None:
     """The symmetric matrix of two axes of the counts, without symbol 0, summed over the third."""
     row_step, column_step, summed_step = steps
@@ -174,7 +169,7 @@ def _sum_out(
 
 
 @kernel
-def describe_pairs(matrices: NDArray[np.int64]) -> NDArray[np.float32]:
+def describe_pairs(matrices: Counts) -> Floats:
     """The kernel of `cooccurrence_features`."""
     features = np.empty((len(matrices), _FEATURE_COUNT), np.float32)
     for index in range(len(matrices)):

@@ -1,17 +1,26 @@
 """What the texture kernels share: checks of their input, compiling, and counting."""
 
 import zlib
-from collections.abc import Callable
 from pathlib import Path
-from typing import ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.checks import KERNEL_LAYOUT
-from pleura.imaging.jit import compiled
+from pleura.imaging.checks import KERNEL_LAYOUT, Mask
+from pleura.imaging.jit import Function, compiled
+
+Levels = NDArray[np.uint16]
+Counters = NDArray[np.uint32]
+Counts = NDArray[np.int64]
 
 MOST_GREY_LEVELS = 256
+
+_SOURCES_CHECKSUM = zlib.crc32(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+)
+BANKS = 4
+"""Neighbouring pixels often share a code, and each increment of a counter waits for the last.
+Taking turns among copies of the counter lets them overlap."""
 
 
 def check_grey_levels(grey_levels: int) -> None:
@@ -22,7 +31,7 @@ def check_grey_levels(grey_levels: int) -> None:
         )
 
 
-def as_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> NDArray[np.bool_] | None:
+def as_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Mask | None:
     """True wherever `mask` is not zero."""
     if mask is None:
         return None
@@ -32,9 +41,7 @@ def as_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> NDArray[np.bool_]
     return inside
 
 
-def as_quantised(
-    quantised: ArrayLike, grey_levels: int, mask: ArrayLike | None
-) -> NDArray[np.uint16]:
+def as_quantised(quantised: ArrayLike, grey_levels: int, mask: ArrayLike | None) -> Levels:
     """Grey levels from 1, with 0 outside the region."""
     check_grey_levels(grey_levels)
     pixels = np.asarray(quantised)
@@ -54,7 +61,7 @@ def as_quantised(
     return np.require(pixels, np.uint16, KERNEL_LAYOUT)
 
 
-def as_counts(matrices: ArrayLike) -> NDArray[np.int64]:
+def as_counts(matrices: ArrayLike) -> Counts:
     """A stack of count matrices."""
     counts = np.asarray(matrices)
     if counts.ndim != 3 or counts.dtype.kind not in "iu" or counts.min(initial=0) < 0:
@@ -65,40 +72,16 @@ def as_counts(matrices: ArrayLike) -> NDArray[np.int64]:
     return np.require(counts, np.int64, KERNEL_LAYOUT)
 
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
-
-_SOURCES_CHECKSUM = zlib.crc32(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-)
-
-
-def kernel(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Compile on first use, with exact arithmetic, and release the GIL."""
-    return _compile(function, fastmath=False)
-
-
-def reduction_kernel(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """A kernel that may reorder its sums, which lets it use vectors."""
-    return _compile(function, fastmath={"reassoc", "contract"})
-
-
-def _compile(
-    function: Callable[Parameters, Result], *, fastmath: bool | set[str]
-) -> Callable[Parameters, Result]:
+def kernel(function: Function, fastmath: bool | set[str] = False) -> Function:
+    """`compiled`, with exact arithmetic unless `fastmath` names LLVM flags."""
     # Numba only notices edits to a kernel's own file, not to the kernels that it calls. Cache
     # files are named after the function, so this makes an edit anywhere in the folder count.
     function.__qualname__ += f"_{_SOURCES_CHECKSUM:08x}"
     return compiled(function, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True)
 
 
-BANKS = 4
-"""Neighbouring pixels often share a code, and each increment of a counter waits for the last.
-Taking turns among copies of the counter lets them overlap."""
-
-
 @kernel
-def new_counters(count: int) -> NDArray[np.uint32]:
+def new_counters(count: int) -> Counters:
     """Zeros. `np.zeros` does the same, but takes longer to compile."""
     counters = np.empty(count, np.uint32)
     for index in range(count):
@@ -107,7 +90,7 @@ def new_counters(count: int) -> NDArray[np.uint32]:
 
 
 @kernel
-def tally(codes: NDArray[np.uint16 | np.uint32], counters: NDArray[np.uint32]) -> None:
+def tally(codes: NDArray[np.uint16 | np.uint32], counters: Counters) -> None:
     """Add `codes` to counters that have room for `BANKS` copies of each code."""
     rounds = codes.size // BANKS
     for turn in range(rounds):
@@ -118,7 +101,7 @@ def tally(codes: NDArray[np.uint16 | np.uint32], counters: NDArray[np.uint32]) -
 
 
 @kernel
-def merge_banks(counters: NDArray[np.uint32]) -> NDArray[np.uint32]:
+def merge_banks(counters: Counters) -> Counters:
     """How often each code was tallied."""
     counts = np.empty(counters.size // BANKS, np.uint32)
     for code in range(counts.size):

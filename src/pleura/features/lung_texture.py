@@ -4,7 +4,6 @@ from functools import cache
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from pleura.features.cooccurrence import (
     COOCCURRENCE_FEATURES,
@@ -13,6 +12,7 @@ from pleura.features.cooccurrence import (
 )
 from pleura.features.quantisation import quantise
 from pleura.features.statistics import STATISTICS, first_order_statistics
+from pleura.imaging.checks import Floats, Mask
 from pleura.imaging.haar import HAAR_BANDS, haar_details
 from pleura.imaging.lung_masks import LUNGS, LungMask
 
@@ -22,17 +22,7 @@ SIGNIFICANCE = ("significant_share", "significant_mean", "significant_clustering
 _HARALICK_COLUMNS = [COOCCURRENCE_FEATURES.index(name) for name in HARALICK]
 
 
-def haralick_features(
-    image: NDArray[np.float32], region: NDArray[np.bool_], grey_levels: int = 100
-) -> NDArray[np.float32]:
-    """`HARALICK` at each of `ANGLES`, shaped (4, 6). The grey levels span [0, 1]."""
-    quantised = quantise(image, grey_levels, mask=region, value_range=(0, 1))
-    return cooccurrence_features(cooccurrence_matrices(quantised, grey_levels))[
-        :, _HARALICK_COLUMNS
-    ]
-
-
-def subband_features(band: NDArray[np.float32], region: NDArray[np.bool_]) -> list[float]:
+def subband_features(band: Floats, region: Mask) -> list[float]:
     """`STATISTICS` of the coefficients, then `SIGNIFICANCE`. With none significant, three zeros.
 
     A coefficient is significant if its size is over the region's standard deviation. Clustering
@@ -51,8 +41,8 @@ def subband_features(band: NDArray[np.float32], region: NDArray[np.bool_]) -> li
 
 
 def lung_texture(
-    image: NDArray[np.float32], mask: LungMask, *, grey_levels: int = 100, levels: int = 3
-) -> NDArray[np.float32]:
+    image: Floats, mask: LungMask, *, grey_levels: int = 100, levels: int = 3
+) -> Floats:
     """The features of `lung_feature_names`, for an image in [0, 1] and a mask of its size."""
     features: list[float] = []
     for value in LUNGS.values():
@@ -65,7 +55,9 @@ def lung_texture(
             left // grid * grid : -(-(left + max(width, 1)) // grid) * grid,
         ]
         picture, region = np.ascontiguousarray(image[box]), np.ascontiguousarray(lung[box])
-        features += haralick_features(picture, region, grey_levels).ravel().tolist()
+        quantised = quantise(picture, grey_levels, mask=region, value_range=(0, 1))
+        haralick = cooccurrence_features(cooccurrence_matrices(quantised, grey_levels))
+        features += haralick[:, _HARALICK_COLUMNS].ravel().tolist()
         for bands in haar_details(picture, levels):
             region = _wholly_inside(region)
             features += [value for band in bands for value in subband_features(band, region)]
@@ -74,6 +66,7 @@ def lung_texture(
 
 @cache
 def lung_feature_names(levels: int = 3) -> tuple[str, ...]:
+    """Names as `side.family.feature`, in the order of `lung_texture`."""
     haralick = [f"haralick.{name}_{angle}" for angle in ANGLES for name in HARALICK]
     wavelet = [
         f"wavelet.level{level}.{band}.{name}"
@@ -84,7 +77,7 @@ def lung_feature_names(levels: int = 3) -> tuple[str, ...]:
     return tuple(f"{side}.{name}" for side in LUNGS for name in (*haralick, *wavelet))
 
 
-def _wholly_inside(region: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _wholly_inside(region: Mask) -> Mask:
     """The next level's coefficients whose four pixels all lie in the region."""
     rows = region[::2].copy()
     rows[: len(region) // 2] &= region[1::2]

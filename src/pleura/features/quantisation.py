@@ -1,10 +1,10 @@
 """From intensities to a few grey levels."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from pleura.features.kernels import as_mask, check_grey_levels, kernel
-from pleura.imaging.checks import LARGEST_VALUE, as_image
+from pleura.features.kernels import Levels, as_mask, check_grey_levels, kernel
+from pleura.imaging.checks import LARGEST_VALUE, Floats, Mask, as_image
 
 _LEAST_KEY, _GREATEST_KEY = np.int32(-(2**31)), np.int32(2**31 - 1)
 
@@ -15,7 +15,7 @@ def quantise(
     *,
     mask: ArrayLike | None = None,
     value_range: tuple[float, float] | None = None,
-) -> NDArray[np.uint16]:
+) -> Levels:
     """Equal-width grey levels from 1 to `grey_levels`, and 0 outside the mask.
 
     The levels span `value_range`, by default the region's own minimum to its maximum. Values
@@ -36,7 +36,7 @@ def quantise(
 
 
 @kernel
-def find_range(image: NDArray[np.float32], mask: NDArray[np.bool_] | None) -> tuple[float, float]:
+def find_range(image: Floats, mask: Mask | None) -> tuple[float, float]:
     """The least and greatest value in the region; zeros if it is empty."""
     # The compiler vectorises the extremes of integers, but not those of floats.
     lowest, highest = _GREATEST_KEY, _LEAST_KEY
@@ -61,12 +61,8 @@ def _flip_negative(bits: np.int32) -> np.int32:
 
 @kernel
 def assign_levels(
-    image: NDArray[np.float32],
-    mask: NDArray[np.bool_] | None,
-    lowest: float,
-    highest: float,
-    grey_levels: int,
-) -> NDArray[np.uint16]:
+    image: Floats, mask: Mask | None, lowest: float, highest: float, grey_levels: int
+) -> Levels:
     """The kernel of `quantise`."""
     quantised = np.empty(image.shape, np.uint16)
     origin, count = np.float32(lowest), np.float32(grey_levels)

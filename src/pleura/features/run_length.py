@@ -1,9 +1,18 @@
 """Grey-level run lengths: how far one level goes on in a straight line."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from pleura.features.kernels import as_counts, as_quantised, kernel, new_counters
+from pleura.features.kernels import (
+    Counters,
+    Counts,
+    Levels,
+    as_counts,
+    as_quantised,
+    kernel,
+    new_counters,
+)
+from pleura.imaging.checks import Floats
 
 RUN_DIRECTIONS = (0, 45, 90, 135)
 """Degrees anticlockwise from horizontal."""
@@ -28,7 +37,7 @@ _FEATURE_COUNT = len(RUN_LENGTH_FEATURES)
 
 def run_length_matrices(
     quantised: ArrayLike, grey_levels: int = 8, *, mask: ArrayLike | None = None
-) -> NDArray[np.int64]:
+) -> Counts:
     """Counts of runs in the four `RUN_DIRECTIONS`, shape (4, grey_levels, longest run).
 
     `quantised` is as `quantise` returns it. A run ends at the edge of the region.
@@ -43,7 +52,7 @@ def run_length_matrices(
     return count_runs(pixels, int(grey_levels))
 
 
-def run_length_features(matrices: ArrayLike) -> NDArray[np.float32]:
+def run_length_features(matrices: ArrayLike) -> Floats:
     """The `RUN_LENGTH_FEATURES` of each matrix of counts, shape (matrices, 11), as IBSI has them.
 
     A matrix without runs gives zeros.
@@ -55,7 +64,7 @@ def run_length_features(matrices: ArrayLike) -> NDArray[np.float32]:
 
 
 @kernel
-def count_runs(quantised: NDArray[np.uint16], grey_levels: int) -> NDArray[np.int64]:
+def count_runs(quantised: Levels, grey_levels: int) -> Counts:
     """The kernel of `run_length_matrices`.
 
     Every pixel is counted under its level and the length of its run so far, so no branch has to
@@ -75,9 +84,7 @@ def count_runs(quantised: NDArray[np.uint16], grey_levels: int) -> NDArray[np.in
 
 
 @kernel
-def _extend_runs(
-    levels: NDArray[np.uint16], above: NDArray[np.uint32], line: NDArray[np.uint32], longer: int
-) -> None:
+def _extend_runs(levels: Levels, above: Counters, line: Counters, longer: int) -> None:
     """Code each pixel by (length so far, level, direction) for the runs that come from above."""
     own = line[0, 1:]
     for column in range(levels.size):
@@ -94,7 +101,7 @@ def _extend_runs(
 
 
 @kernel
-def _tally_line(line: NDArray[np.uint32], longer: int, reached: NDArray[np.uint32]) -> None:
+def _tally_line(line: Counters, longer: int, reached: Counters) -> None:
     """Count one row's codes, following its horizontal runs on the way."""
     length = np.uint32(0)
     for column in range(line.shape[1] - 2):
@@ -106,7 +113,7 @@ def _tally_line(line: NDArray[np.uint32], longer: int, reached: NDArray[np.uint3
 
 
 @kernel
-def _exact_lengths(reached: NDArray[np.uint32], grey_levels: int) -> NDArray[np.int64]:
+def _exact_lengths(reached: Counters, grey_levels: int) -> Counts:
     counts = reached.reshape(-1, grey_levels + 1, _DIRECTION_COUNT)
     longest = 0
     for direction in range(_DIRECTION_COUNT):
@@ -125,7 +132,7 @@ def _exact_lengths(reached: NDArray[np.uint32], grey_levels: int) -> NDArray[np.
 
 
 @kernel
-def describe_runs(matrices: NDArray[np.int64]) -> NDArray[np.float32]:
+def describe_runs(matrices: Counts) -> Floats:
     """The kernel of `run_length_features`."""
     features = np.empty((len(matrices), _FEATURE_COUNT), np.float32)
     for index in range(len(matrices)):

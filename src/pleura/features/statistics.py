@@ -1,9 +1,10 @@
 """First-order statistics: the distribution of intensities, wherever they lie."""
 
 import math
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from pleura.features.kernels import (
     BANKS,
@@ -12,11 +13,10 @@ from pleura.features.kernels import (
     kernel,
     merge_banks,
     new_counters,
-    reduction_kernel,
     tally,
 )
 from pleura.features.quantisation import assign_levels, find_range
-from pleura.imaging.checks import as_image
+from pleura.imaging.checks import Floats, Mask, as_image
 
 STATISTICS = ("mean", "sd", "skewness", "kurtosis", "entropy")
 ENTROPY_LEVELS = 256
@@ -24,7 +24,7 @@ ENTROPY_LEVELS = 256
 
 def first_order_statistics(
     image: ArrayLike, grey_levels: int = ENTROPY_LEVELS, *, mask: ArrayLike | None = None
-) -> NDArray[np.float32]:
+) -> Floats:
     """The five `STATISTICS` of a region.
 
     Moments divide by the number of pixels and kurtosis is excess kurtosis. Entropy is in bits,
@@ -44,12 +44,12 @@ def first_order_statistics(
 
 @kernel
 def describe_intensities(
-    image: NDArray[np.float32],
-    mask: NDArray[np.bool_] | None,
+    image: Floats,
+    mask: Mask | None,
     lowest: float,
     highest: float,
     grey_levels: int,
-    features: NDArray[np.float32],
+    features: Floats,
 ) -> None:
     """Write the `STATISTICS` of a region whose range is known."""
     features[0] = lowest
@@ -82,9 +82,9 @@ def describe_intensities(
     features[4] = entropy
 
 
-@reduction_kernel
+@partial(kernel, fastmath={"reassoc", "contract"})  # Reordered sums can use vectors.
 def _sum_powers(
-    image: NDArray[np.float32], mask: NDArray[np.bool_] | None, centre: float
+    image: Floats, mask: Mask | None, centre: float
 ) -> tuple[float, float, float, float]:
     first = second = third = fourth = 0.0
     for index in range(image.size):

@@ -9,53 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.scans.scan import Picture
-
-
-@dataclass(frozen=True)
-class Grid:
-    rows: int
-    columns: int
-
-    @property
-    def halved(self) -> "Grid":
-        return Grid(-(-self.rows // 2), -(-self.columns // 2))
-
-    @property
-    def names(self) -> list[str]:
-        return [
-            f"r{row + 1}c{column + 1}" for row in range(self.rows) for column in range(self.columns)
-        ]
-
-    def means(self, maps: NDArray[np.float32]) -> NDArray[np.float32]:
-        """(maps, height, width) to (maps, rows, columns)."""
-        _, height, width = maps.shape
-        return _shares(self.rows, height) @ (maps @ _shares(self.columns, width).T)
-
-    def place(self, name: str) -> tuple[float, float, float, float]:
-        """A named cell's middle, down and across, then its height and width. All from 0 to 1."""
-        row, column = map(int, name[1:].split("c"))
-        return (
-            (row - 0.5) / self.rows,
-            (column - 0.5) / self.columns,
-            1 / self.rows,
-            1 / self.columns,
-        )
-
-
-@cache
-def _shares(cells: int, pixels: int) -> NDArray[np.float32]:
-    """Each pixel's weight in each cell. It fades into the next, so a shift changes little."""
-    places = (np.arange(pixels) + 0.5) * cells / pixels - 0.5
-    weights = np.maximum(1 - abs(places.clip(0, cells - 1) - np.arange(cells)[:, None]), 0)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-
+from pleura.imaging.checks import Floats
 
 SIDE = 128
 SCALES = ("fine", "medium", "coarse")
 EDGE_ANGLES = range(0, 360, 30)
 LINE_ANGLES = (0, 45, 90, 135)
-
 _SHAPES = (*(f"{angle}deg" for angle in LINE_ANGLES), "most", "least")
 _MAPS = {
     "edges": [f"{angle}deg" for angle in EDGE_ANGLES],
@@ -65,8 +24,37 @@ _MAPS = {
 }
 
 
-def structure(picture: Picture, grid: Grid) -> NDArray[np.float32]:
-    """Of a normalise_intensity picture of `SIDE` pixels, in the order of `structure_names`."""
+@dataclass(frozen=True)
+class Grid:
+    """A division of a picture into overlapping cells."""
+
+    rows: int
+    columns: int
+
+    @property
+    def halved(self) -> "Grid":
+        """The grid with half as many rows and columns, rounded up."""
+        return Grid(-(-self.rows // 2), -(-self.columns // 2))
+
+    @property
+    def names(self) -> list[str]:
+        """Each cell's name, row by row."""
+        return [f"r{row + 1}c{column + 1}" for row, column in np.ndindex(self.rows, self.columns)]
+
+    def means(self, maps: Floats) -> Floats:
+        """(maps, height, width) to (maps, rows, columns)."""
+        _, height, width = maps.shape
+        return _shares(self.rows, height) @ (maps @ _shares(self.columns, width).T)
+
+    def place(self, name: str) -> tuple[float, float, float, float]:
+        """A named cell's middle, down and across, then its height and width. All from 0 to 1."""
+        row, column = map(int, name[1:].split("c"))
+        rows, columns = self.rows, self.columns
+        return (row - 0.5) / rows, (column - 0.5) / columns, 1 / rows, 1 / columns
+
+
+def structure(picture: Floats, grid: Grid) -> Floats:
+    """Features of a normalised picture of `SIDE` pixels, in the order of `structure_names`."""
     values = [grid.means(picture[None])]
     for scale in SCALES:
         smooth = _blur(picture, 0.8)
@@ -82,7 +70,7 @@ def structure(picture: Picture, grid: Grid) -> NDArray[np.float32]:
 
 
 def structure_names(grid: Grid) -> Iterator[str]:
-    """As `family.map.cell`."""
+    """Names as `family.map.cell`."""
     yield from (f"shade.mean.{cell}" for cell in grid.names)
     for scale in SCALES:
         families = ("grain",) if scale == SCALES[-1] else ("grain", "edges", "lines", "mottle")
@@ -91,7 +79,26 @@ def structure_names(grid: Grid) -> Iterator[str]:
             yield from (f"{scale}_{family}.{one}.{cell}" for one in _MAPS[family] for cell in cells)
 
 
-def _edges(smooth: Picture) -> NDArray[np.float32]:
+def banded_structure(picture: Floats, bands: int) -> Floats:
+    """In bands that span the picture, with each direction and its mirror image as one feature."""
+    return structure(picture, Grid(bands, 1))[_pairs(bands)].mean(axis=1)
+
+
+def banded_structure_names(bands: int) -> list[str]:
+    """Each is named after the first of its two directions."""
+    names = list(structure_names(Grid(bands, 1)))
+    return [names[first] for first, _ in _pairs(bands)]
+
+
+@cache
+def _shares(cells: int, pixels: int) -> Floats:
+    """Each pixel's weight in each cell. It fades into the next, so a shift changes little."""
+    places = (np.arange(pixels) + 0.5) * cells / pixels - 0.5
+    weights = np.maximum(1 - abs(places.clip(0, cells - 1) - np.arange(cells)[:, None]), 0)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _edges(smooth: Floats) -> Floats:
     """Steepness by the way that it climbs, relative to the steepness nearby."""
     steepness, angle = cv2.cartToPolar(_derivative(smooth, 1, 0), _derivative(smooth, 0, 1))
     steepness /= _blur(np.asarray(steepness, np.float32), 3) + np.float32(0.05)
@@ -107,7 +114,7 @@ def _edges(smooth: Picture) -> NDArray[np.float32]:
     return shares[: count * size].reshape(count, *smooth.shape)
 
 
-def _curvatures(smooth: Picture, *, extremes: bool = False) -> NDArray[np.float32]:
+def _curvatures(smooth: Floats, *, extremes: bool = False) -> Floats:
     """The second derivative in four directions, then if asked the Hessian's two eigenvalues."""
     across, down, mixed = (_derivative(smooth, *order) for order in ((2, 0), (0, 2), (1, 1)))
     mean = (across + down) / 2
@@ -118,9 +125,7 @@ def _curvatures(smooth: Picture, *, extremes: bool = False) -> NDArray[np.float3
     return np.array(maps)
 
 
-def _lines(
-    curvatures: NDArray[np.float32], sizes: NDArray[np.float32]
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def _lines(curvatures: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     """Dark and bright ones, relative to the curvature nearby."""
     half = np.float32(0.5) / (_blur(sizes.mean(axis=0), 4) + np.float32(5e-3))
     dark, bright = sizes + curvatures, sizes - curvatures
@@ -129,29 +134,18 @@ def _lines(
     return dark, bright
 
 
-def _mottle(grains: NDArray[np.float32]) -> NDArray[np.float32]:
+def _mottle(grains: Floats) -> Floats:
     """How unevenly the grain of each direction is spread: a second order of scattering."""
     halved = (np.asarray(cv2.pyrDown(grain), np.float32) for grain in grains)
     return abs(np.concatenate([_curvatures(_blur(grain, 1)) for grain in halved]))
 
 
-def _derivative(picture: Picture, across: int, down: int) -> Picture:
+def _derivative(picture: Floats, across: int, down: int) -> Floats:
     return np.asarray(cv2.Sobel(picture, cv2.CV_32F, across, down), np.float32)
 
 
-def _blur(picture: Picture, sigma: float) -> Picture:
+def _blur(picture: Floats, sigma: float) -> Floats:
     return np.asarray(cv2.GaussianBlur(picture, (0, 0), sigma), np.float32)
-
-
-def banded_structure(picture: Picture, bands: int) -> NDArray[np.float32]:
-    """In bands that span the picture, with each direction and its mirror image as one feature."""
-    return structure(picture, Grid(bands, 1))[_pairs(bands)].mean(axis=1)
-
-
-def banded_structure_names(bands: int) -> list[str]:
-    """Each is named after the first of its two directions."""
-    names = list(structure_names(Grid(bands, 1)))
-    return [names[first] for first, _ in _pairs(bands)]
 
 
 @cache
@@ -169,13 +163,3 @@ def _mirrored(name: str) -> str:
     """
     turn = 360 if "_edges." in name else 180
     return re.sub(r"\d+(?=deg)", lambda angle: str((180 - int(angle[0])) % turn), name)
-
-
-__all__ = [
-    "SIDE",
-    "Grid",
-    "banded_structure",
-    "banded_structure_names",
-    "structure",
-    "structure_names",
-]

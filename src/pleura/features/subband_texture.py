@@ -17,7 +17,7 @@ from pleura.features.run_length import (
     describe_runs,
 )
 from pleura.features.statistics import ENTROPY_LEVELS, STATISTICS, describe_intensities
-from pleura.imaging.checks import check_levels
+from pleura.imaging.checks import Floats, check_levels
 from pleura.imaging.dtcwt import ORIENTATIONS, dtcwt
 
 OFFSETS = ((0, 1), (1, 0), (0, 2), (2, 0), (1, 1), (2, 2))
@@ -45,9 +45,7 @@ _REGION_FEATURES = (
 _STATISTIC_COUNT = len(STATISTICS)
 
 
-def subband_texture(
-    frame: ArrayLike, levels: int = 3, *, grey_levels: int = 8
-) -> NDArray[np.float32]:
+def subband_texture(frame: ArrayLike, levels: int = 3, *, grey_levels: int = 8) -> Floats:
     """1,246 features for each wavelet level of a 2-D frame, named by `subband_feature_names`.
 
     `grey_levels` is for the co-occurrence and run-length matrices. Threads may call this at once.
@@ -58,10 +56,11 @@ def subband_texture(
     check_levels(levels)
     check_grey_levels(grey_levels)
     pyramid = dtcwt(frame, levels)
-    if min(pyramid.image_shape) < smallest_side(levels):
+    # Both halves of the coarsest sub-bands need a pixel.
+    if min(pyramid.image_shape) < (smallest := 2 ** (int(levels) + 1)):
         raise ValueError(
             f"A frame of shape {pyramid.image_shape} is too small for {levels} levels: each side "
-            f"needs at least {smallest_side(levels)} pixels. Use larger frames or fewer levels."
+            f"needs at least {smallest} pixels. Use larger frames or fewer levels."
         )
     features = np.empty((levels, len(_SUBIMAGES), 2, len(_REGION_FEATURES)), dtype=np.float32)
     for lowpass, subbands, level_features in zip(
@@ -70,11 +69,6 @@ def subband_texture(
         trees = subbands.view(np.float32)
         _describe_level(lowpass, trees, int(grey_levels), _OFFSET_ARRAY, level_features)
     return features.ravel()
-
-
-def smallest_side(levels: int) -> int:
-    """The fewest rows or columns that leave both halves of the coarsest sub-bands a pixel."""
-    return 2 ** (int(levels) + 1)
 
 
 @lru_cache(maxsize=8, typed=True)
@@ -109,11 +103,11 @@ def feature_family(name: str) -> str:
 
 @kernel
 def _describe_level(
-    lowpass: NDArray[np.float32],
-    subbands: NDArray[np.float32],
+    lowpass: Floats,
+    subbands: Floats,
     grey_levels: int,
     offsets: NDArray[np.int64],
-    features: NDArray[np.float32],
+    features: Floats,
 ) -> None:
     """A whole level in one call, so that threads seldom wait for the GIL."""
     for index in range(len(features)):
@@ -132,7 +126,7 @@ def _describe_level(
 
 
 @kernel
-def _magnitudes(subband: NDArray[np.float32]) -> NDArray[np.float32]:
+def _magnitudes(subband: Floats) -> Floats:
     magnitudes = np.empty((subband.shape[0], subband.shape[1] // 2), np.float32)
     for index in range(magnitudes.size):
         real, imaginary = subband.flat[2 * index], subband.flat[2 * index + 1]
@@ -141,9 +135,7 @@ def _magnitudes(subband: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 @kernel
-def _append(
-    table: NDArray[np.float32], columns: int, values: NDArray[np.float32]
-) -> NDArray[np.float32]:
+def _append(table: Floats, columns: int, values: Floats) -> Floats:
     """Copy the table's first columns to the start of `values`, and return the rest of those."""
     for row in range(len(table)):
         for column in range(columns):

@@ -48,13 +48,8 @@ class DtcwtTexture(TransformerMixin, BaseEstimator):
             except ValueError as error:
                 raise ValueError(f"Frame {index}: {error}") from None
 
-        threads = min(self._thread_count(), len(stack))
-        if threads > 1:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(describe, range(len(stack))))
-        else:
-            for index in range(len(stack)):
-                describe(index)
+        with ThreadPoolExecutor(self._thread_count()) as pool:
+            list(pool.map(describe, range(len(stack))))
         return features
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:

@@ -1,1 +1,1 @@
-"""Array in, array out: frame choice, overlay removal, resizing and wavelets."""
+"""Array in, array out: transforms, frame choice, lung masks and image matching."""

@@ -1,4 +1,4 @@
-"""What happens to a scan on its way to a model: shrinking, compression, gain and framing."""
+"""Augmentation: the shrinking, compression, gamma and cropping that scans meet in practice."""
 
 import zlib
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from pleura.scans.scan import Frames, Scan
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
+    """One fixed way of degrading a scan."""
+
     trim: float = 0
     """The most that is cut from each edge, as a share of the picture."""
     side: int | None = None
@@ -25,10 +27,11 @@ class Augmentation:
 
     @property
     def key(self) -> str:
+        """A short checksum of the settings."""
         return f"{zlib.crc32(repr(self).encode()):08x}"
 
     def apply(self, scan: Scan, mask: LungMask | None) -> tuple[Scan, LungMask | None]:
-        """The altered scan, and its mask cut to match. The pixels decide each edge's cut."""
+        """The augmented scan, and its mask cut to match. The pixels seed each edge's cut."""
         pixels = scan.frames([scan.frame_count // 2])[0, ::8, ::8].tobytes()
         random = np.random.default_rng(zlib.crc32(self.key.encode() + pixels))
         cuts = (random.uniform(0, self.trim, (2, 2)) * scan.shape).astype(int)
@@ -42,18 +45,18 @@ class Augmentation:
             frames = np.empty((len(numbers), rows, columns), np.float32)
             for frame, place in zip(scan.decode(numbers), frames, strict=True):
                 shrunk = resize(frame[kept], rows, columns) if scale < 1 else frame[kept]
-                np.multiply(self._saved(shrunk), np.float32(1 / 255), out=place)
+                np.multiply(self._as_saved(shrunk), np.float32(1 / 255), out=place)
             return frames
 
-        altered = replace(
+        augmented = replace(
             scan,
             shape=(rows, columns),
             decode=decode,
             pixel_spacing_mm=spacing and (spacing[0] / scale, spacing[1] / scale),
         )
-        return altered, None if mask is None else resize_mask(mask, *scan.shape)[kept]
+        return augmented, None if mask is None else resize_mask(mask, *scan.shape)[kept]
 
-    def _saved(self, frame: NDArray[np.float32]) -> NDArray[np.uint8]:
+    def _as_saved(self, frame: NDArray[np.float32]) -> NDArray[np.uint8]:
         curve = (np.linspace(0, 1, 256) ** self.gamma * 255).round().astype(np.uint8)
         levels = cv2.LUT(cv2.convertScaleAbs(frame, alpha=255), curve)
         if self.quality:

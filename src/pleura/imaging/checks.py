@@ -1,9 +1,12 @@
-"""What the transforms, and the texture kernels after them, accept."""
+"""The arrays that the transforms and the texture kernels accept."""
 
 from typing import Final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 
 LARGEST_VALUE = 1e12
 """Squared coefficients of anything much larger would overflow float32."""
@@ -14,7 +17,7 @@ KERNEL_LAYOUT: Final = ("C_CONTIGUOUS", "ALIGNED", "WRITEABLE")
 """Numba would compile every kernel again for any other layout."""
 
 
-def as_image(image: ArrayLike) -> NDArray[np.float32]:
+def as_image(image: ArrayLike) -> Floats:
     """A finite 2-D float32 image, copied only if it must be."""
     pixels = np.asarray(image)
     if pixels.dtype.kind not in "biuf":

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.descriptor import SIDE, enclosed_air
+from pleura.imaging.frame_choice import each_frame
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Frames, Scan
 
@@ -13,7 +14,6 @@ from pleura.scans.scan import Frames, Scan
 SURELY_LUNG, LEAST_LUNG = 0.15, 0.04
 # A share of the slice. With less everywhere, the lungs cannot be told, so all slices are kept.
 _ANY_LUNG = 0.03
-_DECODED_AT_ONCE = 32
 
 
 def lung_slices(scan: Scan, side: int) -> tuple[list[int], Frames]:
@@ -22,9 +22,8 @@ def lung_slices(scan: Scan, side: int) -> tuple[list[int], Frames]:
     A series runs on into the neck and belly, which would pass for its least normal slices.
     """
     slices = np.empty((scan.frame_count, side, side), np.float32)
-    for start in range(0, scan.frame_count, _DECODED_AT_ONCE):
-        numbers = range(start, min(start + _DECODED_AT_ONCE, scan.frame_count))
-        slices[numbers] = [resize(one, side, side) for one in scan.frames(numbers)]
+    for number, frame in enumerate(each_frame(scan, range(scan.frame_count))):
+        slices[number] = resize(frame, side, side)
     if len(slices) == 1:
         return [0], slices
     small = (cv2.resize(one, (SIDE, SIDE), interpolation=cv2.INTER_AREA) for one in slices)

@@ -1,4 +1,4 @@
-"""How a scan looks, in a few numbers that no recipe has a say in.
+"""The image descriptor: a few numbers on how a scan appears, whatever the recipe.
 
 Model files hold statistics of these numbers, so a change to any of them needs a new model format.
 They are taken from a small copy, which shrinking and compression hardly alter.
@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 
 
 class Traits(NamedTuple, Generic[Value]):
-    """The head of a look. All but the first three are of the picture within its flat margins."""
+    """A descriptor's first numbers. All but the first three leave out the flat margins."""
 
     colour: Value
     """See `Scan.colour`."""
@@ -68,27 +68,31 @@ BLANK_CONTRAST = 8 * STEP
 
 
 def image_descriptor(scan: Scan) -> Descriptor:
-    """Of the middle frame. If that is blank, of the first of a few others that is not."""
+    """The descriptor of the middle frame, or if that is blank, of one that is not."""
     count = scan.frame_count
-    looks = []
+    descriptors = []
     for number in dict.fromkeys((count // 2, count // 4, 3 * count // 4, 0, count - 1)):
-        looks.append(describe(scan.frames([number])[0], scan.colour()))
-        if not is_blank(looks[-1]):
-            return looks[-1]
-    return looks[0]
+        descriptors.append(describe(scan.frames([number])[0], scan.colour()))
+        if not is_blank(descriptors[-1]):
+            return descriptors[-1]
+    return descriptors[0]
 
 
-def traits(looks: Descriptor) -> Traits[NDArray[np.float32]]:
-    """Of one look, or of a row of them."""
-    return Traits(*looks[..., TRAITS].T)
+def traits(descriptors: Descriptor) -> Traits[NDArray[np.float32]]:
+    """The named numbers of one descriptor, or of a stack of them."""
+    return Traits(*descriptors[..., TRAITS].T)
 
 
-def is_blank(looks: Descriptor) -> NDArray[np.bool_]:
-    seen = traits(looks)
-    return (seen.filled < BLANK_FILL) | (seen.contrast < BLANK_CONTRAST) | (seen.flat > BLANK_FLAT)
+def is_blank(descriptors: Descriptor) -> NDArray[np.bool_]:
+    """Whether each descriptor is of a blank, or nearly blank, picture."""
+    found = traits(descriptors)
+    return (
+        (found.filled < BLANK_FILL) | (found.contrast < BLANK_CONTRAST) | (found.flat > BLANK_FLAT)
+    )
 
 
 def describe(frame: Picture, colour: float = 0.0) -> Descriptor:
+    """The descriptor of one frame. `colour` is that of `Scan.colour`."""
     whole = resize(frame, 2 * SIDE, 2 * SIDE)
     small = resize(_within_margins(whole), SIDE, SIDE)
     darkest, median, brightest = percentiles(small, (1, 50, 99)).tolist()
@@ -101,7 +105,7 @@ def describe(frame: Picture, colour: float = 0.0) -> Descriptor:
     matter = _matter(picture)
     solid = picture[matter]
     usual_solid = percentiles(solid, [50]).item()
-    seen: Traits[Any] = Traits(
+    found: Traits[Any] = Traits(
         colour,
         *_content(whole),
         brightness=(median - darkest) / max(brightest - darkest, STEP),
@@ -119,7 +123,7 @@ def describe(frame: Picture, colour: float = 0.0) -> Descriptor:
     )
     coarser = (_steepness(_cells(picture, SIDE >> scale)) for scale in range(1, SCALES))
     texture = np.log([each.mean(axis=(1, 2)) + STEP / 10 for each in (steepness, *coarser)])
-    parts = (seen, _cells(_ranks(picture), GRID), detail, texture)
+    parts = (found, _cells(_ranks(picture), GRID), detail, texture)
     return np.concatenate([np.ravel(part) for part in parts]).astype(np.float32)
 
 

@@ -1,15 +1,18 @@
-"""The 2-D dual-tree complex wavelet transform, with Kingsbury's near_sym_a and qshift_a filters."""
+"""The 2-D dual-tree complex wavelet transform, with Kingsbury's near_sym_a and qshift_a filters.
+
+The kernels avoid fast-math: a fixed order of additions keeps equal neighbourhoods exactly equal,
+which binary patterns depend on.
+"""
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
+from functools import cache, lru_cache
 
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.checks import as_image, check_levels
+from pleura.imaging.checks import Floats, as_image, check_levels
 from pleura.imaging.jit import compiled
 
 TAPS = 10
@@ -18,113 +21,34 @@ SHORT_TAPS = 7
 
 NEAR_SYMMETRIC_ANALYSIS = np.array([0, -1, 5, 12, 5, -1, 0]) / 20
 NEAR_SYMMETRIC_SYNTHESIS = np.array([-3, -15, 73, 170, 73, -15, -3]) / 280
-QUARTER_SHIFT = np.array(
-    [
-        0.0511304053,
-        -0.0139753702,
-        -0.1098360517,
-        0.2638395611,
-        0.7666284678,
-        0.5636557101,
-        0.0008736227,
-        -0.1002312195,
-        -0.0016896813,
-        -0.0061818819,
-    ]
-)
-
-
-@dataclass(frozen=True, eq=False)
-class FilterBank:
-    """A low-pass (band 0) and a high-pass (band 1) filter for each of two trees.
-
-    Coefficient `k` of a band and tree is
-    `sum(analysis[band] * signal[step * k + positions[band, tree]])`, and goes back to the same
-    positions weighted by `synthesis[band]`.
-    """
-
-    step: int
-    positions: NDArray[np.int64]
-    analysis: NDArray[np.float32]
-    synthesis: NDArray[np.float32]
-
-    def coefficient_count(self, samples: int) -> int:
-        """How many coefficients each band and tree has for a signal of this length."""
-        return -(-samples // self.step)
-
-    def leading_padding(self, samples: int) -> int:
-        """How many of the edge samples, repeated to fill a whole step, come before the signal."""
-        return (-samples % self.step) // 2
-
-
-def _near_symmetric_bank() -> FilterBank:
-    # Both trees use the same odd-length filters, one sample apart.
-    alternating = np.array([-1, 1, -1, 1, -1, 1, -1])
-    unused_taps = (0, TAPS - SHORT_TAPS)
-    centred = np.pad(np.arange(-3, 4), unused_taps)
-
-    def both_bands(lowpass: NDArray[np.float64], dual: NDArray[np.float64]) -> NDArray[np.float32]:
-        return np.pad([lowpass, alternating * dual], ((0, 0), unused_taps)).astype(np.float32)
-
-    return FilterBank(
-        step=2,
-        positions=np.array([[centred, centred + 1]] * 2, dtype=np.int64),
-        analysis=both_bands(NEAR_SYMMETRIC_ANALYSIS, NEAR_SYMMETRIC_SYNTHESIS),
-        synthesis=both_bands(NEAR_SYMMETRIC_SYNTHESIS, NEAR_SYMMETRIC_ANALYSIS),
-    )
-
-
-def _quarter_shift_bank() -> FilterBank:
-    # One tree owns the even samples and the other the odd. Reversing the second tree's positions
-    # rather than its taps makes both round alike, so that a flat image stays exactly flat.
-    even = np.arange(-8, 12, 2)
-    odd_reversed = 3 - even
-    highpass = QUARTER_SHIFT[::-1] * np.resize([1, -1], TAPS)
-    taps = np.array([QUARTER_SHIFT, highpass], dtype=np.float32)
-    return FilterBank(
-        step=4,
-        positions=np.array([[even, odd_reversed], [odd_reversed, even]], dtype=np.int64),
-        analysis=taps,
-        synthesis=taps,
-    )
-
-
-_FIRST_LEVEL = _near_symmetric_bank()
-_LATER_LEVELS = _quarter_shift_bank()
-
-
-def filter_bank(level: int) -> FilterBank:
-    """The filters of a level, counted from 1."""
-    return _FIRST_LEVEL if level == 1 else _LATER_LEVELS
-
+QUARTER_SHIFT = np.array([
+    0.0511304053, -0.0139753702, -0.1098360517, 0.2638395611, 0.7666284678,
+    0.5636557101, 0.0008736227, -0.1002312195, -0.0016896813, -0.0061818819,
+])  # fmt: skip
 
 ORIENTATIONS = (15, 45, 75, 105, 135, 165)
 """The stripes that each sub-band responds to, in degrees anticlockwise from horizontal."""
-
 SUBBAND_PAIRS = ((1, 0, 0, 5), (1, 1, 1, 4), (0, 1, 2, 3))
 """(Vertical band, horizontal band, the two sub-bands that they give); band 1 is the high-pass."""
+
+_VECTOR_WIDTH = 8
+_REACH = 8
+"""How many samples before its own step a coefficient may read."""
+
+_inner_kernel = njit(nogil=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_MARGIN = 2
+"""How many coefficients beyond a border still reach the samples inside it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pyramid:
     """One low-pass image and six complex sub-bands for each level, finest level first."""
 
-    lowpasses: tuple[NDArray[np.float32], ...]
+    lowpasses: tuple[Floats, ...]
     """Shape (2 * rows, 2 * columns) each: the four trees, interleaved."""
     highpasses: tuple[NDArray[np.complex64], ...]
     """Shape (6, rows, columns) each, in the order of `ORIENTATIONS`."""
     image_shape: tuple[int, int]
-
-
-# From an image to its wavelet coefficients.
-#
-# The kernels avoid fast-math: a fixed order of additions keeps equal neighbourhoods exactly equal,
-# which binary patterns depend on.
-
-
-_VECTOR_WIDTH = 8
-_REACH = 8
-"""How many samples before its own step a coefficient may read."""
 
 
 def dtcwt(image: ArrayLike, levels: int = 3) -> Pyramid:
@@ -139,30 +63,109 @@ def dtcwt(image: ArrayLike, levels: int = 3) -> Pyramid:
     pyramid = _empty_pyramid(source.shape, levels)
     outputs = zip(pyramid.lowpasses, pyramid.highpasses, strict=True)
     for level, (lowpass, subbands) in enumerate(outputs, start=1):
-        bank = filter_bank(level)
+        bank = _filter_bank(level)
         reads = _plan_reads(bank, *source.shape)
         _analyse(source, *reads, bank.analysis, lowpass, subbands.view(np.float32))
         source = lowpass
     return pyramid
 
 
+def inverse_dtcwt(pyramid: Pyramid) -> Floats:
+    """Rebuild the image, at its original size, from the sub-bands and the last low-pass image.
+
+    >>> np.allclose(inverse_dtcwt(dtcwt(np.eye(5))), np.eye(5), atol=1e-5)
+    True
+    """
+    shapes = [pyramid.image_shape, *(lowpass.shape for lowpass in pyramid.lowpasses)]
+    image = pyramid.lowpasses[-1]
+    for level in range(len(pyramid.lowpasses), 0, -1):
+        bank, subbands = _filter_bank(level), pyramid.highpasses[level - 1]
+        rows, columns = shapes[level - 1]
+        expected = (6, bank.coefficient_count(rows), bank.coefficient_count(columns))
+        if subbands.shape != expected:
+            raise ValueError(f"Level {level} must have shape {expected}, not {subbands.shape}.")
+        bands = {(0, 0): image}
+        for band, row_band, rising, falling in SUBBAND_PAIRS:
+            bands[band, row_band] = _separate_trees(subbands[rising], subbands[falling])
+        low = _synthesise(bank, bands[0, 0], bands[1, 0], rows)
+        high = _synthesise(bank, bands[0, 1], bands[1, 1], rows)
+        image = _synthesise(bank, low.T, high.T, columns).T
+    return np.ascontiguousarray(image)
+
+
+@dataclass(frozen=True, eq=False)
+class _FilterBank:
+    """A low-pass (band 0) and a high-pass (band 1) filter for each of two trees.
+
+    Coefficient `k` of a band and tree is
+    `sum(analysis[band] * signal[step * k + positions[band, tree]])`, and goes back to the same
+    positions weighted by `synthesis[band]`.
+    """
+
+    step: int
+    positions: NDArray[np.int64]
+    analysis: Floats
+    synthesis: Floats
+
+    def coefficient_count(self, samples: int) -> int:
+        """How many coefficients each band and tree has for a signal of this length."""
+        return -(-samples // self.step)
+
+    def leading_padding(self, samples: int) -> int:
+        """How many of the edge samples, repeated to fill a whole step, come before the signal."""
+        return (-samples % self.step) // 2
+
+
+def _near_symmetric_bank() -> _FilterBank:
+    # Both trees use the same odd-length filters, one sample apart.
+    alternating = np.array([-1, 1, -1, 1, -1, 1, -1])
+    unused_taps = (0, TAPS - SHORT_TAPS)
+    centred = np.pad(np.arange(-3, 4), unused_taps)
+
+    def both_bands(lowpass: NDArray[np.float64], dual: NDArray[np.float64]) -> Floats:
+        return np.pad([lowpass, alternating * dual], ((0, 0), unused_taps)).astype(np.float32)
+
+    return _FilterBank(
+        step=2,
+        positions=np.array([[centred, centred + 1]] * 2, dtype=np.int64),
+        analysis=both_bands(NEAR_SYMMETRIC_ANALYSIS, NEAR_SYMMETRIC_SYNTHESIS),
+        synthesis=both_bands(NEAR_SYMMETRIC_SYNTHESIS, NEAR_SYMMETRIC_ANALYSIS),
+    )
+
+
+def _quarter_shift_bank() -> _FilterBank:
+    # One tree owns the even samples and the other the odd. Reversing the second tree's positions
+    # rather than its taps makes both round alike, so that a flat image stays exactly flat.
+    even = np.arange(-8, 12, 2)
+    odd_reversed = 3 - even
+    highpass = QUARTER_SHIFT[::-1] * np.resize([1, -1], TAPS)
+    taps = np.array([QUARTER_SHIFT, highpass], dtype=np.float32)
+    return _FilterBank(
+        step=4,
+        positions=np.array([[even, odd_reversed], [odd_reversed, even]], dtype=np.int64),
+        analysis=taps,
+        synthesis=taps,
+    )
+
+
+@cache
+def _filter_bank(level: int) -> _FilterBank:
+    """The filters of a level, counted from 1."""
+    return _near_symmetric_bank() if level == 1 else _quarter_shift_bank()
+
+
 def _empty_pyramid(image_shape: tuple[int, int], levels: int) -> Pyramid:
     shapes = []
     rows, columns = image_shape
     for level in range(1, levels + 1):
-        bank = filter_bank(level)
+        bank = _filter_bank(level)
         rows, columns = 2 * bank.coefficient_count(rows), 2 * bank.coefficient_count(columns)
         shapes += [(1, rows, columns), (6, rows // 2, columns)]
     # The allocator keeps one large block for the next frame. Several smaller ones go back to the
     # system, and faulting their pages in again costs more than the transform.
-    bounds = [0]
-    for shape in shapes:
-        bounds.append(bounds[-1] + math.prod(shape))
-    block = np.empty(bounds[-1], dtype=np.float32)
-    parts = [
-        block[start:stop].reshape(shape)
-        for (start, stop), shape in zip(pairwise(bounds), shapes, strict=True)
-    ]
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    blocks = np.split(np.empty(ends[-1], dtype=np.float32), ends[:-1])
+    parts = [block.reshape(shape) for block, shape in zip(blocks, shapes, strict=True)]
     return Pyramid(
         lowpasses=tuple(part[0] for part in parts[::2]),
         highpasses=tuple(part.view(np.complex64) for part in parts[1::2]),
@@ -172,7 +175,7 @@ def _empty_pyramid(image_shape: tuple[int, int], levels: int) -> Pyramid:
 
 @lru_cache(maxsize=64)
 def _plan_reads(
-    bank: FilterBank, rows: int, columns: int
+    bank: _FilterBank, rows: int, columns: int
 ) -> tuple[NDArray[np.uint32], NDArray[np.uint64], NDArray[np.uint64]]:
     """Where each tap reads, with the padding and the mirrored borders resolved.
 
@@ -196,7 +199,7 @@ def _plan_reads(
     )
 
 
-def _source_index(bank: FilterBank, positions: NDArray[np.int64], size: int) -> NDArray[np.int64]:
+def _source_index(bank: _FilterBank, positions: NDArray[np.int64], size: int) -> NDArray[np.int64]:
     period = 2 * bank.step * bank.coefficient_count(size)
     mirrored = np.minimum(positions % period, (-1 - positions) % period)
     return np.clip(mirrored - bank.leading_padding(size), 0, size - 1)
@@ -204,13 +207,13 @@ def _source_index(bank: FilterBank, positions: NDArray[np.int64], size: int) -> 
 
 @compiled
 def _analyse(
-    image: NDArray[np.float32],
+    image: Floats,
     column_order: NDArray[np.uint32],
     vertical_starts: NDArray[np.uint64],
     horizontal_starts: NDArray[np.uint64],
-    taps: NDArray[np.float32],
-    lowpass: NDArray[np.float32],
-    subbands: NDArray[np.float32],
+    taps: Floats,
+    lowpass: Floats,
+    subbands: Floats,
 ) -> None:
     """One level, an output row at a time so that the lines in between stay in the cache."""
     regrouped = np.empty(image.shape[0] * column_order.size, np.float32)
@@ -233,23 +236,16 @@ def _analyse(
             _combine_trees(trees[band, row_band], subbands[rising, row], subbands[falling, row])
 
 
-@njit(nogil=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def _regroup_columns(
-    image: NDArray[np.float32], column_order: NDArray[np.uint32], regrouped: NDArray[np.float32]
-) -> None:
+@_inner_kernel
+def _regroup_columns(image: Floats, column_order: NDArray[np.uint32], regrouped: Floats) -> None:
     for row in range(image.shape[0]):
         source, target = image[row], regrouped[row * column_order.size :]
         for column in range(column_order.size):
             target[column] = source[column_order[column]]
 
 
-@njit(nogil=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def _filter(
-    signal: NDArray[np.float32],
-    starts: NDArray[np.uint64],
-    taps: NDArray[np.float32],
-    filtered: NDArray[np.float32],
-) -> None:
+@_inner_kernel
+def _filter(signal: Floats, starts: NDArray[np.uint64], taps: Floats, filtered: Floats) -> None:
     # Copied to tuples, which no store can change, so that the loop below is vectorised.
     weights = (
         taps[0], taps[1], taps[2], taps[3], taps[4], taps[5], taps[6], taps[7], taps[8], taps[9],
@@ -269,17 +265,15 @@ def _filter(
         filtered[index] = total
 
 
-@njit(nogil=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def _interleave(trees: NDArray[np.float32], line: NDArray[np.float32]) -> None:
+@_inner_kernel
+def _interleave(trees: Floats, line: Floats) -> None:
     for column in range(line.size // 2):
         line[2 * column] = trees[0, column]
         line[2 * column + 1] = trees[1, column]
 
 
-@njit(nogil=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def _combine_trees(
-    trees: NDArray[np.float32], rising: NDArray[np.float32], falling: NDArray[np.float32]
-) -> None:
+@_inner_kernel
+def _combine_trees(trees: Floats, rising: Floats, falling: Floats) -> None:
     """Sums and differences of four real trees are two complex sub-bands of mirrored slope."""
     scale = np.float32(0.5**0.5)
     for column in range(rising.size // 2):
@@ -291,37 +285,7 @@ def _combine_trees(
         falling[2 * column + 1] = scale * (real_imaginary - imaginary_real)
 
 
-_MARGIN = 2
-"""How many coefficients beyond a border still reach the samples inside it."""
-
-
-def inverse_dtcwt(pyramid: Pyramid) -> NDArray[np.float32]:
-    """Rebuild the image, at its original size, from the sub-bands and the last low-pass image.
-
-    >>> from pleura.imaging.dtcwt import dtcwt
-    >>> np.allclose(inverse_dtcwt(dtcwt(np.eye(5))), np.eye(5), atol=1e-5)
-    True
-    """
-    shapes = [pyramid.image_shape, *(lowpass.shape for lowpass in pyramid.lowpasses)]
-    image = pyramid.lowpasses[-1]
-    for level in range(len(pyramid.lowpasses), 0, -1):
-        bank, subbands = filter_bank(level), pyramid.highpasses[level - 1]
-        rows, columns = shapes[level - 1]
-        expected = (6, bank.coefficient_count(rows), bank.coefficient_count(columns))
-        if subbands.shape != expected:
-            raise ValueError(f"Level {level} must have shape {expected}, not {subbands.shape}.")
-        bands = {(0, 0): image}
-        for band, row_band, rising, falling in SUBBAND_PAIRS:
-            bands[band, row_band] = _separate_trees(subbands[rising], subbands[falling])
-        low = _synthesise(bank, bands[0, 0], bands[1, 0], rows)
-        high = _synthesise(bank, bands[0, 1], bands[1, 1], rows)
-        image = _synthesise(bank, low.T, high.T, columns).T
-    return np.ascontiguousarray(image)
-
-
-def _separate_trees(
-    rising: NDArray[np.complex64], falling: NDArray[np.complex64]
-) -> NDArray[np.float32]:
+def _separate_trees(rising: NDArray[np.complex64], falling: NDArray[np.complex64]) -> Floats:
     total, difference = rising + falling, rising - falling
     trees = np.empty((2 * rising.shape[0], 2 * rising.shape[1]), dtype=np.float32)
     trees[0::2, 0::2], trees[0::2, 1::2] = total.real, total.imag
@@ -329,9 +293,7 @@ def _separate_trees(
     return trees * np.float32(0.5**0.5)
 
 
-def _synthesise(
-    bank: FilterBank, low: NDArray[np.float32], high: NDArray[np.float32], rows: int
-) -> NDArray[np.float32]:
+def _synthesise(bank: _FilterBank, low: Floats, high: Floats, rows: int) -> Floats:
     """Undo the vertical filtering of two bands whose trees are interleaved."""
     span = bank.step * (low.shape[0] // 2 + 2 * _MARGIN)
     positions = bank.positions - bank.positions.min()
@@ -343,6 +305,3 @@ def _synthesise(
                 signal[start : start + span : bank.step] += weight * extended[tree::2]
     first = bank.step * _MARGIN - bank.positions.min() + bank.leading_padding(rows)
     return signal[first : first + rows]
-
-
-__all__ = ["ORIENTATIONS", "Pyramid", "dtcwt", "inverse_dtcwt"]

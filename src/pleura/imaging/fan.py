@@ -1,19 +1,29 @@
 """An ultrasound picture's fan: finding it, unwrapping it to depth by ray, and the way back."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pleura.imaging.checks import Floats, Mask
 from pleura.imaging.intensity import percentiles
 from pleura.imaging.resizing import resize
 
-Floats = NDArray[np.floating[Any]]
-
 # A linear probe is a fan whose apex is this many picture sizes away.
 _PARALLEL_FROM = 1e5
+
+_SIDE = 256
+_LIT_SHARE = 0.02
+# Tangents of the half-angles of real fans: from 7 to 52 degrees.
+_SLOPES = (0.12, 1.3)
+_ON_EDGE_WITHIN = 1.25
+_LEAST_EDGE_ROWS = 0.08
+# Bright skin lights the pixel above it too.
+_BLUR = 0.5
+_LEAST_BEND, _MOST_BEND = 0.45, 1.6
+_PATCHES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,26 +81,28 @@ class Fan:
             radii=(self.radii[0] * scale, self.radii[1] * scale),
         )
 
-    def to_pixels(self, depth: ArrayLike, ray: ArrayLike) -> tuple[Floats, Floats]:
+    def to_pixels(
+        self, depth: ArrayLike, ray: ArrayLike
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The rows and columns of places in the fan."""
         radius = self.radii[0] + np.asarray(depth, float) * self.length
         angle = self.angles[0] + np.asarray(ray, float) * (self.angles[1] - self.angles[0])
         return self.apex[0] + radius * np.cos(angle), self.apex[1] + radius * np.sin(angle)
 
-    def area(self, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    def area(self, shape: tuple[int, ...]) -> Mask:
         """The pixels that lie in the fan, in a copy of the picture of this shape."""
         rays = np.linspace(0, 1, 33)
         edge = self.scaled_to((shape[0], shape[1])).to_pixels([[0], [1]], [rays, rays[::-1]])
         corners = np.stack(edge[::-1], axis=-1).reshape(-1, 2).round().astype(np.int32)
         return np.asarray(cv2.fillPoly(np.zeros(shape, np.uint8), [corners], [1]), bool)
 
-    def in_picture(self, rows: int, columns: int) -> NDArray[np.bool_]:
+    def in_picture(self, rows: int, columns: int) -> Mask:
         """Which cells of an unwrapped frame the picture holds."""
         down, across = self.to_pixels(centres(rows)[:, None], centres(columns))
         height, width = self.shape
         return (down >= -0.5) & (down <= height - 0.5) & (across >= -0.5) & (across <= width - 0.5)
 
-    def unwrap(self, frame: NDArray[np.float32], rows: int, columns: int) -> NDArray[np.float32]:
+    def unwrap(self, frame: Floats, rows: int, columns: int) -> Floats:
         """A frame, or a stack, as `rows` depths by `columns` rays; 0 where the picture is cut off.
 
         The frame may be a resized copy of the picture.
@@ -100,7 +112,7 @@ class Fan:
             place.astype(np.float32)
             for place in fan.to_pixels(centres(rows)[:, None], centres(columns))
         )
-        held = self.in_picture(rows, columns)
+        inside = self.in_picture(rows, columns)
         # Speckle would alias where a cell spans several pixels.
         sigma_across, sigma_down = (
             0.5 * np.sqrt(max(step**2 - 1, 0.01))
@@ -110,24 +122,12 @@ class Fan:
         for picture in frame.reshape(-1, *fan.shape):
             smooth = cv2.GaussianBlur(picture, (0, 0), sigma_across, sigmaY=sigma_down)
             flat.append(cv2.remap(smooth, across, down, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT))
-        return (np.array(flat, np.float32) * held).reshape(*frame.shape[:-2], rows, columns)
+        return (np.array(flat, np.float32) * inside).reshape(*frame.shape[:-2], rows, columns)
 
 
-def centres(count: int) -> Floats:
+def centres(count: int) -> NDArray[np.float64]:
     """The depth of each row, or the ray of each column, of an unwrapped frame."""
     return (np.arange(count) + 0.5) / count
-
-
-_SIDE = 256
-_LIT_SHARE = 0.02
-# Tangents of the half-angles of real fans: from 7 to 52 degrees.
-_SLOPES = (0.12, 1.3)
-_ON_EDGE_WITHIN = 1.25
-_LEAST_EDGE_ROWS = 0.08
-# Bright skin lights the pixel above it too.
-_BLUR = 0.5
-_LEAST_BEND, _MOST_BEND = 0.45, 1.6
-_PATCHES = 10
 
 
 class _Edge(NamedTuple):
@@ -138,7 +138,7 @@ class _Edge(NamedTuple):
     offset: float
 
 
-def fit_fan(picture: NDArray[np.float32]) -> Fan:
+def fit_fan(picture: Floats) -> Fan:
     """The fan of a frame, or better of a clip's mean: from its edges, or else from its grain."""
     rows, columns = (max(8, round(side * _SIDE / max(picture.shape))) for side in picture.shape)
     small = resize(picture, rows, columns)
@@ -147,7 +147,7 @@ def fit_fan(picture: NDArray[np.float32]) -> Fan:
     return fan.scaled_to((picture.shape[0], picture.shape[1]))
 
 
-def _lit_area(picture: NDArray[np.float32]) -> NDArray[np.bool_]:
+def _lit_area(picture: Floats) -> Mask:
     """Tissue, without the background and the text and scales that stand in it."""
     black, white = percentiles(picture, [2, 99])
     rim = np.concatenate([picture[0], picture[:, 0], picture[:, -1]])
@@ -164,7 +164,7 @@ def _lit_area(picture: NDArray[np.float32]) -> NDArray[np.bool_]:
     return np.asarray((areas >= 0.15 * areas.max())[parts])
 
 
-def _slanted(lit: NDArray[np.bool_]) -> Fan | None:
+def _slanted(lit: Mask) -> Fan | None:
     last = lit.shape[1] - 1
     left, right = _left_edge(lit), _left_edge(lit[:, ::-1])
     best = max(left, right)
@@ -190,7 +190,7 @@ def _slanted(lit: NDArray[np.bool_]) -> Fan | None:
     )
 
 
-def _left_edge(lit: NDArray[np.bool_]) -> _Edge:
+def _left_edge(lit: Mask) -> _Edge:
     """Of the lines that touch the tissue from the left, the one that runs along most of it."""
     rows = np.flatnonzero(lit.any(axis=1))
     starts = lit[rows].argmax(axis=1)
@@ -208,7 +208,7 @@ def _left_edge(lit: NDArray[np.bool_]) -> _Edge:
     return _Edge(int(chosen.sum()), float(slope), float(offset))
 
 
-def _edgeless(picture: NDArray[np.float32], lit: NDArray[np.bool_]) -> Fan:
+def _edgeless(picture: Floats, lit: Mask) -> Fan:
     """A linear probe's picture, or a crop from within a fan."""
     left, top, width, height = cv2.boundingRect(lit.view(np.uint8))
     shape, bottom = (lit.shape[0], lit.shape[1]), top + height - 0.5
@@ -225,7 +225,7 @@ def _edgeless(picture: NDArray[np.float32], lit: NDArray[np.bool_]) -> Fan:
     )
 
 
-def _bend_of_grain(deep: NDArray[np.float32], unit: float) -> float:
+def _bend_of_grain(deep: Floats, unit: float) -> float:
     """The curvature, in 1 / `unit`, of the arcs along which speckle is drawn out at the top."""
     if min(deep.shape) < _PATCHES:
         return 0

@@ -1,16 +1,16 @@
 """Which frames of a clip to use: at equal intervals, clear, and not frozen."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from pleura.scans.scan import Frames, Picture
+from pleura.scans.scan import Frames, Picture, Scan
 
 # A frame is unclear below this share of the detail in the clip's clearer frames.
-UNCLEAR_SHARE = 0.5
+_UNCLEAR_SHARE = 0.5
 NEIGHBOURS_A_SIDE = 4
+_PIXELS_AT_ONCE = 32_000_000
 # Longer than a frame is repeated when a slow scanner is recorded at a faster rate.
 _LEAST_FREEZE_SECONDS = 0.26
 _THUMBNAIL = (48, 48)
@@ -30,9 +30,23 @@ def equal_intervals(frame_count: int, wanted: int) -> list[int]:
     return [(2 * part + 1) * frame_count // (2 * wanted) for part in range(wanted)]
 
 
-def detail(frame: NDArray[np.float32]) -> float:
+def detail(frame: Picture) -> float:
     """Mean step between vertical neighbours: low when the probe is lifted or sweeping."""
     return float(cv2.norm(frame[1:], frame[:-1], cv2.NORM_L1)) / frame.size if len(frame) > 1 else 0
+
+
+def clear_frames(frames: Iterable[Picture]) -> tuple[list[bool], float]:
+    """Which frames are clear beside the others, and the `detail` that a clear one exceeds."""
+    details = [detail(frame) for frame in frames]
+    least = _UNCLEAR_SHARE * float(np.percentile(details, 80))
+    return [value > least for value in details], least
+
+
+def each_frame(scan: Scan, numbers: Sequence[int]) -> Iterator[Picture]:
+    """The frames of `numbers`, decoded in batches so that memory stays bounded."""
+    step = max(1, _PIXELS_AT_ONCE // (scan.shape[0] * scan.shape[1]))
+    for start in range(0, len(numbers), step):
+        yield from scan.frames(numbers[start : start + step])
 
 
 def choose_frames(
@@ -48,13 +62,9 @@ def choose_frames(
     if not replace_unclear or len(numbers) == frame_count:
         return numbers, frames
     frames = np.require(frames, requirements="W")
-    details = [detail(frame) for frame in frames]
-    least = UNCLEAR_SHARE * float(np.percentile(details, 80))
-    neighbours = {
-        part: _neighbours(numbers[part], part, frame_count, len(numbers))
-        for part, value in enumerate(details)
-        if value <= least
-    }
+    is_clear, least = clear_frames(frames)
+    unclear = [part for part, clear in enumerate(is_clear) if not clear]
+    neighbours = {p: _neighbours(numbers[p], p, frame_count, len(numbers)) for p in unclear}
     # All in one call, since a video decoder starts from a key frame each time.
     candidates = [number for nearby in neighbours.values() for number in nearby]
     decoded = dict(zip(candidates, decode(candidates), strict=True))
@@ -63,14 +73,6 @@ def choose_frames(
         if clear is not None:
             numbers[part], frames[part] = clear, decoded[clear]
     return numbers, frames
-
-
-def _neighbours(middle: int, part: int, frame_count: int, parts: int) -> list[int]:
-    """A few frames spread over the part, nearest to its middle first."""
-    own = range(-(-part * frame_count // parts), -(-(part + 1) * frame_count // parts))
-    step = max(1, len(own) // (2 * NEIGHBOURS_A_SIDE + 1))
-    offsets = (side * step * far for far in range(1, NEIGHBOURS_A_SIDE + 1) for side in (1, -1))
-    return [middle + offset for offset in offsets if middle + offset in own]
 
 
 def frozen_frames(numbers: Sequence[int], frames: Iterable[Picture], rate: float) -> set[int]:
@@ -98,3 +100,11 @@ def frozen_frames(numbers: Sequence[int], frames: Iterable[Picture], rate: float
         held[(last if joins else start + 1) : ends[start] + 1] = True
         last = ends[start]
     return {numbers[place] for place in np.flatnonzero(held)}
+
+
+def _neighbours(middle: int, part: int, frame_count: int, parts: int) -> list[int]:
+    """A few frames spread over the part, nearest to its middle first."""
+    own = range(-(-part * frame_count // parts), -(-(part + 1) * frame_count // parts))
+    step = max(1, len(own) // (2 * NEIGHBOURS_A_SIDE + 1))
+    offsets = (side * step * far for far in range(1, NEIGHBOURS_A_SIDE + 1) for side in (1, -1))
+    return [middle + offset for offset in offsets if middle + offset in own]

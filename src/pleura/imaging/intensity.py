@@ -1,4 +1,4 @@
-"""Changing a picture's greys: normalisation, equalisation and high-frequency emphasis."""
+"""Preparing a picture for features: normalisation, equalisation, emphasis and the lung box."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,15 @@ from numpy.typing import NDArray
 
 from pleura.imaging.lung_masks import LungMask
 from pleura.scans.scan import Picture
+
+# Far more than the grey levels counted afterwards, so that equalising leaves none of them empty.
+_EQUALISING_BINS = 4096
+
+# Darker than this is background, outside the fan or the body.
+_BACKGROUND = 0.02
+# Room around the lungs, as shares of their box. Most is below, for the diaphragm.
+_ABOVE, _BELOW, _BESIDE = 0.05, 0.1, 0.05
+_LEAST_BOX = 0.25
 
 
 def percentiles(values: NDArray[np.floating], percents: Sequence[float]) -> NDArray[np.float64]:
@@ -23,13 +32,9 @@ def percentiles(values: NDArray[np.floating], percents: Sequence[float]) -> NDAr
     return np.asarray(lower + (upper - lower) * (places - before))
 
 
-# Far more than the grey levels counted afterwards, so that equalising leaves none of them empty.
-_EQUALISING_BINS = 4096
-
-
 def emphasise_high_frequencies(
-    image: NDArray[np.float32], offset: float = 0.5, gain: float = 0.75, cutoff: float = 40
-) -> NDArray[np.float32]:
+    image: Picture, offset: float = 0.5, gain: float = 0.75, cutoff: float = 40
+) -> Picture:
     """Filter by `offset + gain (1 - exp(-D² / (2 cutoff²)))`, with D in cycles across the image.
 
     That equals `(offset + gain) I - gain blur(I)`, with sigma `side / (2 pi cutoff)`.
@@ -39,19 +44,12 @@ def emphasise_high_frequencies(
     return np.asarray(cv2.addWeighted(image, offset + gain, blurred, -gain, 0))
 
 
-def equalise(image: NDArray[np.float32]) -> NDArray[np.float32]:
+def equalise(image: Picture) -> Picture:
     """Each pixel becomes the share of pixels that are no brighter."""
     lowest, highest = cv2.minMaxLoc(image)[:2]
     scale = (_EQUALISING_BINS - 1) / (highest - lowest) if highest > lowest else 0
     bins = ((image - np.float32(lowest)) * np.float32(scale)).astype(np.intp)
     return (np.bincount(bins.ravel()).cumsum() / image.size).astype(np.float32).take(bins)
-
-
-# Darker than this is background, outside the fan or the body.
-_BACKGROUND = 0.02
-# Room around the lungs, as shares of their box. Most is below, for the diaphragm.
-_ABOVE, _BELOW, _BESIDE = 0.05, 0.1, 0.05
-_LEAST_BOX = 0.25
 
 
 def normalise_intensity(picture: Picture, middle_grey: float | None) -> Picture:
@@ -83,5 +81,6 @@ def lung_box(lungs: LungMask) -> NDArray[np.float64]:
 
 
 def around_lungs(film: Picture, lungs: LungMask) -> Picture:
+    """The part of a film within `lung_box`."""
     (top, bottom), (left, right) = (lung_box(lungs).T * film.shape).T.astype(int)
     return film[top : bottom + 1, left : right + 1]

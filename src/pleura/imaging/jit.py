@@ -1,48 +1,48 @@
-"""Numba's compiler, with a notice while it works and a quicker start once it has."""
+"""Numba's compiler, with a notice while it works and a disk cache that is allowed to fail."""
 
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from typing import Any, ParamSpec, TypeVar
+from functools import cache, update_wrapper
+from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, typeof
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.extending import typeof_impl
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 NOTICE = "Compiling for this computer. Only a first run does this; it can take 30 seconds."
 
 
-def compiled(
-    function: Callable[Parameters, Result], **options: object
-) -> Callable[Parameters, Result]:
-    """Compile on first use, keep the code on disk, and release the GIL."""
-    dispatcher = njit(nogil=True, **options)(function)
-    with suppress(RuntimeError):  # With no folder to write to, each process compiles anew.
-        dispatcher._cache = _CodeCache(function)
-    return dispatcher
+def compiled(function: Function, **options: object) -> Function:
+    """Compile on first use, keep the code on disk if that is possible, and release the GIL."""
+    return cast(Function, update_wrapper(_Kernel(function, options), function))
 
 
-class _CodeCache(FunctionCache):
-    """Numba's own sets up the whole compiler, and imports SciPy, before it loads any code.
+class _Kernel:
+    """Numba raises an error if it cannot write its cache. We then go on without one."""
 
-    That is a third of a short command, and finished code needs only the memory allocator.
-    """
+    disk_works = True
 
-    def load_overload(self, signature: object, context: object) -> object:
-        # These are Numba's internals. Should they change, its own way is only slower.
-        with suppress(AttributeError, TypeError, OSError):
-            rtsys.initialize(context)
-            return self._load_overload(signature, context)
-        return super().load_overload(signature, context)
+    def __init__(self, function: Callable[..., Any], options: dict[str, object]) -> None:
+        self._cached = self._uncached = njit(nogil=True, **options)(function)
+        with suppress(RuntimeError):  # There is no folder to write to.
+            self._cached = njit(nogil=True, cache=True, **options)(function)
 
-    def save_overload(self, signature: object, code: object) -> None:
-        with suppress(OSError):  # A full disk costs only another compile.
-            super().save_overload(signature, code)
+    @property
+    def dispatcher(self) -> Any:
+        return self._cached if _Kernel.disk_works else self._uncached
+
+    def __call__(self, *arguments: object, **keywords: object) -> object:
+        try:
+            return self.dispatcher(*arguments, **keywords)
+        except OSError:
+            _Kernel.disk_works = False
+            return self._uncached(*arguments, **keywords)
+
+
+typeof_impl.register(_Kernel, lambda kernel, _: typeof(kernel.dispatcher))  # For calls in kernels.
 
 
 class _Announcer(event.Listener):

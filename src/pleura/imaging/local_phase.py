@@ -6,16 +6,30 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from pleura.imaging.checks import as_image
+from pleura.imaging.checks import Floats, Mask, as_image
 from pleura.imaging.radial_symmetry import radial_symmetry
 
 ALPHA = 0.2
 DERIVATIVE_ORDER = 1.83
 
+TISSUE_EXPONENT = 0.85
+LEAST_TRANSMISSION = 0.0001
 
-def quadrature_filter(frequency: ArrayLike, wavelength: float) -> NDArray[np.float32]:
+_LIT_FROM = 0.02
+_RIM_SHARE = 0.01
+
+PHASE_IMAGES = ("plain", "enhanced1", "enhanced2", "symmetry1", "symmetry2")
+WAVELENGTHS = (0.08, 0.2)
+ATTENUATION = 0.6
+RADII = (0.016, 0.024, 0.032)
+_BY_ECHOGENICITY = {0.6: ("enhanced1", "symmetry1"), 0.9: ("enhanced2", "symmetry2")}
+# Keeps the noise of a nearly flat picture from being raised to full contrast.
+_LEAST_PEAK = 0.01
+
+
+def quadrature_filter(frequency: ArrayLike, wavelength: float) -> Floats:
     """The gain of the alpha-scale-space derivative filter at `frequency` cycles a pixel.
 
     It is `w^a exp(-(s w)^(2 alpha))`, with s and the height such that it peaks at 1 for a wave of
@@ -29,7 +43,7 @@ def quadrature_filter(frequency: ArrayLike, wavelength: float) -> NDArray[np.flo
     return np.asarray(relative**DERIVATIVE_ORDER * np.exp(decay), np.float32)
 
 
-def monogenic_signal(image: ArrayLike, wavelengths: Sequence[float]) -> NDArray[np.float32]:
+def monogenic_signal(image: ArrayLike, wavelengths: Sequence[float]) -> Floats:
     """The even part, and the odd parts across and down, as (scales, 3, rows, columns).
 
     There is a scale for each of `wavelengths`, in pixels. The even part is the image through
@@ -54,9 +68,7 @@ def monogenic_signal(image: ArrayLike, wavelengths: Sequence[float]) -> NDArray[
     return signal
 
 
-def local_phase_energy(
-    signal: NDArray[np.float32], *, dark_lines: bool = True
-) -> NDArray[np.float32]:
+def local_phase_energy(signal: Floats, *, dark_lines: bool = True) -> Floats:
     """The sum over a `monogenic_signal`'s scales of `|even| - |odd|`, clipped at 0.
 
     It is high along lines and 0 along edges. Without `dark_lines` the even part keeps its sign, so
@@ -69,30 +81,7 @@ def local_phase_energy(
     return np.maximum(energy, 0)
 
 
-def _margins(side: int, wavelength: float) -> tuple[int, int]:
-    """Half a wavelength or more at each end, making up a length that transforms quickly."""
-    extra = 8 * cv2.getOptimalDFTSize(math.ceil((side + min(wavelength, side)) / 8)) - side
-    return extra // 2, extra - extra // 2
-
-
-@lru_cache(maxsize=8)
-def _packed_filters(shape: tuple[int, int], wavelength: float) -> tuple[NDArray[np.float32], ...]:
-    """One scale's three filters, in OpenCV's packed layout, with the inverse transform's 1 / n."""
-    down, across = np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])
-    frequency = np.hypot(down, across)
-    even = quadrature_filter(frequency, wavelength)
-    odd = 1j * even / np.where(frequency > 0, frequency, 1)
-    # The shortest wave has no direction, and so no odd part.
-    across, down = (np.where(np.abs(axis) < 0.5, axis, 0) for axis in (across, down))
-    kernels = (np.fft.irfft2(gains, shape) for gains in (even, odd * across, odd * down))
-    return tuple(cv2.dft(kernel, flags=cv2.DFT_SCALE).astype(np.float32) for kernel in kernels)
-
-
-TISSUE_EXPONENT = 0.85
-LEAST_TRANSMISSION = 0.0001
-
-
-def transmission_map(shape: tuple[int, ...], attenuation: float) -> NDArray[np.float32]:
+def transmission_map(shape: tuple[int, ...], attenuation: float) -> Floats:
     """Beer-Lambert's `exp(-attenuation depth)`, with depth from 0 (top row) to 1 (bottom row)."""
     if not 0 <= attenuation < math.inf:
         raise ValueError(f"attenuation must be 0 or more, not {attenuation!r}.")
@@ -100,9 +89,7 @@ def transmission_map(shape: tuple[int, ...], attenuation: float) -> NDArray[np.f
     return np.broadcast_to(np.exp(-attenuation * depth), shape).astype(np.float32)
 
 
-def enhance(
-    energy: NDArray[np.float32], transmission: NDArray[np.float32], echogenicity: float
-) -> NDArray[np.float32]:
+def enhance(energy: Floats, transmission: Floats, echogenicity: float) -> Floats:
     """`(energy - beta) / max(transmission, 0.0001)^0.85 + beta`, not clipped.
 
     Beta is the share `echogenicity` of the largest energy. With depth, whatever is above beta
@@ -112,11 +99,7 @@ def enhance(
     return (energy - beta) / np.maximum(transmission, LEAST_TRANSMISSION) ** TISSUE_EXPONENT + beta
 
 
-_LIT_FROM = 0.02
-_RIM_SHARE = 0.01
-
-
-def find_fan(frame: NDArray[np.float32]) -> NDArray[np.bool_]:
+def find_fan(frame: Floats) -> Mask:
     """Pixels clear of the black that reaches the frame's edge. Black within the tissue is kept."""
     black = (frame <= frame.min() + _LIT_FROM).view(np.uint8)
     framed = cv2.copyMakeBorder(black, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=[1])
@@ -127,30 +110,12 @@ def find_fan(frame: NDArray[np.float32]) -> NDArray[np.bool_]:
     return cv2.dilate(outside, np.ones((width, width), np.uint8)) == 0
 
 
-def extend_fan(frame: NDArray[np.float32], fan: NDArray[np.bool_]) -> NDArray[np.float32]:
+def extend_fan(frame: Floats, fan: Mask) -> Floats:
     """The frame, with all that is outside `fan` filled smoothly from the nearest tissue."""
     if fan.all() or not fan.any():
         return frame
     weight = fan.astype(np.float32)
     return _filled(frame * weight, weight)
-
-
-def _filled(weighted: NDArray[np.float32], weight: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Make up each pixel's missing weight from the same picture at half the size."""
-    if weight.size == 1:
-        return weighted / weight
-    coarse = _filled(np.asarray(cv2.pyrDown(weighted)), np.asarray(cv2.pyrDown(weight)))
-    return weighted + (1 - weight) * cv2.pyrUp(coarse, dstsize=weight.shape[::-1])
-
-
-PHASE_IMAGES = ("plain", "enhanced1", "enhanced2", "symmetry1", "symmetry2")
-WAVELENGTHS = (0.08, 0.2)
-ATTENUATION = 0.6
-RADII = (0.016, 0.024, 0.032)
-
-_BY_ECHOGENICITY = {0.6: ("enhanced1", "symmetry1"), 0.9: ("enhanced2", "symmetry2")}
-# Keeps the noise of a nearly flat picture from being raised to full contrast.
-_LEAST_PEAK = 0.01
 
 
 def phase_images(
@@ -160,7 +125,7 @@ def phase_images(
     attenuation: float = ATTENUATION,
     radii: Sequence[float] = RADII,
     wanted: Sequence[str] = PHASE_IMAGES,
-) -> NDArray[np.float32]:
+) -> Floats:
     """The `wanted` pictures of a frame in [0, 1], as (len(wanted), rows, columns) in [0, 1].
 
     The probe is at the top. `wavelengths` and `radii` are shares of the frame's side,
@@ -181,14 +146,14 @@ def phase_images(
     return np.stack([pictures[name] for name in wanted])
 
 
-def _bright_lines(frame: NDArray[np.float32], wavelengths: list[float]) -> NDArray[np.float32]:
+def _bright_lines(frame: Floats, wavelengths: list[float]) -> Floats:
     """The root of the energy in the fan. The root lifts B-lines above what depth takes away."""
     fan = find_fan(frame)
     signal = monogenic_signal(extend_fan(frame, fan), wavelengths)
     return np.sqrt(local_phase_energy(signal, dark_lines=False) * fan)
 
 
-def _spots(enhanced: NDArray[np.float32], radii: list[float]) -> NDArray[np.float32]:
+def _spots(enhanced: Floats, radii: list[float]) -> Floats:
     """The cube root of the bright symmetry, which grows with the cube of the votes."""
     # Without the blur, a large frame's gradients would follow speckle that a small one has lost.
     smooth = cv2.GaussianBlur(enhanced, (0, 0), min(radii) / 2)
@@ -196,7 +161,7 @@ def _spots(enhanced: NDArray[np.float32], radii: list[float]) -> NDArray[np.floa
     return np.cbrt(_scaled(symmetry))
 
 
-def _scaled(image: NDArray[np.float32]) -> NDArray[np.float32]:
+def _scaled(image: Floats) -> Floats:
     return np.divide(np.maximum(image, 0), max(float(image.max()), _LEAST_PEAK))
 
 
@@ -212,17 +177,28 @@ def _check_settings(
             )
 
 
-__all__ = [
-    "ATTENUATION",
-    "PHASE_IMAGES",
-    "RADII",
-    "WAVELENGTHS",
-    "enhance",
-    "extend_fan",
-    "find_fan",
-    "local_phase_energy",
-    "monogenic_signal",
-    "phase_images",
-    "quadrature_filter",
-    "transmission_map",
-]
+def _margins(side: int, wavelength: float) -> tuple[int, int]:
+    """Half a wavelength or more at each end, making up a length that transforms quickly."""
+    extra = 8 * cv2.getOptimalDFTSize(math.ceil((side + min(wavelength, side)) / 8)) - side
+    return extra // 2, extra - extra // 2
+
+
+@lru_cache(maxsize=8)
+def _packed_filters(shape: tuple[int, int], wavelength: float) -> tuple[Floats, ...]:
+    """One scale's three filters, in OpenCV's packed layout, with the inverse transform's 1 / n."""
+    down, across = np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])
+    frequency = np.hypot(down, across)
+    even = quadrature_filter(frequency, wavelength)
+    odd = 1j * even / np.where(frequency > 0, frequency, 1)
+    # The shortest wave has no direction, and so no odd part.
+    across, down = (np.where(np.abs(axis) < 0.5, axis, 0) for axis in (across, down))
+    kernels = (np.fft.irfft2(gains, shape) for gains in (even, odd * across, odd * down))
+    return tuple(cv2.dft(kernel, flags=cv2.DFT_SCALE).astype(np.float32) for kernel in kernels)
+
+
+def _filled(weighted: Floats, weight: Floats) -> Floats:
+    """Make up each pixel's missing weight from the same picture at half the size."""
+    if weight.size == 1:
+        return weighted / weight
+    coarse = _filled(np.asarray(cv2.pyrDown(weighted)), np.asarray(cv2.pyrDown(weight)))
+    return weighted + (1 - weight) * cv2.pyrUp(coarse, dstsize=weight.shape[::-1])

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.errors import Refusal, ScanError
+from pleura.errors import Message, Refusal, ScanError
 from pleura.scans.reader import read
 from pleura.scans.scan import Scan
 
@@ -18,24 +18,27 @@ LEAST_AREA, MOST_AREA = 0.02, 0.45
 LEAST_AREA_RATIO = 0.25
 LEAST_SHARED_HEIGHT = 0.5
 
+# A mask may be a smaller or larger copy of its film, but not a different crop.
+_ASPECT_TOLERANCE = 0.02
+
 
 def largest_piece(lung: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The largest connected piece, with its holes filled."""
-    outlines, _ = cv2.findContours(lung.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    contours, _ = cv2.findContours(lung.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     piece = np.zeros(lung.shape, np.uint8)
-    if outlines:
-        cv2.drawContours(piece, [max(outlines, key=cv2.contourArea)], 0, 1, cv2.FILLED)
+    if contours:
+        cv2.drawContours(piece, [max(contours, key=cv2.contourArea)], 0, 1, cv2.FILLED)
     return piece.view(bool)
 
 
 def picture_halves(side: int) -> LungMask:
     """What stands for the lungs where none are looked for."""
-    return np.tile(
-        np.where(np.arange(side) < side // 2, *LUNGS.values()).astype(np.uint8), (side, 1)
-    )
+    row = np.where(np.arange(side) < side // 2, *LUNGS.values()).astype(np.uint8)
+    return np.tile(row, (side, 1))
 
 
 def resize_mask(mask: LungMask, rows: int, columns: int) -> LungMask:
+    """Resize by nearest neighbour, so that labels do not blend."""
     return np.asarray(cv2.resize(mask, (columns, rows), interpolation=cv2.INTER_NEAREST_EXACT))
 
 
@@ -44,19 +47,21 @@ def implausibility(mask: LungMask) -> str:
     lungs = [(mask == value).view(np.uint8) for value in LUNGS.values()]
     areas = [cv2.countNonZero(lung) / mask.size for lung in lungs]
     if not any(areas):
-        return "no lung was found"
+        return Message("no_lung", "no lung was found")
     for side, area in zip(LUNGS, areas, strict=True):
         if not LEAST_AREA <= area <= MOST_AREA:
-            return f"the {side} lung would cover {area:.0%} of the picture"
+            words = "the {side} lung would cover {area:.0%} of the picture"
+            return Message("lung_area", words, side=side, area=area)
     if min(areas) < LEAST_AREA_RATIO * max(areas):
-        return f"one lung would be {max(areas) / min(areas):.0f} times the size of the other"
+        words = "one lung would be {ratio:.0f} times the size of the other"
+        return Message("lungs_unequal", words, ratio=max(areas) / min(areas))
     (left_1, top_1, width_1, height_1), (left_2, top_2, width_2, height_2) = map(
         cv2.boundingRect, lungs
     )
     shared_height = min(top_1 + height_1, top_2 + height_2) - max(top_1, top_2)
     in_order = left_1 + width_1 / 2 < left_2 and left_1 + width_1 < left_2 + width_2 / 2
     if not in_order or shared_height < LEAST_SHARED_HEIGHT * max(height_1, height_2):
-        return "the two lungs would not lie side by side"
+        return Message("lungs_misplaced", "the two lungs would not lie side by side")
     return ""
 
 
@@ -70,19 +75,17 @@ def dice(found: LungMask, truth: LungMask) -> tuple[float, ...]:
     return tuple(scores)
 
 
-# A mask may be a smaller or larger copy of its film, but not a different crop.
-_ASPECT_TOLERANCE = 0.02
-
-
 def read_mask(path: Path, scan: Scan) -> LungMask:
     """A mask of 0, 1 and 2 as it is. In any other, the lungs are told apart by position."""
     try:
         levels = (read(path).frames([0])[0] * 255).round().astype(np.uint8)
     except ScanError as error:
-        raise ScanError(scan.name, f"its mask {path.name}: {error.reason}") from error
+        reason = Message("mask_unread", "its mask {mask}: {why}", mask=path.name, why=error.reason)
+        raise ScanError(scan.name, reason) from error
     (rows, columns), (film_rows, film_columns) = levels.shape, scan.shape
     if abs(rows * film_columns / (columns * film_rows) - 1) > _ASPECT_TOLERANCE:
-        reason = f"its mask is {columns} x {rows}, but the film is {film_columns} x {film_rows}"
+        sizes = {"mask": f"{columns} x {rows}", "film": f"{film_columns} x {film_rows}"}
+        reason = Message("mask_shape", "its mask is {mask}, but the film is {film}", **sizes)
         raise ScanError(scan.name, reason)
     values = np.flatnonzero(np.bincount(levels.ravel())[1:]) + 1
     if values.tolist() == list(LUNGS.values()):
@@ -90,12 +93,13 @@ def read_mask(path: Path, scan: Scan) -> LungMask:
     # More than a few values are the blur of resizing or JPEG, not labels.
     mask = _told_apart(levels > (0 if len(values) <= len(LUNGS) else levels.max() // 2))
     if not all((mask == value).any() for value in LUNGS.values()):
-        reason = f"its mask {path.name} does not show two lungs; mark the right 1 and the left 2"
-        raise Refusal(scan.name, reason)
+        words = "its mask {mask} does not show two lungs; mark the right 1 and the left 2"
+        raise Refusal(scan.name, Message("mask_not_lungs", words, mask=path.name))
     return mask
 
 
 def encode_mask(mask: LungMask) -> bytes:
+    """The mask as a PNG file."""
     return cv2.imencode(".png", mask)[1].tobytes()
 
 

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from pleura.imaging.checks import Mask
 from pleura.scans.scan import Frames
 
-Mask = NDArray[np.bool_]
 Region = tuple[int, int, int, int]
 """Left, top, width and height, in pixels."""
 

@@ -1,4 +1,4 @@
-"""Thumbnails by which a near-duplicate can be found among many scans, in about linear time."""
+"""Perceptual hashes, and a search for near-duplicates among them in about linear time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _COARSE = 16
 _DIMENSIONS = 48
 _EXAMPLES = 2000
 _MOST_CROP = 0.08
-_FLOOR = 1e-3
+_REGULARISATION = 1e-3
 _TREES = 8
 _LEAF = 512
 _BLOCK = 4096
@@ -39,7 +39,7 @@ class PerceptualHash:
     A blank scan has none.
     """
 
-    thumbnails: NDArray[np.uint8]
+    thumbnails: Thumbnails
     places: NDArray[np.int32]
     """For each, the frame's number, then its top, bottom, left and right in `reduced(frame)`."""
 
@@ -64,11 +64,13 @@ def reduced(frame: Picture) -> Picture:
 
 
 def cut(picture: Picture, box: Sequence[int]) -> Picture:
+    """The part of a picture within top, bottom, left and right."""
     top, bottom, left, right = box
     return picture[top:bottom, left:right]
 
 
 def thumbnail(picture: Picture) -> NDArray[np.uint8]:
+    """A small 8-bit square, stretched to full contrast."""
     small = resize(picture, SIDE, SIDE)
     return np.asarray(cv2.normalize(small, small, 0, 255, cv2.NORM_MINMAX).round(), np.uint8)
 
@@ -100,9 +102,9 @@ def signatures(stacks: Sequence[Thumbnails]) -> Points:
     examples = np.stack([stacks[at][turn % len(stacks[at])] for turn, at in enumerate(picked)])
     examples[::2] = examples[::2, :, ::-1]
     plain = _coarse(examples)
-    changes = _coarse(np.stack([_altered(example, random) for example in examples])) - plain
+    changes = _coarse(np.stack([_augmented(example, random) for example in examples])) - plain
     spreads, axes = np.linalg.eigh(changes.T @ changes / _EXAMPLES)
-    steadied = axes / np.sqrt(spreads + _FLOOR)
+    steadied = axes / np.sqrt(spreads + _REGULARISATION)
     widest = np.linalg.eigh(np.cov(plain @ steadied, rowvar=False))[1][:, -_DIMENSIONS:]
     projection = (steadied @ widest / np.sqrt(_DIMENSIONS)).astype(np.float32)
     centre = plain.mean(axis=0)
@@ -116,7 +118,7 @@ def signatures(stacks: Sequence[Thumbnails]) -> Points:
 
 
 def nearest(points: Points, owners: Rows, trees: int = _TREES) -> tuple[Rows, Points]:
-    """For each point, the nearest few of other owners, and how far they are (inf for none)."""
+    """Approximate nearest neighbours of other owners, and their distances (inf for none)."""
     random = np.random.default_rng(0)
     found = np.full((len(points), NEIGHBOURS), -1, np.intp)
     squares = np.full(found.shape, np.inf, np.float32)
@@ -154,7 +156,7 @@ def _coarse(thumbnails: Thumbnails) -> Points:
     return rows / (rows.std(axis=1, keepdims=True) + 1e-3)
 
 
-def _altered(thumbnail: Thumbnails, random: np.random.Generator) -> Thumbnails:
+def _augmented(thumbnail: Thumbnails, random: np.random.Generator) -> Thumbnails:
     left, right, top, bottom = random.uniform(0, _MOST_CROP, 4)
     warp = np.array([[1 - left - right, 0, left * SIDE], [0, 1 - top - bottom, top * SIDE]])
     toned = (thumbnail / 255) ** np.exp(random.normal(0, 0.25)) * random.uniform(255, 290)

@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.checks import as_image
+from pleura.imaging.checks import Floats, as_image
 
 # A vote counts however weak its gradient, so rounding noise must not have one.
 _LEAST_SHARE_OF_STEEPEST = 0.02
 
 
-def radial_symmetry(image: ArrayLike, radii: Sequence[int]) -> NDArray[np.float32]:
+def radial_symmetry(image: ArrayLike, radii: Sequence[int]) -> Floats:
     """Positive at the middle of bright spots with one of `radii` pixels, negative for dark ones.
 
     For radius n, the gradient g at p adds 1 to O and |g| to M at `p + round(n g / |g|)`, and takes
@@ -43,8 +43,8 @@ def _tally(
     shape: tuple[int, ...],
     places: tuple[NDArray[np.intp], NDArray[np.intp]],
     steps: NDArray[np.intp],
-    weights: NDArray[np.float32],
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    weights: Floats,
+) -> tuple[Floats, Floats]:
     """The net number and net weight of votes: for, a step ahead, and against, a step behind."""
     # Votes that fall outside land in a margin, which is cheaper than sifting them out.
     margin = int(np.abs(steps).max(initial=0))
@@ -54,7 +54,7 @@ def _tally(
     ahead, behind = origins + jumps, origins - jumps
     inside = np.s_[margin : rows - margin, margin : columns - margin]
 
-    def net(worth: NDArray[np.float32] | None) -> NDArray[np.float32]:
+    def net(worth: Floats | None) -> Floats:
         gained, lost = (np.bincount(at, worth, rows * columns) for at in (ahead, behind))
         return (gained - lost).reshape(rows, columns)[inside].astype(np.float32)
 

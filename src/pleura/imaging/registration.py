@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.borders import content_box
+from pleura.imaging.frame_choice import each_frame
 from pleura.imaging.perceptual_hash import SIDE, WORKING_SIDE, cut, reduced, thumbnail
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Picture, Scan
@@ -28,7 +29,6 @@ _FINEST_SIDE = 160
 _FINEST_SIDE_OF_CLIPS = 80
 # In a smaller picture there is too little detail to tell a copy from a likeness.
 _LEAST_SIDE = 40
-_PIXELS_AT_ONCE = 2**24
 
 
 def outline_agreement(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tuple[float, Warp]:
@@ -38,9 +38,51 @@ def outline_agreement(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tu
     return _aligned(_band(one, 0.6, 2), _band(other, 0.6, 2), warp, 6)
 
 
-def turned_agreement(first: Picture, second: Picture, warp: Warp, side: int) -> float:
-    """`detail_agreement` where `warp` may be far from the identity, and corners may be filled."""
-    one, other = (resize(picture, side, side) for picture in (first, second))
+@dataclass(frozen=True)
+class Part:
+    """What one thumbnail shows."""
+
+    scan: Scan
+    place: Sequence[int]
+    mirrored: bool = False
+
+    @property
+    def side(self) -> int:
+        """The pixels along a side that hold real detail."""
+        _, top, bottom, left, right = self.place
+        rows, columns = self.scan.shape
+        return int(np.sqrt(rows * (bottom - top) * columns * (right - left)) / WORKING_SIDE)
+
+    def own(self) -> Picture:
+        """The part of the frame that the thumbnail was made from."""
+        return next(self._pictures(self.place[:1]))
+
+    def nearby(self) -> list[Picture]:
+        """The same part of every frame, or of those around it in a long clip."""
+        count = self.scan.frame_count
+        first = max(0, min(self.place[0] - MOST_FRAMES // 2, count - MOST_FRAMES))
+        return list(self._pictures(range(count)[first : first + MOST_FRAMES]))
+
+    def _pictures(self, numbers: Sequence[int]) -> Iterator[Picture]:
+        for frame in each_frame(self.scan, numbers):
+            picture = cut(reduced(frame), self.place[1:])
+            yield np.ascontiguousarray(picture[:, ::-1] if self.mirrored else picture)
+
+
+def middle_picture(scan: Scan) -> Picture:
+    """The middle frame without its borders."""
+    frames = scan.frames([scan.frame_count // 2])
+    still = replace(scan, frame_count=1, decode=lambda _: frames)
+    return content_box(still).cut(frames[0])
+
+
+def middle_agreement(first: Scan, second: Scan, warp: Warp) -> float:
+    """Near 1 if `warp` takes one scan's `middle_picture` to the other's, and near 0 if not."""
+    one, other = middle_picture(first), middle_picture(second)
+    side = min(int(np.sqrt(min(one.size, other.size))), _finest_side(first, second))
+    if side < _LEAST_SIDE:
+        return 0
+    one, other = (resize(picture, side, side) for picture in (one, other))
     for fine in (1.5, 0.7):
         # Clipped, so that the edge of a filled corner does not outweigh the picture.
         bands = (_band(picture, fine, 3 * fine) for picture in (one, other))
@@ -49,30 +91,28 @@ def turned_agreement(first: Picture, second: Picture, warp: Warp, side: int) -> 
     return _tile_agreement(one, _warped(other, warp))
 
 
-def detail_agreement(first: Picture, second: Picture, warp: Warp, side: int) -> float:
-    """The correlation that three in four tiles reach.
-
-    Different scans share their outline, a fan's edge or burnt-in text, but only in some tiles.
-    """
-    for length in sorted({min(2 * SIDE, side), side}):
-        one, other = (resize(picture, length, length) for picture in (first, second))
-        _, warp = _aligned(_band(one, 0.7, 2), _band(other, 0.7, 2), warp, 6)
-    return _tile_agreement(one, _warped(other, warp))
-
-
-def _tile_agreement(one: Picture, other: Picture) -> float:
-    details = _detail(one), _detail(other)
-    shared = np.isfinite(details[1])
-    one, other = (np.where(shared, detail, 0).astype(np.float32) for detail in details)
-    energies = _tile_means(one * one), _tile_means(other * other)
-    telling = (np.minimum(*energies) > _FLAT**2) & (_tile_means(shared.astype(np.float32)) > 0.5)
-    if np.count_nonzero(telling) < _LEAST_TILES:
+def agreement(first: Part, second: Part) -> float:
+    """Near 1 if a frame of the shorter scan is also in the longer, and near 0 if not."""
+    shorter, longer = sorted((first, second), key=lambda part: part.scan.frame_count)
+    side = min(first.side, second.side, _finest_side(first.scan, second.scan))
+    if side < _LEAST_SIDE:
         return 0
-    spread = np.sqrt(energies[0] * energies[1])
-    return float(np.quantile(_tile_means(one * other)[telling] / spread[telling], 0.25))
+    picture = shorter.own()
+    scores = []
+    for frame in _closest(picture, longer.nearby()):
+        _, warp = outline_agreement(thumbnail(picture), thumbnail(frame))
+        for length in sorted({min(2 * SIDE, side), side}):
+            one, other = resize(picture, length, length), resize(frame, length, length)
+            _, warp = _aligned(_band(one, 0.7, 2), _band(other, 0.7, 2), warp, 6)
+        scores.append(_tile_agreement(one, _warped(other, warp)))
+    return max(scores)
 
 
-def closest(picture: Picture, frames: Sequence[Picture]) -> list[Picture]:
+def _finest_side(*scans: Scan) -> int:
+    return _FINEST_SIDE if all(s.frame_count == 1 for s in scans) else _FINEST_SIDE_OF_CLIPS
+
+
+def _closest(picture: Picture, frames: Sequence[Picture]) -> list[Picture]:
     """The frames of a clip that are likeliest to be `picture`, as it is or cropped."""
     if len(frames) == 1:
         return list(frames)
@@ -85,6 +125,22 @@ def closest(picture: Picture, frames: Sequence[Picture]) -> list[Picture]:
     in_place = best(_IDENTITY)
     _, warp = outline_agreement(thumbnail(picture), thumbnail(frames[in_place]))
     return [frames[number] for number in sorted({in_place, best(warp)})]
+
+
+def _tile_agreement(one: Picture, other: Picture) -> float:
+    """The correlation of fine detail that three in four tiles reach.
+
+    Different scans share their outline, a fan's edge or burnt-in text, but only in some tiles.
+    """
+    details = _detail(one), _detail(other)
+    shared = np.isfinite(details[1])
+    one, other = (np.where(shared, detail, 0).astype(np.float32) for detail in details)
+    energies = _tile_means(one * one), _tile_means(other * other)
+    telling = (np.minimum(*energies) > _FLAT**2) & (_tile_means(shared.astype(np.float32)) > 0.5)
+    if np.count_nonzero(telling) < _LEAST_TILES:
+        return 0
+    spread = np.sqrt(energies[0] * energies[1])
+    return float(np.quantile(_tile_means(one * other)[telling] / spread[telling], 0.25))
 
 
 def _warped(picture: Picture, warp: Warp) -> Picture:
@@ -126,67 +182,3 @@ def _in_pixels(warp: Warp, side: int) -> Warp:
     scaled = warp.copy()
     scaled[:, 2] = warp[:, 2] * side + warp[:, :2].sum(axis=1) / 2 - 0.5
     return scaled
-
-
-@dataclass(frozen=True)
-class Part:
-    """What one thumbnail shows."""
-
-    scan: Scan
-    place: Sequence[int]
-    mirrored: bool = False
-
-    @property
-    def side(self) -> int:
-        """The pixels along a side that hold real detail."""
-        _, top, bottom, left, right = self.place
-        rows, columns = self.scan.shape
-        return int(np.sqrt(rows * (bottom - top) * columns * (right - left)) / WORKING_SIDE)
-
-    def own(self) -> Picture:
-        return next(self._pictures(self.place[:1]))
-
-    def nearby(self) -> list[Picture]:
-        """The same part of every frame, or of those around it in a long clip."""
-        count = self.scan.frame_count
-        first = max(0, min(self.place[0] - MOST_FRAMES // 2, count - MOST_FRAMES))
-        return list(self._pictures(range(count)[first : first + MOST_FRAMES]))
-
-    def _pictures(self, numbers: Sequence[int]) -> Iterator[Picture]:
-        step = max(1, _PIXELS_AT_ONCE // (self.scan.shape[0] * self.scan.shape[1]))
-        for start in range(0, len(numbers), step):
-            for frame in self.scan.frames(numbers[start : start + step]):
-                picture = cut(reduced(frame), self.place[1:])
-                yield np.ascontiguousarray(picture[:, ::-1] if self.mirrored else picture)
-
-
-def middle_picture(scan: Scan) -> Picture:
-    """The middle frame without its borders."""
-    frames = scan.frames([scan.frame_count // 2])
-    still = replace(scan, frame_count=1, decode=lambda _: frames)
-    return content_box(still).cut(frames[0])
-
-
-def middle_agreement(first: Scan, second: Scan, warp: Warp) -> float:
-    """Near 1 if `warp` takes one scan's `middle_picture` to the other's, and near 0 if not."""
-    one, other = middle_picture(first), middle_picture(second)
-    finest = (
-        _FINEST_SIDE if max(first.frame_count, second.frame_count) == 1 else _FINEST_SIDE_OF_CLIPS
-    )
-    side = min(int(np.sqrt(min(one.size, other.size))), finest)
-    return turned_agreement(one, other, warp, side) if side >= _LEAST_SIDE else 0
-
-
-def agreement(first: Part, second: Part) -> float:
-    """Near 1 if a frame of the shorter scan is also in the longer, and near 0 if not."""
-    shorter, longer = sorted((first, second), key=lambda part: part.scan.frame_count)
-    finest = _FINEST_SIDE if longer.scan.frame_count == 1 else _FINEST_SIDE_OF_CLIPS
-    side = min(first.side, second.side, finest)
-    if side < _LEAST_SIDE:
-        return 0
-    picture = shorter.own()
-    scores = []
-    for frame in closest(picture, longer.nearby()):
-        _, warp = outline_agreement(thumbnail(picture), thumbnail(frame))
-        scores.append(detail_agreement(picture, frame, warp, side))
-    return max(scores)

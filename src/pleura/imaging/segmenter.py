@@ -2,15 +2,16 @@
 
 import json
 import os
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from pleura.errors import ModelFileError
+from pleura.imaging.checks import Floats
 from pleura.imaging.graphs import Graph, standardised_square
 from pleura.imaging.lung_masks import LUNGS, LungMask, implausibility, largest_piece
 
@@ -22,20 +23,14 @@ MAX_BYTES = 512 * 2**20
 MAX_SIDE = 2048
 
 
+@dataclass(frozen=True)
 class Segmenter:
     """An ONNX graph from a standardised square film to two maps, positive inside each lung.
 
     Bytes that are not such a graph raise `ValueError`.
     """
 
-    def __init__(self, content: bytes) -> None:
-        self.content = content
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Segmenter) and self.content == other.content
-
-    def __hash__(self) -> int:
-        return hash(self.content)
+    content: bytes = field(repr=False)
 
     @cached_property
     def _graph(self) -> Graph:
@@ -51,9 +46,7 @@ class Segmenter:
             raise ValueError("it is from a newer Pleura; upgrade Pleura to use it")
         return card
 
-    def segment(
-        self, frame: NDArray[np.float32], shape: tuple[int, int] | None = None
-    ) -> tuple[LungMask, str]:
+    def segment(self, frame: Floats, shape: tuple[int, int] | None = None) -> tuple[LungMask, str]:
         """The mask at `shape` (the frame's own by default), and why not to trust it, if so."""
         side = self._graph.square_side(MAX_SIDE)
         maps = self._graph.run(standardised_square(frame, side)[None, None])
@@ -92,4 +85,5 @@ def checked_segmenter(content: bytes) -> Segmenter:
 
 @cache
 def built_in_segmenter() -> Segmenter:
+    """The U-Net that ships with Pleura, loaded once."""
     return Segmenter(BUILT_IN_FILE.read_bytes())

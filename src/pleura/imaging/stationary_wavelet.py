@@ -4,15 +4,15 @@ from functools import cache
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from pleura.imaging.checks import as_image
+from pleura.imaging.checks import Floats, as_image
 
 STATIONARY_BANDS = ("LL", "LH", "HL", "HH")
 """PyWavelets' cA, cH, cV and cD. The first letter is the filter across, the second that down."""
 
 
-def stationary_wavelet(image: ArrayLike, wavelet: str = "db2") -> NDArray[np.float32]:
+def stationary_wavelet(image: ArrayLike, wavelet: str = "db2") -> Floats:
     """The `STATIONARY_BANDS` as (4, rows, columns), equal to level 1 of `pywt.swt2`.
 
     The image is periodic, as there. An odd side repeats its end, and is cropped back.
@@ -54,7 +54,7 @@ def _discrete_wavelets() -> tuple[str, ...]:
 
 
 @cache
-def _taps(wavelet: str) -> NDArray[np.float32]:
+def _taps(wavelet: str) -> Floats:
     """The low-pass and high-pass filters, reversed because OpenCV correlates."""
     import pywt
 

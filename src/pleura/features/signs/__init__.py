@@ -29,7 +29,7 @@ _MERGED_FROM = 0.5
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Signs:
-    """Scores run from 0 to 1 and rise with the sign. They are not probabilities."""
+    """The signs of one scan. Scores run from 0 to 1, but are not probabilities."""
 
     fan: Fan
     frame: int
@@ -56,6 +56,7 @@ class Signs:
 
     @property
     def irregularity(self) -> float:
+        """A score for the pleural line's roughness."""
         return saturating(self.pleural_line.roughness, 0.5)
 
     def millimetres(self, rows: float) -> float | None:
@@ -77,6 +78,7 @@ class Signs:
         return {name: round(c, 4) if isinstance(c, float) else c for name, c in cells.items()}
 
     def in_words(self) -> list[str]:
+        """A sentence for each sign, and one for the grade."""
         line, count = self.pleural_line, len(self.b_lines.rays)
         depth_mm, thickness_mm = self.millimetres(line.depth), self.millimetres(line.thickness)
         place = (
@@ -156,7 +158,7 @@ _COLUMNS: dict[str, Callable[[Signs], Cell]] = {
     "pleural_thickness": lambda s: s.pleural_line.thickness / DEPTHS,
     "pleural_depth_mm": lambda s: s.millimetres(s.pleural_line.depth),
     "pleural_thickness_mm": lambda s: s.millimetres(s.pleural_line.thickness),
-    "consolidation_mm": lambda s: s.millimetres(s.consolidation.reach * s.consolidation.present),
+    "consolidation_mm": lambda s: s.millimetres(s.consolidation.reach if s.grade == 3 else 0),
     "probe": lambda s: s.fan.probe,
     "frame": lambda s: s.frame,
     "grade": lambda s: s.grade,
@@ -178,6 +180,7 @@ def measure_signs(scan: Scan) -> Signs:
 
 
 def signs_in(sample: Sample) -> Signs:
+    """The signs in frames that have already been sampled."""
     usual = sample.spread.mean(axis=0)
     line = find_pleural_line(sample.spread, sample.held)
     b_lines = find_b_lines(sample.spread, sample.held, line)
@@ -193,6 +196,3 @@ def signs_in(sample: Sample) -> Signs:
         sliding=measure_sliding(sample.run, sample.run_seconds, line),
         echoes=measure_echoes(sample.spread, sample.held, line),
     )
-
-
-__all__ = ["SIGN_COLUMNS", "SIGN_FEATURES", "Signs", "measure_signs"]

@@ -10,7 +10,6 @@ from pleura.features.signs.grid import (
     DEPTHS,
     RAYS,
     TINY,
-    Mask,
     blur,
     mean_where,
     opened,
@@ -19,13 +18,8 @@ from pleura.features.signs.grid import (
     smooth,
 )
 from pleura.features.signs.pleural_line import PleuralLine
+from pleura.imaging.checks import Mask
 from pleura.scans.scan import Frames, Picture
-
-# Shimmer: how far the lung's change between frames runs in thin streaks along the rays.
-#
-# A B-line comes from one spot on the pleura, so the whole ray brightens, fades or shifts at once.
-# Speckle and noise change cell by cell, and rib shadows and A-lines hardly change at all.
-
 
 _STREAK_WIDTH = 0.8
 _CLEAR_OF_EDGE = (3, 11)
@@ -33,41 +27,32 @@ _WALL_MARGIN = 10
 # Of the mean energy. It keeps a silent rib shadow from being amplified into streaks.
 _QUIETEST = 0.2
 
-
-def measure_shimmer(frames: Frames, held: Mask, wall: slice, lung: slice) -> float:
-    """About 0.2 for speckle alone, and towards 1 for B-lines. It needs two frames or more."""
-    box = np.ones(_CLEAR_OF_EDGE, np.uint8)
-    inner = cv2.erode(held.astype(np.uint8), box, borderValue=(0,))[lung]
-    change = _steady_change(frames, wall, lung)
-    fine = blur(change.reshape(-1, RAYS), 0, _STREAK_WIDTH)
-    thin = (fine - blur(fine, 0, 2 * _STREAK_WIDTH)).reshape(change.shape) * inner
-    # Every depth gets an equal say, however the scanner's gain falls off.
-    energy = blur((thin**2).mean(axis=0), 4, 3)
-    thin /= np.sqrt(energy + _QUIETEST * energy.mean() + TINY**2)
-    along_rays = thin.mean(axis=1) / (thin.std() + TINY)
-    return float(np.sqrt(smooth((along_rays**2).mean(axis=0), 4).max()))
-
-
-def _steady_change(frames: Frames, wall: slice, lung: slice) -> Frames:
-    """In the lung, less what the probe's sideways slip explains, as seen in the chest wall."""
-    change = np.diff(frames, axis=0)
-    slope = np.gradient(frames[1:] + frames[:-1], axis=2) / 2
-    wall_change, wall_slope = (
-        np.array([blur(one, 1, 1.5) for one in stack[:, wall, _WALL_MARGIN:-_WALL_MARGIN]])
-        for stack in (change, slope)
-    )
-    slips = (wall_change * wall_slope).sum(axis=(1, 2)) / ((wall_slope**2).sum(axis=(1, 2)) + TINY)
-    return np.asarray(change[:, lung] - slips[:, None, None] * slope[:, lung], np.float32)
-
-
-_CLEAR_FROM = 0.03
+_A_LINE_FROM = 0.03
 _NEAREST_MULTIPLE = 1.5
 _LOWER_EDGE = 6
-_MOST = 5
+_MOST_A_LINES = 5
+
+_LAYERS = 6
+_CLEAR_OF_PLEURA = 8
+_WIDEST_B_LINE = 15
+_COUNTED_FROM = 0.055
+_OF_CLEAREST = 0.3
+_WHITE_FROM = 0.4
+# How many times the banding on its ray a counted line, and white lung, must reach.
+_OVER_BANDS = 2
+_WHITE_OVER_BANDS = 15
+# A ray's contrast over the banding's, at which the score is one half.
+_HALF_SCORE_AT = 1.8
+# The shimmer that is as much evidence as that.
+_HALF_SCORE_SHIMMER = 0.28
+_LEAST_BANDING = 0.002
+_SURE_FROM = 0.55
 
 
 @dataclass(frozen=True, kw_only=True)
 class ALines:
+    """A-lines: echoes of the pleural line, at multiples of its depth."""
+
     score: float
     rows: tuple[int, ...]
     """Of each clear one."""
@@ -92,41 +77,20 @@ def find_a_lines(usual: Picture, held: Mask, line: PleuralLine, airless: float) 
     ray = int(ridges.max(axis=0).argmax())
     profile, gap = ridges[:, ray], max(int(line.rows[ray]), 4)
     # A crop may hide the skin, so the spacing is allowed much play.
-    rows = peaks(profile, _CLEAR_FROM, apart=int(0.7 * gap))
+    rows = peaks(profile, _A_LINE_FROM, apart=int(0.7 * gap))
     return ALines(
-        score=saturating(float(profile.max()), _CLEAR_FROM),
-        rows=rows[:_MOST],
+        score=saturating(float(profile.max()), _A_LINE_FROM),
+        rows=rows[:_MOST_A_LINES],
         ray=ray,
         first=float(profile[: int(2.4 * gap)].max()),
         banding=float(np.sqrt(mean_where(profile**2, lung[:, ray]))),
     )
 
 
-# B-lines: bright rays that start at the pleural line and reach far down without fading.
-#
-# The gap between two rib shadows is a bright ray too. Unlike a B-line it is crossed by the bands of
-# reverberation, and it stays put while the lung breathes.
-
-
-_LAYERS = 6
-_CLEAR_OF_PLEURA = 8
-_WIDEST = 15
-_COUNTED_FROM = 0.055
-_OF_CLEAREST = 0.3
-_WHITE_FROM = 0.4
-# How many times the banding on its ray a counted line, and white lung, must reach.
-_OVER_BANDS = 2
-_WHITE_OVER_BANDS = 15
-# A ray's contrast over the banding's, at which the score is one half.
-_HALF_SCORE_AT = 1.8
-# The shimmer that is as much evidence as that.
-_HALF_SCORE_SHIMMER = 0.28
-_LEAST_BANDING = 0.002
-_SURE_FROM = 0.55
-
-
 @dataclass(frozen=True, kw_only=True)
 class BLines:
+    """B-lines: bright rays that start at the pleural line and reach far down without fading."""
+
     score: float
     frame: int
     """The place among the frames of the one that shows them best."""
@@ -145,6 +109,11 @@ class BLines:
 
 
 def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
+    """Find B-lines in a clip's frames.
+
+    The gap between two rib shadows is a bright ray too. Unlike a B-line it is crossed by the bands
+    of reverberation, and it stays put while the lung breathes.
+    """
     top = min(int(line.depth) + _CLEAR_OF_PLEURA, DEPTHS - 4 * _LAYERS)
     bottom = int(top + 0.85 * (DEPTHS - top))
     lung = frames[:, top:bottom]
@@ -176,7 +145,7 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
     score = saturating(evidence, 1)
 
     fine = blur(rows, 0, 1)
-    narrow = _all_the_way((fine - opened(fine, 1, _WIDEST)).reshape(layers.shape) * shown)
+    narrow = _all_the_way((fine - opened(fine, 1, _WIDEST_B_LINE)).reshape(layers.shape) * shown)
     narrow *= narrow > _OVER_BANDS * bands
     found = [peaks(one, max(_COUNTED_FROM, _OF_CLEAREST * one.max()), apart=2) for one in narrow]
     if score >= _SURE_FROM:
@@ -202,6 +171,36 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
         coalescence=mean_where(white, line.seen & followed),
         glow=float((smooth(glow.mean(axis=0), 3) * followed).max()),
     )
+
+
+def measure_shimmer(frames: Frames, held: Mask, wall: slice, lung: slice) -> float:
+    """How far the change between frames runs along the rays: 0.2 for speckle, up to 1 for B-lines.
+
+    A B-line comes from one spot on the pleura, so its whole ray brightens, fades or shifts at once.
+    Speckle and noise change cell by cell, and rib shadows and A-lines hardly change at all.
+    """
+    box = np.ones(_CLEAR_OF_EDGE, np.uint8)
+    inner = cv2.erode(held.astype(np.uint8), box, borderValue=(0,))[lung]
+    change = _steady_change(frames, wall, lung)
+    fine = blur(change.reshape(-1, RAYS), 0, _STREAK_WIDTH)
+    thin = (fine - blur(fine, 0, 2 * _STREAK_WIDTH)).reshape(change.shape) * inner
+    # Every depth gets an equal say, however the scanner's gain falls off.
+    energy = blur((thin**2).mean(axis=0), 4, 3)
+    thin /= np.sqrt(energy + _QUIETEST * energy.mean() + TINY**2)
+    along_rays = thin.mean(axis=1) / (thin.std() + TINY)
+    return float(np.sqrt(smooth((along_rays**2).mean(axis=0), 4).max()))
+
+
+def _steady_change(frames: Frames, wall: slice, lung: slice) -> Frames:
+    """In the lung, less what the probe's sideways slip explains, as seen in the chest wall."""
+    change = np.diff(frames, axis=0)
+    slope = np.gradient(frames[1:] + frames[:-1], axis=2) / 2
+    wall_change, wall_slope = (
+        np.array([blur(one, 1, 1.5) for one in stack[:, wall, _WALL_MARGIN:-_WALL_MARGIN]])
+        for stack in (change, slope)
+    )
+    slips = (wall_change * wall_slope).sum(axis=(1, 2)) / ((wall_slope**2).sum(axis=(1, 2)) + TINY)
+    return np.asarray(change[:, lung] - slips[:, None, None] * slope[:, lung], np.float32)
 
 
 def _in_layers(lung: Picture) -> Picture:

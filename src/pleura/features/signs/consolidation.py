@@ -1,4 +1,4 @@
-"""Consolidation: airless lung, which is dark like liver and has a bright, shredded far border.
+"""The brightness of the lung, and consolidation, which is dark with a bright far border.
 
 Under air, echoes only fade with depth, but for thin A-lines. So a ray that grows brighter again
 has passed through tissue or fluid. An effusion looks the same by this measure.
@@ -13,7 +13,6 @@ from pleura.features.signs.grid import (
     AIMED_AT,
     DEPTHS,
     TINY,
-    Mask,
     blur,
     mean_where,
     opened,
@@ -21,15 +20,21 @@ from pleura.features.signs.grid import (
     smooth,
 )
 from pleura.features.signs.pleural_line import PleuralLine
+from pleura.imaging.checks import Mask
 from pleura.scans.scan import Frames, Picture
 
 _THICKER_THAN_A_LINES = 17
 _CLEAR_OF_PLEURA = 6
 _CLEAR_FROM = 0.25
 
+# From the pleural line, 0, to the bottom of the picture, 1.
+_LAYER_EDGES = (0.03, 0.15, 0.35, 0.6, 1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Consolidation:
+    """The place that looks most like airless lung."""
+
     score: float
     rays: tuple[int, int]
     """Its first and last column."""
@@ -38,10 +43,12 @@ class Consolidation:
 
     @property
     def present(self) -> bool:
+        """Whether the score reaches one half."""
         return self.score >= 0.5
 
 
 def find_consolidation(usual: Picture, held: Mask, line: PleuralLine) -> Consolidation:
+    """Find it in `usual`, the mean of the clip."""
     broad = blur(opened(blur(usual, 1, 2), _THICKER_THAN_A_LINES, 1), 1.5, 2) * held
     lung = line.band(broad, _CLEAR_OF_PLEURA, int(0.7 * DEPTHS))
     rebound = lung - np.minimum.accumulate(np.maximum(lung, 0), axis=0)
@@ -58,12 +65,10 @@ def find_consolidation(usual: Picture, held: Mask, line: PleuralLine) -> Consoli
     )
 
 
-# From the pleural line, 0, to the bottom of the picture, 1.
-_LAYER_EDGES = (0.03, 0.15, 0.35, 0.6, 1)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Echoes:
+    """The brightness and pattern of the wall and the lung."""
+
     wall: float
     layers: tuple[float, ...]
     """Brightness under the visible pleural line, from shallow to deep."""
@@ -74,6 +79,7 @@ class Echoes:
 
 
 def measure_echoes(frames: Frames, held: Mask, line: PleuralLine) -> Echoes:
+    """Measure above and below the pleural line."""
     usual = frames.mean(axis=0)
     below = (np.arange(DEPTHS)[:, None] - line.rows) / (DEPTHS - line.rows)
     under_line = held * line.strength**2

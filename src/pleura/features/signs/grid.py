@@ -2,26 +2,112 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.errors import Abstention, Refusal
+from pleura.errors import Abstention, Message, Refusal
+from pleura.imaging.checks import Mask
 from pleura.imaging.fan import Fan, centres, fit_fan
-from pleura.imaging.frame_choice import UNCLEAR_SHARE, detail, equal_intervals, frozen_frames
+from pleura.imaging.frame_choice import clear_frames, each_frame, equal_intervals, frozen_frames
 from pleura.imaging.intensity import percentiles
 from pleura.imaging.overlays import find_overlay, remove_overlay
 from pleura.imaging.resizing import resize
 from pleura.scans.scan import Frames, Picture, Scan
-
-Mask = NDArray[np.bool_]
 
 DEPTHS = 192
 RAYS = 160
 TINY = 1e-6
 # A weight for each ray. The operator aims the middle ones at the lung; outer ones graze the wall.
 AIMED_AT = np.interp(centres(RAYS), [0, 0.3, 0.7, 1], [0.3, 1, 1, 0.3]).astype(np.float32)
+
+# About one breath of an adult. A longer clip costs no more, since only this much is decoded.
+WINDOW_SECONDS = 4.0
+SPREAD_FRAMES = 16
+RUN_SECONDS = 1.4
+LEAST_RUN_SECONDS = 0.5
+LEAST_RUN_FRAMES = 4
+RUN_FRAMES_A_SECOND = 15
+USUAL_FRAME_RATE = 25.0
+_SMALLEST_SIDE = 32
+_LONGEST_SHAPE = 6
+_WORKING_SIDE = 512
+_MOST_FRAMES_SEARCHED = 3000
+_BLANK_WITHIN = 2 / 255
+_BLANK = Message("blank", "the picture is blank")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """Frames of depth by ray, in which 0 is the darkest tissue and 1 about the brightest."""
+
+    fan: Fan
+    pixel_mm: float | None
+    held: Mask
+    """The cells that the picture holds. The others repeat the nearest on their ray."""
+    numbers: list[int]
+    spread: Frames
+    """The frames of `numbers`, at equal intervals."""
+    run: Frames
+    """Neighbouring frames. There are none if the scan is too short or frozen."""
+    run_seconds: float
+
+    def change(self) -> Picture | None:
+        """How much each cell differs from one spread frame to the next, if the scan moves."""
+        moves = len(self.run) and len(self.spread) > 1
+        return np.abs(np.diff(self.spread, axis=0)).mean(axis=0) if moves else None
+
+
+def check_size(scan: Scan, purpose: str) -> None:
+    """Raise `Abstention` if the picture is too small or narrow to do `purpose`."""
+    if min(scan.shape) < max(_SMALLEST_SIDE, max(scan.shape) / _LONGEST_SHAPE):
+        words = "at {columns} by {rows} pixels, the picture is too small or narrow to {purpose}"
+        values = {"rows": scan.shape[0], "columns": scan.shape[1], "purpose": purpose}
+        raise Abstention(scan.name, Message("too_narrow", words, **values))
+
+
+def sample_scan(scan: Scan) -> Sample:
+    """Choose clear, moving frames, remove their overlays, and unwrap their fan."""
+    check_size(scan, "show signs")
+    rate = scan.frame_rate or USUAL_FRAME_RATE
+    live: Sequence[int] = range(scan.frame_count)
+    spread, run, clear = _clear_window(scan, live, rate)
+    if frozen_frames(list(clear), clear.values(), rate):
+        live = _live_frames(scan, rate)
+        spread, run, clear = _clear_window(scan, live, rate)
+    numbers = [number for number in spread if number in clear] or list(clear)[:SPREAD_FRAMES]
+    run = [number for number in run if number in clear]
+    run_seconds = (live.index(run[-1]) - live.index(run[0]) + 1) / rate if run else 0.0
+    if (
+        len(run) < LEAST_RUN_FRAMES
+        or run_seconds < LEAST_RUN_SECONDS
+        or all(np.abs(clear[number] - clear[run[0]]).mean() < 1e-4 for number in run[1:])
+    ):
+        run, run_seconds = [], 0.0
+
+    frames = np.stack([clear[number] for number in numbers + run])
+    frames = remove_overlay(frames, find_overlay(frames[: len(numbers)]))
+    fan = fit_fan(frames.mean(axis=0)).scaled_to(scan.shape)
+    held = fan.in_picture(DEPTHS, RAYS)
+    flat = fan.unwrap(frames, DEPTHS, RAYS).reshape(len(frames), -1)
+    flat = flat.take(_nearest_held(held), axis=1)
+    usual = blur(flat[: len(numbers)].mean(axis=0), 1, 1)
+    black, white = percentiles(usual[held], [1, 99]) if held.any() else (0, 0)
+    if white - black < _BLANK_WITHIN:
+        raise Refusal(scan.name, _BLANK)
+    flat -= np.float32(black)
+    flat /= np.float32(white - black)
+    return Sample(
+        fan=fan,
+        pixel_mm=float(np.mean(scan.pixel_spacing_mm)) if scan.pixel_spacing_mm else None,
+        held=held,
+        numbers=numbers,
+        spread=flat[: len(numbers)],
+        run=flat[len(numbers) :],
+        run_seconds=run_seconds,
+    )
 
 
 def blur(picture: Picture, down: float, across: float) -> Picture:
@@ -32,6 +118,7 @@ def blur(picture: Picture, down: float, across: float) -> Picture:
 
 
 def smooth(profile: NDArray[np.floating], sigma: float) -> Picture:
+    """`blur` of a one-dimensional profile."""
     return blur(profile.astype(np.float32)[None], 0, sigma)[0]
 
 
@@ -72,90 +159,6 @@ def saturating(value: float, half: float) -> float:
     return max(value, 0) / (max(value, 0) + half)
 
 
-# About one breath of an adult. A longer clip costs no more, since only this much is decoded.
-WINDOW_SECONDS = 4.0
-SPREAD_FRAMES = 16
-RUN_SECONDS = 1.4
-LEAST_RUN_SECONDS = 0.5
-LEAST_RUN_FRAMES = 4
-RUN_FRAMES_A_SECOND = 15
-USUAL_FRAME_RATE = 25.0
-_SMALLEST_SIDE = 32
-_LONGEST_SHAPE = 6
-_WORKING_SIDE = 512
-_PIXELS_AT_ONCE = 32_000_000
-_MOST_FRAMES_SEARCHED = 3000
-_BLANK_WITHIN = 2 / 255
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sample:
-    """Frames of depth by ray, in which 0 is the darkest tissue and 1 about the brightest."""
-
-    fan: Fan
-    pixel_mm: float | None
-    held: Mask
-    """The cells that the picture holds. The others repeat the nearest on their ray."""
-    numbers: list[int]
-    spread: Frames
-    """The frames of `numbers`, at equal intervals."""
-    run: Frames
-    """Neighbouring frames. There are none if the scan is too short or frozen."""
-    run_seconds: float
-
-    def change(self) -> Picture | None:
-        """How much each cell differs from one spread frame to the next, if the scan moves."""
-        moves = len(self.run) and len(self.spread) > 1
-        return np.abs(np.diff(self.spread, axis=0)).mean(axis=0) if moves else None
-
-
-def check_size(scan: Scan, purpose: str) -> None:
-    if min(scan.shape) < max(_SMALLEST_SIDE, max(scan.shape) / _LONGEST_SHAPE):
-        size = f"{scan.shape[1]} by {scan.shape[0]} pixels"
-        raise Abstention(scan.name, f"at {size}, the picture is too small or narrow to {purpose}")
-
-
-def sample_scan(scan: Scan) -> Sample:
-    check_size(scan, "show signs")
-    rate = scan.frame_rate or USUAL_FRAME_RATE
-    live: Sequence[int] = range(scan.frame_count)
-    spread, run, clear = _clear_window(scan, live, rate)
-    if frozen_frames(list(clear), clear.values(), rate):
-        live = _live_frames(scan, rate)
-        spread, run, clear = _clear_window(scan, live, rate)
-    numbers = [number for number in spread if number in clear] or list(clear)[:SPREAD_FRAMES]
-    run = [number for number in run if number in clear]
-    run_seconds = (live.index(run[-1]) - live.index(run[0]) + 1) / rate if run else 0.0
-    if (
-        len(run) < LEAST_RUN_FRAMES
-        or run_seconds < LEAST_RUN_SECONDS
-        or all(np.abs(clear[number] - clear[run[0]]).mean() < 1e-4 for number in run[1:])
-    ):
-        run, run_seconds = [], 0.0
-
-    frames = np.stack([clear[number] for number in numbers + run])
-    frames = remove_overlay(frames, find_overlay(frames[: len(numbers)]))
-    fan = fit_fan(frames.mean(axis=0)).scaled_to(scan.shape)
-    held = fan.in_picture(DEPTHS, RAYS)
-    flat = fan.unwrap(frames, DEPTHS, RAYS).reshape(len(frames), -1)
-    flat = flat.take(_nearest_held(held), axis=1)
-    usual = blur(flat[: len(numbers)].mean(axis=0), 1, 1)
-    black, white = percentiles(usual[held], [1, 99]) if held.any() else (0, 0)
-    if white - black < _BLANK_WITHIN:
-        raise Refusal(scan.name, "the picture is blank")
-    flat -= np.float32(black)
-    flat /= np.float32(white - black)
-    return Sample(
-        fan=fan,
-        pixel_mm=float(np.mean(scan.pixel_spacing_mm)) if scan.pixel_spacing_mm else None,
-        held=held,
-        numbers=numbers,
-        spread=flat[: len(numbers)],
-        run=flat[len(numbers) :],
-        run_seconds=run_seconds,
-    )
-
-
 def _live_frames(scan: Scan, rate: float) -> list[int]:
     """The clip, or the middle of a very long one, with its freezes cut out."""
     spare = max(0, scan.frame_count - _MOST_FRAMES_SEARCHED) // 2
@@ -178,20 +181,17 @@ def _clear_window(
         run = list(live[first : first + run_length : max(1, round(rate / RUN_FRAMES_A_SECOND))])
         numbers = sorted({*spread, *run})
         frames = dict(zip(numbers, _decode_small(scan, numbers), strict=True))
-        details = {number: detail(frame) for number, frame in frames.items()}
-        least = UNCLEAR_SHARE * np.percentile(list(details.values()), 80)
-        if clear := {number: frames[number] for number in frames if details[number] > least}:
+        is_clear, _ = clear_frames(frames.values())
+        if clear := dict(compress(frames.items(), is_clear)):
             return spread, run, clear
-    raise Refusal(scan.name, "the picture is blank")
+    raise Refusal(scan.name, _BLANK)
 
 
 def _decode_small(scan: Scan, numbers: Sequence[int]) -> Iterator[Picture]:
     scale = min(1, _WORKING_SIDE / max(scan.shape))
     rows, columns = (round(side * scale) for side in scan.shape)
-    at_once = max(1, _PIXELS_AT_ONCE // (scan.shape[0] * scan.shape[1]))
-    for start in range(0, len(numbers), at_once):
-        for frame in scan.frames(numbers[start : start + at_once]):
-            yield resize(frame, rows, columns) if scale < 1 else frame
+    for frame in each_frame(scan, numbers):
+        yield resize(frame, rows, columns) if scale < 1 else frame
 
 
 def _nearest_held(held: Mask) -> NDArray[np.intp]:

@@ -4,21 +4,20 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from pleura.features.signs.grid import (
     AIMED_AT,
     DEPTHS,
     RAYS,
     TINY,
-    Mask,
     blur,
     mean_where,
     smooth,
     stretches,
 )
+from pleura.imaging.checks import Mask
 from pleura.imaging.fan import centres
-from pleura.scans.scan import Picture
+from pleura.scans.scan import Frames, Picture
 
 # Skin is as bright as pleura, and what is bright far down is an echo or the diaphragm.
 _LIKELY_DEPTH = np.interp(centres(DEPTHS), [0.03, 0.11, 0.4, 0.75], [0, 1, 1, 0]).astype(np.float32)
@@ -30,7 +29,7 @@ _REACH = 6
 
 @dataclass(frozen=True, kw_only=True)
 class PleuralLine:
-    """Lengths are in rows of the grid."""
+    """The course and shape of the pleural line. Lengths are in rows of the grid."""
 
     rows: Picture
     """On each ray, carried on under the ribs."""
@@ -46,14 +45,17 @@ class PleuralLine:
 
     @property
     def seen(self) -> Mask:
+        """The rays on which it is clear."""
         return self.strength >= _SEEN_FROM
 
     @property
     def depth(self) -> float:
+        """Its mean row, weighted by strength."""
         return mean_where(self.rows + 0.5, self.strength**2)
 
     @property
     def breaks(self) -> int:
+        """The number of gaps between its clear stretches."""
         return max(len(stretches(self.seen)) - 1, 0)
 
     def band(self, picture: Picture, start: int, stop: int) -> Picture:
@@ -61,7 +63,8 @@ class PleuralLine:
         return _band(picture, self.rows, start, stop)
 
 
-def find_pleural_line(frames: NDArray[np.float32], held: Mask) -> PleuralLine:
+def find_pleural_line(frames: Frames, held: Mask) -> PleuralLine:
+    """Trace the brightest shallow ridge that has air, not bone, beneath it."""
     usual = frames.mean(axis=0)
     fine = blur(usual, 1.2, 2)
     ridge = np.maximum(fine - blur(fine, 5, 0), 0)
@@ -115,8 +118,8 @@ def _shape(frame: Picture, rows: Picture, weights: Picture) -> tuple[float, floa
     band = _band(blur(frame, 0.6, 1), rows, -2 * _REACH, 2 * _REACH + 1)
     core = band[_REACH:-_REACH]
     peak = core.max(axis=0)
-    floor = np.sort(band, axis=0)[len(band) // 2]  # The median, of an odd number of rows.
-    height = np.maximum(core - floor, 0) / (np.maximum(peak - floor, 0) + TINY)
+    background = np.sort(band, axis=0)[len(band) // 2]  # The median, of an odd number of rows.
+    height = np.maximum(core - background, 0) / (np.maximum(peak - background, 0) + TINY)
     above_half = np.clip(4 * (height - 0.5) + 0.5, 0, 1)
     crest = (height**4 * np.arange(len(core))[:, None]).sum(axis=0) / (
         (height**4).sum(axis=0) + TINY

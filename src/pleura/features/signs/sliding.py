@@ -21,6 +21,8 @@ _SOFTNESS = 0.02
 
 @dataclass(frozen=True, kw_only=True)
 class Sliding:
+    """How the speckle changes below and above the pleural line."""
+
     lung_change: float
     wall_change: float
     """One less the correlation of the speckle with itself a moment later."""
@@ -34,12 +36,14 @@ class Sliding:
 
     @property
     def score(self) -> float:
+        """How far the change in the lung exceeds that of the wall and of noise."""
         excess = self.lung_change - max(self.wall_change, self.noise_change)
         # A soft floor, so that clips with no excess keep their order.
         return saturating(_SOFTNESS * float(np.logaddexp(0, excess / _SOFTNESS)), _CLEAR_FROM)
 
 
 def measure_sliding(run: Frames, seconds: float, line: PleuralLine) -> Sliding | None:
+    """From neighbouring frames that span `seconds`. None if there are none."""
     if not len(run):
         return None
     wall_rows = (-max(8, int(0.7 * line.depth)), -4)
