@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from pleura.features.signs.artefacts import measure_shimmer
-from pleura.features.signs.grid import DEPTHS, RAYS, blur
+from pleura.features.signs.grid import DEPTHS, RAYS
+from pleura.imaging.filters import blur
 
 WALL, LUNG = slice(40), slice(48, 170)
 

@@ -98,7 +98,7 @@ def test_a_long_answer_arrives_whole(api):
     )
 
     async def show():
-        async with telegram.Line(settings).bot as bot:
+        async with telegram.BotApi(settings).bot as bot:
             await Chat(bot, 1).show(picture.getvalue(), text, 7)
 
     asyncio.run(show())

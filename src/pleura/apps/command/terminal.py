@@ -9,12 +9,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO, TypeVar
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from pleura.errors import PleuraError
-from pleura.models.prediction import Status
 from pleura.outputs import check_free, check_suffix, written_whole
-from pleura.reports.tables import Row, csv_lines
+
+if TYPE_CHECKING:
+    from pleura.models.prediction import Status
+    from pleura.reports.tables import Row
 
 # A file name or a cell could otherwise move the cursor or recolour the screen.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -80,13 +82,16 @@ class RowOutput:
     def write(
         self,
         outcomes: Iterable[Outcome],
-        as_row: Callable[[Outcome], Row],
+        as_row: Callable[[Outcome], "Row"],
         in_words: Callable[[Outcome], str],
-    ) -> Counter[Status]:
+    ) -> Counter["Status"]:
         """Each row as it comes. Returns how many had each status."""
+        from pleura.models.prediction import Status  # Late, so that --help needs no NumPy.
+        from pleura.reports.tables import csv_lines
+
         statuses, errors, on_screen = Counter[Status](), [], self.on_screen
 
-        def rows() -> Iterator[Row]:
+        def rows() -> Iterator["Row"]:
             for outcome in outcomes:
                 row = as_row(outcome)
                 statuses[Status(str(row["status"]))] += 1

@@ -71,7 +71,7 @@ def gather_scans(
     for field in dict.fromkeys(file.field for file in files):
         scans += _scans_among([file for file in files if file.field == field], modality)
     used = {on_disk(file.path) for scan in scans for file in scan.files}
-    scans.sort(key=lambda scan: scan.files[0].path)
+    scans.sort(key=lambda scan: (on_disk(scan.files[0].path).name, scan.files[0].path))
     return scans, [file.name for file in files if file.path not in used]
 
 

@@ -13,10 +13,11 @@ from pleura.features.signs.consolidation import (
     find_consolidation,
     measure_echoes,
 )
-from pleura.features.signs.grid import DEPTHS, Sample, sample_scan, saturating
+from pleura.features.signs.grid import DEPTHS, Sample, sample_scan
 from pleura.features.signs.pleural_line import PleuralLine, find_pleural_line
 from pleura.features.signs.sliding import Sliding, measure_sliding
 from pleura.imaging.fan import Fan
+from pleura.imaging.filters import saturating
 from pleura.scans.scan import Scan
 
 Cell = str | int | float | None

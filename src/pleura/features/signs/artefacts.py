@@ -5,20 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pleura.features.signs.grid import (
-    AIMED_AT,
-    DEPTHS,
-    RAYS,
-    TINY,
-    blur,
-    mean_where,
-    opened,
-    peaks,
-    saturating,
-    smooth,
-)
+from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS
 from pleura.features.signs.pleural_line import PleuralLine
 from pleura.imaging.checks import Mask
+from pleura.imaging.filters import TINY, blur, mean_where, opened, peaks, saturating, smooth
 from pleura.scans.scan import Frames, Picture
 
 _STREAK_WIDTH = 0.8

@@ -9,18 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from pleura.features.signs.grid import (
-    AIMED_AT,
-    DEPTHS,
-    TINY,
-    blur,
-    mean_where,
-    opened,
-    saturating,
-    smooth,
-)
+from pleura.features.signs.grid import AIMED_AT, DEPTHS
 from pleura.features.signs.pleural_line import PleuralLine
 from pleura.imaging.checks import Mask
+from pleura.imaging.filters import TINY, blur, mean_where, opened, saturating, smooth
 from pleura.scans.scan import Frames, Picture
 
 _THICKER_THAN_A_LINES = 17

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import Abstention, Message, Refusal
 from pleura.imaging.checks import Mask
 from pleura.imaging.fan import Fan, centres, fit_fan
+from pleura.imaging.filters import blur
 from pleura.imaging.frame_choice import clear_frames, each_frame, equal_intervals, frozen_frames
 from pleura.imaging.intensity import percentiles
 from pleura.imaging.overlays import find_overlay, remove_overlay
@@ -19,7 +19,6 @@ from pleura.scans.scan import Frames, Picture, Scan
 
 DEPTHS = 192
 RAYS = 160
-TINY = 1e-6
 # A weight for each ray. The operator aims the middle ones at the lung; outer ones graze the wall.
 AIMED_AT = np.interp(centres(RAYS), [0, 0.3, 0.7, 1], [0.3, 1, 1, 0.3]).astype(np.float32)
 
@@ -110,29 +109,6 @@ def sample_scan(scan: Scan) -> Sample:
     )
 
 
-def blur(picture: Picture, down: float, across: float) -> Picture:
-    """A Gaussian of these standard deviations, in cells. 0 leaves an axis alone."""
-    size = (2 * int(2.5 * across + 0.5) + 1, 2 * int(2.5 * down + 0.5) + 1)
-    smooth = cv2.GaussianBlur(picture, size, across, sigmaY=down, borderType=cv2.BORDER_REPLICATE)
-    return np.asarray(smooth, np.float32)
-
-
-def smooth(profile: NDArray[np.floating], sigma: float) -> Picture:
-    """`blur` of a one-dimensional profile."""
-    return blur(profile.astype(np.float32)[None], 0, sigma)[0]
-
-
-def opened(picture: Picture, down: int, across: int) -> Picture:
-    """Without whatever is bright and smaller than this many cells."""
-    box = np.ones((down, across), np.uint8)
-    return np.asarray(cv2.morphologyEx(picture, cv2.MORPH_OPEN, box), np.float32)
-
-
-def mean_where(values: NDArray[np.floating], weights: NDArray[np.floating] | Mask) -> float:
-    """A weighted mean, which is 0 if nothing has weight."""
-    return float((values * weights).sum() / (weights.sum() + TINY))
-
-
 def stretches(marked: Mask) -> list[tuple[int, int]]:
     """The start and the stop of each unbroken run.
 
@@ -141,22 +117,6 @@ def stretches(marked: Mask) -> list[tuple[int, int]]:
     """
     ends = np.flatnonzero(np.diff(marked, prepend=False, append=False)).tolist()
     return list(zip(ends[::2], ends[1::2], strict=True))
-
-
-def peaks(profile: Picture, least: float, apart: int) -> tuple[int, ...]:
-    """The places above `least` that have nothing higher within `apart` cells.
-
-    >>> peaks(np.array([0, 3, 3, 0, 2, 0, 0, 0, 2, 0, 0, 0, 1], np.float32), 1.5, apart=2)
-    (1, 8)
-    """
-    highest = cv2.dilate(profile[None], np.ones((1, 2 * apart + 1), np.uint8))[0]
-    tops = (profile == highest) & (profile > least) & (np.diff(profile, prepend=0) > 0)
-    return tuple(np.flatnonzero(tops).tolist())
-
-
-def saturating(value: float, half: float) -> float:
-    """From 0 towards 1, and one half at `half`. Unlike a clip, it keeps strong cases in order."""
-    return max(value, 0) / (max(value, 0) + half)
 
 
 def _live_frames(scan: Scan, rate: float) -> list[int]:

@@ -5,18 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pleura.features.signs.grid import (
-    AIMED_AT,
-    DEPTHS,
-    RAYS,
-    TINY,
-    blur,
-    mean_where,
-    smooth,
-    stretches,
-)
+from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS, stretches
 from pleura.imaging.checks import Mask
 from pleura.imaging.fan import centres
+from pleura.imaging.filters import TINY, blur, mean_where, smooth
 from pleura.scans.scan import Frames, Picture
 
 # Skin is as bright as pleura, and what is bright far down is an echo or the diaphragm.

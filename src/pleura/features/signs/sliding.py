@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from pleura.features.signs.grid import DEPTHS, RAYS, TINY, blur, saturating, smooth
+from pleura.features.signs.grid import DEPTHS, RAYS
 from pleura.features.signs.pleural_line import PleuralLine
+from pleura.imaging.filters import TINY, blur, saturating, smooth
 from pleura.scans.scan import Frames, Picture
 
 _LAG_SECONDS = 0.2
