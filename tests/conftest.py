@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import pleura
 from pleura.apps.command import main
+from pleura.recipes.recipe import DEFINED
 from pleura.scans.simulator import CohortShape, write_cohort
 
 pytest_plugins = ["chest_films", "dicom_files"]
@@ -39,6 +40,14 @@ def private_folders(tmp_path_factory):
         # As on the core install. The tests of the embedding ask for it by name.
         patch.setattr("pleura.recipes.embedding.find_spec", lambda name: None)
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_recipes_are_forgotten():
+    before = dict(DEFINED)
+    yield
+    DEFINED.clear()
+    DEFINED.update(before)
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pleura.models.segmenter_training import train_segmenter
     from pleura.models.segmenting import segment
     from pleura.models.signs import signs_of
+    from pleura.recipes.recipe import Recipe, View
     from pleura.reports.result import Result
     from pleura.scans.reader import read
     from pleura.scans.scan import Scan
@@ -27,8 +28,10 @@ __all__ = [
     "Model",
     "PleuraError",
     "Prediction",
+    "Recipe",
     "Result",
     "Scan",
+    "View",
     "__version__",
     "audit",
     "evaluate",
@@ -49,8 +52,10 @@ _HOMES = {
     "Cohort": "cohorts.cohort",
     "Model": "models.model",
     "Prediction": "models.prediction",
+    "Recipe": "recipes.recipe",
     "Result": "reports.result",
     "Scan": "scans.scan",
+    "View": "recipes.recipe",
     "audit": "api",
     "evaluate": "api",
     "explain": "models.saliency",

@@ -1,6 +1,6 @@
 """Pleura's own method: every kind of evidence that a scan holds, weighed in inner folds."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from pleura.learning.samples import Codes
 from pleura.recipes import auto_evidence as evidence
 from pleura.recipes.embedding import IF_AT_HAND, Embedding, fetch_embedder
 from pleura.recipes.recipe import Recipe, View
-from pleura.recipes.settings import FIT_ONLY, OR_NONE, FrameCount, Lungs, Slices, TopShare
+from pleura.recipes.settings import FIT_ONLY, FrameCount, Lungs, Slices, TopShare
 from pleura.scans.scan import Modality, Scan
 
 _AUGMENTATIONS = (
@@ -34,7 +34,6 @@ class Auto(Recipe):
     embedding, each weighted by how much it helps in inner folds of patients."""
 
     name = "auto"
-    modality = None
     predictor_type = QuadraticPredictor
 
     lungs: Lungs = Field(
@@ -42,8 +41,6 @@ class Auto(Recipe):
         description=f"Also look at an X-ray's lungs, found by {BUILT_IN} or FILE.onnx; or none. "
         "A manifest's masks come first.",
     )
-    scans: Annotated[Literal["ultrasound", "xray", "ct"] | None, OR_NONE] = None
-    """ultrasound, xray or ct. By default the headers say, or else the pictures."""
     whole: bool = True
     """Use the whole picture too. Without it, side markers and framing can mislead less."""
     embedding: Embedding = IF_AT_HAND
@@ -52,11 +49,6 @@ class Auto(Recipe):
     top_share: TopShare = 0.15
     copies: Annotated[int, Field(ge=0, le=len(_AUGMENTATIONS)), FIT_ONLY] = 1
     """Shrunk, compressed and reframed copies of each training scan, to learn to ignore those."""
-
-    @property
-    def made_for(self) -> Modality | None:
-        """The `scans` setting, as a modality."""
-        return Modality(self.scans) if self.scans else None
 
     def settled(self, modality: Modality) -> Self:
         """Fix the modality, drop the segmenter unless it is X-ray, and fetch the embedding."""

@@ -13,7 +13,7 @@ from pleura.imaging.borders import Box
 from pleura.imaging.frame_choice import choose_frames
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.resizing import resize_and_crop
-from pleura.learning.predictors import Estimator, LinearPredictor
+from pleura.learning.predictors import Estimator
 from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.recipe import Recipe, View
 from pleura.recipes.settings import FIT_ONLY, EqualOrEmpirical, FrameCount, Regions
@@ -27,7 +27,6 @@ class DtcwtLda(Recipe):
 
     name = "dtcwt-lda"
     modality = Modality.ULTRASOUND
-    predictor_type = LinearPredictor
 
     frames: FrameCount = 5
     replace_unclear: bool = True

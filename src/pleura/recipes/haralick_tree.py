@@ -16,7 +16,7 @@ from pleura.learning.exhibits import Exhibit
 from pleura.learning.predictors import Estimator
 from pleura.learning.samples import Samples
 from pleura.learning.tree import TreePredictor, cluster_plot, drawn_tree
-from pleura.recipes.lung_step import film_view
+from pleura.recipes.lung_step import square_film
 from pleura.recipes.recipe import Recipe, View
 from pleura.recipes.settings import FIT_ONLY, FilmSide, Lungs
 from pleura.scans.scan import Modality, Scan
@@ -48,7 +48,7 @@ class HaralickTree(Recipe):
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
         """The film after high-frequency emphasis and histogram equalisation."""
-        view = film_view(scan, self.side, self.lungs, mask)
+        view = View(*square_film(scan, self.side, self.lungs, mask))
         emphasis = (self.emphasis_offset, self.emphasis_gain, self.emphasis_cutoff)
         film = equalise(emphasise_high_frequencies(view.frames[0], *emphasis))
         return replace(view, frames=film[None])

@@ -12,9 +12,9 @@ from pleura.features.statistics import STATISTICS, first_order_statistics
 from pleura.features.sum_difference import sum_difference_entropy
 from pleura.imaging.lung_masks import LungMask
 from pleura.learning.exhibits import Exhibit, Scatter
-from pleura.learning.predictors import Estimator, LinearPredictor
+from pleura.learning.predictors import Estimator
 from pleura.learning.samples import Samples
-from pleura.recipes.lung_step import film_view
+from pleura.recipes.lung_step import square_film
 from pleura.recipes.recipe import Recipe, View
 from pleura.recipes.settings import FIT_ONLY, EqualOrEmpirical, FilmSide
 from pleura.scans.scan import Modality, Scan
@@ -25,7 +25,6 @@ class KurtosisEntropy(Recipe):
 
     name = "kurtosis-entropy"
     modality = Modality.XRAY
-    predictor_type = LinearPredictor
 
     side: FilmSide = 256
     grey_levels: int = Field(256, ge=2, le=256)
@@ -40,7 +39,7 @@ class KurtosisEntropy(Recipe):
 
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
         """The film as a square."""
-        return film_view(scan, self.side, self.lungs, mask)
+        return View(*square_film(scan, self.side, self.lungs, mask))
 
     def extract(self, view: View) -> NDArray[np.float32]:
         """Its kurtosis and entropy, within the lungs if there is a mask."""

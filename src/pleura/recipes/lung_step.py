@@ -9,8 +9,7 @@ from pleura.errors import Abstention, Message, ScanError
 from pleura.imaging.lung_masks import LungMask, resize_mask
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import Segmenter
-from pleura.recipes.recipe import View
-from pleura.scans.scan import Scan
+from pleura.scans.scan import Frames, Scan
 
 
 def segmented(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> tuple[LungMask, str]:
@@ -33,12 +32,13 @@ def find_lungs(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> Lu
     return mask
 
 
-def film_view(scan: Scan, side: int, segmenter: Segmenter | None, given: LungMask | None) -> View:
-    """The middle frame squeezed to a square, so that a film's size and shape say nothing."""
+def square_film(
+    scan: Scan, side: int, segmenter: Segmenter | None, given: LungMask | None
+) -> tuple[list[int], Frames, LungMask | None]:
+    """For a `View`: the middle frame as a square, so that a film's size and shape say nothing."""
     number = scan.frame_count // 2
     film = resize(scan.frames([number])[0], side, side)
-    lungs = _mask_of(scan.name, film, segmenter, given) if segmenter else None
-    return View([number], film[None], lungs)
+    return [number], film[None], _mask_of(scan.name, film, segmenter, given) if segmenter else None
 
 
 def lungs_only(scan: Scan, segmenter: Segmenter | None, given: LungMask | None) -> Scan:

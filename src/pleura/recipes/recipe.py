@@ -1,26 +1,39 @@
 """What every method provides."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from pleura.errors import UsageError
 from pleura.imaging.augmentation import Augmentation
 from pleura.imaging.borders import Borders, Box
-from pleura.imaging.lung_masks import LungMask
+from pleura.imaging.ct_slices import lung_slices
+from pleura.imaging.frame_choice import choose_frames
+from pleura.imaging.lung_masks import LungMask, picture_halves
+from pleura.imaging.resizing import resize
 from pleura.learning.exhibits import Exhibit
-from pleura.learning.predictors import Estimator, Predictor
+from pleura.learning.predictors import Estimator, LinearPredictor, Predictor
 from pleura.learning.samples import Codes, Samples
+from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.settings import FIT_ONLY, OR_NONE, AgeRange, Lungs, Views
 from pleura.scans.scan import Frames, Modality, Picture, Scan
 from pleura.uncertainty.decision import EVEN
 
 if TYPE_CHECKING:
     from pleura.features.signs import Signs
+
+BUILT_IN_RECIPES = (
+    "auto", "dtcwt-lda", "haralick-tree", "kurtosis-entropy", "phase-cnn", "wavelet-cnn"
+)  # fmt: skip
+DEFINED: dict[str, type["Recipe"]] = {}
+"""Others' recipes that this process has defined, by name. The latest wins, as in a notebook."""
+_SIDE, _FRAMES = 256, 5
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,12 @@ class Recipe(BaseModel):
     """A named method. Its fields are its settings.
 
     `view` and `extract` see one scan and no label. Whatever learns belongs in `estimator`.
+    A subclass needs only `extract`, and a `name` by which model files find it again:
+
+    >>> class Brightness(Recipe):
+    ...     name = "brightness"
+    ...     def extract(self, view):
+    ...         return view.frames.mean(axis=(1, 2))[:, None]
     """
 
     model_config = ConfigDict(
@@ -50,12 +69,15 @@ class Recipe(BaseModel):
     )
 
     name: ClassVar[str]
+    """Never inherited. By default `MyMethod` is `my-method`."""
     summary: ClassVar[str]
     """By default the first paragraph of the class's docstring."""
-    modality: ClassVar[Modality | None]
+    modality: ClassVar[Modality | None] = None
     """None for a recipe that suits all, and must be `settled` on one before use."""
-    predictor_type: ClassVar[type[Predictor]]
+    predictor_type: ClassVar[type[Predictor]] = LinearPredictor
 
+    scans: Annotated[Literal["ultrasound", "xray", "ct"] | None, OR_NONE] = None
+    """If the recipe suits any: ultrasound, xray or ct. By default the headers or pictures say."""
     lungs: Lungs = None
     borders: Borders = "all"
     """Cut off 'all' flat margins, or only plainly 'added' ones (which padding can mislead)."""
@@ -78,6 +100,19 @@ class Recipe(BaseModel):
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         if "summary" not in vars(cls):
             cls.summary = " ".join((cls.__doc__ or "").strip().partition("\n\n")[0].split())
+        if cls._is_built_in():
+            return
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+        if cls.name.lower() in BUILT_IN_RECIPES:
+            raise UsageError(f"{cls.name!r} is a built-in recipe. Give {cls.__name__} a new name.")
+        if cls.modality is not None:
+            cls.modality = Modality(cls.modality)
+        DEFINED[cls.name.lower()] = cls
+
+    @classmethod
+    def _is_built_in(cls) -> bool:
+        return cls.__module__.startswith(f"{__package__}.")
 
     @model_validator(mode="after")
     def _has_one_threshold(self) -> Self:
@@ -88,7 +123,7 @@ class Recipe(BaseModel):
     @property
     def made_for(self) -> Modality | None:
         """The modality that it takes, once that is settled."""
-        return self.modality
+        return self.modality or (Modality(self.scans) if self.scans else None)
 
     @property
     def equal_priors(self) -> bool:
@@ -97,23 +132,43 @@ class Recipe(BaseModel):
 
     def settled(self, modality: Modality) -> Self:
         """With whatever it left open decided, for scans of this modality."""
-        return self
+        return self if self.made_for else self.model_copy(update={"scans": modality.value})
 
     def within(self, box: Box) -> Self:
         """With any setting that is in the file's pixels moved to those of a crop."""
         return self
 
-    @abstractmethod
     def view(self, scan: Scan, mask: LungMask | None = None) -> View:
-        """`mask` is the user's own, which takes the place of the segmenter's."""
+        """The frames to measure. By default five, or CT's slices with lung, 256 pixels square.
+
+        `mask` is the user's own, which takes the place of the segmenter's.
+        """
+        scan = lungs_only(scan, self.lungs, mask)
+        if scan.modality == Modality.CT:
+            return View(*lung_slices(scan, _SIDE))
+        numbers, frames = choose_frames(scan.frames, scan.frame_count, _FRAMES)
+        return View(numbers, np.stack([resize(frame, _SIDE, _SIDE) for frame in frames]))
 
     @abstractmethod
     def extract(self, view: View) -> NDArray[Any]:
         """A row for each frame of the view."""
 
-    @abstractmethod
     def feature_names(self) -> tuple[str, ...]:
-        """A name for each column that `extract` gives."""
+        """A name for each column that `extract` gives. By default they are counted on noise."""
+        noise = np.random.default_rng(0).random((_SIDE, _SIDE), np.float32)
+        try:
+            shape = np.shape(self.extract(self.view(Scan.from_array(noise), picture_halves(_SIDE))))
+        except Exception as error:  # The user's code may raise anything.
+            raise UsageError(
+                f"The recipe {self.name!r} failed on a trial picture of noise ({error!r}). "
+                "Mend it or, if it needs a real scan, give it a feature_names method."
+            ) from error
+        if len(shape) != 2 or shape[0] != 1:
+            raise UsageError(
+                f"The recipe {self.name!r} gave the shape {shape} for one frame. "
+                "Its extract must give an array shaped (frames, features)."
+            )
+        return tuple(f"feature_{column + 1}" for column in range(shape[1]))
 
     def row_shape(self) -> tuple[int, ...]:
         """The shape of one frame's row from `extract`."""
@@ -143,9 +198,11 @@ class Recipe(BaseModel):
         """Each training scan is also extracted with these, into `Samples.copies`."""
         return ()
 
-    @abstractmethod
     def estimator(self, seed: int) -> Estimator:
-        """A new, unfitted classifier, which leaves a `predictor_type` when fitted."""
+        """A new classifier, which leaves a `predictor_type`. By default, logistic regression."""
+        from pleura.learning.logistic import Logistic
+
+        return Logistic()
 
     def exhibits(
         self, samples: Samples, fitted: Callable[[], Estimator], classes: Sequence[str]
@@ -165,5 +222,4 @@ class Recipe(BaseModel):
         The cache knows when Pleura's own code changes. Other code may read any helper, constant
         or file, so it is cached only if its recipe overrides this.
         """
-        built_in = type(self).__module__.startswith(f"{__package__}.")
-        return (self.name, self.extraction_settings()) if built_in else None
+        return (self.name, self.extraction_settings()) if self._is_built_in() else None

@@ -1,29 +1,89 @@
 """Recipes by name, with settings as the user typed them."""
 
 import importlib
+import inspect
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import metadata
 
 from pydantic import ValidationError
 
-from pleura.errors import UsageError
-from pleura.recipes.recipe import Recipe
+from pleura.errors import PleuraError, UsageError
+from pleura.recipes.recipe import BUILT_IN_RECIPES, DEFINED, Recipe
 
 DEFAULT_RECIPE = "auto"
-BUILT_IN = ("auto", "dtcwt-lda", "haralick-tree", "kurtosis-entropy", "phase-cnn", "wavelet-cnn")
+ENTRY_POINT_GROUP = "pleura.recipes"
 
 
 def recipe_names() -> list[str]:
-    """The names that `recipe_type` knows."""
-    return list(BUILT_IN)
+    """Every recipe that can be used. This imports all plugins, and warns of any that fails."""
+    for name in _plugins():
+        try:
+            recipe_type(name)
+        except PleuraError as error:
+            warnings.warn(str(error), stacklevel=2)
+    own = (name for name, kind in DEFINED.items() if not inspect.isabstract(kind))
+    return [*BUILT_IN_RECIPES, *sorted(own)]
 
 
-def recipe_type(name: str) -> type[Recipe]:
-    """The recipe of this name. `dtcwt-lda` is `DtcwtLda` in `dtcwt_lda.py`."""
-    if name not in BUILT_IN:
-        raise UsageError(f"There is no recipe {name!r}. Choose from: {', '.join(recipe_names())}.")
-    module = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
-    return getattr(module, name.title().replace("-", ""))
+def recipe_type(name: str, package: str | None = None) -> type[Recipe]:
+    """A built-in recipe, or else one that this process has defined, or else an installed one.
+
+    `package` is what `recipe_package` gave when a model was saved. It is named if it is missing.
+    """
+    name = name.strip().lower()
+    if name in BUILT_IN_RECIPES:
+        module = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
+        return getattr(module, name.title().replace("-", ""))
+    if name in DEFINED:
+        return DEFINED[name]
+    plugins = _plugins()
+    if name in plugins:
+        return _load_plugin(name, plugins[name])
+    provider = f"the package {package[:100]!r}" if package else "the package that provides it"
+    raise UsageError(
+        f"The recipe {name[:100]!r} is not installed. Install {provider}, or run the code that "
+        f"defines its class first. Choose from: {', '.join([*BUILT_IN_RECIPES, *sorted(plugins)])}."
+    )
+
+
+def recipe_package(recipe: Recipe) -> str | None:
+    """The installed package that provides the recipe. None if it is built in or unregistered."""
+    name = recipe.name.lower()
+    points = [] if name in BUILT_IN_RECIPES else _plugins().get(name, [])
+    return _package_of(points[0]) if points else None
+
+
+def _plugins() -> dict[str, list[metadata.EntryPoint]]:
+    found: dict[str, list[metadata.EntryPoint]] = {}
+    for point in metadata.entry_points(group=ENTRY_POINT_GROUP):
+        if point.name.lower() not in BUILT_IN_RECIPES:
+            found.setdefault(point.name.lower(), []).append(point)
+    return found
+
+
+def _package_of(point: metadata.EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module
+
+
+def _load_plugin(name: str, points: Sequence[metadata.EntryPoint]) -> type[Recipe]:
+    packages = " and ".join(sorted(map(_package_of, points)))
+    if len(points) > 1:
+        raise PleuraError(f"The recipe {name!r} is provided by {packages}. Uninstall all but one.")
+    try:
+        kind = points[0].load()
+    except (Exception, SystemExit) as error:  # Importing another's code may raise anything.
+        DEFINED.pop(name, None)
+        raise PleuraError(
+            f"The recipe {name!r} of the package {packages} could not be imported ({error!r})."
+        ) from error
+    if DEFINED.get(name) is not kind:
+        raise PleuraError(
+            f"The package {packages} is faulty: its entry point {name!r} must be a subclass of "
+            "pleura.Recipe with that same name."
+        )
+    return kind
 
 
 def parse_assignments(assignments: Iterable[str], option: str) -> dict[str, str]:
@@ -60,7 +120,7 @@ def make_recipes(
             own = {key: getattr(request, key) for key in request.model_fields_set}
         else:
             name, _, text = request.partition(":")
-            title, kind = request, recipe_type(name.strip().lower())
+            title, kind = request, recipe_type(name)
             own = dict(parse_settings(re.split(r",(?=\s*[\w-]+=)", text) if text else []))
         known |= set(kind.model_fields)
         inherited = {key: value for key, value in shared.items() if key in kind.model_fields}
@@ -80,6 +140,8 @@ def make_recipe(request: str | Recipe | None, settings: Mapping[str, object] | N
 
 
 def _validated(kind: type[Recipe], settings: Mapping[str, object]) -> Recipe:
+    if inspect.isabstract(kind):
+        raise UsageError(f"The recipe {kind.name!r} needs an extract method.")
     try:
         return kind.model_validate(settings)
     except ValidationError as error:
