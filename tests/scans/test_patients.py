@@ -48,7 +48,8 @@ def test_a_placeholder_groups_nothing(write_dicom, picture, id):
     ],
 )
 def test_redaction(text, expected):
-    assert Patient.from_header("MRN-4471", ["12"], ["Müller^Li^A"]).redact(text) == expected
+    patient = Patient.from_header(lambda _: "", ["MRN-4471", "12"], ["Müller^Li^A"])
+    assert patient.redact(text) == expected
 
 
 def test_the_patient_of_a_damaged_or_missing_file(tmp_path, write_dicom, picture):

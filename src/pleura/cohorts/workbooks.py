@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -47,7 +48,7 @@ class Sheet:
 
 def worksheets(path: Path, content: bytes) -> list[Sheet]:
     """The visible sheets. A cell that is merged downwards gives its text to each of its rows."""
-    try:
+    with _reading(path):
         if content.startswith(XLS_SIGNATURE):
             sheets = list(_xls_sheets(content))
         else:
@@ -56,8 +57,6 @@ def worksheets(path: Path, content: bytes) -> list[Sheet]:
                 raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES // 2**20} MB")
             is_ods = "content.xml" in archive.namelist()
             sheets = list(_ods_sheets(archive) if is_ods else _xlsx_sheets(archive, content))
-    except Exception as error:  # No reader has one error type for a damaged file.
-        raise _unreadable(path, error) from error
     for sheet in sheets:
         sheet.rows = _merged(path, sheet.rows, sheet.merges)
     return sheets
@@ -67,15 +66,13 @@ def _merged(
     path: Path, rows: Iterable[list[str]], merges: dict[int, dict[int, int]]
 ) -> Iterator[list[str]]:
     spanning: dict[int, tuple[int, str]] = {}
-    try:
+    with _reading(path):
         for number, cells in enumerate(rows, 1):
             row = dict(enumerate(cells))
             spanning |= {at: (last, row.get(at, "")) for at, last in merges.get(number, {}).items()}
             if any(cells):
                 row |= {at: text for at, (last, text) in spanning.items() if number <= last}
             yield [row.get(at, "") for at in range(max(row, default=-1) + 1)]
-    except Exception as error:
-        raise _unreadable(path, error) from error
 
 
 def _xlsx_sheets(archive: zipfile.ZipFile, content: bytes) -> Iterator[Sheet]:
@@ -112,10 +109,8 @@ def _xlsx_rows(
                 sheet.hidden_rows.add(number)
             for place, cell in enumerate(element, 1):
                 if _lacks_result(cell, stale):
-                    reference = cell.get("r")
-                    uncalculated.add(
-                        coordinate_to_tuple(reference) if reference else (number, place)
-                    )
+                    name = cell.get("r")
+                    uncalculated.add(coordinate_to_tuple(name) if name else (number, place))
             element.clear()
         elif tag == "col" and hidden:
             last = min(int(element.get("max", 0)), 2**14)
@@ -248,7 +243,10 @@ def _shown_text(value: object, number_format: str) -> str:
     return repr(value)
 
 
-def _unreadable(path: Path, error: Exception) -> CohortError:
-    return CohortError(
-        f"{path}: not a readable workbook ({error}). Save it again, without a password."
-    )
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # No reader has one error type for a damaged file.
+        advice = "Save it again, without a password"
+        raise CohortError(f"{path}: not a readable workbook ({error}). {advice}.") from error

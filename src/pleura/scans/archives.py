@@ -80,10 +80,6 @@ class _Member:
     def is_folder(self) -> bool:
         return self.parts in self.archive.folders
 
-    @property
-    def size(self) -> int:
-        return self.archive.files[self.parts].file_size
-
     def open(self) -> BinaryIO:
         # The buffer spares most short steps back, each of which would inflate from the start.
         stream: Any = self.archive.zip_file.open(self.archive.files[self.parts])

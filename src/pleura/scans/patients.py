@@ -6,12 +6,12 @@ import re
 import secrets
 import tempfile
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import combinations
+from itertools import combinations, filterfalse
 from pathlib import Path
 from typing import Self
 
@@ -150,24 +150,17 @@ class Patient:
 
     @classmethod
     def from_header(
-        cls,
-        patient_id: str,
-        other_ids: Iterable[str],
-        names: Iterable[str],
-        *,
-        name: str = "",
-        issuer: str = "",
-        born: str = "",
-        sex: str = "",
-        institution: str = "",
+        cls, told: Callable[[str], str], other_ids: Iterable[str], names: Iterable[str]
     ) -> Self:
-        """`name` is the Patient's Name, and `names` are all that must be kept out of reports."""
+        """`told` gives an attribute's text. `names` are all that must be kept out of reports."""
+        patient_id, name, sex = told("PatientID"), told("PatientName"), told("PatientSex").upper()
+        issuer = told("IssuerOfPatientID") or told("UniversalEntityID")
         identifiers = [patient_id, *other_ids]
         for parts in map(_words, names):
             identifiers += [part for part in parts if len(part) > 1 or not part.isascii()]
             if len(parts) > 1:  # A folder's name may run them together, in either order.
                 identifiers += [" ".join(parts[:2]), " ".join(parts[1::-1])]
-        born = re.sub(r"\D", "", born)
+        born = re.sub(r"\D", "", told("PatientBirthDate"))
         if not re.fullmatch(r"(18|19|20)\d{6}", born) or born in _NO_BIRTH_DATE:
             born = ""
         # Anonymisers keep the year alone, and typists swap the day and the month.
@@ -183,18 +176,16 @@ class Patient:
             issuer=_keyed_hash(issuer),
             born_year=_keyed_hash(born[:4]),
             born_day=_keyed_hash(day),
-            sex=_keyed_hash(sex.upper()) if sex.upper() in ("M", "F") else "",
+            sex=_keyed_hash(sex) if sex in ("M", "F") else "",
             name=full_name,
             given_name=_Name.of(name.partition("^")[2]),
-            institution=_Name.of(institution),
+            institution=_Name.of(told("InstitutionName")),
         )
         alias = None
         if own_id:
             alias = Pseudonym(_keyed_hash("\\".join([own_id, issuer, born]).rstrip("\\")))
             alias.identity = identity
-        return cls(
-            alias, tuple(text for text in identifiers if not _is_placeholder(text)), identity
-        )
+        return cls(alias, tuple(filterfalse(_is_placeholder, identifiers)), identity)
 
     def redact(self, text: str) -> str:
         """Blank the ids and names in `text`, in any letter case and with any punctuation."""

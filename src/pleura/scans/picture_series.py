@@ -44,9 +44,8 @@ def read_picture_series(name: str, sources: Sequence[Source]) -> Scan:
         slices = [read_still(source) for source in sources]
     middle = slices[len(slices) // 2]
     if any((one.shape, one.frame_count) != (middle.shape, 1) for one in slices):
-        raise ScanError(
-            name, Message("mixed_sizes", "its slices differ in size; export the series again")
-        )
+        why = "its slices differ in size; export the series again"
+        raise ScanError(name, Message("mixed_sizes", why))
 
     def decode(indices: Sequence[int]) -> Frames:
         frames = limits.empty_frames(name, len(indices), middle.shape)

@@ -79,13 +79,10 @@ def _open(given: ScanLike, hint: Modality | None, room: int) -> OpenedScan:
     sources: list[Source] = []
     if isinstance(given, str | os.PathLike | Location):
         name, sources = _sources(given, hint, room)
-        if is_detached(Path(sources[0].name)):
-            scan = _read_file(sources[0], hint)
-            sources = _with_voxels(sources[0])
+        if len(sources) > 1 and not is_detached(Path(sources[0].name)):
+            scan = _read_series(name, sources, hint)
         else:
-            scan = (
-                _read_series(name, sources, hint) if sources[1:] else _read_file(sources[0], hint)
-            )
+            scan, sources = _read_file(sources[0], hint), _with_voxels(sources[0])
         scan = replace(scan, name=name)
     elif isinstance(given, np.ndarray | Image):
         scan = read_pixels(given)
@@ -120,21 +117,21 @@ def _only_scan(name: str, path: Path, hint: Modality | None) -> list[str]:
     found = locate_scans(path, hint)
     if len(found) == 1:
         return [str(file) for file in found[0].files]
-    kind = "zip" if is_zip(path) else "folder"
-    holds = (
-        f"this {kind} holds" if ZipPath(path).is_dir() else "this is not an image but an index of"
-    )
+    holds = f"this {'zip' if is_zip(path) else 'folder'} holds"
+    if not ZipPath(path).is_dir():
+        holds = "this is not an image but an index of"
     if not found:
         raise ScanError(name, Message("no_scans", f"{holds} no scans; check the path"))
     template = holds + " {count:,} scans; name one of them"
     raise ScanError(name, Message("several_scans", template, count=len(found)))
 
 
-def _with_voxels(header: Source) -> list[Source]:
+def _with_voxels(source: Source) -> list[Source]:
+    if not is_detached(Path(source.name)):
+        return [source]
     from pleura.scans.volumes import files_of_volume
 
-    voxels = files_of_volume(ZipPath(header.name))[1:]
-    return [header, *(Source.from_file(str(file)).loaded(0) for file in voxels)]
+    return [Source.from_file(str(file)).loaded(0) for file in files_of_volume(Path(source.name))]
 
 
 def _read_series(name: str, sources: list[Source], hint: Modality | None) -> Scan:

@@ -107,11 +107,8 @@ class Source:
         except ScanError:
             raise
         except MemoryError as error:
-            reason = Message(
-                "out_of_memory",
-                "it is damaged or needs more memory; export it again, or use fewer jobs",
-            )
-            raise ScanError(self.name, reason) from error
+            why = "it is damaged or needs more memory; export it again, or use fewer jobs"
+            raise ScanError(self.name, Message("out_of_memory", why)) from error
         except Exception as error:  # Decoders meet bad bytes with almost every kind of error.
             raise ScanError(self.name, DAMAGED) from error
 
@@ -122,18 +119,19 @@ class Source:
             path = Path(name).absolute()
             if member := find_in_zip(path):
                 path = ZipPath(path)
-            version = _check_file(name, path)
+            version = _version(name, path)
+        if not (size := version[0]):
+            raise ScanError(name, _EMPTY)
+        check_file_size(name, size)
 
         def open_stream() -> BinaryIO:
             with _access_reported(name):
-                if _check_file(name, path) != version:
-                    raise ScanError(
-                        name,
-                        Message("file_changed", "the file changed while in use; read it again"),
-                    )
+                if _version(name, path) != version:
+                    why = "the file changed while in use; read it again"
+                    raise ScanError(name, Message("file_changed", why))
                 return path.open("rb")
 
-        return cls(name, open_stream, member.size if member else version[0], bool(member))
+        return cls(name, open_stream, size, bool(member))
 
 
 @contextmanager
@@ -169,24 +167,18 @@ def is_detached(path: Path) -> bool:
     return path.suffix.lower() in (".mhd", ".nhdr")
 
 
-def _check_file(name: str, path: Path) -> tuple[int, int]:
-    """The size and time of a usable file. Opening comes later, as opening a pipe would hang."""
+def _version(name: str, path: Path) -> tuple[int, ...]:
+    """The size of a usable file, then what shows a change. Opening a pipe to look would hang."""
     if isinstance(path, ZipPath) and (member := find_in_zip(path)):
         if not member.is_file:
             raise FileNotFoundError
-        if member.size == 0:
-            raise ScanError(name, _EMPTY)
-        return member.archive.version
+        return member.archive.files[member.parts].file_size, *member.archive.version
     status = path.stat()
     if stat.S_ISDIR(status.st_mode):
         raise ScanError(name, Message("not_a_file", "this is a folder; name a scan inside it"))
     if not stat.S_ISREG(status.st_mode):
-        raise ScanError(
-            name, Message("not_a_file", "this is a pipe or a device; save the scan as a file first")
-        )
-    if status.st_size == 0:
-        raise ScanError(name, _EMPTY)
-    check_file_size(name, status.st_size)
+        text = "this is a pipe or a device; save the scan as a file first"
+        raise ScanError(name, Message("not_a_file", text))
     return status.st_size, status.st_mtime_ns
 
 
@@ -195,9 +187,8 @@ def _access_reported(name: str) -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise ScanError(
-            name, Message("not_found", "there is no such file; check the path")
-        ) from error
+        why = "there is no such file; check the path"
+        raise ScanError(name, Message("not_found", why)) from error
     except OSError as error:
         template = "the file cannot be opened ({cause}); check its path and permissions"
         raise ScanError(name, Message("cannot_open", template, cause=error.strerror)) from error

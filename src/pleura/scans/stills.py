@@ -45,7 +45,10 @@ def read_still(source: Source) -> Scan:
         tags, (columns, rows) = _tiff_tags(image), image.size
         shape = orientation.upright_shape((rows, columns))
         stored_shape = tags.get(Tag.ImageLength, rows), tags.get(Tag.ImageWidth, columns)
-        frame_rate = _frame_rate(image) if len(pages) > 1 and source.format != "TIFF" else None
+        milliseconds = None
+        if len(pages) > 1 and source.format != "TIFF":
+            image.load()  # WebP tells a frame's duration only now.
+            milliseconds = image.info.get("duration")
 
     @cache
     def clip_range() -> tuple[float, float]:
@@ -75,7 +78,7 @@ def read_still(source: Source) -> Scan:
         shape=shape,
         stored_shape=stored_shape,
         decode=decode,
-        frame_rate=frame_rate,
+        frame_rate=1000 / milliseconds if milliseconds else None,
         colour=colour,
     )
 
@@ -129,11 +132,8 @@ def _register_heif(name: str) -> None:
     try:
         import pi_heif
     except ImportError as error:  # It has no wheels for the newest Pythons.
-        reason = Message(
-            "missing_library",
-            "HEIC needs pi-heif, which is not installed; export the picture as JPEG or PNG",
-        )
-        raise ScanError(name, reason) from error
+        why = "HEIC needs pi-heif, which is not installed; export the picture as JPEG or PNG"
+        raise ScanError(name, Message("missing_library", why)) from error
     if "HEIF" not in Image.OPEN:
         pi_heif.register_heif_opener()
 
@@ -167,12 +167,8 @@ def _eight_bits(image: Image.Image) -> Pixels:
 def _deep_grey(name: str, image: ImageFile, tags: dict[int, Any]) -> Pixels:
     pixels = np.asarray(image)
     if image.mode == "F" and not np.isfinite(pixels).all():
-        raise ScanError(
-            name,
-            Message(
-                "not_finite", "some pixels are not finite numbers; export it as a 16-bit picture"
-            ),
-        )
+        why = "some pixels are not finite numbers; export it as a 16-bit picture"
+        raise ScanError(name, Message("not_finite", why))
     if image.mode == "I" and tags.get(Tag.SampleFormat, (1,)) == (1,):
         return pixels.view(np.uint32)  # Pillow has only signed 32-bit pictures.
     return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
@@ -208,11 +204,8 @@ def _deep_colour(source: Source, page: int) -> Pixels:
         in_planes = _tiff_tags(image).get(Tag.PlanarConfiguration) == 2
         is_apng = image.format == "PNG" and getattr(image, "is_animated", False)
         if not layout or in_planes or is_apng:
-            reason = Message(
-                "unsupported_encoding",
-                "this layout of 16-bit colour cannot be read; save it as grey or plain RGB",
-            )
-            raise ScanError(source.name, reason)
+            why = "this layout of 16-bit colour cannot be read; save it as grey or plain RGB"
+            raise ScanError(source.name, Message("unsupported_encoding", why))
     channels, byte_order = layout.groups()
     if channels == "LA":  # Its four bytes a pixel fit one 8-bit RGBA pixel.
         return load_as("RGBA").view(">u2")[..., [0, 0, 0, 1]].astype(np.uint16)
@@ -245,17 +238,9 @@ def _pages(name: str, image: ImageFile) -> Sequence[int]:
         if not _tiff_tags(image).get(Tag.NewSubfileType, 0) & _THUMBNAIL_OR_MASK:
             sizes[number] = page.size
     if len(set(sizes.values())) > 1:
-        raise ScanError(
-            name,
-            Message("mixed_sizes", "its pages differ in size; save each page as a file of its own"),
-        )
+        why = "its pages differ in size; save each page as a file of its own"
+        raise ScanError(name, Message("mixed_sizes", why))
     return list(sizes) or [0]
-
-
-def _frame_rate(animation: ImageFile) -> float | None:
-    animation.load()  # WebP tells a frame's duration only now.
-    milliseconds = animation.info.get("duration")
-    return 1000 / milliseconds if milliseconds else None
 
 
 def _stated_range(pixels: Pixels, tags: dict[int, Any]) -> tuple[float, float] | None:

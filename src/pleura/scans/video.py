@@ -190,15 +190,12 @@ def _main_stream(name: str, container: InputContainer) -> VideoStream:
     """The largest video stream. The others are not even read."""
     videos = [stream for stream in container.streams.video if not stream.disposition & _COVER_ART]
     if not videos and container.streams.audio:
-        raise ScanError(
-            name, Message("no_video", "the file holds sound but no video; export the clip again")
-        )
+        why = "the file holds sound but no video; export the clip again"
+        raise ScanError(name, Message("no_video", why))
     readable = [stream for stream in videos if stream.codec_context is not None]
     if not readable:
-        raise ScanError(
-            name,
-            Message("no_video", "the file holds no video that can be read; export it as H.264 MP4"),
-        )
+        why = "the file holds no video that can be read; export it as H.264 MP4"
+        raise ScanError(name, Message("no_video", why))
     main = max(readable, key=lambda one: one.codec_context.width * one.codec_context.height)
     for stream in container.streams:
         if stream.index != main.index:

@@ -21,16 +21,8 @@ from nibabel.orientations import io_orientation
 from numpy.typing import NDArray
 
 from pleura.errors import Message, ScanError
-from pleura.scans import grey, limits
+from pleura.scans import grey, limits, orientation
 from pleura.scans.grey import Pixels
-from pleura.scans.orientation import (
-    Orientation,
-    pixel_aspect,
-    resized,
-    slice_direction,
-    square_spacing,
-    with_square_pixels,
-)
 from pleura.scans.scan import Frames, Modality, Scan
 from pleura.scans.source import (
     DAMAGED,
@@ -132,11 +124,12 @@ def read_volume(source: Source, hint: Modality | None) -> Scan:
         count, stored_shape = sizes[slice_axis], (sizes[down], sizes[across])
         steps = np.linalg.norm(voxels.steps, axis=0)
         spacing = float(steps[down]), float(steps[across])
-        orientation = Orientation.from_patient_axes(axes[across], axes[down])
-        shape = orientation.upright_shape(with_square_pixels(stored_shape, pixel_aspect(spacing)))
+        turn = orientation.Orientation.from_patient_axes(axes[across], axes[down])
+        square = orientation.with_square_pixels(stored_shape, orientation.pixel_aspect(spacing))
+        shape = turn.upright_shape(square)
         limits.check_frame_count(name, count)
         limits.check_frame_shape(name, shape)
-        reverse = axes[slice_axis] @ slice_direction(axes[across], axes[down]) < 0
+        reverse = axes[slice_axis] @ orientation.slice_direction(axes[across], axes[down]) < 0
 
         middle = count - 1 - count // 2 if reverse else count // 2
         sample = voxels.scaled(voxels.stored_slices(stream, slice_axis, [middle])[0])
@@ -156,7 +149,7 @@ def read_volume(source: Source, hint: Modality | None) -> Scan:
                 shown = (
                     grey.to_grey(values, *other_range) if other_range else grey.lung_window(values)
                 )
-                frame[:] = resized(orientation.upright(shown), shape)
+                frame[:] = orientation.resized(turn.upright(shown), shape)
         return frames
 
     is_ct = not (other_range and voxels.may_be_film and count == 1) or hint == Modality.CT
@@ -168,7 +161,7 @@ def read_volume(source: Source, hint: Modality | None) -> Scan:
         decode=decode,
         modality=Modality.CT if is_ct else None,
         stored_modality="CT" if is_ct else None,
-        pixel_spacing_mm=square_spacing(spacing),
+        pixel_spacing_mm=orientation.square_spacing(spacing),
         unfit=grey.NOT_HOUNSFIELD if other_range and is_ct else "",
     )
 
@@ -211,10 +204,8 @@ def _nifti(source: Source, stream: BinaryIO, *, gzipped: bool) -> _Voxels:
                 slope=slope or 1,
                 intercept=intercept or 0,
             )
-    reason = Message(
-        "not_a_scan", "this is a compressed file but not a NIfTI volume; unpack it first"
-    )
-    raise ScanError(source.name, reason)
+    why = "this is a compressed file but not a NIfTI volume; unpack it first"
+    raise ScanError(source.name, Message("not_a_scan", why))
 
 
 def _nrrd(source: Source, stream: BinaryIO) -> _Voxels:

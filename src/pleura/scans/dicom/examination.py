@@ -107,18 +107,12 @@ def patient_of(dataset: Dataset) -> Patient:
     ]
     keywords = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName")
     names = [str(name) for keyword in keywords for name in values(dataset, keyword)]
-    qualifiers = values(dataset, "IssuerOfPatientIDQualifiersSequence")
-    universal = text(qualifiers[0], "UniversalEntityID") if qualifiers else ""
-    return Patient.from_header(
-        text(dataset, "PatientID"),
-        map(str, other_ids),
-        names,
-        name=text(dataset, "PatientName"),
-        issuer=text(dataset, "IssuerOfPatientID") or universal,
-        born=text(dataset, "PatientBirthDate"),
-        sex=text(dataset, "PatientSex"),
-        institution=text(dataset, "InstitutionName"),
-    )
+    qualifiers = next(iter(values(dataset, "IssuerOfPatientIDQualifiersSequence")), dataset)
+
+    def told(keyword: str) -> str:
+        return text(qualifiers if keyword == "UniversalEntityID" else dataset, keyword)
+
+    return Patient.from_header(told, map(str, other_ids), names)
 
 
 def read_patient(source: Source) -> Patient:
@@ -132,10 +126,8 @@ def unsuitable(header: Header, modality: Modality | None) -> str:
     dataset = header.dataset
     intent = f"{text(dataset, 'PresentationIntentType')} {header.sop_class.name}"
     if "FOR PROCESSING" in _spaced(intent):
-        return Message(
-            "raw_detector_data",
-            "this is raw detector data (FOR PROCESSING); export the image for presentation",
-        )
+        why = "this is raw detector data (FOR PROCESSING); export the image for presentation"
+        return Message("raw_detector_data", why)
     if modality not in (Modality.XRAY, Modality.CT):
         return ""  # In ultrasound the body part is that of the preset, and few have one for lung.
     regions = [text(code, "CodeMeaning") for code in values(dataset, "AnatomicRegionSequence")]

@@ -121,19 +121,16 @@ class Layout:
 def not_one_picture(dataset: Dataset) -> str:
     """Why no single 2D picture can be cut from an ultrasound frame, if none can."""
     if len(_panes(dataset)) > 1:
-        return Message(
-            "split_screen",
-            "the screen is split into several pictures; export one picture at a time",
-        )
+        why = "the screen is split into several pictures; export one picture at a time"
+        return Message("split_screen", why)
     regions = values(dataset, "SequenceOfUltrasoundRegions")
     has_trace = any(region.get("RegionSpatialFormat") in _TRACES for region in regions)
     modes = "".join(values(dataset, "ImageType")[3:4])
     if not regions and text(dataset, "Modality") == "US" and re.fullmatch(r"[0-9A-F]{4}", modes):
         has_trace = bool(int(modes, 16) & _TRACE_MODES and not int(modes, 16) & _PICTURE_MODES)
     if has_trace and not _picture_regions(dataset):
-        return Message(
-            "not_b_mode", "this is an M-mode or Doppler trace; use a B-mode picture or clip"
-        )
+        why = "this is an M-mode or Doppler trace; use a B-mode picture or clip"
+        return Message("not_b_mode", why)
     return ""
 
 

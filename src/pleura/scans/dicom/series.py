@@ -1,7 +1,7 @@
 """Which DICOM files, of a folder or a DICOMDIR, make one scan, and whether it is complete."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
@@ -155,16 +155,13 @@ def listed_files(dicomdir: Path) -> list[Path]:
             reference = text(record, "ReferencedFileID")
             if not reference or record.get("RecordInUseFlag") == 0:
                 continue
-            file = _as_on_disk(folder, reference.replace("\\", "/").split("/"), entries)
+            file = folder
+            for part in reference.replace("\\", "/").split("/"):
+                file /= part if (file / part).is_file() else entries(file).get(part.upper(), part)
             real = file.resolve()
             if not real.is_relative_to(inside):
-                raise ScanError(
-                    name,
-                    Message(
-                        "dicomdir_outside",
-                        "it lists a file outside its folder; name the folder instead",
-                    ),
-                )
+                why = "it lists a file outside its folder; name the folder instead"
+                raise ScanError(name, Message("dicomdir_outside", why))
             if text(record, "DirectoryRecordType") == "IMAGE" or file.is_file():
                 files.setdefault(real, file)
     return sorted(files.values())
@@ -177,10 +174,8 @@ def why_incomplete(frames: Sequence[tuple[Header, int]]) -> str:
         return ""
     slices = sorted((_Slice.of(*frame) for frame in frames), key=lambda one: one.place)
     if max(map(len, _acquisitions(slices))) < 0.75 * len(slices):
-        return Message(
-            "several_acquisitions",
-            "it holds more than one acquisition of the same slices; export each by itself",
-        )
+        why = "it holds more than one acquisition of the same slices; export each by itself"
+        return Message("several_acquisitions", why)
     count, advice = len(slices), "export the whole series"
     missing, longest_hole = _missing_between(slices)
     # Images in Acquisition may count several reconstructions, so only a far larger one tells.
@@ -221,20 +216,10 @@ def is_unbroken(instances: Collection[float]) -> bool:
     return bool(instances) and max(instances) - min(instances) < len(instances)
 
 
-def _as_on_disk(
-    folder: Path, parts: Sequence[str], entries: Callable[[Path], dict[str, str]]
-) -> Path:
-    """A DICOMDIR spells names in capitals, and a mounted disc may not."""
-    path = folder
-    for part in parts:
-        path /= part if (path / part).is_file() else entries(path).get(part.upper(), part)
-    return path
-
-
 def _entries(folder: Path) -> dict[str, str]:
-    if not folder.is_dir():
-        return {}
-    return {entry.name.upper().removesuffix(";1"): entry.name for entry in folder.iterdir()}
+    """A DICOMDIR spells names in capitals, and a mounted disc may not."""
+    entries = folder.iterdir() if folder.is_dir() else ()
+    return {entry.name.upper().removesuffix(";1"): entry.name for entry in entries}
 
 
 def _reconstruction(header: Header) -> Hashable | None:

@@ -3,11 +3,10 @@
 Synthetic scans are for demonstrations and tests. They never back an accuracy claim.
 """
 
-from pleura.scans.simulator.clips import SyntheticClip, Truth, simulate_clip
+from pleura.scans.simulator.clips import Truth, simulate_clip
 from pleura.scans.simulator.cohorts import (
     BALANCED,
     WHOLE,
-    ClipPlan,
     CohortShape,
     Group,
     plan_cohort,
@@ -15,20 +14,15 @@ from pleura.scans.simulator.cohorts import (
     write_cohort,
     write_manifest,
 )
-from pleura.scans.simulator.findings import Findings
-from pleura.scans.simulator.geometry import Condition, Geometry, Probe, Zone
+from pleura.scans.simulator.geometry import Condition, Probe, Zone
 
 __all__ = [
     "BALANCED",
     "WHOLE",
-    "ClipPlan",
     "CohortShape",
     "Condition",
-    "Findings",
-    "Geometry",
     "Group",
     "Probe",
-    "SyntheticClip",
     "Truth",
     "Zone",
     "plan_cohort",

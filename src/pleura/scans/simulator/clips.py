@@ -86,9 +86,7 @@ def simulate_clip(
         patient = replace(patient, scanner=replace(patient.scanner, probe=Probe(probe)))
     random = np.random.default_rng([seed, 1 + list(Zone).index(zone)])
     findings = replace(draw_findings(patient, zone, random), **overrides)
-    pixels, truth = render(
-        patient, zone, findings, seed=int(random.integers(2**63)), frames=frames, size=size
-    )
+    pixels, truth = render(patient, zone, findings, int(random.integers(2**63)), frames, size)
     name = f"synthetic-{seed}-{zone}"
     scan = Scan.from_array(pixels / np.float32(255), name=name, frame_rate=FRAME_RATE)
     return SyntheticClip(scan, truth)
@@ -111,13 +109,7 @@ def in_view(findings: Findings, patient: Patient) -> Findings:
 
 
 def render(
-    patient: Patient,
-    zone: Zone,
-    findings: Findings,
-    *,
-    seed: int,
-    frames: int,
-    size: tuple[int, int],
+    patient: Patient, zone: Zone, findings: Findings, seed: int, frames: int, size: tuple[int, int]
 ) -> tuple[NDArray[np.uint8], Truth]:
     """Grey levels shaped (frames, rows, columns), and the truth about them."""
     findings = in_view(findings, patient)

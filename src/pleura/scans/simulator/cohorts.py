@@ -15,14 +15,8 @@ from numpy.typing import NDArray
 
 from pleura.errors import UsageError
 from pleura.outputs import write_files
-from pleura.scans.simulator.clips import (
-    DEFAULT_FRAMES,
-    DEFAULT_SIZE,
-    FRAME_RATE,
-    check_settings,
-    in_view,
-    render,
-)
+from pleura.scans.simulator import clips as drawing
+from pleura.scans.simulator.clips import DEFAULT_FRAMES, DEFAULT_SIZE, FRAME_RATE
 from pleura.scans.simulator.findings import Findings, Patient, draw_findings, draw_patient
 from pleura.scans.simulator.geometry import SITES, Condition, Zone
 
@@ -53,7 +47,7 @@ class CohortShape:
     """Rows and columns."""
 
     def __post_init__(self) -> None:
-        check_settings(frames=self.frames, size=self.size)
+        drawing.check_settings(frames=self.frames, size=self.size)
         if not self.groups:
             raise UsageError("a synthetic cohort needs at least one condition")
         if any(side % 2 for side in self.size):
@@ -106,7 +100,7 @@ class ClipPlan:
 
 def plan_cohort(shape: CohortShape, *, seed: int = 0) -> list[ClipPlan]:
     """The plans in order of file name. Patients are numbered at random, to hide their labels."""
-    check_settings(seed=seed, frames=shape.frames, size=shape.size)
+    drawing.check_settings(seed=seed, frames=shape.frames, size=shape.size)
     random = np.random.default_rng(seed)
     visits = [
         (group.condition, group.clips // group.patients + (index < group.clips % group.patients))
@@ -126,7 +120,7 @@ def plan_cohort(shape: CohortShape, *, seed: int = 0) -> list[ClipPlan]:
                     subject=subject,
                     patient=patient,
                     zone=zone,
-                    findings=in_view(draw_findings(patient, zone, random), patient),
+                    findings=drawing.in_view(draw_findings(patient, zone, random), patient),
                     seed=int(random.integers(2**63)),
                     frames=shape.frames,
                     size=shape.size,
@@ -160,8 +154,8 @@ def write_cohort(folder: str | Path, shape: CohortShape, *, seed: int = 0) -> Pa
 
 def write_clip(plan: ClipPlan, folder: str | Path) -> Path:
     """Writes one H.264 clip. Safe to call from several threads."""
-    pixels, _ = render(
-        plan.patient, plan.zone, plan.findings, seed=plan.seed, frames=plan.frames, size=plan.size
+    pixels, _ = drawing.render(
+        plan.patient, plan.zone, plan.findings, plan.seed, plan.frames, plan.size
     )
     return _write_whole(Path(folder) / plan.file_name, _encode(pixels))
 
