@@ -1,5 +1,6 @@
 import shutil
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,8 +115,8 @@ def test_a_folder_is_sorted_into_scans(tmp_path, write_series, write_dicom, volu
     Image.fromarray(picture).save(tmp_path / "c/3.png")
     assert locate_scans(tmp_path) == [
         Location(tmp_path / "a", tuple(alone[::-1])),
-        Location(one[-1], tuple(one[::-1])),
-        Location(two[-1], tuple(two[::-1])),
+        Location(Path(f"{one[-1]}+series"), tuple(one[::-1])),
+        Location(Path(f"{two[-1]}+series"), tuple(two[::-1])),
         *(Location(file, (file,)) for file in [*films, tmp_path / "c/3.png"]),
     ]
     assert_lung_window(read(locate_scans(tmp_path)[1]), volume)
@@ -298,3 +299,19 @@ def test_a_series_with_many_slices_missing_is_unfit(write_slices, kept, shared, 
     (location,) = write_slices([(number, 8 * number, {}) for number in kept], **shared)
     assert reason in read(location).unfit
     assert not read(location.files[0]).unfit
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_series_that_shares_its_folder_is_read_whole_by_its_path(
+    tmp_path, write_series, volume, zipped
+):
+    write_series(volume)
+    folder = tmp_path / "series"
+    Image.new("L", (8, 8)).save(folder / "z.png")
+    series, _ = locate_scans(Path(shutil.make_archive(folder, "zip", folder)) if zipped else folder)
+    shown = Path(str(series.path))
+    assert is_collection(shown)
+    assert_lung_window(read(shown), volume)
+    assert read(series.files[0]).frame_count == 1
+    with pytest.raises(ScanError, match="names no scans"):
+        read(folder / "z.png+series")

@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import re
 import zlib
 
 import nibabel
@@ -167,3 +168,16 @@ def test_a_detached_header_reads_no_other_file(tmp_path, volume, header, data_fi
     write_text_volume(path, volume, AXIAL, data_file=data_file.format(tmp_path))
     with pytest.raises(ScanError, match="beside"):
         read(path)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
+def test_a_volume_with_no_orientation_is_unfit(tmp_path, volume, suffix):
+    path = tmp_path / f"ct{suffix}"
+    if suffix == ".nii":
+        nibabel.Nifti1Image(volume.astype("i2"), None).to_filename(path)
+    else:
+        write_text_volume(path, volume, np.eye(3))
+        assert not read(path).unfit
+        stated = rb"(space directions|TransformMatrix).*\n"
+        path.write_bytes(re.sub(stated, b"", path.read_bytes(), count=1))
+    assert read(path).unfit.code == "no_orientation"

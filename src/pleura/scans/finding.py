@@ -16,6 +16,7 @@ from pleura.scans.scan import Modality
 from pleura.scans.source import identify_file, is_detached
 
 _T = TypeVar("_T")
+_SERIES_MARK = "+series"
 _LITTER_NAMES = {
     *("__macosx", "icon\r", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin"),
     *("system volume information", "@eadir", "#recycle", "lost+found", "__pycache__"),
@@ -35,7 +36,7 @@ class Location:
     """Where one scan is."""
 
     path: Path
-    """What users see: the file, or a series' folder or a zip if that holds no other scan."""
+    """What users see: a file, a folder or zip of one scan, or else a first slice and `+series`."""
     files: tuple[Path, ...]
 
 
@@ -48,6 +49,10 @@ def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]
     member = find_in_zip(path)
     if member or is_zip(path):
         path = ZipPath(path)
+    if one := marked_slice(path):
+        siblings = (file for file in find_scans(path.parent) if file.parent == path.parent)
+        series = (scan for scan in _scans_among(siblings, modality) if one in scan and scan[1:])
+        return [Location(path, scan) for scan in series]
     if _is_index(path) and not path.is_dir():
         from pleura.scans.dicom.series import listed_files
 
@@ -64,8 +69,11 @@ def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]
             container = path if member else on_disk(scan[0])
             if scans_under[container] == 1:
                 return container
-        is_series = len(scan) > 1 and not is_detached(scan[0])
-        return scan[0].parent if is_series and scans_under[scan[0].parent] == 1 else scan[0]
+        if len(scan) == 1 or is_detached(first := scan[0]):
+            return scan[0]
+        # The first file's own path would be read back as one slice.
+        is_alone = scans_under[first.parent] == 1
+        return first.parent if is_alone else first.with_name(first.name + _SERIES_MARK)
 
     locations = [Location(shown_path(scan), scan) for scan in scans]
     return sorted(locations, key=lambda location: location.path)
@@ -125,13 +133,22 @@ def is_collection(path: Path) -> bool:
 
 
 def holds_scans(path: Path) -> bool:
-    """Whether this is a folder, a DICOMDIR or a .zip file, and so no scan's own file."""
+    """Whether this is a folder, a series, a DICOMDIR or a .zip file, and so no scan's own file."""
     # Unlike Path's methods, those of os.path do not raise for a name that is too long.
     if os.path.isdir(path) or (path.suffix.lower() == ".zip" and is_zip(path)):  # noqa: PTH112
+        return True
+    if marked_slice(path):
         return True
     if member := find_in_zip(path):
         return member.is_folder or (member.is_file and _is_index(path))
     return _is_index(path) and os.path.isfile(path)  # noqa: PTH113
+
+
+def marked_slice(path: Path) -> Path | None:
+    """The file `IM1` if this is `IM1+series`, which stands for that slice's whole series."""
+    name = path.name.removesuffix(_SERIES_MARK)
+    is_marked = name not in ("", ".", path.name) and not os.path.lexists(path)
+    return path.with_name(name) if is_marked else None
 
 
 def is_litter(name: str) -> bool:

@@ -12,7 +12,7 @@ from PIL.Image import Image
 
 from pleura.errors import Message, ScanError, UsageError
 from pleura.scans.archives import ZipPath, find_in_zip, is_zip
-from pleura.scans.finding import Location, holds_scans, locate_scans
+from pleura.scans.finding import Location, holds_scans, locate_scans, marked_slice
 from pleura.scans.picture_series import read_picture_series
 from pleura.scans.scan import Modality, Scan
 from pleura.scans.source import (
@@ -119,7 +119,7 @@ def _only_scan(name: str, path: Path, hint: Modality | None) -> list[str]:
         return [str(file) for file in found[0].files]
     holds = f"this {'zip' if is_zip(path) else 'folder'} holds"
     if not ZipPath(path).is_dir():
-        holds = "this is not an image but an index of"
+        holds = "it names" if marked_slice(path) else "this is not an image but an index of"
     if not found:
         raise ScanError(name, Message("no_scans", f"{holds} no scans; check the path"))
     template = holds + " {count:,} scans; name one of them"

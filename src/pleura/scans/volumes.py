@@ -43,6 +43,9 @@ _NOT_ONE_VOLUME = Message(
 _UNUSUAL_ENCODING = Message(
     "unsupported_encoding", "its voxels are stored in an unusual way; save it as NIfTI"
 )
+_NOT_ORIENTED = Message(
+    "no_orientation", "its header does not say how the patient lies; use the DICOM series"
+)
 _METAIMAGE_TYPES = {
     **{"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4"},
     **{"LONG": "i4", "ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8"},
@@ -60,6 +63,8 @@ class _Voxels:
     """A column for each axis: one voxel's step in millimetres, in DICOM's axes."""
     compression: Literal["gzip", "zlib"] | None = None
     """For zlib, `source` is already inflated."""
+    is_oriented: bool
+    """Whether the header ties the axes to the patient."""
     offset: int = 0
     """Where the voxels start, once inflated."""
     slope: float = 1
@@ -152,7 +157,9 @@ def read_volume(source: Source, hint: Modality | None) -> Scan:
                 frame[:] = orientation.resized(turn.upright(shown), shape)
         return frames
 
-    is_ct = not (other_range and voxels.may_be_film and count == 1) or hint == Modality.CT
+    is_picture = voxels.may_be_film and count == 1
+    is_ct = not (other_range and is_picture) or hint == Modality.CT
+    unfit = "" if voxels.is_oriented or is_picture else _NOT_ORIENTED
     return Scan(
         name=name,
         frame_count=count,
@@ -162,7 +169,7 @@ def read_volume(source: Source, hint: Modality | None) -> Scan:
         modality=Modality.CT if is_ct else None,
         stored_modality="CT" if is_ct else None,
         pixel_spacing_mm=orientation.square_spacing(spacing),
-        unfit=grey.NOT_HOUNSFIELD if other_range and is_ct else "",
+        unfit=grey.NOT_HOUNSFIELD if other_range and is_ct else unfit,
     )
 
 
@@ -200,6 +207,7 @@ def _nifti(source: Source, stream: BinaryIO, *, gzipped: bool) -> _Voxels:
                 dtype=header.get_data_dtype(),
                 steps=header.get_best_affine()[:3, :3] * _FROM_RAS[:, None] * unit,
                 compression="gzip" if gzipped else None,
+                is_oriented=bool(header["sform_code"] or header["qform_code"]),
                 offset=header.get_data_offset(),
                 slope=slope or 1,
                 intercept=intercept or 0,
@@ -238,6 +246,7 @@ def _nrrd(source: Source, stream: BinaryIO) -> _Voxels:
         dtype=nrrd.reader._determine_datatype(fields),
         steps=_in_three_dimensions(directions) * np.array(signs)[:, None],
         compression=None if is_raw else "gzip",
+        is_oriented=bool(space) and "space directions" in fields,
         offset=start if is_raw else 0,
         may_be_film=True,
     )
@@ -260,7 +269,8 @@ def _metaimage(source: Source, stream: BinaryIO) -> _Voxels:
         raise ScanError(source.name, _NOT_ONE_VOLUME)
     if not is_true("BinaryData", "True") or any(numbers("HeaderSize")):
         raise ScanError(source.name, _UNUSUAL_ENCODING)
-    matrix = numbers("TransformMatrix", "Rotation", "Orientation") or np.eye(len(sizes))
+    matrix = numbers("TransformMatrix", "Rotation", "Orientation")
+    directions = np.reshape(matrix or np.eye(len(sizes)), (len(sizes), -1))
     spacings = np.array(numbers("ElementSpacing", "ElementSize") or np.ones(len(sizes)))
     big_endian = is_true("BinaryDataByteOrderMSB", fields.get("ElementByteOrderMSB", "False"))
     dtype = np.dtype(_METAIMAGE_TYPES[fields["ElementType"].removeprefix("MET_")])
@@ -271,7 +281,8 @@ def _metaimage(source: Source, stream: BinaryIO) -> _Voxels:
         source=data.through(Inflated, start, zlib.MAX_WBITS) if is_packed else data,
         sizes=(*sizes, 1),
         dtype=dtype.newbyteorder(">" if big_endian else "<"),
-        steps=_in_three_dimensions(np.reshape(matrix, (len(sizes), -1)) * spacings[:, None]),
+        steps=_in_three_dimensions(directions * spacings[:, None]),
+        is_oriented=bool(matrix),
         compression="zlib" if is_packed else None,
         offset=0 if is_packed else start,
         may_be_film=True,
