@@ -105,3 +105,13 @@ def test_a_paired_difference_is_narrower_than_either_interval_but_never_a_point(
         alone, paired = draws.estimate, (draws - second[name]).estimate
         assert paired.low < paired.value == 0 < paired.high
         assert paired.high - paired.low < (alone.high - alone.low) / 2
+
+
+@pytest.mark.parametrize("auc", [0.6, 0.95])
+def test_intervals_cover_the_truth_with_five_patients_in_a_class(auc):
+    random, labels = np.random.default_rng(0), np.repeat([0, 1], [50, 5])
+    gap = np.sqrt(2) * stats.norm.ppf(auc)
+    studies = [binary(labels, random.normal(0.5 + gap * (labels - 0.5))) for _ in range(100)]
+    for name, truth in {"auc": auc, "balanced_accuracy": stats.norm.cdf(gap / 2)}.items():
+        found = [study[name].estimate for study in studies]
+        assert sum(one.low <= truth <= one.high for one in found) >= 92

@@ -67,7 +67,7 @@ class PermutationTest:
         self._training = np.array([split != fold for split in splits for fold in range(folds)])
 
     def run(self, probe: Probe, values: Floats) -> tuple[Floats, float, float]:
-        """Each class's AUC, the balanced accuracy, and the p-value of the mean AUC.
+        """Each class's AUC (one if there are two), the balanced accuracy, and the p-value.
 
         Only scans of one fold are compared, as scores from different fits are not on one scale.
         """
@@ -76,6 +76,7 @@ class PermutationTest:
         by_case = np.eye(self.members.shape[-1])[self.cases] * self.weights[:, None]
         votes = np.vstack([probe(values[out], values[~out]) @ by_case[~out] for out in held])
         cases, weights = self.cases[rows], self.weights[:, None]
+        distinct = len(self.classes) if len(self.classes) > 2 else 1  # Two classes share an AUC.
 
         def score(members: Floats) -> Floats:
             # A class's mean vote, so that a common class has no head start.
@@ -85,7 +86,7 @@ class PermutationTest:
             return (means - means.mean(axis=-2, keepdims=True)).round(9)
 
         def aucs(scores: Floats, members: Floats) -> Floats:
-            sides = zip(scores, members[:, cases] > 0, strict=True)
+            sides = zip(scores[:distinct], members[:distinct, cases] > 0, strict=True)
             return np.concatenate([weighted_auc(*side, rows, weights, folds) for side in sides])
 
         true = self.members[0].astype(float)

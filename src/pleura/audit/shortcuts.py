@@ -100,7 +100,7 @@ def picture_shortcuts(roster: Roster, modality: Modality) -> Iterator[Shortcut]:
     if timings[:, 0].max() > 1:
         yield Shortcut("frames", "The count and rate of frames", neighbour_probe, rows, timings)
     rows = rows[[one.surroundings is not None for one in glances]]
-    outside = np.array([glances[row].surroundings for row in rows], float)
+    outside = np.array([glances[row].surroundings for row in rows.tolist()], np.float64)
     inside = {Modality.XRAY: "lungs", Modality.ULTRASOUND: "fan"}.get(modality, "body")
     yield Shortcut("outside_lungs", f"The picture outside the {inside}", ridge_probe, rows, outside)
 
@@ -141,7 +141,7 @@ def _probe(shortcut: Shortcut, roster: Roster, model_auc: float | None) -> Audit
     kept, test = sample
     aucs, accuracy, p_value = test.run(shortcut.probe, values[kept])
     # Holding patients out tips a balanced factor against them. Below chance, nothing was learnt.
-    chance = 1 / len(aucs)
+    chance = 1 / len(test.classes)
     auc, accuracy = max(float(aucs.mean()), 0.5), max(accuracy, chance)
     figures = {"auc": auc, "balanced_accuracy": accuracy, "chance": chance, "p_value": p_value}
     figures["scans"] = len(kept)

@@ -8,11 +8,10 @@ proportion of independent patients, that is exactly the Clopper-Pearson interval
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from pleura.imaging.jit import compiled
 
@@ -22,10 +21,6 @@ Codes = NDArray[np.intp]
 RESAMPLES = 2000
 _TAIL = 0.025
 _BATCH_CELLS = 2**20
-# How far from the others the pseudo-patient's own AUC or correlation lies. The very end of the
-# scale would be needlessly wide; benchmarks/intervals.py measures the coverage of these.
-_AUC_STEP = 0.4
-_CORRELATION_STEP = 1.0
 
 
 @dataclass(frozen=True)
@@ -106,14 +101,15 @@ def score_draws(
     total, *sums = bootstrap.sums(np.ones(len(x)), x, y, x**2 + y**2, x * y)
     mean_x, mean_y, squares, product = np.divide(sums, total)
     kappa = _divide(2 * (product - mean_x * mean_y), squares - 2 * mean_x * mean_y)
-    spearman = bootstrap.apply(_weighted_spearman(truth, predicted, bootstrap.units))
+    spearman = _spearman(bootstrap, truth, predicted)
     # A correlation rests on the patients far from the mean, who may be few.
-    share = bootstrap.pseudo_share(x**2 if x.any() else np.ones(len(x)))
+    leverage = x**2 if x.any() else np.ones(len(x))
+    share, patients = bootstrap.pseudo_share(leverage), bootstrap.patients(leverage) / 2
     return _as_draws(
         {
             "mae": worst * bootstrap.mean(errors / worst),
-            "spearman": _stepped(spearman, share, _CORRELATION_STEP, least=-1),
-            "weighted_kappa": _stepped(kappa, share, _CORRELATION_STEP, least=-1),
+            "spearman": _ranking(spearman, share, patients, least=-1),
+            "weighted_kappa": _ranking(kappa, share, patients, least=-1),
         }
     )
 
@@ -134,10 +130,11 @@ def weighted_auc(
 
     With `folds`, only rows of the same fold are compared. With no pair to compare, it is 0.5.
     """
+    order = np.argsort(scores)
     if folds is None:
-        order, folds = np.argsort(scores), np.zeros(len(scores), np.intp)
-    else:
-        order = np.lexsort((scores, folds))
+        folds = np.zeros(len(scores), np.intp)
+    else:  # On short integers this is a radix sort, and much quicker than `lexsort`.
+        order = order[np.argsort(folds[order].astype(np.int16), kind="stable")]
     rising = scores[order].astype(float)
     ordered, pairs = _count_pairs(rising, positive[order], units[order], folds[order], weights)
     return _divide(ordered, pairs, otherwise=0.5).clip(0, 1)
@@ -212,13 +209,14 @@ def _against_rest(
     jaccard = _proportion(hits, hits + misses + alarms, either)
     auc = bootstrap.apply(lambda weights: weighted_auc(scores, inside, bootstrap.units, weights))
     pseudo_shares = [case / (case + hits + misses), control / (control + alarms + rejections)]
-    share = _by_rarity([bootstrap.patients(inside), bootstrap.patients(~inside)]) @ pseudo_shares
+    patients = [bootstrap.patients(inside), bootstrap.patients(~inside)]
+    share = _by_rarity(patients) @ pseudo_shares
     return {
         "sensitivity": _proportion(hits, hits + misses, case),
         "specificity": _proportion(rejections, alarms + rejections, control),
         "precision": _proportion(hits, hits + alarms, either),
         "f1": 2 * jaccard / (1 + jaccard),
-        "auc": _stepped(auc, share, _AUC_STEP, least=0),
+        "auc": _ranking(auc, share, min(patients), least=0),
     }
 
 
@@ -226,8 +224,13 @@ def _proportion(part: Floats, whole: Floats, pseudo: Floats) -> Floats:
     return _divide(np.array([part, part, part + pseudo]), whole + np.outer([0, 1, 1], pseudo))
 
 
-def _stepped(plain: Floats, share: Floats, step: float, least: float) -> Floats:
-    """Mixed with a pseudo-patient who is a `step` worse or better, from `least` to 1."""
+def _ranking(plain: Floats, share: Floats, patients: float, least: float) -> Floats:
+    """An AUC or correlation, from `least` to 1, with a pseudo-patient a step worse or better.
+
+    A step to the end of the scale would be needlessly wide, the more so with many `patients` a
+    side. benchmarks/intervals.py measures the coverage and width that this one gives.
+    """
+    step = (1 - least) * min(0.6, 3 / np.sqrt(patients))
     pseudo = (plain + np.array([[0], [-step], [step]])).clip(least, 1)
     return (plain + share * (pseudo - plain)).clip(least, 1)
 
@@ -252,23 +255,35 @@ def _divide(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
     return np.divide(above, below, out=np.full(above.shape, otherwise), where=below > 0)
 
 
-def _weighted_spearman(first: Floats, second: Floats, units: Codes) -> Callable[[Floats], Floats]:
-    """Spearman's correlation as a statistic of the units' weights, ranking anew under each."""
-    levels = [np.unique(values, return_inverse=True)[1] for values in (first, second)]
-    tallies = [csr_array((np.ones(len(units)), (level, units))) for level in levels]
+def _spearman(bootstrap: _Bootstrap, first: Floats, second: Floats) -> Floats:
+    levels = np.array([np.unique(values, return_inverse=True)[1] for values in (first, second)])
+    product, *spreads = bootstrap.apply(partial(_rank_moments, levels, bootstrap.units))
+    return _divide(product, np.sqrt(spreads[0] * spreads[1]))
 
-    def correlation(weights: Floats) -> Floats:
-        ranks, spreads = [], []
-        for level, tally in zip(levels, tallies, strict=True):
-            tied = tally @ weights
-            through = tied.cumsum(axis=0)
-            centred = through - tied / 2 - through[-1] / 2
-            ranks.append(centred[level])
-            spreads.append(np.einsum("ij,ij,ij->j", tied, centred, centred))
-        product = np.einsum("ij,ij,ij->j", weights[units], *ranks)
-        return _divide(product, np.sqrt(spreads[0] * spreads[1]))
 
-    return correlation
+@compiled
+def _rank_moments(levels: Codes, units: Codes, weights: Floats) -> Floats:
+    """Under each column of weights, the covariance and variances of two centred mid-ranks."""
+    moments = np.zeros((3, weights.shape[1]))
+    ranks = np.empty((2, levels.max() + 1))
+    for draw in range(weights.shape[1]):
+        weight = weights[:, draw].copy()
+        ranks[:] = 0
+        for side in range(2):
+            for row, unit in enumerate(units):
+                ranks[side, levels[side, row]] += weight[unit]
+            below = -ranks[side].sum() / 2
+            for level, tied in enumerate(ranks[side]):
+                ranks[side, level] = below + tied / 2
+                below += tied
+        product = first_spread = second_spread = 0.0
+        for row, unit in enumerate(units):
+            first, second = ranks[0, levels[0, row]], ranks[1, levels[1, row]]
+            product += weight[unit] * first * second
+            first_spread += weight[unit] * first**2
+            second_spread += weight[unit] * second**2
+        moments[0, draw], moments[1, draw], moments[2, draw] = product, first_spread, second_spread
+    return moments
 
 
 @compiled
