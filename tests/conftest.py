@@ -37,8 +37,6 @@ def private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLEURA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("PLEURA_PSEUDONYM_KEY", "a key for tests")
-        # As on the core install. The tests of the embedding ask for it by name.
-        patch.setattr("pleura.recipes.embedding.find_spec", lambda name: None)
         yield
 
 

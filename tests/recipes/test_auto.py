@@ -10,9 +10,8 @@ from chest_films import synthetic_film
 from PIL import Image
 
 import pleura
-from pleura.errors import PleuraError, UsageError
+from pleura.errors import PleuraError
 from pleura.evaluation.extraction import Extractor
-from pleura.recipes import embedding
 from pleura.recipes.auto import Auto
 from pleura.scans.scan import Modality
 from pleura.scans.simulator import simulate_clip
@@ -201,43 +200,6 @@ def test_features_have_a_name_each(film_manifest):
     assert len(table) == 30 and table.filter(like="lungs.").notna().all(axis=None)
     inside = pleura.extract_features(film_manifest, "auto:whole=false")
     assert inside.equals(table.drop(columns=table.filter(like="picture.").columns))
-
-
-def test_an_embedding_travels_in_the_model(film_manifest, tmp_path):
-    torch = pytest.importorskip("torch")
-    from pleura.networks.loop import export_graph
-
-    graph = export_graph(torch.nn.Conv2d(1, 6, 8, 8), torch.zeros(1, 1, 64, 64))
-    model = pleura.train(film_manifest, settings={"embedding": graph}, **QUIET)
-    assert "pretrained embedding (DINOv2)" in model.card.evidence
-    model.save(tmp_path / "m.pleura")
-    film = film_manifest.parent / "0.png"
-    assert pleura.load_model(tmp_path / "m.pleura").predict(film) == model.predict(film)
-
-
-def test_dinov2_is_fetched_and_converted(film):
-    pytest.importorskip("timm")
-    from pleura.networks import backbones
-
-    try:
-        embedder = embedding.fetch_embedder("dinov2")
-    except PleuraError:
-        pytest.skip("needs facebook/dinov2-small from Hugging Face")
-    picture = np.asarray(Image.fromarray(film[0]).resize((196, 196)), np.float32) / 255
-    maps = embedder.maps(picture)
-    assert maps.shape == (384 * len(backbones.BLOCKS), 14, 14)
-    # Trained weights see that the two lungs are alike, and unlike the spine between them.
-    right, spine, left = (maps[-384:, 6, column] for column in (4, 7, 9))
-    assert np.corrcoef(right, left)[0, 1] > np.corrcoef(right, spine)[0, 1]
-
-
-def test_an_embedding_that_was_asked_for_is_never_left_out_in_silence(film_manifest, tmp_path):
-    pytest.importorskip("timm")
-    (tmp_path / "model.safetensors").write_bytes(b"not weights")
-    with pytest.raises(PleuraError, match="could not be loaded"):
-        pleura.train(film_manifest, settings={"embedding": tmp_path / "model.safetensors"})
-    with pytest.raises(UsageError, match="or a file"):
-        pleura.train(film_manifest, "auto:embedding=resnet")
 
 
 def test_the_built_in_model_answers_for_childrens_films_only(shared_data, run):

@@ -1,8 +1,6 @@
 """Running a trained network, stored as an ONNX graph, without PyTorch."""
 
-import hashlib
 import os
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -41,6 +39,11 @@ class Graph:
         """For a cluster's workers, since a session does not pickle."""
         return type(self), (self._content,)
 
+    @property
+    def input_shape(self) -> tuple[int | None, ...]:
+        """With None for a size that the graph leaves open."""
+        return tuple(size if isinstance(size, int) else None for size in self._input.shape)
+
     def square_side(self, most: int) -> int:
         """Of the one square grey picture that it must take."""
         match self._input.shape:
@@ -66,30 +69,3 @@ def standardised_square(frame: NDArray[np.float32], side: int) -> NDArray[np.flo
     square = resize(frame, side, side)
     mean, spread = (np.float32(moment.item()) for moment in cv2.meanStdDev(square))
     return (square - mean) / max(spread, np.float32(_LEAST_SPREAD))
-
-
-class Embedder:
-    """An ONNX graph from a square grey picture to maps. Other bytes raise `ValueError`."""
-
-    def __init__(self, content: bytes) -> None:
-        self.content, self._graph = content, Graph(content)
-        self.side = self._graph.square_side(MAX_SIDE)
-        trial = self.maps(np.zeros((self.side, self.side), np.float32))
-        if trial.ndim != 3:
-            raise ValueError("the graph does not give maps")
-        self.channels = len(trial)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Embedder) and self.content == other.content
-
-    def __hash__(self) -> int:
-        return hash(self.content)
-
-    @cached_property
-    def digest(self) -> str:
-        """A short hash of the graph."""
-        return hashlib.sha256(self.content).hexdigest()[:16]
-
-    def maps(self, picture: NDArray[np.float32]) -> NDArray[np.float32]:
-        """(channels, patches, patches), for a picture in [0, 1] of `side` pixels."""
-        return self._graph.run(picture[None, None])[0]

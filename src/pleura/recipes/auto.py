@@ -10,13 +10,12 @@ from pleura.errors import UsageError
 from pleura.features.signs.grid import check_size
 from pleura.features.structure import SIDE
 from pleura.imaging.augmentation import Augmentation
-from pleura.imaging.graphs import Embedder
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN
 from pleura.learning.predictors import Estimator, QuadraticPredictor
 from pleura.learning.samples import Codes
 from pleura.recipes import auto_evidence as evidence
-from pleura.recipes.embedding import IF_AT_HAND, Embedding, fetch_embedder
+from pleura.recipes.embedding import Embedder, Embedding, fetch_embedder
 from pleura.recipes.recipe import Recipe, View
 from pleura.recipes.settings import FIT_ONLY, FrameCount, Lungs, Slices, TopShare
 from pleura.scans.scan import Modality, Scan
@@ -30,7 +29,7 @@ _AUGMENTATIONS = (
 
 
 class Auto(Recipe):
-    """Texture, lung regions, measured signs, motion, clinical values and a pretrained
+    """Texture, lung regions, measured signs, motion, clinical values and any pretrained
     embedding, each weighted by how much it helps in inner folds of patients."""
 
     name = "auto"
@@ -43,7 +42,7 @@ class Auto(Recipe):
     )
     whole: bool = True
     """Use the whole picture too. Without it, side markers and framing can mislead less."""
-    embedding: Embedding = IF_AT_HAND
+    embedding: Embedding = None
     frames: FrameCount = 4
     slices: Slices = 24
     top_share: TopShare = 0.15

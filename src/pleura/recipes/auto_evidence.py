@@ -16,11 +16,11 @@ from pleura.features.structure import SIDE, Grid
 from pleura.imaging import overlays
 from pleura.imaging.ct_slices import lung_slices
 from pleura.imaging.frame_choice import choose_frames, equal_intervals
-from pleura.imaging.graphs import Embedder
 from pleura.imaging.intensity import around_lungs, lung_box, normalise_intensity
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import Segmenter
+from pleura.recipes.embedding import Embedder
 from pleura.recipes.lung_step import segmented
 from pleura.recipes.recipe import View
 from pleura.scans.scan import Frames, Modality, Picture, Scan, with_frame_cache
@@ -59,7 +59,8 @@ def view_clip(scan: Scan, count: int, side: int) -> View:
 def view_film(scan: Scan, segmenter: Segmenter | None, given: LungMask | None, side: int) -> View:
     """The whole film and, with a segmenter, the box around its lungs."""
     number = scan.frame_count // 2
-    film = resize(scan.frames([number])[0], _FILM_SIDE, _FILM_SIDE)
+    film_side = max(_FILM_SIDE, side * 3 // 2)
+    film = resize(scan.frames([number])[0], film_side, film_side)
     whole = _prepared([film], side, _FILM_GREY)
     if segmenter is None:
         return View([number], whole)
@@ -83,7 +84,7 @@ SOURCES = {
     "lungs": "texture of the lungs",
     "motion": "texture of the lung's movement",
     "signs": "measured signs and motion",
-    "embedding": "pretrained embedding (DINOv2)",
+    "embedding": "pretrained embedding",
     "clinical": "clinical values",
 }
 _DEPTHS = (("in the near field", "in the far field"), ("by the pleural line", "deep in the lung"))
