@@ -32,14 +32,14 @@ def folder(tmp_path, monkeypatch):
 
 def test_it_stays_within_its_limit_and_keeps_what_was_used_last(folder, monkeypatch):
     monkeypatch.setenv("PLEURA_CACHE_GB", "0.0001")
-    cache = Cache("kind")
+    kind = Cache("kind")
     for number in range(40):
-        cache.store(str(number), ARRAYS)
+        kind.store(str(number), ARRAYS)
         for path in folder.glob(f"*/{number}.npz"):
             os.utime(path, (number, number))
-        assert cache.load("0") is not None
+        assert kind.load("0") is not None
         assert sum(file.size for file in cache.stored()) <= 100_000
-    assert cache.load("1") is None and cache.load("38") is not None
+    assert kind.load("1") is None and kind.load("38") is not None
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
