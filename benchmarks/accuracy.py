@@ -18,7 +18,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import pleura
 from pleura.cohorts.loading import load_masked_films
-from pleura.models.segmenter_training import score_segmenter
+from pleura.evaluation.segmentation import score_segmenter
+from pleura.extraction.extractor import Extractor
 from pleura.runner import Runner
 from pleura.scans import simulator
 
@@ -178,13 +179,13 @@ def ultrasound_peer() -> Iterator[str]:
         )
         for seed in range(20)
     ]
-    measured = results[0].evaluation.results[0].measured
-    roster, scans = measured.roster, measured.scans
-    views = map(measured.extractor.view_entry, roster.entries)
+    first = results[0].evaluation.results[0]
+    roster, scans = first.roster, first.validation.data.owners
+    views = map(Extractor(first.recipe).view_entry, roster.entries)
     values = np.array([public_features(frame) for view in views for frame in view.frames])
     figures: dict[str, list[tuple[float, float]]] = {"Pleura": [], "Public libraries": []}
     for result in results:
-        folds = PredefinedSplit(result.evaluation.study.folds[scans])
+        folds = PredefinedSplit(result.evaluation.folds[scans])
         frames = cross_val_predict(
             public_pipeline(15, 3),
             np.nan_to_num(values),

@@ -11,10 +11,8 @@ from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.timing import Comparison, best_times
-from pleura.evaluation.crossing import cross_predict
 from pleura.learning.discriminant import SelectedLda
 from pleura.learning.samples import Samples
-from pleura.runner import Runner
 
 FEATURES, CLASSES, COUNTS, BINS = 3738, 6, 50, 10
 PATIENTS, FRAMES = 24, 30
@@ -54,9 +52,13 @@ def public_pipeline(count: int, classes: int, score=public_scores):
 
 
 def _ours(values: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:
-    runner = Runner(jobs=1, progress=False)
-    estimator = SelectedLda(max_features=COUNTS)
-    return cross_predict(estimator, Samples(values), labels, patients, patients, runner).by_count
+    samples, predicted = Samples(values), np.empty((COUNTS, len(labels)), int)
+    for train, test in LeaveOneGroupOut().split(values, labels, patients):
+        fitted = SelectedLda(max_features=COUNTS).fit(
+            samples[train], labels[train], patients[train]
+        )
+        predicted[:, test] = fitted.predict_by_count(samples[test])
+    return predicted
 
 
 def _public(values: np.ndarray, labels: np.ndarray, patients: np.ndarray) -> np.ndarray:

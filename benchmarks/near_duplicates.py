@@ -14,8 +14,7 @@ import numpy as np
 import pleura
 from benchmarks.accuracy import DATA
 from pleura.cohorts.cohort import Entry
-from pleura.evaluation.audit.glance import Glancer
-from pleura.evaluation.audit.near_copies import Seen, find_near_copies
+from pleura.extraction.near_duplicates import Previewer, Seen, find_near_duplicates
 from pleura.scans.scan import Modality
 
 SETS = {
@@ -54,9 +53,9 @@ def measure(name: str, folder: Path) -> str:
         copy = augmented(scan.frames([scan.frame_count // 2])[0], random)
         cv2.imwrite(str(path), copy, [cv2.IMWRITE_JPEG_QUALITY, 80])
         entries.append(Entry(name=path.name, path=path, subject=path.name))
-    glancer, start = Glancer(SETS[name], cached=False), time.process_time()
-    seen = [Seen(one, str(n), glancer.glance(one, "", False)) for n, one in enumerate(entries)]
-    pairs = find_near_copies(seen, glancer)
+    previewer, start = Previewer(SETS[name], cached=False), time.process_time()
+    seen = [Seen(one, str(n), previewer.preview(one, "", False)) for n, one in enumerate(entries)]
+    pairs = find_near_duplicates(seen, previewer)
     each = 1000 * (time.process_time() - start) / len(seen)
     origin = [*range(count), *copied]
     right = sum(origin[int(one)] == origin[int(other)] for one, other in pairs)

@@ -16,8 +16,8 @@ from distributed import LocalCluster
 from PIL import Image
 
 import pleura
-from pleura import api
-from pleura.evaluation import intake
+from pleura import api, study
+from pleura.extraction import intake
 from pleura.runner import Runner
 from tests.chest_films import synthetic_film
 
@@ -80,10 +80,9 @@ def stages_of_evaluate(data: Path) -> Counter[str]:
         return patch.object(owner, name, timing)
 
     with (
-        timed(intake, "find_near_copies"),
-        timed(intake.Intake, "admit"),
-        timed(intake.Intake, "extract"),
-        timed(api, "evaluate_study"),
+        timed(intake, "find_near_duplicates"),
+        timed(study, "take_in"),
+        timed(study, "cross_validate"),
         timed(api, "evaluate"),
     ):
         api.evaluate(data, CORE, cv="holdout", cache=False, progress=False)

@@ -82,7 +82,7 @@ def test_a_patients_own_labels_and_values_never_reach_the_fold_that_tests_them(
 
     def tamper(table):
         table.loc[table["subject"] == table["subject"][0], "label"] = table["label"].iloc[-1]
-        table.loc[1, "day_of_life"] = "900"
+        table.loc[1, AGES] = table.loc[len(table) - 1, AGES]
         return table
 
     assert answers(tamper) == answers(lambda table: table)
@@ -188,10 +188,12 @@ def spoiled(edit_manifest, tmp_path):
     return spoil
 
 
-def test_all_bad_files_are_named_before_any_is_measured(evaluate, spoiled, monkeypatch):
-    monkeypatch.setattr(DtcwtLda, "extract", lambda *_: pytest.fail("measured a scan"))
+def test_one_bad_file_ends_the_measuring_and_all_are_named(evaluate, spoiled, monkeypatch):
+    measured, original = [], DtcwtLda.extract
+    monkeypatch.setattr(DtcwtLda, "extract", lambda *given: measured.append(1) or original(*given))
     with pytest.raises(CohortError, match=r"(?s)--skip-bad.*row 6 .*cut.*text.mp4.*blank.png"):
-        evaluate(spoiled(["cut.png", "text.mp4", "blank.png"]), cache=False)
+        evaluate(spoiled(["cut.png", "text.mp4", "blank.png"]), cache=False, jobs=1)
+    assert len(measured) < 15
 
 
 def test_files_that_fail_only_when_decoded_are_named_together(evaluate, spoiled):
@@ -208,7 +210,7 @@ def test_bad_files_are_dropped_only_on_request_and_then_listed(evaluate, spoiled
         15: "error",
         30: "refused",
     }
-    assert "gone.mp4" in result.html
+    assert "gone.mp4" in result.private_html and "row 17" in result.html
 
 
 def test_features_are_the_same_in_many_batches(spoiled, quick, monkeypatch):

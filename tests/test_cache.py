@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pleura.evaluation.measurements import take_each
 
 import pleura
 from pleura import cache
 from pleura.cache import Cache
-from pleura.evaluation.extraction import Extractor
-from pleura.evaluation.measurements import take_each
+from pleura.extraction.extractor import Extractor
 from pleura.recipes.kurtosis_entropy import KurtosisEntropy
 from pleura.recipes.registry import make_recipe
 from pleura.runner import Runner

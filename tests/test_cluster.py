@@ -18,7 +18,7 @@ import pleura
 from pleura import cluster as dask_side
 from pleura.cohorts.cohort import Entry
 from pleura.errors import PleuraError
-from pleura.evaluation.scan_work import each_scan
+from pleura.extraction.extractor import each_scan
 from pleura.runner import Runner
 
 distributed = pytest.importorskip("distributed")
@@ -95,7 +95,7 @@ def test_a_header_id_ties_scans_across_workers(cluster, film_manifest, write_dic
         rows.append((path, "ab"[number % 2], f"synthetic-{number}"))
     pd.DataFrame(rows, columns=["path", "label", "subject"]).to_csv(tmp_path / "manifest.csv")
     result = pleura.evaluate(tmp_path, "kurtosis-entropy", stress=0, cluster=cluster.address)
-    assert len(set(result.evaluation.study.roster.units)) == 8
+    assert len(set(result.evaluation.roster.units)) == 8
 
 
 def test_a_worker_that_cannot_see_the_scans_or_runs_other_code_is_told(cluster, monkeypatch):

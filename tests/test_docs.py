@@ -11,7 +11,7 @@ from manual import COMMANDS, PAGES, ROOT, Reader, blocks, shell_lines
 from PIL import Image
 
 import pleura
-from pleura.evaluation.protocol import Protocol
+from pleura.evaluation.splits import Protocol
 from pleura.scans import simulator
 
 # Of other programs, and named in prose.

@@ -10,12 +10,11 @@ if TYPE_CHECKING:
     from pleura.api import audit, evaluate, extract_features, train
     from pleura.cohorts.cohort import Cohort
     from pleura.cohorts.loading import load_cohort
+    from pleura.evaluation.segmentation import train_segmenter
     from pleura.imaging.segmenter import load_segmenter
-    from pleura.models.loading import load_model
-    from pleura.models.model import Model
+    from pleura.models.model import Model, load_model
     from pleura.models.prediction import Prediction
     from pleura.models.saliency import explain
-    from pleura.models.segmenter_training import train_segmenter
     from pleura.models.segmenting import segment
     from pleura.models.signs import signs_of
     from pleura.recipes.recipe import Recipe, View
@@ -61,13 +60,13 @@ _HOMES = {
     "explain": "models.saliency",
     "extract_features": "api",
     "load_cohort": "cohorts.loading",
-    "load_model": "models.loading",
+    "load_model": "models.model",
     "load_segmenter": "imaging.segmenter",
     "read": "scans.reader",
     "segment": "models.segmenting",
     "signs_of": "models.signs",
     "train": "api",
-    "train_segmenter": "models.segmenter_training",
+    "train_segmenter": "evaluation.segmentation",
 }
 
 

@@ -4,25 +4,25 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
-from pleura.audit.shortcuts import AuditFinding
+from pleura.audits.data import audit_data
+from pleura.audits.shortcuts import AuditFinding
 from pleura.cohorts.cohort import Cohort
 from pleura.cohorts.loading import StrPath, load_cohort, load_inputs, merge_labels
 from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
+from pleura.cohorts.targets import Pool
 from pleura.errors import CohortError, UsageError
-from pleura.evaluation.audit.data import audit_data
-from pleura.evaluation.evaluator import evaluate_study
-from pleura.evaluation.intake import Intake
-from pleura.evaluation.modality_vote import open_extractor, vote
-from pleura.evaluation.protocol import Protocol, Scheme, choose_scheme
-from pleura.evaluation.study import Study, prepare_study
+from pleura.evaluation.splits import Protocol, Scheme, choose_scheme
+from pleura.extraction.extractor import Extractor, usual_modality
+from pleura.extraction.intake import take_in
+from pleura.extraction.roster import Roster
 from pleura.models.model import Model
-from pleura.models.training import fit_model
 from pleura.recipes.recipe import Recipe
 from pleura.recipes.registry import DEFAULT_RECIPE, make_recipe, make_recipes
 from pleura.reports.records import audit_record
 from pleura.reports.result import Result
 from pleura.runner import Runner, RunOptions
+from pleura.study import Study, run_study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +38,7 @@ class StudyOptions(RunOptions, total=False):
     repeats: int
     test: Cohort | StrPath | None
     positive: str | None
+    pool: Pool | None
     seed: int
     skip_bad: bool
     stress: int | None
@@ -52,10 +53,9 @@ def evaluate(
 ) -> Result:
     """Test one recipe, or several on the same folds, on patients that it has not seen."""
     requests = [recipe] if isinstance(recipe, str | Recipe) else recipe or [DEFAULT_RECIPE]
-    study, runner = _prepare(cohort, make_recipes(requests, settings), options)
-    evaluation = evaluate_study(study, runner)
-    runner.discard_checkpoints()
-    return Result(evaluation)
+    study = _study(cohort, make_recipes(requests, settings), options)
+    study.results[0].runner.discard_checkpoints()
+    return Result(study)
 
 
 def train(
@@ -67,9 +67,9 @@ def train(
     **options: Unpack[StudyOptions],
 ) -> Model:
     """Evaluate a recipe, then fit it to the whole cohort. The model's card holds the figures."""
-    study, runner = _prepare(cohort, make_recipes([recipe or DEFAULT_RECIPE], settings), options)
-    model = fit_model(evaluate_study(study, runner), about)
-    runner.discard_checkpoints()
+    study = _study(cohort, make_recipes([recipe or DEFAULT_RECIPE], settings), options)
+    model = study.model(about)
+    study.results[0].runner.discard_checkpoints()
     return model
 
 
@@ -84,19 +84,16 @@ def audit(
     cohort = cohort if isinstance(cohort, Cohort) else load_cohort(cohort, allow_missing_files=True)
     try:
         options["skip_bad"] = True
-        evaluation = evaluate(cohort, recipe, settings=settings, **options).evaluation
+        study = evaluate(cohort, recipe, settings=settings, **options).evaluation
     except CohortError as error:  # The data can be audited even if no model can be tested on it.
-        runner, stated = _runner(options), parse_modality(options.get("modality"))
-        intake = Intake(cohort, None, runner, skip_bad=True)
-        modality = intake.header_modality() or stated or vote(cohort.entries)
-        intake.admit(modality, stated)
-        roster = intake.roster()
-        untried = AuditFinding(
-            "altered_scans", f"No model could be tried on altered scans. {error}"
-        )
-        findings = [*audit_data(roster, modality, options.get("seed", 0)).findings, untried]
-        return audit_record(findings, roster, intake.failures)
-    return audit_record(evaluation.findings, evaluation.study.roster, evaluation.study.skipped)
+        Roster.of_listing(cohort)
+        modality = usual_modality(cohort.entries, parse_modality(options.get("modality")))
+        intake = take_in(cohort, None, [], modality, _runner(options), skip_bad=True)
+        findings = audit_data(intake.roster, modality, options.get("seed", 0)).findings
+        untried = f"No model could be tried on altered scans. {error}"
+        findings.append(AuditFinding("altered_scans", untried))
+        return audit_record(findings, intake.roster, intake.skipped)
+    return audit_record(study.findings, study.roster, study.intake.skipped)
 
 
 def extract_features(
@@ -112,21 +109,15 @@ def extract_features(
 
     from pleura.reports.feature_table import feature_batches
 
-    cohort = (
-        data
-        if isinstance(data, Cohort)
-        else load_inputs(data, rule=SubjectRule(), label=True, modality=modality)
-    )
-    extractor = open_extractor(
+    cohort = load_inputs(data, rule=SubjectRule(), label=True, modality=modality)
+    extractor = Extractor.without_model(
         make_recipe(recipe, settings), cohort.entries, parse_modality(modality)
     )
     batches = feature_batches(extractor, cohort, Runner(**run))
     return pa.concat_tables(batches).to_pandas()
 
 
-def _prepare(
-    data: Cohort | StrPath, recipes: Mapping[str, Recipe], options: StudyOptions
-) -> tuple[Study, Runner]:
+def _study(data: Cohort | StrPath, recipes: Mapping[str, Recipe], options: StudyOptions) -> Study:
     if unknown := options.keys() - StudyOptions.__optional_keys__:
         raise UsageError(
             f"There is no option {min(unknown)!r}. Columns are chosen in load_cohort, and a "
@@ -147,8 +138,8 @@ def _prepare(
         test = load(test, clinical=cohort.clinical)
     test = test and merge_labels(test, cohort.merged, strict=False)
     stated = parse_modality(options.get("modality"))
-    study = prepare_study(cohort, test, recipes, protocol, runner, stated=stated, skip_bad=skip_bad)
-    return study, runner
+    choices = {"stated": stated, "skip_bad": skip_bad, **_only(options, "pool")}
+    return run_study(cohort, test, recipes, protocol, runner, **choices)
 
 
 def _runner(options: StudyOptions) -> Runner:

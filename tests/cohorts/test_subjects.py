@@ -6,8 +6,9 @@ import pytest
 from pleura import load_cohort
 from pleura.cohorts.loading import load_inputs
 from pleura.cohorts.subjects import SubjectRule
+from pleura.cohorts.targets import Classes
 from pleura.errors import CohortError
-from pleura.evaluation.roster import Roster
+from pleura.extraction.roster import Roster
 from pleura.scans.patients import one_patient
 from pleura.scans.reader import read
 
@@ -74,7 +75,13 @@ def write(write_dicom):
 
 def roster_of(entries, headers=None):
     count = len(entries)
-    return Roster.build(entries, [f"d{n}" for n in range(count)], [False] * count, headers)
+    return Roster.build(
+        entries,
+        Classes().settled(entries),
+        [False] * count,
+        [f"d{n}" for n in range(count)],
+        headers,
+    )
 
 
 def listed(tmp_path, columns, files, rows):

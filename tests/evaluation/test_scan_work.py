@@ -6,7 +6,7 @@ import pytest
 
 from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
-from pleura.evaluation.scan_work import OUT_OF_MEMORY, attempt
+from pleura.extraction.extractor import OUT_OF_MEMORY, attempt
 
 ENTRY = Entry(name="film.jpg", path=Path("film.jpg"))
 

@@ -6,17 +6,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pleura.cohorts.cohort import Entry
+from pleura.cohorts.targets import Classes
 from pleura.errors import CohortError
-from pleura.evaluation.protocol import Protocol, Scheme
-from pleura.evaluation.roster import Roster
-from pleura.evaluation.splits import NEVER_TESTED, assign_folds, training_rows
+from pleura.evaluation.splits import NEVER_TESTED, Protocol, Scheme, assign_folds, training_rows
+from pleura.extraction.roster import Roster
 
 
 def roster(rows, digests=None):
     entries = [
         Entry(name=str(index), path=Path(row["subject"]), **row) for index, row in enumerate(rows)
     ]
-    return Roster.build(entries, digests or [entry.name for entry in entries], [False] * len(rows))
+    digests = digests or [entry.name for entry in entries]
+    return Roster.build(entries, Classes().settled(entries), [False] * len(rows), digests)
 
 
 def patients(**counts):

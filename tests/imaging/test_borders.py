@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -8,9 +7,10 @@ import pytest
 from chest_films import synthetic_film
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from model_parts import with_parts
 
 import pleura
-from pleura.evaluation.extraction import Extractor
+from pleura.extraction.extractor import Extractor
 from pleura.imaging.borders import Box, content_box
 from pleura.recipes.registry import make_recipe, recipe_names, recipe_type
 from pleura.scans.scan import Modality, Scan
@@ -67,7 +67,7 @@ def test_padding_changes_nothing_that_any_recipe_measures(name, modality, layers
             for one in (frames, framed)
         )
         np.testing.assert_array_equal(found.values, plain.values)
-        np.testing.assert_array_equal(found.look, plain.look)
+        np.testing.assert_array_equal(found.descriptor, plain.descriptor)
 
 
 @given(layers=LAYERS, clip=st.booleans())
@@ -193,7 +193,7 @@ def test_signs_and_lungs_are_the_same_and_lie_on_the_whole_picture():
 
 def test_an_explanation_is_the_same_and_lies_on_the_whole_picture(small_model, synthetic_manifest):
     model = pleura.load_model(small_model)
-    model = replace(model, recipe=model.recipe.model_copy(update={"borders": "all"}))
+    model = with_parts(model, recipe=model.recipe.model_copy(update={"borders": "all"}))
     clip = pleura.read(pleura.load_cohort(synthetic_manifest).entries[0].path).frames()
     wide = padded(clip, [(1, (0, 0, clip.shape[2], 0))])
     plain, framed = (pleura.explain(model, Scan.from_array(one)) for one in (clip, wide))

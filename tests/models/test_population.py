@@ -33,7 +33,7 @@ def test_a_header_that_contradicts_the_training_headers_is_refused(manifest, wri
     for words, header in {
         "view is lateral": {"ViewPosition": "LL"},
         "view is PA": {"ViewPosition": "PA"},
-        "older than the model is for (0 to 11 years)": {"PatientAge": "067Y"},
+        "older than the model is for (up to 11 years)": {"PatientAge": "067Y"},
     }.items():
         answer = model.predict(write_film(20, **header))
         assert answer.status == "refused" and words in answer.reason

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from chest_films import synthetic_film
+from model_parts import with_parts
 from PIL import Image
 
 import pleura
 from pleura.errors import PleuraError
-from pleura.evaluation.extraction import Extractor
+from pleura.extraction.extractor import Extractor
 from pleura.recipes.auto import Auto
 from pleura.scans.scan import Modality
 from pleura.scans.simulator import simulate_clip
@@ -34,7 +35,7 @@ def test_it_is_the_default_and_tells_the_modality_from_the_pictures(film_model, 
 
 def test_the_report_names_what_was_used_and_how_far_to_trust_it(film_model):
     page = pleura.Result.of(film_model).html
-    for words in ("Texture of the lungs", "No pretrained embedding", "calibration error", "224"):
+    for words in ("Texture of the lungs", "calibration error", "224"):
         assert words in page
     assert sum(film_model.card.evidence.values()) == pytest.approx(1)
     assert film_model.card.altered["untouched"] == 1
@@ -66,13 +67,13 @@ def test_a_model_refuses_what_it_does_not_know(film_model, synthetic_manifest):
 
 def test_outlines_beyond_the_usual_are_uncertain_and_beyond_the_known_refused(film_model):
     film = pleura.Scan.from_array(synthetic_film(99, mottled=True)[0] / 255)
-    known, recipe = film_model.familiarity, film_model.recipe
+    known, recipe = film_model.classifier.detector, film_model.recipe
     (distance,) = known.outlines.distances(recipe.extract(recipe.view(film)))
 
     def with_limits(*shares):
         limits = dict(zip(("usual", "known"), (distance * share for share in shares), strict=True))
         outlines = known.outlines.model_copy(update=limits)
-        return replace(film_model, familiarity=known.model_copy(update={"outlines": outlines}))
+        return with_parts(film_model, detector=known.model_copy(update={"outlines": outlines}))
 
     usual, unusual, unknown = (
         with_limits(*shares).predict(film) for shares in ((1.1, 1.2), (0.9, 1.1), (0.8, 0.9))
@@ -152,8 +153,8 @@ def test_one_mistyped_label_does_not_spoil_the_calibration(film_manifest, tmp_pa
 
 
 def test_a_cohort_too_large_for_memory_is_refused_before_it_is_measured(film_manifest, monkeypatch):
-    monkeypatch.setattr("pleura.evaluation.memory.physical_memory", lambda: 10**6)
-    monkeypatch.delattr("pleura.evaluation.intake.Intake.extract")
+    monkeypatch.setattr("pleura.extraction.intake.physical_memory", lambda: 10**6)
+    monkeypatch.delattr("pleura.study.take_in")
     with pytest.raises(PleuraError, match="GB of memory"):
         pleura.evaluate(film_manifest)
 

@@ -1,11 +1,11 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import pywt
+from model_parts import with_parts
 from PIL import Image
 
 import pleura
@@ -113,7 +113,7 @@ def test_a_volume_gets_one_answer_from_the_slices_that_show_disease(ct_model):
 def test_a_real_series_and_volume_go_through_predict(ct_model, shared_data):
     files = [shared_data / "formats" / name for name in ("ct_series", "nifti")]
     assert {answer.status for answer in ct_model.predict_each(files)} == {"refused"}
-    unguarded = replace(ct_model, familiarity=None)  # It has seen only synthetic slices.
+    unguarded = with_parts(ct_model, detector=None)  # It has seen only synthetic slices.
     series, volume = unguarded.predict_each(files)
     assert (series.status, len(series.frames), volume.status, len(volume.frames)) == (
         "ok",

@@ -12,10 +12,9 @@ from PIL import Image
 from pydicom import uid
 
 from pleura.errors import ScanError
-from pleura.evaluation.extraction import content_digest
 from pleura.scans import limits
 from pleura.scans.finding import is_collection, locate_scans
-from pleura.scans.reader import read
+from pleura.scans.reader import open_scan, read
 
 
 def zipped(folder):
@@ -131,6 +130,6 @@ def test_zips_that_differ_only_inside_do_not_share_a_cache_key(tmp_path, write_s
     write_series(volume, "a")
     write_series(volume + 1, "b")
     found = [locate_scans(zipped(tmp_path / name))[0] for name in "ab"]
-    keys = [content_digest(location.files) for location in found]
+    keys = [open_scan(location).digest for location in found]
     assert keys[0] != keys[1]
-    assert keys[0] == content_digest(locate_scans(tmp_path / "a")[0].files)
+    assert keys[0] == open_scan(locate_scans(tmp_path / "a")[0]).digest

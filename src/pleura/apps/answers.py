@@ -30,7 +30,7 @@ def outcome_of(
         scan = read(series, modality=model.modality) if len(files) > 1 else files[0]
         return consult(model, scan, values) if explain else (model.predict(scan, values), None)
     except ScanError as error:
-        reason = error.reason
+        reason: str = error.reason
     except Exception as error:
         log.error("A scan failed (%s).", fault(error))
         reason = FAULT
@@ -73,7 +73,7 @@ def limits_of(card: Card) -> str:
 
 def choices_of(model: Model) -> dict[str, tuple[str, ...]]:
     """For each category column, the answers that the model learned from."""
-    reader = model.predictor
+    reader = model.classifier.predictor
     tabular = reader.clinical if isinstance(reader, GraphPredictor) else reader
     codings = tabular.clinical if isinstance(tabular, TabularPredictor) else ()
     return {coding.name: coding.categories for coding in codings if coding.categories}

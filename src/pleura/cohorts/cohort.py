@@ -1,17 +1,22 @@
 """Scans with what is known about them."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
+from pleura.cohorts.targets import Classes, Target, sorted_classes
 from pleura.scans.finding import Location
+from pleura.scans.reader import ScanLike
 
 ClinicalValue = float | str | None
 
 
 class ClinicalKind(StrEnum):
+    """How a clinical column is read."""
+
     NUMBER = "number"
     WEEKS = "weeks"
     CATEGORY = "category"
@@ -39,8 +44,19 @@ class Entry:
     clinical: Mapping[str, ClinicalValue] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, scan: ScanLike) -> "Entry":
+        """For a scan of which nothing else is known."""
+        name = (
+            os.fspath(scan)
+            if isinstance(scan, str | os.PathLike)
+            else getattr(scan, "name", "array")
+        )
+        return cls(name=name, path=Path(name))
+
     @property
     def location(self) -> Location:
+        """Its files, as `read` takes them."""
         return Location(self.path, self.series or (self.path,))
 
     @property
@@ -51,12 +67,15 @@ class Entry:
 
 @dataclass(frozen=True, repr=False)
 class Cohort:
+    """Scans, with their labels, patients and clinical values."""
+
     name: str
     entries: tuple[Entry, ...]
     clinical: Mapping[str, ClinicalKind] = field(default_factory=dict)
     """The clinical columns that a model may use."""
     merged: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The labels that were joined, as they are in an external test set too."""
+    target: Target = field(default_factory=Classes)
     notes: tuple[str, ...] = ()
     """What the user should be told about how the data was read."""
 
@@ -72,4 +91,5 @@ class Cohort:
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
-        return tuple(sorted({entry.label for entry in self} - {""}, key=str.casefold))
+        """The labels, in order."""
+        return sorted_classes(self.entries)

@@ -105,7 +105,7 @@ def load_masked_films(
 
 
 def load_inputs(
-    inputs: StrPath | Iterable[StrPath],
+    inputs: Cohort | StrPath | Iterable[StrPath],
     *,
     clinical: Mapping[str, ClinicalKind] | None = None,
     rule: SubjectRule | None = None,
@@ -117,6 +117,8 @@ def load_inputs(
     Patients are looked for only with a `rule`, and labels only with `label`: a column, or True.
     `modality` is what the scans should be: for CT, a folder of numbered pictures is one series.
     """
+    if isinstance(inputs, Cohort):
+        return inputs
     entries, notes, expected = list[Entry](), list[str](), parse_modality(modality)
     for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
         path, alone = Path(given), Entry(name=os.fspath(given), path=Path(given))

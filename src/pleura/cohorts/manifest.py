@@ -12,12 +12,12 @@ from pleura.cohorts.clinical import read_clinical
 from pleura.cohorts.cohort import ClinicalKind, Entry
 from pleura.cohorts.spelling import folded, is_missing, unified, zone_key
 from pleura.cohorts.table import Table
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.scans.archives import find_in_zip
-from pleura.scans.finding import is_collection, locate_scans
+from pleura.scans.finding import is_collection, locate_scans, marked_slice
 from pleura.scans.scan import Modality
 
-NOT_FOUND = "no such file"
+NOT_FOUND = Message("not_listed_file", "no such file")
 MAX_PATH_LENGTH = 4096
 _NO_ID = re.compile(
     r"anon(ym(ous|i[sz]ed)?)?|unknown|unk|missing|none|n/k|tb[cd]|no id|redacted|\?+"
@@ -110,7 +110,7 @@ class PathFinder:
         if not text or len(text) > MAX_PATH_LENGTH:
             return None
         # Unlike Path.exists, this does not raise on a name that is too long.
-        if os.path.exists(self._folder / text):  # noqa: PTH110
+        if os.path.exists(marked_slice(self._folder / text) or self._folder / text):  # noqa: PTH110
             return self._folder / text
         if ".zip" in text.lower():
             with suppress(ScanError):

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy import stats
 from scipy.sparse import csr_array
 
-from pleura.evaluation.measurements import Measurements
-from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
+from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS
+from pleura.extraction.dataset import Dataset
 from pleura.learning.samples import Codes, Floats
 
 ALPHA = 0.05
@@ -31,15 +31,14 @@ class Biomarker:
     """By Tukey-Kramer, as `higher > lower`, where the ANOVA is significant."""
 
 
-def biomarkers(measured: Measurements) -> list[Biomarker]:
-    """One value a training patient: the mean of their scans' means."""
-    roster, rows = measured.roster, measured.training_rows
-    scans = measured.scans[rows]
-    by_scan, first = _means(measured.samples.values[rows], roster.labels[scans], scans)
-    labels = roster.labels[scans[first]]
-    by_patient, first = _means(by_scan, labels, roster.patients[scans[first]])
-    groups = {name: by_patient[labels[first] == code] for code, name in enumerate(roster.classes)}
-    return compare_classes(groups, measured.recipe.feature_names())
+def biomarkers(
+    data: Dataset, labels: Codes, classes: Sequence[str], names: Sequence[str]
+) -> list[Biomarker]:
+    """With one value a patient: the mean of their scans' means. `labels` has a row a scan."""
+    by_scan, _ = _means(data.samples.values, labels[data.owners], data.owners)
+    by_patient, first = _means(by_scan, labels, data.labels.patients)
+    groups = {name: by_patient[labels[first] == code] for code, name in enumerate(classes)}
+    return compare_classes(groups, names)
 
 
 def _means(values: NDArray[np.floating], labels: Codes, owners: Codes) -> tuple[Floats, Codes]:

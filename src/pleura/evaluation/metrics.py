@@ -1,91 +1,148 @@
-"""Figures with 95% intervals, for one level: frames, scans or patients."""
+"""Metrics with 95% confidence intervals, for one level: frames, scans or patients."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from pleura.evaluation.protocol import MIN_PATIENTS_A_CLASS
-from pleura.evaluation.resampling import Draws, resample
-from pleura.evaluation.scores import Scores
-from pleura.learning.folds import count_by_class
+from pleura.cohorts.targets import Question
+from pleura.evaluation.bootstrap import Draws, Estimate, class_draws
+from pleura.evaluation.cross_validation import OutOfFold
+from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS
+from pleura.learning.folds import class_weights, count_by_class, held_out_weights
 from pleura.learning.samples import Codes
+from pleura.models.prediction import percent
 
 METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1", "auc")
-HEADLINE_METRICS = ("accuracy", "balanced_accuracy", "auc")
-_TAIL = 0.025
+TOO_FEW = f"too few patients: a figure needs {MIN_PATIENTS_A_CLASS} independent ones a class"
+CALIBRATION_BINS = 10
 
 
 @dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
+class Bin:
+    """A point of a reliability diagram."""
+
+    confidence: float
+    accuracy: float
+    count: int
 
 
 @dataclass(frozen=True)
 class Metrics:
-    scores: Scores
-    confusion: Codes
-    """True class by predicted class."""
-    overall: dict[str, Estimate] = field(default_factory=dict)
-    """Empty if fewer than two classes have enough patients."""
-    by_class: dict[int, dict[str, Estimate]] = field(default_factory=dict)
-    """Only the classes that have enough patients."""
-    draws: dict[str, Draws] = field(default_factory=dict)
+    """How some out-of-fold answers did. With two classes, metrics are the positive one's."""
 
+    names = METRICS
+    headlines = ("accuracy", "balanced_accuracy", "auc")
 
-def measure(scores: Scores, seed: int) -> Metrics:
-    """Overall figures are the positive class's, or else the mean over classes."""
-    classes, positive = scores.probabilities.shape[1], scores.decision.positive
-    cells = np.bincount(scores.labels * classes + scores.predicted, minlength=classes**2)
-    confusion = cells.reshape(classes, classes)
-    patients = count_by_class(scores.labels, scores.units, classes)
-    enough = np.flatnonzero(patients >= MIN_PATIENTS_A_CLASS)
-    if len(enough) < 2:
-        return Metrics(scores, confusion)
+    scores: OutOfFold
+    question: Question
+    seed: int
 
-    accuracy, per_class = resample(scores, seed)
-    summarised = enough if positive is None else [positive]
-    draws = {
-        "accuracy": accuracy,
-        "balanced_accuracy": per_class["sensitivity"][enough].mean(axis=0),
-    }
-    draws |= {name: values[summarised].mean(axis=0) for name, values in per_class.items()}
-    everyone = len(np.unique(scores.units))
+    @cached_property
+    def confusion(self) -> Codes:
+        """True class by predicted class."""
+        count = len(self.question.classes)
+        cells = self.scores.labels * count + self.scores.predicted
+        return np.bincount(cells, minlength=count**2).reshape(count, count)
 
-    def evidence(name: str, code: int | None) -> int:
-        """The patients that a figure rests on."""
-        if code is None or name in ("accuracy", "balanced_accuracy"):
-            return everyone
-        others = len(np.unique(scores.units[scores.labels != code]))
-        return others if name == "specificity" else int(patients[code])
+    @property
+    def draws(self) -> dict[str, Draws]:
+        """Each metric's bootstrap draws. Empty if the patients are too few."""
+        return self._draws[0]
 
-    overall = {name: _share(values, evidence(name, positive)) for name, values in draws.items()}
-    by_class = {
-        code: {
-            name: _share(values[code], evidence(name, code)) for name, values in per_class.items()
+    @cached_property
+    def overall(self) -> dict[str, Estimate]:
+        """Each metric with its confidence interval. Empty if the patients are too few."""
+        return {name: draws.estimate for name, draws in self.draws.items()}
+
+    @cached_property
+    def by_class(self) -> dict[int, dict[str, Estimate]]:
+        """Each class against the rest, for the classes that have enough patients."""
+        return {
+            code: {name: one.estimate for name, one in draws.items()}
+            for code, draws in self._draws[1].items()
         }
-        for code in enough.tolist()
-    }
-    return Metrics(scores, confusion, overall, by_class, draws)
+
+    def merits(self) -> np.ndarray:
+        """A number for each row, higher for a better answer, whose mean compares recipes."""
+        return (self.scores.predicted == self.scores.labels) * class_weights(self.scores.labels)
+
+    def mistakes(self) -> Iterator[tuple[float, int, str, str]]:
+        """Of each wrong answer: how far off it was, its scan, and truth and answer in words."""
+        scores, classes = self.scores, self.question.classes
+        for row in np.flatnonzero(scores.predicted != scores.labels):
+            codes, chances = (scores.labels[row], scores.predicted[row]), scores.probabilities[row]
+            truth, answer = (f"{classes[code]} ({percent(chances[code])})" for code in codes)
+            yield 1 - chances[codes[0]], scores.scans[row], truth, answer
+
+    def reliability(self, *, equal_priors: bool) -> "Reliability":
+        """Whether the probabilities and the conformal sets were as good as they claimed."""
+        scores, bins, error = self.scores, [], 0.0
+        weights = held_out_weights(scores.labels, scores.units, equal=equal_priors)
+        confidence = scores.probabilities.max(axis=1)
+        right = scores.probabilities.argmax(axis=1) == scores.labels
+        places = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+        for rows in (places == place for place in np.unique(places[weights > 0])):
+            said, found = (np.average(x[rows], weights=weights[rows]) for x in (confidence, right))
+            bins.append(Bin(float(said), float(found), int(rows.sum())))
+            error += abs(said - found) * weights[rows].sum() / weights.sum()
+        covered = scores.sets[np.arange(len(right)), scores.labels]
+        correct = scores.predicted == scores.labels
+        return Reliability.of(scores, covered, correct, float(error), bins)
+
+    def record(self) -> dict[str, Any]:
+        """As in metrics.json."""
+        return self._overall_record() | {
+            "confusion": self.confusion.tolist(),
+            "by_class": {
+                name: as_record(self.by_class.get(code, {})) or {"message": TOO_FEW}
+                for code, name in enumerate(self.question.classes)
+            },
+        }
+
+    def _overall_record(self) -> dict[str, Any]:
+        unmeasured = {"value": None, "low": None, "high": None, "message": TOO_FEW}
+        metrics = as_record(self.overall) or dict.fromkeys(self.names, unmeasured)
+        return {**metrics, "count": len(self.scores.labels)}
+
+    @cached_property
+    def _draws(self) -> tuple[dict[str, Draws], dict[int, dict[str, Draws]]]:
+        scores = self.scores
+        patients = count_by_class(scores.labels, scores.units, len(self.question.classes))
+        counted = np.flatnonzero(patients >= MIN_PATIENTS_A_CLASS).tolist()
+        if len(counted) < 2:
+            return {}, {}
+        rows = scores.labels, scores.probabilities, scores.predicted, scores.units
+        return class_draws(*rows, positive=self.question.positive, counted=counted, seed=self.seed)
 
 
-def paired_differences(first: Metrics, second: Metrics) -> dict[str, Estimate]:
-    """`first` minus `second`, each resample of patients scoring both."""
-    return {name: _percentiles(values - second.draws[name]) for name, values in first.draws.items()}
+@dataclass(frozen=True)
+class Reliability:
+    """Calibration and conformal coverage. Shares are of all tested scans."""
+
+    coverage: float
+    """The share whose truth was not ruled out."""
+    uncertain: float
+    accuracy_when_sure: float | None
+    """Among those that were neither uncertain nor refused."""
+    expected_calibration_error: float | None = None
+    """The mean gap between the likeliest class's probability and how often it was the truth."""
+    bins: list[Bin] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, scores: OutOfFold, covered: Any, right: Any, *calibration: Any) -> "Reliability":
+        """From whether each row was `covered` by its set, and whether its answer was `right`."""
+        when_sure = float(right[scores.sure].mean()) if scores.sure.any() else None
+        uncertain = float((~scores.sure & ~scores.refused).mean())
+        return cls(float(covered.mean()), uncertain, when_sure, *calibration)
 
 
-def _percentiles(draws: Draws) -> Estimate:
-    value = float(draws[0])
-    low, high = np.nanquantile(draws[1:], [_TAIL, 1 - _TAIL]).tolist()
-    return Estimate(value, min(low, value), max(high, value))
+METRICS_TYPES: dict[str, type[Metrics]] = {"classes": Metrics}
+"""By the kind of target."""
 
 
-def _share(draws: Draws, patients: int) -> Estimate:
-    """With no mistake to resample, the interval would be a point. Use the exact binomial bound."""
-    estimate, bound = _percentiles(draws), _TAIL ** (1 / patients)
-    if estimate.low == 1:
-        return Estimate(1.0, bound, 1.0)
-    if estimate.high == 0:
-        return Estimate(0.0, 0.0, 1 - bound)
-    return estimate
+def as_record(estimates: dict[str, Estimate]) -> dict[str, Any]:
+    """Each estimate as its value and the ends of its confidence interval."""
+    return {name: asdict(estimate) for name, estimate in estimates.items()}

@@ -1,12 +1,97 @@
-"""Which scans are tested in which fold."""
+"""The choices that define a test, and which scans are tested in which fold."""
+
+from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
-from pleura.errors import CohortError, listing
-from pleura.evaluation.protocol import MAX_CLASSES, MIN_PATIENTS_A_CLASS, Protocol, Scheme
-from pleura.evaluation.roster import Roster, text_codes
+from pleura.cohorts.targets import MAX_CLASSES
+from pleura.errors import CohortError, UsageError, listing
+from pleura.extraction.roster import Roster, text_codes
 from pleura.learning.folds import count_by_class, patient_folds
 from pleura.learning.samples import Codes
+
+MIN_PATIENTS_A_CLASS = 3
+"""Independent tested patients that a class needs before it gets figures."""
+MAX_IMAGES_LEFT_OUT = 5_000
+"""Leave-one-image-out fits once a frame, so its time grows with the square of the data."""
+
+
+class Scheme(StrEnum):
+    """A way to split patients into training and test."""
+
+    KFOLD = "kfold"
+    PATIENT = "leave-one-patient-out"
+    SOURCE = "leave-one-source-out"
+    HOLDOUT = "holdout"
+    IMAGE = "leave-one-image-out"
+    IMAGE_KFOLD = "image-kfold"
+    EXTERNAL = "external"
+
+
+LEAKY_SCHEMES = {Scheme.IMAGE: Scheme.PATIENT, Scheme.IMAGE_KFOLD: Scheme.KFOLD}
+"""These put a patient on both sides. Each is only ever shown beside its honest twin."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """The choices that define a test, apart from the data and the recipe."""
+
+    scheme: Scheme = Scheme.KFOLD
+    folds: int = 5
+    holdout: float = 0.25
+    """The share of each class's patients that `Scheme.HOLDOUT` tests."""
+    seed: int = 0
+    repeats: int = 1
+    positive: str | None = None
+    """Of two classes, the one that sensitivity is about."""
+    stress: int = 48
+    """Test scans that are tried again shrunk, recompressed, brightened and cropped."""
+
+    def __post_init__(self) -> None:
+        if self.folds < 2:
+            raise UsageError(f"--folds must be 2 or more, not {self.folds}.")
+        if not 0 < self.holdout < 1:
+            raise UsageError(f"--holdout is a share between 0 and 1, not {self.holdout}.")
+        if not 0 <= self.seed < 2**32:
+            raise UsageError(f"--seed must lie between 0 and {2**32 - 1}, not {self.seed}.")
+        if self.stress < 0:
+            raise UsageError(f"--stress must be 0 or more, not {self.stress}.")
+        if self.repeats < 1:
+            raise UsageError(f"--repeats must be 1 or more, not {self.repeats}.")
+        if self.repeats > 1 and self.honest_scheme not in (Scheme.KFOLD, Scheme.HOLDOUT):
+            raise UsageError("--repeats draws new splits, so it needs --cv kfold or holdout.")
+
+    @property
+    def honest_scheme(self) -> Scheme:
+        """The scheme, or for a leaky one its twin by patient."""
+        return LEAKY_SCHEMES.get(self.scheme, self.scheme)
+
+    def in_words(self, roster: Roster, folds: Codes) -> str:
+        """How the patients were tested."""
+        count = len(tested_folds(folds))
+        unit = "patient" if roster.units.max() == roster.patients.max() else "group of patients"
+        return {
+            Scheme.KFOLD: f"{count}-fold cross-validation by {unit}",
+            Scheme.PATIENT: f"leaving out one {unit} at a time",
+            Scheme.SOURCE: f"leaving out each of {count} sources in turn",
+            Scheme.HOLDOUT: f"one hold-out split by {unit}",
+            Scheme.EXTERNAL: "an external test set",
+        }[self.honest_scheme]
+
+
+def choose_scheme(name: str | None, *, has_test_set: bool) -> Scheme:
+    """The scheme that `--cv` names."""
+    if has_test_set:
+        if name not in (None, Scheme.EXTERNAL):
+            raise UsageError("--test replaces cross-validation, so leave out --cv.")
+        return Scheme.EXTERNAL
+    choices = [scheme for scheme in Scheme if scheme != Scheme.EXTERNAL]
+    for scheme in choices:
+        if (name or Scheme.KFOLD).lower().replace("-", "") == scheme.replace("-", ""):
+            return scheme
+    raise UsageError(f"There is no --cv scheme {name!r}. Choose from: {', '.join(choices)}.")
+
 
 NEVER_TESTED = -1
 
@@ -16,7 +101,8 @@ def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
     _check_classes(roster, np.flatnonzero(~roster.external), "The data")
     match protocol.honest_scheme:
         case Scheme.KFOLD:
-            folds = patient_folds(roster.labels, roster.units, protocol.folds, protocol.seed)
+            strata = roster.target.strata(roster.truth)
+            folds = patient_folds(strata, roster.units, protocol.folds, protocol.seed)
         case Scheme.PATIENT:
             folds = roster.units
         case Scheme.SOURCE:
@@ -37,7 +123,21 @@ def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
     return folds
 
 
+def leaky_folds(strata: Codes, protocol: Protocol) -> Codes:
+    """A fold for each frame, whoever's it is."""
+    each = np.arange(len(strata))
+    if protocol.scheme == Scheme.IMAGE_KFOLD:
+        return patient_folds(strata, each, protocol.folds, protocol.seed)
+    if len(each) > MAX_IMAGES_LEFT_OUT:
+        raise UsageError(
+            f"Leave-one-image-out is limited to {MAX_IMAGES_LEFT_OUT:,} frames, and there are "
+            f"{len(each):,}. Use --cv {Scheme.IMAGE_KFOLD}."
+        )
+    return each
+
+
 def tested_folds(folds: Codes) -> list[int]:
+    """The numbers of the folds."""
     return np.unique(folds[folds != NEVER_TESTED]).tolist()
 
 
@@ -62,8 +162,11 @@ def _check_classes(roster: Roster, rows: Codes, what: str) -> None:
             listing(
                 f"{what} has too few patients: an honest figure needs two classes with at least "
                 f"{MIN_PATIENTS_A_CLASS} patients each."
-                + " Patients who share a 'group', a DICOM id or a file count as one."
-                * bool(grouped),
+                + (
+                    " Patients who share a 'group', an id or a file count as one."
+                    if grouped
+                    else ""
+                ),
                 [f"{name}: {count}" for name, count in zip(classes, counts, strict=True)],
             )
         )

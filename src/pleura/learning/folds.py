@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedGroupKFold
 
 from pleura.learning.samples import Codes
 
-FOLDS = 5
+INNER_FOLDS = 5
 
 
 def count_by_class(labels: Codes, owners: Codes, classes: int | None = None) -> Codes:
@@ -17,14 +16,6 @@ def count_by_class(labels: Codes, owners: Codes, classes: int | None = None) -> 
     classes = classes or int(labels.max(initial=0)) + 1
     return np.bincount(np.unique(owners * classes + labels) % classes, minlength=classes)
 
-
-def dealt_folds(units: Codes, random: np.random.Generator) -> Codes:
-    """A fold number for each row, with each unit whole and no regard to class."""
-    distinct, unit_of_row = np.unique(units, return_inverse=True)
-    return random.permutation(len(distinct))[unit_of_row] % FOLDS
-
-
-INNER_FOLDS = 5
 
 # A class may miss a fold, since folds are pooled before they are scored. The filter is for the
 # whole process, because one around the call is not safe among threads.
@@ -36,6 +27,12 @@ def inner_splits(labels: Codes, groups: Codes, seed: int) -> Iterator[tuple[Code
     folds = patient_folds(labels, groups, INNER_FOLDS, seed)
     for fold in np.unique(folds) if folds.any() else ():
         yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+def class_weights(labels: Codes) -> NDArray[np.float64]:
+    """Weights with mean 1 under which every class counts equally, as in balanced accuracy."""
+    sizes = np.bincount(labels)
+    return len(labels) / (np.count_nonzero(sizes) * sizes[labels])
 
 
 def held_out_weights(labels: Codes, groups: Codes, *, equal: bool = True) -> NDArray[np.float64]:
@@ -56,6 +53,8 @@ def patient_folds(labels: Codes, groups: Codes, folds: int, seed: int) -> Codes:
     folds = min(folds, np.bincount(pair_labels).max())
     fold_of_pair = np.zeros(len(pairs), np.intp)
     if folds > 1:
+        from sklearn.model_selection import StratifiedGroupKFold  # Predicting loads this file.
+
         splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
         for fold, (_, held) in enumerate(splitter.split(pairs, pair_labels, pair_groups)):
             fold_of_pair[held] = fold

@@ -1,47 +1,59 @@
-"""Weighted ridge regression to class indicators, solved again and again on one design."""
+"""Multiple-kernel ridge regression: each source of evidence is weighted by how much it helps."""
 
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 from scipy.sparse import csr_array
-from scipy.special import log_softmax
-from scipy.special import softmax as _sm
+from scipy.special import log_softmax, softmax
 from sklearn.utils.extmath import randomized_svd
 
 from pleura.learning.classifier import Classifier
 from pleura.learning.folds import held_out_weights, inner_splits
-from pleura.learning.predictors import QuadraticPredictor, design_matrix, fit_codings, softmax
+from pleura.learning.predictors import QuadraticPredictor, design_matrix, fit_codings
 from pleura.learning.samples import Codes, Samples
 
 Matrix = NDArray[np.floating]
 
+# The heaviest leave little but the gap between the class means, which is all that a few patients
+# can show of a weak signal.
+PENALTIES = (0.06, 0.25, 1.0, 4.0, 16.0, 64.0)
+# Of the logits, from next to no signal to next to no mistakes.
+SPREADS = np.geomspace(1 / 32, 8, 17)
+# Choosing the weights takes time with the cube of this.
+MOST_SCANS = 1_200
+# A value counts as no further than this many standard deviations from the mean.
+CLIP = 4
+MOST_COMPONENTS = 32
+# So that no component is one patient's own.
+PATIENTS_A_COMPONENT = 10
+# The weight of the components' products, beside 1 for the features.
+QUADRATIC_WEIGHT = 0.7
+# Scores that differ by less are rounding.
+LEAST_SPREAD = 1e-3
+
 
 class Ridge:
-    """The products that the solutions share are taken once, which scikit-learn's cannot do.
+    """Weighted ridge regression with a bias, solved again and again on rows of one design.
 
-    Those are the rows' products. With far more rows than columns, the columns' are cheaper.
+    The products that the solutions share are taken once, which scikit-learn's cannot do. Those
+    are the rows' products. With far more rows than columns, the columns' are cheaper.
     """
 
-    def __init__(self, design: Matrix, labels: Codes, shares: Matrix) -> None:
-        """`shares` weighs the rows of a class against each other. Each class counts equally."""
-        self._design, self._labels, self._shares = design, labels, shares
-        self._classes = labels.max() + 1
+    def __init__(self, design: Matrix) -> None:
+        self._design = design
 
-    @cached_property
-    def _kernel(self) -> Matrix:
-        return self._design @ self._design.T
-
-    def solve(self, rows: Codes, penalty: float) -> tuple[Matrix, Matrix]:
-        """Weights (columns, classes) and bias, from these rows alone."""
-        targets, weights = balanced(self._labels[rows], self._shares[rows], self._classes)
+    def solve(
+        self, rows: Codes, targets: Matrix, weights: Matrix, penalty: float
+    ) -> tuple[Matrix, Matrix]:
+        """The coefficients (columns, targets) and the bias, from these rows alone."""
         if len(self._design) <= 1.5 * self._design.shape[1]:
-            duals = np.zeros((len(self._design), self._classes), np.float32)
-            duals[rows] = dual(self._kernel[np.ix_(rows, rows)], targets, weights, penalty)
+            duals = np.zeros((len(self._design), targets.shape[1]), np.float32)
+            duals[rows] = _dual(self._kernel[np.ix_(rows, rows)], targets, weights, penalty)
             return self._design.T @ duals, duals.sum(axis=0)
         roots = np.sqrt(weights, dtype=np.float32)[:, None]
         design = np.pad(self._design[rows], [(0, 0), (0, 1)], constant_values=1)
@@ -51,108 +63,17 @@ class Ridge:
         solved = _solve(products, design.T @ (targets * roots))
         return solved[:-1], solved[-1]
 
-
-def held_out_scores(
-    kernel: Matrix, labels: Codes, splits: Sequence[tuple[Codes, Codes]], penalty: float
-) -> Matrix:
-    """Each row's scores, from the split that holds it out."""
-    scores = np.zeros((len(labels), labels.max() + 1))
-    for train, held in splits:
-        targets, weights = balanced(labels[train], np.ones(len(train)), scores.shape[1])
-        duals = dual(kernel[np.ix_(train, train)], targets, weights, penalty)
-        scores[held] = (kernel[np.ix_(held, train)] + 1) @ duals
-    return scores
-
-
-def balanced(labels: Codes, shares: Matrix, classes: int) -> tuple[Matrix, Matrix]:
-    """Centred indicators, and weights that give every class the same total."""
-    totals = np.bincount(labels, shares)
-    weights = shares * shares.sum() / (np.count_nonzero(totals) * totals[labels])
-    return (np.eye(classes)[labels] - 1 / classes).astype(np.float32), weights
-
-
-def dual(kernel: Matrix, targets: Matrix, weights: Matrix, penalty: float) -> Matrix:
-    """The added 1 is the bias."""
-    system = kernel + 1
-    system[np.diag_indices_from(system)] += penalty / weights
-    return _solve(system, targets)
-
-
-def _solve(system: Matrix, targets: Matrix) -> Matrix:
-    factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
-    return linalg.cho_solve(factor, targets, check_finite=False)
-
-
-# The heaviest leave little but the gap between the class means, which is all that a few patients
-# can show of a weak signal.
-PENALTIES = (0.06, 0.25, 1.0, 4.0, 16.0, 64.0)
-# Of the logits, from next to no signal to next to no mistakes.
-SPREADS = np.geomspace(1 / 32, 8, 17)
-# Choosing takes time with the cube of this.
-MOST_SCANS = 1_200
-# Scores that differ by less are rounding.
-_LEAST_SPREAD = 1e-3
-
-
-def choose_mix(
-    design: Matrix, sources: Codes, labels: Codes, groups: Codes, seed: int
-) -> tuple[Matrix, float]:
-    """Each source's share of the whole, and the penalty. `design` has a row a scan.
-
-    Every set of sources is tried with every penalty. The result is their mean by held-out
-    likelihood, since among a few patients the single best is mostly luck.
-    """
-    random = np.random.default_rng(seed)
-    rows = np.sort(random.permutation(len(labels))[:MOST_SCANS])
-    design, labels, groups = design[rows], labels[rows], groups[rows]
-    splits = list(inner_splits(labels, groups, seed))
-    parts = (design[:, sources == source] for source in range(sources.max() + 1))
-    kernels = np.stack([part @ part.T for part in parts])
-    subsets = np.array(list(product((0, 1), repeat=len(kernels)))[1:], np.float32)
-    empty = ~kernels.any(axis=(1, 2))
-    if not empty.all():  # Such as a clinical column that is the same for everyone.
-        subsets = subsets[~subsets[:, empty].any(axis=1)]
-    mixes = subsets / subsets.sum(axis=1, keepdims=True)
-    weights = held_out_weights(labels, groups)
-    losses = np.zeros((len(mixes), len(PENALTIES)))
-    for row, mix in enumerate(mixes):
-        kernel = np.tensordot(mix, kernels, 1)
-        for column, penalty in enumerate(PENALTIES):
-            scores = held_out_scores(kernel, labels, splits, penalty)
-            losses[row, column] = _sharpened(scores, labels, weights)[1].min()
-    belief = _belief(losses, groups)
-    return belief.sum(axis=1) @ mixes, float(np.exp(belief.sum(axis=0) @ np.log(PENALTIES)))
-
-
-def choose_sharpness(scores: Matrix, labels: Codes, weights: Matrix, groups: Codes) -> float:
-    """The factor that turns held-out scores into logits: likewise a mean by likelihood."""
-    factors, losses = _sharpened(scores, labels, weights)
-    return float(_belief(losses, groups) @ factors)
-
-
-def _sharpened(scores: Matrix, labels: Codes, weights: Matrix) -> tuple[Matrix, Matrix]:
-    """Factors to try on the scores, and the loss with each."""
-    factors = SPREADS / max(float(scores.std()), _LEAST_SPREAD)
-    logs = log_softmax(factors[:, None, None] * scores, axis=2)
-    return factors, np.average(-logs[:, np.arange(len(labels)), labels], axis=1, weights=weights)
-
-
-def _belief(losses: Matrix, groups: Codes) -> Matrix:
-    """How likely each choice is, with each patient as one piece of evidence."""
-    return _sm(-losses * len(np.unique(groups)))
-
-
-# A value counts as no further than this many standard deviations from the mean.
-REACH = 4
-MOST_COMPONENTS = 32
-# So that no component is one patient's own.
-PATIENTS_A_COMPONENT = 10
-# The weight of the components' products, beside 1 for the features.
-BEND = 0.7
+    @cached_property
+    def _kernel(self) -> Matrix:
+        return self._design @ self._design.T
 
 
 class MultipleKernelRidge(Classifier):
-    """Ridge regression on features named `source.family.anything`, and on their altered copies."""
+    """Ridge regression on features named `source.family.anything`, and on their augmented copies.
+
+    Every set of sources is tried with every penalty in inner folds of patients. The fit uses their
+    mean by held-out likelihood, since among a few patients the single best is mostly luck.
+    """
 
     predictor_: QuadraticPredictor
 
@@ -160,8 +81,9 @@ class MultipleKernelRidge(Classifier):
         self.names = names
         self.random_state = random_state
 
-    def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self:
-        self.classes_, codes = np.unique(labels, return_inverse=True)
+    def fit(self, samples: Samples, labels: NDArray[Any], groups: Codes) -> Self:
+        """`labels` and `groups` have a row for each row of `samples`."""
+        truth, strata = self._encode(labels)
         codings, features = fit_codings(samples, groups), np.arange(len(self.names), dtype=np.int32)
         clinical = design_matrix(samples, codings, np.arange(0)).astype(np.float32)
         design = np.block([[clinical, version] for version in (samples.values, *samples.copies)])
@@ -171,44 +93,121 @@ class MultipleKernelRidge(Classifier):
         design *= scales
 
         _, first, scans = np.unique(samples.scans, return_index=True, return_inverse=True)
-        scans = np.resize(scans, len(design))
+        originals = np.arange(len(design)) % len(samples)
+        scans = scans[originals]
         shares = (1 / np.bincount(scans)[scans]).astype(np.float32)
         by_scan = csr_array((shares, (scans, np.arange(len(scans))))) @ design
-        mix, penalty = choose_mix(by_scan, sources, codes[first], groups[first], self.random_state)
+        mix, penalty = self._choose(by_scan, sources, truth[first], strata[first], groups[first])
         self.shares_ = dict(zip(titles, mix.tolist(), strict=True))
         emphasis = np.sqrt(mix, dtype=np.float32)[sources]
         design *= emphasis
 
         count = min(MOST_COMPONENTS, len(np.unique(groups)) // PATIENTS_A_COMPONENT, len(names))
         loadings = _principal_axes(by_scan * emphasis, count, self.random_state)
-        components = design @ loadings
-        products = BEND * components[:, :, None] * components[:, None, :]
-        design = np.hstack([design, products.reshape(len(design), count**2)])
-        ridge = Ridge(design, np.resize(codes, len(design)), shares)
+        components, (one, other) = design @ loadings, np.triu_indices(count)
+        twice = np.where(one == other, 1, 2**0.5).astype(np.float32) * np.float32(QUADRATIC_WEIGHT)
+        design = np.hstack([design, twice * components[:, one] * components[:, other]])
+        ridge = Ridge(design)
 
-        scores, held_out = np.zeros((len(codes), len(self.classes_))), np.zeros(len(codes), bool)
-        for train, held in inner_splits(codes, groups, self.random_state):
-            weights, bias = ridge.solve(np.flatnonzero(np.isin(scans, scans[train])), penalty)
-            scores[held], held_out[held] = design[held] @ weights + bias, True
-        rows = np.flatnonzero(held_out)
-        by_row = held_out_weights(codes[first], groups[first])[scans] * shares
-        tested = (scores[rows], codes[rows], by_row[rows], groups[rows])
-        sharpness = choose_sharpness(*tested) if len(rows) else 1
-        self.held_out_ = rows, softmax(sharpness * scores[rows])
+        def solved(rows: Codes) -> tuple[Matrix, Matrix]:
+            return ridge.solve(rows, *self._targets(truth[originals[rows]], shares[rows]), penalty)
 
-        weights, bias = (sharpness * part for part in ridge.solve(np.arange(len(design)), penalty))
+        weights, bias = solved(np.arange(len(design)))
+        scores = np.zeros((len(samples), len(bias)))
+        for train, held in inner_splits(strata, groups, self.random_state):
+            inner, offset = solved(np.flatnonzero(np.isin(originals, train)))
+            scores[held] = design[held] @ inner + offset
+        scaling, shift = self._scaling(scores, truth, shares[: len(samples)], groups)
+        weights, bias = weights @ scaling, bias @ scaling + shift
+
+        curvature = np.zeros((len(bias), count, count))
+        curvature[:, one, other] = weights[len(names) :].T * twice
         factors = (scales * emphasis / np.where(spread > 0, spread, np.inf))[:, None]
         self.predictor_ = QuadraticPredictor(
             clinical=codings,
             features=features,
             centre=centre,
-            reach=REACH * spread,
+            reach=CLIP * spread,
             weights=(factors * weights[: len(names)]).astype(np.float32),
             bias=bias,
             loadings=(factors * loadings).astype(np.float32),
-            curvature=BEND * weights[len(names) :].T.reshape(len(bias), count, count),
+            curvature=(curvature + curvature.transpose(0, 2, 1)) / 2,
         )
         return self
+
+    def _choose(
+        self, design: Matrix, sources: Codes, truth: NDArray[Any], strata: Codes, groups: Codes
+    ) -> tuple[Matrix, float]:
+        """Each source's share of the whole, and the penalty. `design` has a row a scan."""
+        random = np.random.default_rng(self.random_state)
+        rows = np.sort(random.permutation(len(truth))[:MOST_SCANS])
+        design, truth, groups, ones = design[rows], truth[rows], groups[rows], np.ones(len(rows))
+        parts = (design[:, sources == source] for source in range(sources.max() + 1))
+        kernels = np.stack([part @ part.T for part in parts])
+        subsets = np.array(list(product((0, 1), repeat=len(kernels)))[1:], np.float32)
+        empty = ~kernels.any(axis=(1, 2))
+        if not empty.all():  # Such as a clinical column that is the same for everyone.
+            subsets = subsets[~subsets[:, empty].any(axis=1)]
+        mixes = subsets / subsets.sum(axis=1, keepdims=True)
+        width = self._targets(truth, ones)[0].shape[1]
+        scores = np.zeros((len(mixes), len(PENALTIES), len(rows), width))
+        for train, held in inner_splits(strata[rows], groups, self.random_state):
+            known, asked = (kernels[:, side][:, :, train] for side in (train, held))
+            targets = self._targets(truth[train], ones[train])
+            for mix, found in zip(mixes, scores, strict=True):
+                kernel, across = (np.tensordot(mix, block, 1) for block in (known, asked))
+                for penalty, place in zip(PENALTIES, found, strict=True):
+                    place[held] = (across + 1) @ _dual(kernel, *targets, penalty)
+        losses = np.array([[self._loss(one, truth, groups) for one in row] for row in scores])
+        belief = _belief(losses, groups)
+        return belief.sum(axis=1) @ mixes, float(np.exp(belief.sum(axis=0) @ np.log(PENALTIES)))
+
+    def _encode(self, labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
+        """The truth as the other methods take it, and what the inner folds should share out."""
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        return codes, codes
+
+    def _targets(self, truth: NDArray[Any], shares: Matrix) -> tuple[Matrix, Matrix]:
+        """Centred indicators, and weights that give every class the same total."""
+        totals, classes = np.bincount(truth, shares), len(self.classes_)
+        weights = shares * shares.sum() / (np.count_nonzero(totals) * totals[truth])
+        return (np.eye(classes)[truth] - 1 / classes).astype(np.float32), weights
+
+    def _loss(self, scores: Matrix, truth: NDArray[Any], groups: Codes) -> float:
+        """The negative log likelihood of held-out scores, a patient."""
+        return _temperatures(scores, truth, held_out_weights(truth, groups))[1].min()
+
+    def _scaling(
+        self, scores: Matrix, truth: NDArray[Any], shares: Matrix, groups: Codes
+    ) -> tuple[Matrix, Matrix]:
+        """The linear map from scores to logits, judging by held-out ones."""
+        weights = (held_out_weights(truth, groups) > 0) * self._targets(truth, shares)[1]
+        factors, losses = _temperatures(scores, truth, weights)
+        factor = _belief(losses, groups) @ factors if scores.any() else 1
+        return factor * np.eye(len(self.classes_)), np.zeros(len(self.classes_))
+
+
+def _dual(kernel: Matrix, targets: Matrix, weights: Matrix, penalty: float) -> Matrix:
+    system = kernel + 1  # The 1 is the bias.
+    system[np.diag_indices_from(system)] += penalty / weights
+    return _solve(system, targets)
+
+
+def _solve(system: Matrix, targets: Matrix) -> Matrix:
+    factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
+    return linalg.cho_solve(factor, targets, check_finite=False)
+
+
+def _temperatures(scores: Matrix, labels: Codes, weights: Matrix) -> tuple[Matrix, Matrix]:
+    """Factors to try on the scores, and the loss with each."""
+    factors = SPREADS / max(float(scores.std()), LEAST_SPREAD)
+    logs = log_softmax(factors[:, None, None] * scores, axis=2)
+    return factors, np.average(-logs[:, np.arange(len(labels)), labels], axis=1, weights=weights)
+
+
+def _belief(losses: Matrix, groups: Codes) -> Matrix:
+    """How likely each choice is, with each patient as one piece of evidence."""
+    return softmax(-losses * len(np.unique(groups)))
 
 
 def _principal_axes(design: Matrix, count: int, seed: int) -> Matrix:
@@ -228,7 +227,7 @@ def _standardise(design: NDArray[np.float32]) -> tuple[Matrix, Matrix]:
     spread = np.sqrt(np.einsum("rf,rf->f", design, design) / known, dtype=np.float32)
     spread[spread <= 1e-6 * abs(centre)] = 0  # Rounding, in a constant column.
     design /= np.where(spread > 0, spread, np.inf).astype(np.float32)
-    design.clip(-REACH, REACH, out=design)
+    design.clip(-CLIP, CLIP, out=design)
     return centre, spread
 
 

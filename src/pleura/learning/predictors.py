@@ -80,14 +80,6 @@ class RanksFeatures(Protocol):
 
 
 @runtime_checkable
-class HoldsOut(Protocol):
-    """An estimator that has tested itself on training patients, which saves doing so again."""
-
-    held_out_: tuple[Codes, Probabilities]
-    """Training rows, and their probabilities from a fit that had not learnt them."""
-
-
-@runtime_checkable
 class WeighsSources(Protocol):
     shares_: dict[str, float]
     """How much each source of evidence counts. They add up to 1."""

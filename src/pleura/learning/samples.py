@@ -122,3 +122,8 @@ class Samples:
         else:
             return cls(stacked, columns, owners=owners)
         return cls(np.empty((len(pictures), 0), np.float32), columns, pictures, owners=owners)
+
+
+def starts_of(owners: Codes) -> Codes:
+    """The first row of each run of equal `owners`."""
+    return np.flatnonzero(np.diff(owners, prepend=-1))

@@ -13,7 +13,7 @@ from pydantic_core import from_json
 
 from pleura.errors import ModelFileError
 
-FORMAT = 1
+FORMAT = 2
 DOCUMENT = "model.json"
 MAX_BYTES = 2**30
 """For the file, and for all that it unpacks to."""
@@ -54,7 +54,8 @@ def pack(document: Mapping[str, Any]) -> bytes:
     return packed.getvalue()
 
 
-def unpack(path: Path) -> dict[str, Any]:
+def unpack(path: Path) -> tuple[int, dict[str, Any]]:
+    """A file's format, and its document with the arrays and bytes back in place."""
     if not path.is_file():
         raise ModelFileError(f"{path}: no such model file.")
     if path.stat().st_size > MAX_BYTES:
@@ -63,14 +64,15 @@ def unpack(path: Path) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive:
             _check_limits(path, archive)
             document = from_json(_read(archive, DOCUMENT))
-            _check_format(path, document["format"])
+            _check_format(path, version := document["format"])
             del document["format"]
-            return _resolved(document, archive, set())
+            return version, _resolved(document, archive, set())
     except _DAMAGE as error:
         raise damaged(path, str(error)) from error
 
 
 def damaged(path: Path, detail: str) -> ModelFileError:
+    """The error for a file that is not what it should be."""
     return ModelFileError(
         f"{path} is damaged or is not a Pleura model ({detail[:200]}). Copy or train it again."
     )

@@ -10,17 +10,23 @@ class _Part(BaseModel):
 
 
 class ClassCount(_Part):
+    """The training patients and scans of one class."""
+
     patients: int
     scans: int
 
 
 class Figure(_Part):
+    """A metric with its 95% confidence interval."""
+
     value: float
     low: float
     high: float
 
 
 class Card(_Part):
+    """A model card."""
+
     notice: str = NOTICE
     created: str
     """The day of training, as YYYY-MM-DD."""
@@ -28,9 +34,9 @@ class Card(_Part):
     training: dict[str, ClassCount]
     testing: str
     """How the figures were measured."""
-    figures: dict[str, dict[str, Figure]]
+    figures: dict[str, dict[str, Figure]] = {}
     """By level, then by metric, on patients held out from training."""
-    cautions: tuple[str, ...]
+    cautions: tuple[str, ...] = ()
     evidence: dict[str, float] = {}
     """How much each source of evidence counted."""
     reliability: dict[str, float] = {}

@@ -1,69 +1,77 @@
 """A trained model, and the one prediction call that every front end uses."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pleura.cohorts.clinical import read_typed_values
-from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Cohort, Entry
+from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.cohorts.loading import StrPath, load_inputs
 from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
-from pleura.errors import Refusal, ScanError, UsageError
-from pleura.evaluation.extraction import Extracted, Extractor
-from pleura.evaluation.scan_work import attempt, each_scan
-from pleura.learning.predictors import Predictor
-from pleura.learning.samples import Probabilities, Samples
-from pleura.models.archive import pack
+from pleura.errors import Message, Refusal, ScanError, UsageError
+from pleura.extraction.dataset import Dataset
+from pleura.extraction.extractor import Extracted, Extractor, attempt, each_scan
 from pleura.models.card import Card
-from pleura.models.prediction import Prediction, answered, unanswered
+from pleura.models.classifier import ScanClassifier
+from pleura.models.model_file import read_model, write_model
+from pleura.models.prediction import Prediction
 from pleura.outputs import write_files
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner, RunOptions
 from pleura.scans.patients import one_patient
-from pleura.scans.reader import read
+from pleura.scans.reader import ScanLike, read
 from pleura.scans.scan import Modality, Scan, with_frame_cache
-from pleura.uncertainty.decision import Decision
-from pleura.uncertainty.modality_rules import misfit
-from pleura.uncertainty.out_of_distribution import OutOfDistributionDetector, Standing
-from pleura.uncertainty.population import Population
-
-if TYPE_CHECKING:
-    from pleura.evaluation.results import Evaluation
 
 
 @dataclass(frozen=True)
 class Grounds:
+    """What an answer went by, for explaining it."""
+
     scan: Scan
     view: View
-    values: NDArray[Any]
-    clinical: Mapping[str, ClinicalValue]
+    data: Dataset
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    recipe: Recipe = field(repr=False)
-    modality: Modality
-    classes: tuple[str, ...]
-    clinical: Mapping[str, ClinicalKind]
-    """The clinical values that it needs beside a scan."""
-    decision: Decision = field(repr=False)
-    card: Card = field(repr=False)
-    predictor: Predictor = field(repr=False)
-    familiarity: OutOfDistributionDetector | None = field(default=None, repr=False)
-    population: Population = field(default_factory=Population, repr=False)
-    evaluation: "Evaluation | None" = field(default=None, repr=False)
-    """The test behind the card. It names files and patients, so it is never saved."""
+    """A fitted `ScanClassifier` with its card."""
+
+    classifier: ScanClassifier
+    card: Card
+    evaluation: Any = field(default=None)
+    """The study behind the card. It names files and patients, so it is never saved."""
+
+    def __repr__(self) -> str:
+        return f"Model({self.recipe.name}, {self.modality}: {', '.join(self.classes)})"
+
+    @property
+    def recipe(self) -> Recipe:
+        """The method, with its settings."""
+        return self.classifier.recipe
+
+    @property
+    def modality(self) -> Modality:
+        """The kind of scan that it takes."""
+        return self.classifier.modality
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """What it gives probabilities for."""
+        return self.classifier.target.names
+
+    @property
+    def clinical(self) -> Mapping[str, ClinicalKind]:
+        """The clinical values that it needs beside a scan."""
+        return self.classifier.clinical
 
     def predict(
         self,
-        scan: Scan | StrPath,
+        scan: ScanLike,
         clinical: Mapping[str, object] | None = None,
         *,
         mask: StrPath | None = None,
@@ -76,7 +84,7 @@ class Model:
 
     def examine(
         self,
-        scan: Scan | StrPath,
+        scan: ScanLike,
         clinical: Mapping[str, object] | None = None,
         *,
         mask: StrPath | None = None,
@@ -85,42 +93,17 @@ class Model:
         if self.clinical and clinical is None:
             raise self._needs_clinical("pass clinical={...}, with None for one that is unknown")
         values, problems = read_typed_values({} if clinical is None else clinical, self.clinical)
-        name = scan.name if isinstance(scan, Scan) else os.fspath(scan)
-        entry = Entry(name=name, path=Path(name), clinical=values, problems=tuple(problems))
-        extractor, mask_file = Extractor(self.recipe, self.modality), Path(mask) if mask else None
-        opened = (
-            scan
-            if isinstance(scan, Scan)
-            else attempt(lambda _: read(scan, modality=self.modality), entry)
-        )
+        entry = replace(Entry.of(scan), clinical=values, problems=tuple(problems))
+        opened = attempt(lambda _: with_frame_cache(read(scan, modality=self.modality)), entry)
         if isinstance(opened, ScanError):
-            return unanswered(entry, opened), None
-        entry, kept = replace(entry, subject=opened.patient or ""), with_frame_cache(opened)
-        outcome = attempt(
-            lambda _: extractor.extract(kept, extractor.read_mask(kept, mask_file)), entry
-        )
+            return Prediction.unanswered(entry, opened), None
+        entry = replace(entry, subject=opened.patient or "")
+        extractor, mask_file = Extractor(self.recipe, self.modality), Path(mask) if mask else None
+        outcome = attempt(lambda _: extractor.extract(opened, mask_file), entry)
         if isinstance(outcome, ScanError):
-            return unanswered(entry, outcome), None
-        extracted, view = outcome
-        answer = self._answer(entry, extracted)
-        if answer.prediction is None:
-            return answer, None
-        return answer, Grounds(kept, view, extracted.values, values)
-
-    def pool(self, answers: Sequence[Prediction]) -> Prediction:
-        """One patient's answer, from those of their scans that were answered."""
-        subject = one_patient(answer.subject for answer in answers)
-        entry = Entry(name="", path=Path(), subject=subject or "")
-        if subject is None:
-            return unanswered(entry, Refusal("", "these scans are of more than one patient"))
-        used = [answer for answer in answers if answer.prediction]
-        if not used:
-            return unanswered(entry, Refusal("", "none of the scans could be used"))
-        rows = [[answer.probabilities[name] for name in self.classes] for answer in used]
-        notes = [f"from {len(used)} of {len(answers)} scans"] * (len(used) < len(answers))
-        pooled = self.decision.of_patient(np.array(rows))
-        unusual = all(one.unusual for one in used)
-        return self._decide(entry, pooled, notes, unusual, patient=True)
+            return Prediction.unanswered(entry, outcome), None
+        answer, data = self._answer(entry, outcome[0])
+        return answer, None if answer.prediction is None else Grounds(opened, outcome[1], data)
 
     def predict_each(
         self,
@@ -133,85 +116,88 @@ class Model:
 
         `modality` says what a file is if its header does not. By default it is the model's.
         """
-        cohort = (
-            data
-            if isinstance(data, Cohort)
-            else load_inputs(
-                data, clinical=self.clinical, rule=SubjectRule(), modality=modality or self.modality
-            )
-        )
+        expected, rule = modality or self.modality, SubjectRule()
+        cohort = load_inputs(data, clinical=self.clinical, rule=rule, modality=expected)
         if any(self.clinical.keys() - entry.clinical.keys() for entry in cohort):
             raise self._needs_clinical("list the scans in a manifest with those columns")
         if not self.clinical.items() <= cohort.clinical.items():
             raise self._needs_clinical("load the cohort with clinical=model.clinical")
         extractor = Extractor(self.recipe, self.modality, parse_modality(modality))
         runner = Runner(**run)
-        work = partial(replace(self, evaluation=None)._predict_entry, extractor, runner.cache)
+        portable = Model(replace(self.classifier, estimator=None), self.card)
+        work = partial(portable._predict_entry, extractor, runner.cache)
         outcomes = each_scan(work, cohort.entries, runner, "Classifying scans")
         return (
-            unanswered(entry, outcome) if isinstance(outcome, ScanError) else outcome
+            Prediction.unanswered(entry, outcome) if isinstance(outcome, ScanError) else outcome
             for entry, outcome in zip(cohort, outcomes, strict=True)
         )
 
+    def pool(self, answers: Sequence[Prediction]) -> Prediction:
+        """One patient's answer, from those of their scans that were answered."""
+        subject = one_patient(answer.subject for answer in answers)
+        entry = Entry(name="", path=Path(), subject=subject or "")
+        used = [answer for answer in answers if answer.prediction is not None]
+        if subject is None or not used:
+            several = Message("several_patients", "these scans are of more than one patient")
+            unusable = Message("none_usable", "none of the scans could be used")
+            return Prediction.unanswered(
+                entry, Refusal("", several if subject is None else unusable)
+            )
+        target, unusual = self.classifier.target, all(answer.unusual for answer in used)
+        by_question = zip(*(target.probabilities_of(answer) for answer in used), strict=True)
+        decided = [
+            decision.decide(
+                decision.pooled(np.array(rows), np.zeros(1, int)), unusual, np.array([len(used)])
+            )
+            for decision, rows in zip(self.classifier.decisions, by_question, strict=True)
+        ]
+        counts = {"used": len(used), "given": len(answers)}
+        note = Message("some_scans", "from {used} of {given} scans", **counts)
+        notes = [note] if len(used) < len(answers) else []
+        return Prediction.of(entry, target, decided, notes=notes, unusual=unusual)
+
     def to_bytes(self) -> bytes:
-        return pack(
-            {
-                "recipe": self.recipe.name,
-                "settings": self.recipe.model_dump(),
-                "modality": self.modality,
-                "classes": self.classes,
-                "clinical": dict(self.clinical),
-                "decision": self.decision.model_dump(),
-                "card": self.card.model_dump(mode="json"),
-                "predictor": self.predictor.model_dump(),
-                "familiarity": self.familiarity and self.familiarity.model_dump(),
-                "population": self.population.model_dump(),
-            }
-        )
+        """The content of its model file."""
+        return write_model(self.classifier, self.card)
 
     def save(self, path: StrPath, *, force: bool = False) -> None:
+        """Write a `.pleura` file. One that is there already is replaced only with `force`."""
         write_files({Path(path): self.to_bytes()}, force=force)
 
     def _predict_entry(self, extractor: Extractor, cached: bool, entry: Entry) -> Prediction:
-        return self._answer(entry, extractor.plain(entry, cached))
+        return self._answer(entry, extractor.plain(entry, cached))[0]
 
-    def _answer(self, entry: Entry, outcome: Extracted | ScanError) -> Prediction:
-        if isinstance(outcome, ScanError):
-            return unanswered(entry, outcome)
-        refusal, unusual = self._standing(outcome)
-        header = outcome.projection, outcome.age_years
-        if refusal := self.population.objection(*header, entry.clinical) or refusal:
-            return unanswered(entry, Refusal(entry.name, refusal))
-        samples = Samples.of_scans([outcome.values], [entry.clinical], self.clinical)
-        frames = self.predictor.probabilities(samples)
-        deciding = tuple(outcome.numbers[row] for row in self.decision.deciding_frames(frames))
-        notes = []
-        if len(deciding) < len(frames):
-            notes.append(f"decided by slices {', '.join(str(number + 1) for number in deciding)}")
-        if filled := self.predictor.filled_in(samples):
-            notes.append(f"filled in from the training patients: {', '.join(filled)}")
-        answer = self._decide(entry, self.decision.of_scan(frames), notes, unusual)
-        return replace(answer, frames=deciding)
-
-    def _standing(self, scan: Extracted) -> Standing:
-        if self.familiarity:
-            return self.familiarity.standing(scan.look, scan.values)
-        return Standing(misfit(scan.look, self.modality) if self.recipe.refuse_unfamiliar else "")
-
-    def _decide(
-        self,
-        entry: Entry,
-        row: Probabilities,
-        notes: Sequence[str],
-        unusual: bool,
-        *,
-        patient: bool = False,
-    ) -> Prediction:
-        (code,) = self.decision.answers(row)
-        (possible,) = self.decision.possible(row, patients=patient, unusual=unusual)
-        return answered(entry, self.classes, row[0], code, possible, notes, unusual=unusual)
+    def _answer(self, entry: Entry, extracted: Extracted) -> tuple[Prediction, Dataset]:
+        classifier, data = self.classifier, Dataset.of([extracted], [entry.clinical], self.clinical)
+        outcomes = classifier.predict(data)
+        if refusal := outcomes.refusals[0]:
+            return Prediction.unanswered(entry, Refusal(entry.name, refusal)), data
+        pairs = zip(classifier.decisions, outcomes.frames, strict=True)
+        rows = {row for decision, frames in pairs for row in decision.deciding_frames(frames)}
+        deciding, notes = tuple(extracted.numbers[row] for row in sorted(rows)), []
+        if len(deciding) < len(extracted.numbers):
+            slices = ", ".join(str(number + 1) for number in deciding)
+            notes.append(Message("decided_by", "decided by slices {slices}", slices=slices))
+        if filled := ", ".join(classifier.fitted_predictor.filled_in(data.samples)):
+            template = "filled in from the training patients: {names}"
+            notes.append(Message("filled_in", template, names=filled))
+        unusual = bool(outcomes.unusual[0])
+        answer = Prediction.of(
+            entry, classifier.target, outcomes.answers, notes=notes, unusual=unusual
+        )
+        return replace(answer, frames=deciding), data
 
     def _needs_clinical(self, advice: str) -> UsageError:
         return UsageError(
             f"This model needs the clinical values {', '.join(self.clinical)}: {advice}."
         )
+
+
+def built_in_models() -> dict[str, Path]:
+    """The files of the models that ship with Pleura, by name."""
+    return {file.stem: file for file in Path(__file__).with_name("built_in").glob("*.pleura")}
+
+
+def load_model(path: StrPath) -> Model:
+    """Open a `.pleura` file, or a built-in model by its name. This runs no code from it."""
+    return Model(*read_model(built_in_models().get(str(path), Path(path))))

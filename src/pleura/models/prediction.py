@@ -1,15 +1,21 @@
-"""One scan's answer."""
+"""One scan's answer, or one patient's."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import compress
+from typing import Self
 
 from pleura.cohorts.cohort import Entry
-from pleura.errors import Refusal, ScanError
+from pleura.cohorts.targets import Target
+from pleura.errors import Message, Refusal, ScanError, parts_of
+from pleura.uncertainty.decision import Answers
+
+UNUSUAL = Message("unusual", "few of the scans that the model learned from are like this")
 
 
 class Status(StrEnum):
+    """How far an answer can be relied on."""
+
     OK = "ok"
     UNCERTAIN = "uncertain"
     REFUSED = "refused"
@@ -33,57 +39,61 @@ class Prediction:
     unusual: bool = False
     """Few training scans are like this one, so a calibrated model rules no class out."""
 
+    @classmethod
+    def of(
+        cls,
+        entry: Entry,
+        target: Target,
+        answers: Sequence[Answers],
+        place: int = 0,
+        *,
+        notes: Sequence[str] = (),
+        unusual: bool = False,
+    ) -> Self:
+        """From the row at `place` of each question's answers."""
+        described = target.describe([one.row(place) for one in answers])
+        doubt = described.pop("reason")
+        return cls(
+            path=entry.name,
+            subject=entry.subject,
+            status=Status.UNCERTAIN if doubt else Status.OK,
+            reason=Message.joined([doubt, UNUSUAL if unusual else "", *notes]),
+            unusual=unusual,
+            **described,
+        )
+
+    @classmethod
+    def unanswered(cls, entry: Entry, error: ScanError) -> Self:
+        """For a scan that was refused, or could not be read."""
+        status = Status.REFUSED if isinstance(error, Refusal) else Status.ERROR
+        return cls(path=entry.name, subject=entry.subject, status=status, reason=error.reason)
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        """A code for each part of `reason`, which stays the same when the wording changes."""
+        return tuple(part.code for part in parts_of(self.reason))
+
     def in_words(self) -> str:
+        """The answer as one line of text."""
         if self.prediction is None:
             return f"{self.status}: {self.reason}"
         likeliest_first = sorted(self.probabilities.items(), key=lambda item: -item[1])
         chances = ", ".join(f"{name} {percent(chance)}" for name, chance in likeliest_first[:3])
-        lead = "uncertain, leaning to " * (self.status == Status.UNCERTAIN)
-        return f"{lead}{self.prediction} ({chances})" + f"; {self.reason}" * bool(self.reason)
+        lead = "uncertain, leaning to " if self.status == Status.UNCERTAIN else ""
+        return "; ".join(filter(None, [f"{lead}{self.prediction} ({chances})", self.reason]))
 
     def row(self, classes: Sequence[str]) -> dict[str, str | float | None]:
-        """The columns of a predictions table."""
+        """The columns of a predictions table, for a model with these `classes`."""
         return {
             "path": self.path,
             "subject": self.subject or None,
             "prediction": self.prediction,
             **{f"p_{name}": self.probabilities.get(name) for name in classes},
             "status": self.status.value,
-            "reason": self.reason or None,
+            "reason": str(self.reason) or None,
         }
 
 
 def percent(chance: float) -> str:
-    """Rounding must not promise certainty."""
+    """A probability in words. Rounding must not promise certainty."""
     return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
-
-
-def answered(
-    entry: Entry,
-    classes: Sequence[str],
-    probabilities: Iterable[float],
-    code: int,
-    possible: Iterable[bool],
-    notes: Sequence[str] = (),
-    *,
-    unusual: bool = False,
-) -> Prediction:
-    left = tuple(compress(classes, possible))
-    others = [name for name in left if name != classes[code]]
-    doubt = [f"cannot rule out {', '.join(others)}"] if others else []
-    doubt += ["few of the scans that the model learned from are like this"] * unusual
-    return Prediction(
-        path=entry.name,
-        subject=entry.subject,
-        prediction=classes[code],
-        probabilities=dict(zip(classes, map(float, probabilities), strict=True)),
-        status=Status.UNCERTAIN if others else Status.OK,
-        reason="; ".join([*doubt, *notes]),
-        possible=left,
-        unusual=unusual,
-    )
-
-
-def unanswered(entry: Entry, error: ScanError) -> Prediction:
-    status = Status.REFUSED if isinstance(error, Refusal) else Status.ERROR
-    return Prediction(path=entry.name, subject=entry.subject, status=status, reason=error.reason)

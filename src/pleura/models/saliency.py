@@ -21,6 +21,7 @@ from pleura.learning.samples import Samples
 from pleura.models.model import Grounds, Model
 from pleura.models.prediction import Prediction, Status
 from pleura.models.signs import on_whole_picture
+from pleura.scans.reader import ScanLike
 from pleura.scans.scan import Modality, Scan
 
 Map = NDArray[np.float32]
@@ -83,6 +84,7 @@ def map_on_whole_picture(evidence: Map, box: Box) -> Map:
 
 
 def by_region(evidence: Map) -> dict[str, float]:
+    """A map's sum in each ninth of the picture, by that region's name."""
     sums = evidence.reshape(3, SIDE // 3, 3, SIDE // 3).sum(axis=(1, 3))
     names = (f"the pattern in the picture's {y} {x}" for y, x in product(*_REGIONS))
     return dict(zip(names, sums.ravel().tolist(), strict=True))
@@ -99,6 +101,8 @@ LEAST_SHARE = 0.04
 
 @dataclass(frozen=True)
 class Reason:
+    """One thing that speaks for a class."""
+
     words: str
     favours: str
     share: float | None
@@ -127,7 +131,7 @@ class Explanation:
 
 def explain(
     model: Model,
-    scan: Scan | StrPath,
+    scan: ScanLike,
     clinical: Mapping[str, object] | None = None,
     *,
     mask: StrPath | None = None,
@@ -143,7 +147,7 @@ def explain(
 
 def consult(
     model: Model,
-    scan: Scan | StrPath,
+    scan: ScanLike,
     clinical: Mapping[str, object] | None = None,
     *,
     mask: StrPath | None = None,
@@ -158,12 +162,11 @@ def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explan
     names = str(prediction.prediction), max(others, key=prediction.probabilities.__getitem__)
     answer, rival = map(model.classes.index, names)
 
-    view, values = grounds.view, grounds.clinical
-    box = view.box or Box.around(grounds.scan.shape)
+    view, samples, predictor = grounds.view, grounds.data.samples, model.classifier.fitted_predictor
+    values, box = grounds.data.contexts[0].clinical, view.box or Box.around(grounds.scan.shape)
     scan, recipe = box.crop(grounds.scan), model.recipe.within(box)
-    samples = Samples.of_scans([grounds.values], [values], model.clinical)
     deciding = np.flatnonzero(np.isin(view.numbers, prediction.frames))
-    row = deciding[model.predictor.probabilities(samples[deciding])[:, answer].argmax()]
+    row = deciding[predictor.probabilities(samples[deciding])[:, answer].argmax()]
 
     signs = view.signs
     if model.modality == Modality.ULTRASOUND and not signs:
@@ -172,16 +175,16 @@ def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explan
 
     def margin(still: Scan) -> float:
         one = recipe.extract(recipe.view(still, view.lungs))
-        (scores,) = model.predictor.scores(Samples.of_scans([one], [values], model.clinical))
+        (scores,) = predictor.scores(Samples.of_scans([one], [values], model.clinical))
         return float(scores[answer] - scores[rival])
 
     if (places := recipe.feature_places(view)) is not None:
-        own = model.predictor.contributions(samples[np.array([row])], answer, rival)
+        own = predictor.contributions(samples[np.array([row])], answer, rival)
         evidence = from_places(places, own.features)
     else:
         (frame,) = scan.frames([view.numbers[row]])
         evidence = occlusion_sensitivity(frame, margin, signs.fan if signs else None)
-    contributions = model.predictor.contributions(samples[deciding], answer, rival)
+    contributions = predictor.contributions(samples[deciding], answer, rival)
     placed = map_on_whole_picture(evidence, box)
     return Explanation(
         prediction=prediction,

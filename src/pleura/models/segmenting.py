@@ -8,7 +8,7 @@ from pathlib import Path
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import StrPath
 from pleura.errors import PleuraError, Refusal, listing
-from pleura.evaluation.extraction import check_fit
+from pleura.extraction.extractor import check_fit
 from pleura.imaging.borders import content_box
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN, Segmenter, load_segmenter
@@ -23,7 +23,7 @@ def segment(scan: Scan | StrPath, segmenter: Segmenter | StrPath = BUILT_IN) -> 
     Raises `Refusal` if the scan is not a film or the mask is implausible.
     """
     scan = scan if isinstance(scan, Scan) else read(scan)
-    check_fit(scan.name, scan.modality, scan.unfit, Modality.XRAY)
+    check_fit(scan, Modality.XRAY)
     if scan.frame_count > 1:
         raise Refusal(scan.name, f"this has {scan.frame_count} frames; a chest film has one")
     segmenter = segmenter if isinstance(segmenter, Segmenter) else load_segmenter(segmenter)

@@ -12,12 +12,11 @@ from pleura.cohorts.loading import StrPath, load_inputs
 from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Refusal, ScanError
-from pleura.evaluation.extraction import check_fit
-from pleura.evaluation.scan_work import attempt, each_scan
+from pleura.extraction.extractor import attempt, check_fit, each_scan
 from pleura.features.signs import SIGN_COLUMNS, Cell, Signs, measure_signs
 from pleura.imaging.borders import Box, content_box
 from pleura.imaging.descriptor import image_descriptor
-from pleura.models.prediction import Status, unanswered
+from pleura.models.prediction import Prediction, Status
 from pleura.runner import Runner, RunOptions
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality, Scan, with_frame_cache
@@ -101,7 +100,7 @@ def _measure_entry(stated: Modality, entry: Entry) -> Signs:
 
 
 def _measure(scan: Scan) -> Signs:
-    check_fit(scan.name, scan.modality, scan.unfit, Modality.ULTRASOUND)
+    check_fit(scan, Modality.ULTRASOUND)
     scan = with_frame_cache(scan)
     box = content_box(scan)
     if reason := misfit(image_descriptor(box.crop(scan)), Modality.ULTRASOUND):
@@ -113,5 +112,5 @@ def _found(entry: Entry, outcome: Signs | ScanError) -> ScanSigns:
     named = ScanSigns(path=entry.name, subject=entry.subject, zone=entry.zone)
     if isinstance(outcome, Signs):
         return replace(named, signs=outcome)
-    failure = unanswered(entry, outcome)
+    failure = Prediction.unanswered(entry, outcome)
     return replace(named, status=failure.status, reason=failure.reason)

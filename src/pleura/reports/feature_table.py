@@ -10,8 +10,8 @@ import pyarrow as pa
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.cohorts.spelling import encodable
 from pleura.errors import ScanError, UsageError
-from pleura.evaluation.extraction import Extracted, Extractor
-from pleura.models.prediction import Status, unanswered
+from pleura.extraction.extractor import Extracted, Extractor
+from pleura.models.prediction import Prediction, Status
 from pleura.outputs import check_suffix, written_whole
 from pleura.reports.tables import as_text
 from pleura.runner import Runner
@@ -36,13 +36,15 @@ class _Batch:
             return False
         about = (entry.name, entry.subject, entry.label)
         if isinstance(outcome, ScanError):
-            self._texts.append((*about, unanswered(entry, outcome).status.value, outcome.reason))
+            self._texts.append(
+                (*about, Prediction.unanswered(entry, outcome).status.value, outcome.reason)
+            )
             self._numbers.append(None)
             self._values[:, start] = np.nan
         else:
             self._texts += [(*about, Status.OK.value, "")] * len(outcome.numbers)
             self._numbers += outcome.numbers
-            self._values[:, start:stop] = outcome.values.T
+            self._values[:, start:stop] = np.asarray(outcome.values).T
         return True
 
     def table(self) -> pa.Table:

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.spelling import encodable
 from pleura.errors import ScanError
-from pleura.evaluation.scan_work import attempt
+from pleura.extraction.extractor import attempt
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.lung_masks import LUNGS, resize_mask
 from pleura.imaging.resizing import grey_within

@@ -1,29 +1,21 @@
-"""The report: one HTML page that needs no other file."""
+"""The report and the private page: HTML that needs no other file."""
 
 from datetime import date
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pleura.cohorts.spelling import encodable
-from pleura.evaluation.method import describe_test, software_versions
-from pleura.evaluation.resampling import RESAMPLES
-from pleura.evaluation.results import Evaluation
+from pleura.evaluation.bootstrap import RESAMPLES
 from pleura.models.card import NOTICE
-from pleura.models.prediction import percent
 from pleura.reports import plots, privacy, sections, wording
+from pleura.study import Study, software_versions
 
 
-def render_report(evaluation: Evaluation) -> str:
-    """The page to pass on. It has row numbers in place of paths and ids, and no scan's pixels."""
-    return _render("report.html", evaluation)
+def render(template: str, study: Study) -> str:
+    """`report.html` has row numbers in place of paths and ids, and no pixels of any scan.
 
-
-def render_private_page(evaluation: Evaluation) -> str:
-    """The worst mistakes and the scans that the report numbers, with pictures, paths and ids."""
-    return _render("private.html", evaluation)
-
-
-def _render(template: str, evaluation: Evaluation) -> str:
+    `private.html` has the worst mistakes and the scans that the report numbers.
+    """
     environment = Environment(
         loader=PackageLoader("pleura.reports"),
         autoescape=True,
@@ -31,15 +23,13 @@ def _render(template: str, evaluation: Evaluation) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"plots": plots, "sections": sections, "wording": wording}
-    environment.globals["privacy"] = privacy
-    environment.filters |= {"percent": percent, "number": evaluation.study.number}
+    modules = {"plots": plots, "privacy": privacy, "sections": sections, "wording": wording}
+    environment.globals |= modules
+    environment.filters["number"] = study.intake.number
     page = environment.get_template(template).render(
-        evaluation=evaluation,
-        roster=evaluation.study.roster,
-        classes=evaluation.study.roster.classes,
-        testing=describe_test(evaluation.study),
-        number=evaluation.study.number,
+        study=study,
+        roster=study.roster,
+        classes=study.roster.classes,
         resamples=RESAMPLES,
         versions=software_versions(),
         today=date.today().isoformat(),

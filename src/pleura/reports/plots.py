@@ -16,9 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
-from pleura.evaluation.metrics import Metrics
-from pleura.evaluation.reliability import Reliability
-from pleura.evaluation.results import CountCurve
+from pleura.evaluation.metrics import Metrics, Reliability
 from pleura.learning.exhibits import Scatter
 from pleura.learning.samples import Codes
 from pleura.learning.schedule import History
@@ -67,7 +65,9 @@ def plot(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argumen
 
 
 @plot
-def roc_plot(axes: Axes, metrics: Metrics, classes: Sequence[str], positive: int | None) -> None:
+def roc_plot(axes: Axes, metrics: Metrics) -> None:
+    """The ROC curve of the positive class, or of each class against the rest."""
+    classes, positive = metrics.question.classes, metrics.question.positive
     scores, lines, names = metrics.scores, [], []
     for code in metrics.by_class if positive is None else [positive]:
         false_alarms, found, _ = roc_curve(scores.labels == code, scores.probabilities[:, code])
@@ -80,6 +80,7 @@ def roc_plot(axes: Axes, metrics: Metrics, classes: Sequence[str], positive: int
 
 @plot
 def reliability_plot(axes: Axes, reliability: Reliability) -> None:
+    """A reliability diagram."""
     points = [(one.confidence, one.accuracy) for one in reliability.bins]
     axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle="-", linewidth=0.8)
     axes.plot(*zip(*points, strict=True), color="C0", linestyle="-", marker="o", clip_on=False)
@@ -90,10 +91,11 @@ def reliability_plot(axes: Axes, reliability: Reliability) -> None:
 
 
 @plot
-def count_plot(axes: Axes, curve: CountCurve) -> None:
-    counts = np.arange(1, len(curve.accuracy) + 1)
-    axes.plot(counts, curve.accuracy, label="Accuracy")
-    axes.plot(counts, curve.balanced_accuracy, label="Balanced accuracy")
+def count_plot(axes: Axes, curve: dict[str, list[float]]) -> None:
+    """Accuracy against the number of features."""
+    counts = np.arange(1, len(curve["accuracy"]) + 1)
+    axes.plot(counts, curve["accuracy"], label="Accuracy")
+    axes.plot(counts, curve["balanced_accuracy"], label="Balanced accuracy")
     axes.set(xlabel="Image features kept", ylabel="Frames right, on new patients", ylim=(0, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(loc="lower right")
@@ -101,10 +103,11 @@ def count_plot(axes: Axes, curve: CountCurve) -> None:
 
 @plot
 def loss_plot(axes: Axes, histories: Sequence[History]) -> None:
+    """Each fold's training and validation loss."""
     for fold, history in enumerate(histories):
         curves = (
             ("Trained on", history.training, "C0", "-"),
-            ("Set aside", history.watched, "C1", "--"),
+            ("Validation", history.validation, "C1", "--"),
         )
         for name, losses, colour, dashes in curves:
             epochs, label = np.arange(len(losses)) + 1, None if fold else name
@@ -116,6 +119,7 @@ def loss_plot(axes: Axes, histories: Sequence[History]) -> None:
 
 @plot
 def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str]) -> None:
+    """Points, marked by their `codes`."""
     step, marks = -(-len(codes) // MOST_POINTS), []
     points, shown = scatter.points[::step], codes[::step]
     for code, marker in zip(range(len(names)), cycle("o^sDvPX*")):

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
-from pleura.evaluation.extraction import Extractor
-from pleura.evaluation.intake import Failure
-from pleura.evaluation.results import RecipeResult
-from pleura.evaluation.roster import Roster
+from pleura.extraction.intake import Failure
+from pleura.extraction.roster import Roster
 from pleura.imaging.resizing import grey_within
 from pleura.reports.encoding import picture_url
 from pleura.scans.patients import Patient, header_patient
+from pleura.scans.reader import read
+from pleura.scans.scan import Modality
+from pleura.study import RecipeResult
 
 MISTAKES_SHOWN = 12
 THUMBNAIL_SIDE = 224
@@ -22,30 +21,28 @@ THUMBNAIL_SIDE = 224
 
 @dataclass(frozen=True)
 class Mistake:
-    scan: int
+    """A wrong answer."""
+
     entry: Entry
-    predicted: str
-    confidence: float
-    true_chance: float
+    truth: str
+    answer: str
 
 
-def worst_mistakes(roster: Roster, result: RecipeResult) -> list[Mistake]:
-    """The wrong answers that gave the true class the least probability."""
-    scores = result.levels["scan"].scores
-    wrong = np.flatnonzero(scores.predicted != scores.labels)
-    worst = wrong[np.argsort(scores.probabilities[wrong, scores.labels[wrong]], kind="stable")]
-    mistakes = []
-    for row in worst[:MISTAKES_SHOWN]:
-        scan, answer = scores.scans[row], scores.predicted[row]
-        chances = scores.probabilities[row, [answer, scores.labels[row]]]
-        mistakes.append(Mistake(scan, roster.entries[scan], roster.classes[answer], *chances))
-    return mistakes
+def worst_mistakes(result: RecipeResult) -> list[Mistake]:
+    """The wrong answers that were furthest from the truth."""
+    found = [
+        (distance, scan, truth, answer)
+        for one in result.questions
+        for distance, scan, truth, answer in one.levels["scan"].mistakes()
+    ]
+    worst = sorted(found, key=lambda mistake: -mistake[0])[:MISTAKES_SHOWN]
+    return [Mistake(result.roster.entries[scan], *words) for _, scan, *words in worst]
 
 
-def thumbnail(extractor: Extractor, entry: Entry) -> str:
+def thumbnail(entry: Entry, modality: Modality) -> str:
     """The middle frame as a data URL, or nothing if the file has moved since it was measured."""
     with suppress(ScanError):
-        scan = extractor.open(entry)
+        scan = read(entry.location, modality=modality)
         return picture_url(grey_within(scan.frames([scan.frame_count // 2])[0], THUMBNAIL_SIDE))
     return ""
 

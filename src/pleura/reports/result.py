@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pleura.cohorts.loading import StrPath
 from pleura.errors import UsageError
-from pleura.evaluation.results import Evaluation
 from pleura.models.model import Model
 from pleura.outputs import write_files
 from pleura.reports.records import biomarker_rows, metrics_record, prediction_rows
 from pleura.reports.tables import csv_lines
 from pleura.reports.wording import summary
+from pleura.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def result_files(folder: Path, *, biomarkers: bool) -> list[Path]:
+    """What `Result.save` writes."""
     names = ["report.html", "private.html", "predictions.csv", "metrics.json"]
     names += ["biomarkers.csv"] if biomarkers else []
     return [folder / name for name in names]
@@ -28,7 +29,7 @@ def result_files(folder: Path, *, biomarkers: bool) -> list[Path]:
 class Result:
     """An evaluation as text, data and a page. It shows itself in a notebook."""
 
-    def __init__(self, evaluation: Evaluation) -> None:
+    def __init__(self, evaluation: Study) -> None:
         self.evaluation = evaluation
 
     @classmethod
@@ -62,18 +63,19 @@ class Result:
     @cached_property
     def html(self) -> str:
         """The content of report.html."""
-        from pleura.reports.page import render_report
+        from pleura.reports.page import render
 
-        return render_report(self.evaluation)
+        return render("report.html", self.evaluation)
 
     @cached_property
     def private_html(self) -> str:
         """The content of private.html, which shows patients' scans and names their files."""
-        from pleura.reports.page import render_private_page
+        from pleura.reports.page import render
 
-        return render_private_page(self.evaluation)
+        return render("private.html", self.evaluation)
 
     def save(self, folder: StrPath, *, biomarkers: bool = False, force: bool = False) -> None:
+        """Write the report, the private page, predictions.csv and metrics.json."""
         contents = [
             self.html,
             self.private_html,

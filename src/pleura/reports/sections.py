@@ -9,15 +9,15 @@ from itertools import starmap
 import numpy as np
 
 from pleura.cohorts.cohort import ClinicalKind
-from pleura.evaluation.metrics import Estimate, Metrics
-from pleura.evaluation.results import Evaluation, RecipeResult
-from pleura.evaluation.roster import Roster
+from pleura.evaluation.bootstrap import Estimate
+from pleura.evaluation.metrics import Metrics
 from pleura.evaluation.splits import tested_folds, training_rows
-from pleura.evaluation.study import Study
+from pleura.extraction.roster import Roster
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
 from pleura.reports.wording import LEVEL_NAMES
+from pleura.study import RecipeResult, Study
 
 FOLDS_SHOWN = 12
 SUBGROUPS_SHOWN = 30
@@ -33,6 +33,7 @@ class Headcount:
 
     @classmethod
     def of(cls, title: str, roster: Roster, rows: Codes) -> "Headcount":
+        """Of these rows of the roster."""
         labels, classes = roster.labels[rows], len(roster.classes)
         patients = count_by_class(labels, roster.patients[rows], classes)
         return cls(title, patients, np.bincount(labels, minlength=classes))
@@ -49,12 +50,15 @@ class Tally:
 
 @dataclass(frozen=True)
 class FamilyShare:
+    """A family's share of the chosen features, and of all features."""
+
     family: str
     chosen: float
     offered: float
 
 
 def cohort_counts(roster: Roster) -> list[Headcount]:
+    """Of all scans, or of the training and the external ones."""
     if not roster.external.any():
         return [Headcount.of("All", roster, np.arange(len(roster.labels)))]
     parts = {"Training": ~roster.external, "External test": roster.external}
@@ -62,23 +66,24 @@ def cohort_counts(roster: Roster) -> list[Headcount]:
 
 
 def source_counts(roster: Roster) -> list[Headcount]:
+    """Of each source, if there are several."""
     sources = _subgroups([entry.source for entry in roster.entries])
     return [Headcount.of(name, roster, rows) for name, rows in sources.items()]
 
 
-def subgroup_tallies(study: Study, result: RecipeResult) -> dict[str, list[Tally]]:
+def subgroup_tallies(result: RecipeResult) -> dict[str, list[Tally]]:
     """By source, by zone, and by each clinical column of categories, where those vary."""
-    scores = result.levels["scan"].scores
-    entries = [study.roster.entries[scan] for scan in scores.scans]
+    scores = result.questions[0].levels["scan"].scores
+    entries = [result.roster.entries[scan] for scan in scores.scans]
     columns = {"source": [one.source for one in entries], "zone": [one.zone for one in entries]}
-    for name, kind in study.clinical.items():
+    for name, kind in result.classifier.clinical.items():
         if kind == ClinicalKind.CATEGORY:
             columns[name] = [str(entry.clinical[name] or "") for entry in entries]
-    patients = study.roster.patients[scores.scans].tolist()
+    patients = result.roster.patients[scores.scans].tolist()
     for name in columns.keys() - {"source"}:  # A value that one patient has could be their name.
         bearers = Counter(value for value, _ in set(zip(columns[name], patients, strict=True)))
         columns[name] = [one if bearers[one] > 1 or not one else "other" for one in columns[name]]
-    by_class = partial(np.bincount, minlength=len(study.roster.classes))
+    by_class = partial(np.bincount, minlength=len(result.roster.classes))
 
     def tally(title: str, rows: Codes) -> Tally:
         labels = scores.labels[rows]
@@ -98,11 +103,12 @@ def _subgroups(values: Sequence[str]) -> dict[str, Codes]:
     return {name: np.flatnonzero(names == name) for name in largest if len(largest) > 1}
 
 
-def fold_counts(evaluation: Evaluation) -> list[Headcount]:
-    roster, folds = evaluation.study.roster, tested_folds(evaluation.study.folds)
+def fold_counts(study: Study) -> list[Headcount]:
+    """Who was tested in each fold, if the folds are few."""
+    roster, folds = study.roster, tested_folds(study.folds)
     counts = []
     for fold in folds if len(folds) <= FOLDS_SHOWN else []:
-        held = np.flatnonzero(evaluation.study.folds == fold)
+        held = np.flatnonzero(study.folds == fold)
         if len(folds) == 1:
             counts.append(Headcount.of("Trained on", roster, training_rows(roster.units, held)))
         counts.append(Headcount.of(f"Tested in fold {fold + 1}", roster, held))
@@ -110,6 +116,7 @@ def fold_counts(evaluation: Evaluation) -> list[Headcount]:
 
 
 def level_rows(levels: Mapping[str, Metrics]) -> list[tuple[str, dict[str, Estimate]]]:
+    """A row each for frames, scans and patients."""
     return [
         (f"By {LEVEL_NAMES[level]} ({len(metrics.scores.labels):,})", metrics.overall)
         for level, metrics in levels.items()
@@ -117,13 +124,15 @@ def level_rows(levels: Mapping[str, Metrics]) -> list[tuple[str, dict[str, Estim
 
 
 def class_rows(metrics: Metrics, classes: Sequence[str]) -> list[tuple[str, dict[str, Estimate]]]:
+    """A row for each class against the rest."""
     return [(name, metrics.by_class.get(code, {})) for code, name in enumerate(classes)]
 
 
 def family_shares(result: RecipeResult) -> list[FamilyShare]:
+    """How often each family of features was chosen, beside its share of all features."""
     recipe = result.recipe
     offered = Counter(map(recipe.feature_family, recipe.feature_names()))
-    chosen = Counter(map(recipe.feature_family, result.chosen.elements()))
+    chosen = Counter(map(recipe.feature_family, Counter(result.chosen).elements()))
     return [
         FamilyShare(family, chosen[family] / chosen.total(), count / offered.total())
         for family, count in sorted(offered.items(), key=lambda item: -chosen[item[0]])
@@ -133,12 +142,11 @@ def family_shares(result: RecipeResult) -> list[FamilyShare]:
 
 def exhibits(result: RecipeResult) -> tuple[list[Exhibit], Codes]:
     """The recipe's own pictures, and the label of each point in them."""
-    measured = result.measured
-    rows, roster = measured.training_rows, measured.roster
-    shown = result.recipe.exhibits(
-        measured.samples[rows], lambda: measured.final_estimator, roster.classes
-    )
-    return shown, roster.labels[measured.scans[rows]]
+    data, roster = result.training, result.roster
+    if result.classifier.estimator is not None or result.classifier.target.kind != "classes":
+        return [], roster.labels
+    shown = result.recipe.exhibits(data.samples, lambda: result.final.estimator, roster.classes)  # type: ignore[arg-type,return-value]
+    return shown, roster.labels[~roster.external][data.owners]
 
 
 def cluster_counts(clusters: Codes, labels: Codes, classes: int) -> Codes:

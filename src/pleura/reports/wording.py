@@ -1,13 +1,13 @@
-"""Figures in words that a clinician would use."""
+"""Metrics in words that a clinician would use."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from pleura.evaluation.method import describe_test
-from pleura.evaluation.metrics import HEADLINE_METRICS, Estimate
-from pleura.evaluation.results import Difference, Evaluation, RecipeResult
+from pleura.evaluation.bootstrap import Estimate
+from pleura.evaluation.comparison import Difference
+from pleura.study import QuestionResult, RecipeResult, Study
 
 LEVEL_NAMES = {"frame": "frame", "scan": "scan", "subject": "patient"}
 METRIC_NAMES = {
@@ -19,119 +19,144 @@ METRIC_NAMES = {
     "f1": "F1",
     "auc": "AUC",
 }
+POOL_NAMES = {"mean": "the mean of their scans'", "max": "that of their worst scan"}
 
 
-def with_interval(figure: Estimate, style: str = ".2f") -> str:
-    return f"{figure.value:{style}} ({figure.low:{style}} to {figure.high:{style}})"
+def with_interval(estimate: Estimate, style: str = ".2f") -> str:
+    """A value, with its confidence interval in brackets."""
+    return f"{estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"
 
 
 def p_value(p: float) -> str:
+    """A p-value to three places."""
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def headline(evaluation: Evaluation, result: RecipeResult) -> str:
+def headline(result: RecipeResult) -> str:
     """The result in a sentence, and whether it beats guessing."""
-    scans = result.levels["scan"]
-    figure, chance = scans.overall["balanced_accuracy"], 1 / len(scans.by_class)
-    patients = len(np.unique(evaluation.study.roster.patients[scans.scores.scans]))
-    verdict = "" if figure.low > chance else " This is not clearly better than guessing."
-    return (
-        f"On {patients} patients that it had not seen, {result.title} got {figure.value:.0%} of "
-        f"scans right when every class counts equally (95% interval {figure.low:.0%} to "
-        f"{figure.high:.0%}), where guessing gets {chance:.0%}.{verdict}"
-    )
+    tested = np.concatenate([fold.scans for fold in result.validation.folds])
+    patients = len(np.unique(result.roster.patients[tested]))
+    found = _HEADLINES[result.classifier.target.kind](result.questions)
+    return f"On {patients} patients that it had not seen, {result.title} {found}"
 
 
 def comparison(difference: Difference) -> str:
-    gap = difference.levels["scan"]["balanced_accuracy"]
-    verdict = (
-        "better than" if gap.low > 0 else "worse than" if gap.high < 0 else "not clearly unlike"
-    )
-    tests = ""
-    if p := difference.significance:
-        tests = (
-            f" Over all runs, the difference in accuracy has p = {p.corrected:.2g} (corrected t "
-            f"test; Student's, which ignores that runs share patients, gives {p.student:.2g})."
+    """Which of two methods is better. With repeats, all runs decide."""
+    gap, tests = difference.levels["scan"].get(difference.metric), difference.significance
+    verdict = ("not clearly unlike", "better than", "worse than")[difference.sign]
+    about = f"For {difference.question}, " if difference.question else ""
+    text = f"{about}{difference.first} is {verdict} {difference.second}"
+    name = METRIC_NAMES[difference.metric]
+    name = name if name.isupper() else name.lower()
+    if tests:
+        return (
+            f"{text}: over all runs it leads by {tests.difference:+.2f}, with p = "
+            f"{tests.corrected:.2g} (corrected t test; Student's, which ignores that runs share "
+            f"patients, gives {tests.student:.2g})."
         )
-    return (
-        f"{difference.first} is {verdict} {difference.second}: balanced accuracy by scan differs "
-        f"by {with_interval(gap, '+.2f')}.{tests}"
-    )
+    return f"{text}: {name} by scan differs by {with_interval(gap, '+.2f')}." if gap else f"{text}."
 
 
-def repeated_runs(result: RecipeResult) -> str:
-    figures = []
-    for name in HEADLINE_METRICS:
-        values = [getattr(run, name) for run in result.runs]
-        figures.append(
-            f"{METRIC_NAMES[name]} {np.mean(values):.3f} (SD {np.std(values, ddof=1):.3f})"
-        )
-    return f"By scan, the mean of {len(result.runs)} runs: {', '.join(figures)}."
+def repeated_runs(result: QuestionResult) -> str:
+    """The mean and the standard deviation of the runs."""
+    columns = {name: [run.metrics[name] for run in result.runs] for name in result.runs[0].metrics}
+    means = (
+        f"{METRIC_NAMES[name]} {np.mean(values):.3f} (SD {np.std(values, ddof=1):.3f})"
+        for name, values in columns.items()
+    )
+    return f"By scan, the mean of {len(result.runs)} runs: {', '.join(means)}."
+
+
+def threshold_in_words(result: QuestionResult) -> str:
+    """The threshold that the folds used, or their range."""
+    low, high = min(result.thresholds), max(result.thresholds)
+    return f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}, depending on the fold"
 
 
 def reliability_lines(result: RecipeResult) -> Iterator[str]:
-    found, recipe = result.reliability, result.recipe
-    balance = "equally common" if recipe.equal_priors else "as common as in training"
-    yield (
-        f"The probabilities are {'' if recipe.calibrate else 'not '}calibrated, and take the "
-        f"classes to be {balance}. Their expected calibration error is "
-        f"{found.expected_calibration_error:.3f}."
-    )
-    if recipe.calibrate:
-        sure = found.accuracy_when_sure
-        rest = "" if sure is None else f", and {sure:.0%} of the rest were right"
+    """How far the probabilities and the sure answers could be believed, and what was refused."""
+    recipe, (first, *others) = result.recipe, result.questions
+    found = first.reliability
+    if not others and found.expected_calibration_error is not None:
+        equal = recipe.equal_priors and not result.validation.folds[0].decisions[0].at_prevalence
         yield (
-            f"{found.uncertain:.0%} of scans were called uncertain{rest}. The true class was the "
-            f"answer, or was not ruled out, for {found.coverage:.0%}; the aim was at least "
-            f"{1 - recipe.error_rate:.0%}."
+            f"The probabilities are {'' if recipe.calibrate else 'not '}calibrated, and take the "
+            f"classes to be {'equally common' if equal else 'as common as in training'}. Their "
+            f"expected calibration error is {found.expected_calibration_error:.3f}."
+        )
+    if not others and recipe.calibrate:
+        sure = found.accuracy_when_sure
+        rest = "" if sure is None else f", and {sure:.0%} of the sure answers were right"
+        yield (
+            f"{found.uncertain:.0%} of scans were called uncertain{rest}. The truth was not ruled "
+            f"out for {found.coverage:.0%}; the aim was at least {1 - recipe.error_rate:.0%}."
         )
     if recipe.refuse_unfamiliar:
-        roster, tested = result.measured.roster, result.levels["scan"].scores.labels
-        refused = Counter(roster.labels[list(result.trial.doubts)].tolist())
+        roster, tested = result.roster, [s for fold in result.validation.folds for s in fold.scans]
+        sizes = Counter(roster.labels[tested].tolist())
+        refused = Counter(roster.labels[list(result.validation.refusals)].tolist())
         by_class = "; ".join(
-            f"{roster.classes[code]}: {count} of {(tested == code).sum()}"
+            f"{roster.classes[code]}: {count} of {sizes[code]}"
             for code, count in sorted(refused.items())
         )
         total = f"In use, {refused.total()} of these {len(tested)} scans would have been refused"
         yield f"{total} ({by_class})." if refused else f"{total}."
 
 
-def flattery_caution(result: RecipeResult) -> str:
-    if result.flattered is None:
+def leakage_caution(result: QuestionResult) -> str:
+    """How much a split by image flatters."""
+    if result.leaky is None or not result.leaky.overall:
         return ""
-    flattered, honest = result.flattered.overall, result.levels["frame"].overall
+    name = result.leaky.headlines[0]
+    leaky, honest = result.leaky.overall[name], result.levels["frame"].overall[name]
     return (
-        f"Splitting by image gives frame accuracy {flattered['accuracy'].value:.1%}, "
-        "but the model has then seen the same patient's other frames. On new patients it is "
-        f"{honest['accuracy'].value:.1%}."
+        f"Splitting by image gives {METRIC_NAMES[name].lower()} {leaky.value:.3f} by frame, but "
+        f"the model has then seen the same patient's other frames. On new patients it is "
+        f"{honest.value:.3f}."
     )
 
 
-def summary(evaluation: Evaluation) -> str:
-    return "\n".join(_summary_lines(evaluation))
+def summary(study: Study) -> str:
+    """What the command prints."""
+    lines = [line for result in study.results for line in _result_lines(result)]
+    lines.append(f"Tested by {study.testing}.")
+    if (positive := getattr(study.target, "positive", None)) is not None:
+        lines.append(f"The positive class is {study.target.names[positive]}.")
+    lines += map(comparison, study.differences)
+    return "\n".join([*lines, *(f"Note: {caution}" for caution in study.cautions)])
 
 
-def _summary_lines(evaluation: Evaluation) -> Iterator[str]:
-    header = "".join(f"{METRIC_NAMES[name]:<22}" for name in HEADLINE_METRICS).rstrip()
-    for result in evaluation.results:
-        yield headline(evaluation, result)
-        yield ""
-        yield " " * 12 + header
-        for level, metrics in result.levels.items():
-            figures = metrics.overall
-            cells = [with_interval(figures[name]) for name in HEADLINE_METRICS if figures]
-            yield f"{'By ' + LEVEL_NAMES[level]:<12}" + ("   ".join(cells) or "too few patients")
-        yield ""
-        if result.evidence:
-            used = ", ".join(f"{name} {share:.0%}" for name, share in result.evidence.items())
-            yield f"It used: {used}."
-        yield from reliability_lines(result)
-        if len(result.runs) > 1:
-            yield repeated_runs(result)
-        if result.flattered:
-            yield flattery_caution(result)
-    yield f"Tested by {describe_test(evaluation.study)}."
-    if evaluation.study.positive is not None:
-        yield f"The positive class is {evaluation.study.roster.classes[evaluation.study.positive]}."
-    yield from map(comparison, evaluation.differences)
-    yield from (f"Note: {caution}" for caution in evaluation.cautions)
+def _result_lines(result: RecipeResult) -> Iterator[str]:
+    first, *others = result.questions
+    names = first.levels["scan"].headlines
+    rows = {f"By {LEVEL_NAMES[level]}": metrics for level, metrics in first.levels.items()}
+    if others:
+        rows = {one.question.name: one.levels["scan"] for one in result.questions}
+    width = max(10, *map(len, rows)) + 2
+    yield from (headline(result), "")
+    yield " " * width + "".join(f"{METRIC_NAMES[name]:<22}" for name in names).rstrip()
+    for title, metrics in rows.items():
+        cells = [with_interval(metrics.overall[name]) for name in names if metrics.overall]
+        yield f"{title:<{width}}" + ("   ".join(cells) or "too few patients")
+    yield ""
+    if result.evidence:
+        used = ", ".join(f"{name} {share:.0%}" for name, share in result.evidence.items())
+        yield f"It used: {used}."
+    yield from reliability_lines(result)
+    if len(first.runs) > 1 and not others:
+        yield repeated_runs(first)
+    if first.leaky and not others:
+        yield leakage_caution(first)
+
+
+def _classes_headline(questions: list[QuestionResult]) -> str:
+    scans = questions[0].levels["scan"]
+    found, chance = scans.overall["balanced_accuracy"], 1 / len(scans.by_class)
+    verdict = "" if found.low > chance else " This is not clearly better than guessing."
+    return (
+        f"got {found.value:.0%} of scans right when every class counts equally (95% confidence "
+        f"interval {found.low:.0%} to {found.high:.0%}), where guessing gets {chance:.0%}.{verdict}"
+    )
+
+
+_HEADLINES = {"classes": _classes_headline}

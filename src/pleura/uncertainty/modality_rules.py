@@ -1,10 +1,11 @@
-"""What kind of picture a look is of, by rules that need no training."""
+"""What kind of picture an image descriptor is of, by rules that need no training."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.errors import Message
 from pleura.imaging.descriptor import DETAIL, GRID, LAYOUT, Descriptor, is_blank, traits
 from pleura.scans.scan import Modality
 
@@ -12,13 +13,15 @@ Flags = NDArray[np.bool_]
 
 # Model files hold these keys.
 REASONS = {
-    "blank": "the picture is blank, or nearly",
-    "colour": "this looks like a colour photograph, not a scan",
-    "grainy": "this looks like text, noise or a pattern, not a scan",
-    "drawn": "this looks like a document or a drawing, not a scan",
-    "not-ultrasound": "this does not look like ultrasound",
-    "not-xray": "this does not look like an upright chest X-ray with white bones",
-    "not-ct": "this does not look like a CT slice of the chest",
+    "blank": Message("blank", "the picture is blank, or nearly"),
+    "colour": Message("colour", "this looks like a colour photograph, not a scan"),
+    "grainy": Message("grainy", "this looks like text, noise or a pattern, not a scan"),
+    "drawn": Message("drawn", "this looks like a document or a drawing, not a scan"),
+    "not-ultrasound": Message("not_ultrasound", "this does not look like ultrasound"),
+    "not-xray": Message(
+        "not_xray", "this does not look like an upright chest X-ray with white bones"
+    ),
+    "not-ct": Message("not_ct", "this does not look like a CT slice of the chest"),
 }
 
 
@@ -35,15 +38,19 @@ class Evidence(NamedTuple):
     """Dark, symmetric layers that fade with depth. About 1; -1 for white lung; -2 for a photo."""
 
     @classmethod
-    def of(cls, looks: Descriptor) -> Self:
-        seen, ranks = traits(looks), looks[..., LAYOUT].reshape(*looks.shape[:-1], GRID, GRID)
+    def of(cls, descriptors: Descriptor) -> Self:
+        """For one descriptor, or for a row of them."""
+        seen, ranks = (
+            traits(descriptors),
+            descriptors[..., LAYOUT].reshape(*descriptors.shape[:-1], GRID, GRID),
+        )
         cells = (-2, -1)
         spine = ranks[..., 2:4].mean(cells) - ranks[..., 1:4, 1::3].mean(cells)
         belly = ranks[..., 3:, :].mean(cells) - ranks[..., :3, :].mean(cells)
         corner = ranks[..., :: GRID - 1, :: GRID - 1].max(cells)
         body = seen.hollow + seen.plateau
         film = spine + belly + seen.brightness - seen.layering
-        detail = looks[..., DETAIL].reshape(ranks.shape)
+        detail = descriptors[..., DETAIL].reshape(ranks.shape)
         fading = detail[..., :3, :].mean(cells) - detail[..., 4:, :].mean(cells)
         # A rib's shadow or a patch of B-lines makes a scan lopsided, so that does not count.
         echo = fading + np.maximum(seen.symmetry, 0) - 5 * seen.hollow
@@ -51,30 +58,32 @@ class Evidence(NamedTuple):
         return cls(film, np.where(corner < 0.5, body + seen.edges - corner, 0), body, echo)
 
 
-def looks_like(look: Descriptor) -> Modality | None:
+def looks_like(descriptor: Descriptor) -> Modality | None:
     """A best guess, for a vote among many scans. None if it is blank or could be either."""
-    if is_blank(look):
+    if is_blank(descriptor):
         return None
-    if misfit(look, None):
+    if misfit(descriptor, None):
         return Modality.OTHER
-    film, section, body, _ = Evidence.of(look)
-    if section > 0.5 and section > film - 0.5 and traits(look).hollow > 0.03:
+    film, section, body, _ = Evidence.of(descriptor)
+    if section > 0.5 and section > film - 0.5 and traits(descriptor).hollow > 0.03:
         return Modality.CT
     if film + body > 1.2:
         return Modality.XRAY
     return Modality.ULTRASOUND if film < 0.6 and body < 0.35 else None
 
 
-def misfit(look: Descriptor, modality: Modality | None) -> str:
+def misfit(descriptor: Descriptor, modality: Modality | None) -> str:
     """Why this is surely no scan of `modality`, or of any if that is None. Else empty."""
-    return next((REASONS[fault] for fault, found in faults(look, modality).items() if found), "")
+    return next(
+        (REASONS[fault] for fault, found in faults(descriptor, modality).items() if found), ""
+    )
 
 
-def faults(looks: Descriptor, modality: Modality | None) -> dict[str, Flags]:
-    """For keys of `REASONS`, plainest first, which of the looks have that fault."""
-    seen, (film, section, body, echo) = traits(looks), Evidence.of(looks)
+def faults(descriptors: Descriptor, modality: Modality | None) -> dict[str, Flags]:
+    """For keys of `REASONS`, plainest first, which of the descriptors have that fault."""
+    seen, (film, section, body, echo) = traits(descriptors), Evidence.of(descriptors)
     found = {
-        "blank": is_blank(looks),
+        "blank": is_blank(descriptors),
         # A Doppler box covers up to a third of a picture.
         "colour": seen.colour > 0.55,
         "grainy": seen.grain > 0.7,

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
+from pleura.errors import Message
 from pleura.imaging.descriptor import (
     DESCRIPTOR_SIZE,
     DETAIL,
@@ -16,25 +17,21 @@ from pleura.imaging.descriptor import (
     Descriptor,
     Traits,
 )
-from pleura.learning.folds import count_by_class, dealt_folds
+from pleura.learning.folds import count_by_class
 from pleura.learning.predictors import Array, Fitted
 from pleura.learning.samples import Codes, Floats, Samples
 from pleura.scans.scan import Modality
 from pleura.uncertainty.modality_rules import REASONS, faults
 
-# How far out new patients lie, judging by held-out ones, with no class left behind.
-#
-# The ill vary more than the well and are often fewer, so one limit for all would refuse them.
-
-
+FOLDS = 5
 # A class of fewer is more likely a slip of the pen, and would lift every limit.
 LEAST_UNITS_A_CLASS = 3
 
 
-def reach(
+def _class_quantiles(
     distances: Floats, shares: ArrayLike, labels: Codes, units: Codes, *, room: float
 ) -> Floats:
-    """Quantiles down the rows, with each class counting equally.
+    """Quantiles down the rows. Each class counts equally, since the ill vary more and are fewer.
 
     The oddest of a few is less odd than the oddest of many, so they grow by `room` over the
     number of units in the smallest class.
@@ -45,7 +42,7 @@ def reach(
     return found * (1 + room / sizes[sizes >= LEAST_UNITS_A_CLASS].min(initial=sizes.max()))
 
 
-# What gain, framing and anatomy do to a look. It is added to the spread of the training scans,
+# What gain, framing and anatomy do to a descriptor. It is added to the training scans' spread,
 # so that a few patients, or one device, do not make every small difference a surprise.
 LEEWAY = np.empty(DESCRIPTOR_SIZE)
 LEEWAY[LAYOUT], LEEWAY[DETAIL], LEEWAY[TEXTURE] = 0.07, 0.2, 0.08
@@ -69,11 +66,11 @@ ASPECTS = {"greys and texture": np.r_[TRAITS, TEXTURE], "layout": np.r_[LAYOUT, 
 DRIFT = 0.4
 
 
-def spread(looks: Descriptor) -> tuple[Floats, Floats]:
-    """The centre, and what takes a centred look to uncorrelated numbers, each aspect by itself."""
-    centre = looks.mean(axis=0, dtype=np.float64)
-    centred, drifts = looks - centre, DRIFT * _reframings(centre)
-    covariance = centred.T @ centred / len(looks) + drifts.T @ drifts + np.diag(LEEWAY**2)
+def _whitening(descriptors: Descriptor) -> tuple[Floats, Floats]:
+    """The centre, and what takes a centred descriptor to uncorrelated numbers, by aspect."""
+    centre = descriptors.mean(axis=0, dtype=np.float64)
+    centred, drifts = descriptors - centre, DRIFT * _reframings(centre)
+    covariance = centred.T @ centred / len(descriptors) + drifts.T @ drifts + np.diag(LEEWAY**2)
     whitening = np.zeros_like(covariance)
     for columns in ASPECTS.values():
         block = np.ix_(columns, columns)
@@ -81,25 +78,25 @@ def spread(looks: Descriptor) -> tuple[Floats, Floats]:
     return centre, whitening
 
 
-def distances(looks: Descriptor, centre: Floats, whitening: Floats) -> Floats:
-    """The root mean square of those numbers, shaped (looks, aspects)."""
-    squares = ((looks - centre) @ whitening) ** 2
+def _mahalanobis(descriptors: Descriptor, centre: Floats, whitening: Floats) -> Floats:
+    """The root mean square of those numbers, shaped (descriptors, aspects)."""
+    squares = ((descriptors - centre) @ whitening) ** 2
     return np.sqrt(np.column_stack([squares[:, part].mean(axis=1) for part in ASPECTS.values()]))
 
 
-def upside_down(looks: Descriptor) -> Descriptor:
-    turned = looks.copy()
+def _upside_down(descriptors: Descriptor) -> Descriptor:
+    turned = descriptors.copy()
     for part in (LAYOUT, DETAIL):
-        turned[:, part] = looks[:, part][:, ::-1]
+        turned[:, part] = descriptors[:, part][:, ::-1]
     return turned
 
 
-def _reframings(look: Floats) -> Floats:
-    """How a look changes as its picture moves down, moves across, grows taller and grows wider."""
+def _reframings(descriptor: Floats) -> Floats:
+    """How a descriptor changes as its picture moves down or across, or grows taller or wider."""
     changes = np.zeros((4, DESCRIPTOR_SIZE))
     outward = np.linspace(-1, 1, GRID)
     for part in (LAYOUT, DETAIL):
-        down, across = np.gradient(look[part].reshape(GRID, GRID))
+        down, across = np.gradient(descriptor[part].reshape(GRID, GRID))
         changes[:, part] = np.reshape(
             [down, across, down * outward[:, None], across * outward], (4, -1)
         )
@@ -119,6 +116,8 @@ Rows = NDArray[np.float32]
 
 
 class ReconstructionError(Fitted):
+    """How far a scan's features lie from the training scans' first principal components."""
+
     features: Array
     centre: Array
     scale: Array
@@ -151,14 +150,14 @@ class ReconstructionError(Fitted):
         )
         axes = min(MOST_AXES, len(distinct) // LEAST_UNITS)
 
-        folds, held = dealt_folds(units, random), np.empty(versions.shape[:2])
+        folds, held = _random_folds(units, random), np.empty(versions.shape[:2])
         for fold in np.unique(folds):
             fitted = _spread(versions[:, folds != fold], axes, seed)
             held[:, folds == fold] = _distances(versions[:, folds == fold], *fitted)
         starts = np.flatnonzero(np.diff(samples.scans[rows], prepend=-1))
         by_scan = np.minimum.reduceat(held, starts, axis=1).ravel()
         whose = (np.tile(one[starts], len(versions)) for one in (labels[rows], units))
-        usual, known = reach(by_scan, (USUAL, KNOWN), *whose, room=ROOM_FOR_FEW)
+        usual, known = _class_quantiles(by_scan, (USUAL, KNOWN), *whose, room=ROOM_FOR_FEW)
         centre, scale, loadings = _spread(versions, axes, seed)
         return cls(
             features=features.astype(np.int32),
@@ -170,6 +169,7 @@ class ReconstructionError(Fitted):
         )
 
     def distances(self, values: Rows) -> Floats:
+        """One for each frame."""
         return _distances(values[:, self.features], self.centre, self.scale, self.axes)
 
 
@@ -191,19 +191,23 @@ def _distances(values: Rows, centre: Rows, scale: Rows, axes: Rows) -> Floats:
 
 
 # More would not change a mean or a covariance.
-MOST_LOOKS = 20_000
+MOST_DESCRIPTORS = 20_000
 # A rule that more of the training scans break does not suit them.
 RULE_BROKEN_BY = 0.05
 QUANTILE, MARGIN = 0.98, 1.25
 LEAST_LIMIT, MOST_OVER_MEDIAN = 1.1, 2.6
-_UNLIKE = "this is unlike the scans that the model learned from, in its {}"
+_UNLIKE = "this is unlike the scans that the model learned from, in its "
+UNLIKE_IN_OUTLINES = Message("unlike_in_outlines", _UNLIKE + "outlines")
 DOUBTS = (
-    *map(_UNLIKE.format, ASPECTS),
-    "this looks upside down beside the scans that the model learned from",
+    Message("unlike_in_texture", _UNLIKE + "greys and texture"),
+    Message("unlike_in_layout", _UNLIKE + "layout"),
+    Message("upside_down", "this looks upside down beside the scans that the model learned from"),
 )
 
 
-class Standing(NamedTuple):
+class Familiarity(NamedTuple):
+    """How one scan stands beside the training scans."""
+
     refusal: str = ""
     """Why the model should not answer for a scan. Empty if it may."""
     unusual: bool = False
@@ -211,18 +215,18 @@ class Standing(NamedTuple):
 
 
 class OutOfDistributionDetector(Fitted):
-    """The mean and covariance of the training looks, and how far from them a scan may lie."""
+    """The mean and covariance of the training descriptors, and how far from them a scan may lie."""
 
     modality: Modality | None
     waived: tuple[str, ...]
-    """The rules of `picture_kind` that the training scans themselves break."""
+    """The rules of `modality_rules` that the training scans themselves break."""
     centre: Array
     whitening: Array
-    """Takes a centred look to uncorrelated numbers of unit spread, each aspect by itself."""
+    """Takes a centred descriptor to uncorrelated numbers of unit spread, each aspect by itself."""
     limits: Array
     """For each of `DOUBTS`, the most that its measure may be."""
     outlines: ReconstructionError | None = None
-    """Of the recipe's `ood_features`, which are finer than a look."""
+    """Of the recipe's `ood_features`, which are finer than a descriptor."""
 
     @model_validator(mode="after")
     def _check_arrays(self) -> Self:
@@ -239,54 +243,61 @@ class OutOfDistributionDetector(Fitted):
     @classmethod
     def fit(
         cls,
-        looks: Descriptor,
+        descriptors: Descriptor,
         labels: Codes,
         units: Codes,
         modality: Modality | None,
         seed: int = 0,
     ) -> Self:
-        """`looks` has a row a scan, and `units` says whose it is: a patient, or a larger group."""
+        """`descriptors` has a row a scan, and `units` says whose it is."""
         random = np.random.default_rng(seed)
         units = np.unique(units, return_inverse=True)[1]
-        if len(looks) > MOST_LOOKS:
-            rows = random.choice(len(looks), MOST_LOOKS, replace=False)
-            looks, labels, units = looks[rows], labels[rows], units[rows]
-        waived, strays = _waive(looks, units, modality)
+        if len(descriptors) > MOST_DESCRIPTORS:
+            rows = random.choice(len(descriptors), MOST_DESCRIPTORS, replace=False)
+            descriptors, labels, units = descriptors[rows], labels[rows], units[rows]
+        waived, strays = _waive(descriptors, units, modality)
         if not strays.all():
-            looks, labels, units = looks[~strays], labels[~strays], units[~strays]
-        centre, whitening = spread(looks)
+            descriptors, labels, units = descriptors[~strays], labels[~strays], units[~strays]
+        centre, whitening = _whitening(descriptors)
         return cls(
             modality=modality,
             waived=waived,
             centre=centre.astype(np.float32),
             whitening=whitening.astype(np.float32),
-            limits=_limits(looks, labels, units, random),
+            limits=_limits(descriptors, labels, units, random),
         )
 
-    def standing(self, look: Descriptor, values: NDArray[Any]) -> Standing:
+    def with_features(
+        self, samples: Samples, features: Codes, labels: Codes, units: Codes, seed: int
+    ) -> Self:
+        """A copy that also goes by the reconstruction error of these features."""
+        fitted = ReconstructionError.fit(samples, features, labels, units, seed)
+        return self.model_copy(update={"outlines": fitted})
+
+    def familiarity(self, descriptor: Descriptor, values: NDArray[Any]) -> Familiarity:
         """`values` are what the recipe extracted from the scan."""
-        if (doubt := self.doubt(look)) or not self.outlines:
-            return Standing(doubt)
+        if (doubt := self.doubt(descriptor)) or not self.outlines:
+            return Familiarity(doubt)
         distance = self.outlines.distances(values).min()
         if distance > self.outlines.known:
-            return Standing(_UNLIKE.format("outlines"))
-        return Standing(unusual=bool(distance > self.outlines.usual))
+            return Familiarity(UNLIKE_IN_OUTLINES)
+        return Familiarity(unusual=bool(distance > self.outlines.usual))
 
-    def doubt(self, look: Descriptor) -> str:
-        """Why this look rules out an answer. Empty if it does not."""
-        for fault, found in faults(look, self.modality).items():
+    def doubt(self, descriptor: Descriptor) -> str:
+        """Why this descriptor rules out an answer. Empty if it does not."""
+        for fault, found in faults(descriptor, self.modality).items():
             if found and fault not in self.waived:
                 return REASONS[fault]
-        (near,) = _oddness(look[None], self.centre, self.whitening) <= self.limits
+        (near,) = _oddness(descriptor[None], self.centre, self.whitening) <= self.limits
         return next((doubt for doubt, fits in zip(DOUBTS, near, strict=True) if not fits), "")
 
 
 def _waive(
-    looks: Descriptor, units: Codes, modality: Modality | None
+    descriptors: Descriptor, units: Codes, modality: Modality | None
 ) -> tuple[tuple[str, ...], NDArray[np.bool_]]:
     """The rules to drop, and the odd scans that break one of the rest."""
-    waived, strays = [], np.zeros(len(looks), bool)
-    for fault, found in faults(looks, modality).items():
+    waived, strays = [], np.zeros(len(descriptors), bool)
+    for fault, found in faults(descriptors, modality).items():
         if found.all() or (found.mean() > RULE_BROKEN_BY and len(set(units[found])) > 1):
             waived.append(fault)
         else:
@@ -294,21 +305,32 @@ def _waive(
     return tuple(waived), strays
 
 
-def _limits(looks: Descriptor, labels: Codes, units: Codes, random: np.random.Generator) -> Floats:
+def _limits(
+    descriptors: Descriptor, labels: Codes, units: Codes, random: np.random.Generator
+) -> Floats:
     """A little beyond where the scans of unseen units lie."""
-    folds = dealt_folds(units, random)
+    folds = _random_folds(units, random)
     if not folds.any():  # One unit shows nothing of how patients differ.
         return np.full(len(DOUBTS), LEAST_LIMIT * MOST_OVER_MEDIAN)
-    held = np.empty((len(looks), len(DOUBTS)))
+    held = np.empty((len(descriptors), len(DOUBTS)))
     for fold in np.unique(folds):
-        held[folds == fold] = _oddness(looks[folds == fold], *spread(looks[folds != fold]))
-    median = reach(held, 0.5, labels, units, room=0)
-    far = reach(held, QUANTILE, labels, units, room=1)
+        held[folds == fold] = _oddness(
+            descriptors[folds == fold], *_whitening(descriptors[folds != fold])
+        )
+    median = _class_quantiles(held, 0.5, labels, units, room=0)
+    far = _class_quantiles(held, QUANTILE, labels, units, room=1)
     # The cap keeps a few odd training scans from letting everything in.
     return np.maximum(np.minimum(MARGIN * far, MOST_OVER_MEDIAN * median), LEAST_LIMIT)
 
 
-def _oddness(looks: Descriptor, centre: Floats, whitening: Floats) -> Floats:
+def _oddness(descriptors: Descriptor, centre: Floats, whitening: Floats) -> Floats:
     """A column for each of `DOUBTS`: the distances, then how much nearer turning over brings it."""
-    upright, turned = (distances(each, centre, whitening) for each in (looks, upside_down(looks)))
+    upright, turned = (
+        _mahalanobis(each, centre, whitening) for each in (descriptors, _upside_down(descriptors))
+    )
     return np.column_stack([upright, (upright[:, -1] + 0.1) / (turned[:, -1] + 0.1)])
+
+
+def _random_folds(units: Codes, random: np.random.Generator) -> Codes:
+    distinct, unit_of_row = np.unique(units, return_inverse=True)
+    return random.permutation(len(distinct))[unit_of_row] % FOLDS

@@ -8,6 +8,7 @@ from pydantic import FiniteFloat
 
 from pleura.cohorts.cohort import ClinicalValue
 from pleura.cohorts.ranges import ClinicalRanges
+from pleura.errors import Message
 from pleura.learning.predictors import Fitted
 
 FRONTAL = ("PA", "AP")
@@ -47,13 +48,14 @@ class Population(Fitted):
     ) -> str:
         """Why a scan with this header and these values gets no answer. Empty if it may have one."""
         if view and not set(_projections(view)) & set(self.views):
-            views = " and ".join(self.views)
-            return f"the header says that the view is {view}; the model knows only {views} views"
-        if age is not None and self.ages and not self.ages[0] <= age <= self.ages[1]:
-            low, high = self.ages
-            span = f"from {low:g}" if high >= OLDEST_YEARS else f"{low:g} to {high:g}"
-            word = "younger" if age < low else "older"
-            return f"the header gives an age {word} than the model is for ({span} years)"
+            template = "the header says that the view is {view}; the model knows only {views} views"
+            return Message("wrong_view", template, view=view, views=" and ".join(self.views))
+        if age is not None and self.ages and age < self.ages[0]:
+            template = "the header gives an age younger than the model is for (from {age:g} years)"
+            return Message("too_young", template, age=self.ages[0])
+        if age is not None and self.ages and age > self.ages[1]:
+            template = "the header gives an age older than the model is for (up to {age:g} years)"
+            return Message("too_old", template, age=self.ages[1])
         return self.clinical.problem(clinical)
 
 

@@ -5,12 +5,12 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
 import httpx
 import pandas as pd
 import pytest
 from chest_films import synthetic_film
+from model_parts import with_parts
 
 import pleura
 from pleura.apps.web.limits import Limits
@@ -32,7 +32,7 @@ def models(synthetic_manifest, film_manifest, quick):
         stress=0,
         folds=2,
     )
-    return {"clips": clips, "films": films, "slices": replace(films, modality=Modality.CT)}
+    return {"clips": clips, "films": films, "slices": with_parts(films, modality=Modality.CT)}
 
 
 @pytest.fixture(scope="session")

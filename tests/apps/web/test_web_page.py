@@ -92,7 +92,7 @@ def test_a_dicom_film_with_markup_in_the_model(page, models, dicom_film):
     expect(page.locator("#summary .scope")).to_contain_text("</script> Synthetic.")
     films = models["films"]
     expect(page.locator("#card")).to_contain_text(
-        f"finding {films.classes[films.decision.positive]}."
+        f"finding {films.classes[films.classifier.target.positive]}."
     )
     expect(page.locator("header")).to_contain_text("not a diagnosis")
     assert page.locator("body i, body script").count() == 0 and printed_pages(page) == 1

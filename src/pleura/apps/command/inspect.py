@@ -40,9 +40,7 @@ def inspect(
     """Say what is read from each scan."""
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.spelling import parse_modality
-    from pleura.evaluation.extraction import Extractor
-    from pleura.evaluation.modality_vote import open_extractor
-    from pleura.evaluation.scan_work import attempt
+    from pleura.extraction.extractor import Extractor, attempt
     from pleura.recipes.registry import make_recipe, parse_settings
     from pleura.reports.inspection import in_words, inspect_entry
     from pleura.runner import Runner
@@ -61,7 +59,7 @@ def inspect(
         if model:
             return Extractor(method, model.modality, stated).view_entry(entry)
         unembedded = method.model_copy(update={"embedding": None})  # Looking needs no download.
-        return open_extractor(unembedded, [entry], stated).view_entry(entry)
+        return Extractor.without_model(unembedded, [entry], stated).view_entry(entry)
 
     entries, failed = load_inputs(inputs).entries, False
     look = partial(attempt, partial(inspect_entry, stated=stated))
@@ -97,7 +95,7 @@ def features(
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.spelling import parse_modality
     from pleura.cohorts.subjects import SubjectRule
-    from pleura.evaluation.modality_vote import open_extractor
+    from pleura.extraction.extractor import Extractor
     from pleura.recipes.registry import make_recipe, parse_settings
     from pleura.reports.feature_table import write_features
     from pleura.runner import Runner
@@ -105,7 +103,7 @@ def features(
     method = make_recipe(recipe, parse_settings(settings or []))
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     cohort = load_inputs(inputs, rule=rule, label=label or True, modality=modality)
-    extractor = open_extractor(method, cohort.entries, parse_modality(modality))
+    extractor = Extractor.without_model(method, cohort.entries, parse_modality(modality))
     failures = write_features(
         extractor,
         cohort,

@@ -160,10 +160,10 @@ def segment(
     """Write a mask for each chest film: 1 is the patient's right lung, 2 the left."""
     from pleura.cohorts.cohort import Entry
     from pleura.cohorts.loading import load_inputs
-    from pleura.evaluation.scan_work import attempt
+    from pleura.extraction.extractor import attempt
     from pleura.imaging.lung_masks import encode_mask
     from pleura.imaging.segmenter import load_segmenter
-    from pleura.models.prediction import unanswered
+    from pleura.models.prediction import Prediction
     from pleura.models.segmenting import mask_paths
     from pleura.runner import Runner
 
@@ -179,7 +179,9 @@ def segment(
     masks = Runner(jobs=jobs).map(partial(attempt, encoded_mask), entries, "Finding lungs")
     for entry, path, mask in zip(entries, paths, masks, strict=True):
         if isinstance(mask, ScanError):
-            failures.append(f"{entry.name}: {unanswered(entry, mask).status}: {mask.reason}")
+            failures.append(
+                f"{entry.name}: {Prediction.unanswered(entry, mask).status}: {mask.reason}"
+            )
         else:
             write_files({path: mask}, force=force)
     for failure in failures:

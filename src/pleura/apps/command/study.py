@@ -115,7 +115,7 @@ def study(
     else:
         result = pleura.evaluate(cohort, recipe, **options)
         result.save(output, biomarkers=biomarkers, force=force)
-    done = result.evaluation.study
+    done = result.evaluation.intake
     for entry, reason in redacted_failures(done.skipped, done.roster):
         warn(f"Left out {entry.place}: {reason}")
     say(json.dumps(result.metrics) if as_json else repr(result))

@@ -20,7 +20,7 @@ from pydicom.sr.codedict import codes
 from pleura.apps.answers import drawn
 from pleura.cohorts.spelling import encodable
 from pleura.models.card import NOTICE
-from pleura.models.loading import built_in_models
+from pleura.models.model import built_in_models
 from pleura.models.prediction import Prediction
 from pleura.models.saliency import Explanation
 from pleura.reports.encoding import Pixels

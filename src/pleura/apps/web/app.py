@@ -17,8 +17,7 @@ from pleura.apps.web.uploads import RequestQueue
 from pleura.cohorts.spelling import encodable
 from pleura.errors import UsageError
 from pleura.models.card import NOTICE
-from pleura.models.loading import load_model
-from pleura.models.model import Model
+from pleura.models.model import Model, load_model
 from pleura.version import __version__
 
 # Stated here, since on Windows the registry decides them, and a script of the wrong type won't run.
@@ -159,7 +158,7 @@ def _form_body(file_fields: Sequence[str]) -> dict[str, Any]:
 
 
 def _describe(name: str, model: Model) -> ServedModel:
-    seen, positive = choices_of(model), model.decision.positive
+    seen, positive = choices_of(model), model.classifier.decisions[0].positive
     return ServedModel(
         name=name,
         recipe=model.recipe.name,

@@ -1,0 +1,84 @@
+"""What a reader must know about a study's data and folds before trusting its metrics."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pleura.errors import Abstention
+from pleura.evaluation.splits import (
+    MIN_PATIENTS_A_CLASS,
+    NEVER_TESTED,
+    Protocol,
+    Scheme,
+    tested_folds,
+    training_rows,
+)
+from pleura.extraction.intake import Intake
+from pleura.extraction.roster import Roster
+from pleura.learning.folds import count_by_class
+from pleura.learning.samples import Codes
+
+
+def cautions(intake: Intake, protocol: Protocol, folds: Codes) -> list[str]:
+    """Sentences that name no file or patient."""
+    roster = intake.roster
+    return [*_about_data(intake), *_about_ties(roster), *_about_classes(roster, protocol, folds)]
+
+
+def _about_data(intake: Intake) -> Iterator[str]:
+    entries = intake.roster.entries
+    if any(entry.source.lower().startswith("synthetic") for entry in entries):
+        yield "These scans are synthetic. The metrics say nothing about real patients."
+    refused = sum(isinstance(error, Abstention) for _, error in intake.skipped)
+    if refused:
+        yield (
+            f"{refused} of {len(entries) + refused} scans were refused, as they would be in use. "
+            "The metrics are for the rest, which may be the easier ones."
+        )
+    if len(intake.skipped) > refused:
+        yield f"Scans left out because they could not be used: {len(intake.skipped) - refused}."
+    for name in entries[0].clinical:
+        if missing := sum(entry.clinical[name] is None for entry in entries):
+            yield (
+                f"{name} is missing for {missing} of {len(entries)} scans, and was filled in from "
+                "each fold's training patients."
+            )
+
+
+def _about_ties(roster: Roster) -> Iterator[str]:
+    ungrouped = sum(not entry.group for entry in roster.entries)
+    if 0 < ungrouped < len(roster.entries):
+        yield f"Scans with no group, though others have one: {ungrouped}."
+    elif ungrouped and roster.units.max() < roster.patients.max():
+        yield (
+            "Some patients share a DICOM id, a picture, or an id but for its zeros or punctuation. "
+            f"They were kept together, which leaves {roster.units.max() + 1} independent ones."
+        )
+
+
+def _about_classes(roster: Roster, protocol: Protocol, folds: Codes) -> Iterator[str]:
+    where = "one source" if protocol.scheme == Scheme.SOURCE else "one fold"
+    for question, truth in zip(roster.target.questions(), roster.truth.T, strict=True):
+        if not question.classes:
+            continue
+        tested, unseen = (folds != NEVER_TESTED) & ~np.isnan(truth), set()
+        counts = count_by_class(
+            truth[tested].astype(int), roster.units[tested], len(question.classes)
+        )
+        for fold in tested_folds(folds):
+            held = np.flatnonzero(folds == fold)
+            unseen |= set(np.setdiff1d(truth[held], truth[training_rows(roster.units, held)]))
+        for code, name in enumerate(question.classes):
+            if counts[code] < MIN_PATIENTS_A_CLASS:
+                yield (
+                    f"The class {name} has too few patients to test: {counts[code]}, where "
+                    f"{MIN_PATIENTS_A_CLASS} independent ones are needed. It gets no metrics, and "
+                    "is left out of the means over classes."
+                )
+            elif code in unseen:
+                yield f"All of the class {name} lies in {where}, so it was tested but not learnt."
+        if question.positive is not None and question.well is None:
+            yield (
+                f"It is not plain which class means no disease. Sensitivity is for "
+                f"{question.classes[question.positive]}; --positive chooses."
+            )

@@ -1,1 +1,0 @@
-"""Checks for what would make a study's figures better than its model."""

@@ -1,0 +1,231 @@
+"""Running a recipe's first half over scans: in threads, or on a cluster."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.cache import Cache
+from pleura.cohorts.cohort import Entry
+from pleura.errors import Message, Refusal, ScanError
+from pleura.imaging.augmentation import Augmentation
+from pleura.imaging.borders import Box, content_box
+from pleura.imaging.descriptor import Descriptor, image_descriptor
+from pleura.imaging.frame_choice import equal_intervals
+from pleura.imaging.lung_masks import LungMask, read_mask
+from pleura.learning.samples import ScanRows
+from pleura.recipes.recipe import Recipe, View
+from pleura.runner import Runner
+from pleura.scans.archives import on_disk
+from pleura.scans.reader import OpenedScan, open_scan, read
+from pleura.scans.scan import BLANK_WITHIN, Modality, Scan, with_frame_cache
+from pleura.scans.source import Source
+from pleura.uncertainty.modality_rules import looks_like
+
+Outcome = TypeVar("Outcome")
+
+MODALITY_VOTERS = 15
+OUT_OF_MEMORY = Message(
+    "out_of_memory",
+    "there is not enough memory for this scan; export a smaller size, or use fewer jobs",
+)
+# OpenCV, ONNX Runtime and PyTorch raise their general errors, so only the text tells the cause.
+_FAILED_ALLOCATION = re.compile(
+    r"bad[_ ]alloc|insufficient memory|out of memory|not enough memory"
+    r"|(failed to|can't|cannot|unable to) allocate",
+    re.IGNORECASE,
+)
+_MODALITY_NAMES = {
+    Modality.ULTRASOUND: Message("ultrasound", "ultrasound"),
+    Modality.XRAY: Message("xray", "an X-ray"),
+    Modality.CT: Message("ct", "CT"),
+    Modality.OTHER: Message("other_modality", "neither ultrasound, X-ray nor CT"),
+}
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """What a recipe took from one scan, and what its header says."""
+
+    numbers: list[int]
+    values: ScanRows
+    """A row for each frame in `numbers`."""
+    descriptor: Descriptor
+    view: str | None = None
+    age_years: float | None = None
+    copies: tuple[NDArray[Any], ...] = ()
+    """`values` again, for each of the recipe's augmentations."""
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """A recipe, and the scans that it may be given."""
+
+    recipe: Recipe
+    modality: Modality | None = None
+    """Scans of any other are refused. None takes all."""
+    stated: Modality | None = None
+    """What the user says a file is, if its header does not say."""
+
+    @classmethod
+    def without_model(
+        cls, recipe: Recipe, entries: Sequence[Entry], stated: Modality | None
+    ) -> Self:
+        """For looking at scans. A recipe that is made for one modality then takes them all."""
+        if recipe.modality:
+            return cls(recipe, None, stated)
+        modality = recipe.made_for or stated or usual_modality(entries)
+        return cls(recipe.settled(modality), modality, stated)
+
+    def open(self, entry: Entry) -> OpenedScan:
+        """The entry's scan, which keeps the frames that it decodes. An unfit one is refused."""
+        hint = self.stated or self.modality or self.recipe.made_for
+        opened = open_scan(entry.location, modality=hint)
+        check_fit(opened.scan, self.modality)
+        return replace(opened, scan=with_frame_cache(opened.scan))
+
+    def view_entry(self, entry: Entry) -> View:
+        """What the recipe sees of an entry."""
+        return self._view(self.open(entry).scan, entry.mask, None)[1]
+
+    def extract(
+        self, scan: Scan, mask: Path | None = None, augmentation: Augmentation | None = None
+    ) -> tuple[Extracted, View]:
+        """The scan's arrays, and the view that they were measured on. `mask` is the user's own."""
+        scan, view = self._view(scan, mask, augmentation)
+        arrays = view.numbers, self.recipe.extract(view), image_descriptor(scan)
+        return Extracted(*arrays, scan.view, scan.age_years), view
+
+    def version(
+        self, entry: Entry, opened: OpenedScan, augmentation: Augmentation | None, cached: bool
+    ) -> Extracted:
+        """As `extract`, through the cache."""
+        scan, mask = opened.scan, entry.mask if self.recipe.lungs else None
+        if not (cache := self._cache if cached else None):
+            return self.extract(scan, mask, augmentation)[0]
+        digests = opened.digest + (Source.from_file(str(mask)).digest().hex() if mask else "")
+        key = f"{digests}-{scan.modality}-{augmentation.key if augmentation else ''}"
+        if stored := cache.load(key):
+            arrays = stored["numbers"].tolist(), stored["values"], stored["descriptor"]
+            return Extracted(*arrays, scan.view, scan.age_years)
+        found = self.extract(scan, mask, augmentation)[0]
+        cache.store(
+            key, {name: getattr(found, name) for name in ("numbers", "values", "descriptor")}
+        )
+        return found
+
+    def plain(self, entry: Entry, cached: bool) -> Extracted:
+        """The arrays of an entry as it is."""
+        return self.version(entry, self.open(entry), None, cached)
+
+    def extract_each(
+        self, entries: Sequence[Entry], runner: Runner
+    ) -> Generator[Extracted | ScanError, None, None]:
+        """For each entry in order, its arrays or why it has none."""
+        work = partial(self.plain, cached=runner.cache)
+        return each_scan(work, entries, runner, "Measuring scans")
+
+    @cached_property
+    def _cache(self) -> Cache | None:
+        identity = self.recipe.cache_identity()
+        return None if identity is None else Cache(*identity)
+
+    def _view(
+        self, scan: Scan, mask_file: Path | None, augmentation: Augmentation | None
+    ) -> tuple[Scan, View]:
+        """The scan without its borders, and the recipe's view of that."""
+        check_fit(scan, self.modality)
+        mask = read_mask(mask_file, scan) if mask_file and self.recipe.lungs else None
+        scan, mask, box = self._cropped(scan, mask)
+        if augmentation:  # Of the picture alone, so that padding changes no training copy.
+            scan, mask, _ = self._cropped(*augmentation.apply(scan, mask))
+        view = self.recipe.within(box).view(scan, mask)
+        if all(np.ptp(frame) < BLANK_WITHIN for frame in view.frames):
+            raise Refusal(scan.name, Message("blank", "the picture is blank, or nearly"))
+        return scan, replace(view, box=box)
+
+    def _cropped(self, scan: Scan, mask: LungMask | None) -> tuple[Scan, LungMask | None, Box]:
+        scan = with_frame_cache(scan)
+        box = content_box(scan, self.recipe.borders, self.modality or scan.modality)
+        scan = with_frame_cache(scan, [scan.frame_count // 2])  # The descriptor's frame.
+        return box.crop(scan), box.crop_mask(mask), box
+
+
+def check_fit(scan: Scan, needed: Modality | None) -> None:
+    """Raise `Refusal` if the scan's header rules it out."""
+    if scan.modality and needed and scan.modality != needed:
+        names = {"found": _MODALITY_NAMES[scan.modality], "needed": _MODALITY_NAMES[needed]}
+        reason = Message("wrong_modality", "this is {found}; {needed} is needed", **names)
+        raise Refusal(scan.name, reason)
+    if scan.unfit:
+        raise Refusal(scan.name, scan.unfit)
+
+
+def usual_modality(entries: Sequence[Entry], otherwise: Modality | None = None) -> Modality:
+    """Of a few of the scans: by their headers if half have one, else `otherwise`, else by eye."""
+    headers, pictures = Counter[Modality](), Counter[Modality | None]()
+    places = equal_intervals(len(entries), MODALITY_VOTERS)
+    for place in places:
+        with suppress(ScanError):
+            scan = read(entries[place].location)
+            if scan.modality:
+                headers[scan.modality] += 1
+            elif not otherwise:
+                pictures[looks_like(image_descriptor(scan))] += 1
+    enough = 2 * headers.total() >= len(places)
+    votes = headers if enough else Counter() if otherwise else headers + pictures
+    known = sorted(one for one in votes if one and one != Modality.OTHER)
+    return max(known, key=votes.__getitem__, default=otherwise or Modality.ULTRASOUND)
+
+
+def each_scan(
+    work: Callable[..., Outcome],
+    entries: Sequence[Entry],
+    runner: Runner,
+    description: str,
+    *columns: Sequence[Any],
+) -> Generator[Outcome | ScanError, None, None]:
+    """In order, `work(entry, *its values in columns)` or what is wrong with the entry.
+
+    `work` must pickle, so it cannot be a lambda.
+    """
+    shared = None
+    if runner.cluster:
+        entries = [_absolute(entry) for entry in entries]
+        # One that is missing here too is a bad scan, and says nothing of the workers' mounts.
+        shared = next(filter(os.path.exists, (on_disk(entry.path) for entry in entries)), None)
+    rows = list(zip(entries, *columns, strict=True))
+    return runner.spread(partial(_attempt_row, work), rows, description, shared)
+
+
+def attempt(work: Callable[..., Outcome], entry: Entry, *values: Any) -> Outcome | ScanError:
+    """`work(entry, *values)`, or what is wrong with the entry."""
+    if entry.problems:
+        return ScanError(entry.name, Message.joined(entry.problems))
+    try:
+        return work(entry, *values)
+    except ScanError as error:
+        # A fresh error, since a traceback would keep the scan's pixels alive.
+        return type(error)(entry.name, error.reason)
+    except Exception as error:
+        if isinstance(error, MemoryError) or _FAILED_ALLOCATION.search(str(error)):
+            return ScanError(entry.name, OUT_OF_MEMORY)
+        raise
+
+
+def _attempt_row(work: Callable[..., Outcome], row: tuple[Any, ...]) -> Outcome | ScanError:
+    return attempt(work, *row)
+
+
+def _absolute(entry: Entry) -> Entry:
+    """A worker has a working folder of its own."""
+    series, mask = tuple(map(Path.absolute, entry.series)), entry.mask and entry.mask.absolute()
+    return replace(entry, path=entry.path.absolute(), series=series, mask=mask)

@@ -1,0 +1,199 @@
+"""Taking in a study's scans: one opening of each gives its header, hash, preview and features."""
+
+import os
+import secrets
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pleura.cohorts.cohort import Cohort, Entry
+from pleura.errors import Abstention, CohortError, ScanError, listing
+from pleura.extraction.dataset import Dataset, Labels
+from pleura.extraction.extractor import Extracted, Extractor, attempt, check_fit, each_scan
+from pleura.extraction.near_duplicates import (
+    MOST_SURVEYED,
+    Previewer,
+    Seen,
+    even_sample,
+    find_near_duplicates,
+)
+from pleura.extraction.roster import Roster
+from pleura.folders import cache_folder
+from pleura.learning.samples import Pictures, Spool
+from pleura.recipes.recipe import Recipe
+from pleura.runner import Runner
+from pleura.scans.patients import keyed_by
+from pleura.scans.reader import OpenedScan, open_scan
+from pleura.scans.scan import Modality, with_frame_cache
+
+Failure = tuple[Entry, ScanError]
+
+# Each fold that runs holds its training rows about this many times, as it scales and solves them.
+COPIES_A_FOLD = 4
+
+
+@dataclass(frozen=True)
+class Intake:
+    """The scans that could be used, with a dataset for each recipe, and those that could not."""
+
+    roster: Roster
+    datasets: list[Dataset]
+    modality: Modality
+    skipped: list[Failure]
+    numbers: Mapping[tuple[Path, int | None], str]
+
+    def number(self, entry: Entry) -> str:
+        """What a report calls a scan in place of its path: `row 12`, or in a folder `scan 12`."""
+        return self.numbers[entry.path, entry.row]
+
+
+def take_in(
+    cohort: Cohort,
+    test: Cohort | None,
+    extractors: Sequence[Extractor],
+    modality: Modality,
+    runner: Runner,
+    skip_bad: bool = False,
+    positive: str | None = None,
+) -> Intake:
+    """Extract every scan for every recipe. Unless `skip_bad`, one error names all bad files."""
+    entries, previewer = [*cohort, *(test or ())], Previewer(modality, runner.cache)
+    work = _Work(extractors, previewer, extractors[0].stated if extractors else None)
+    # A checksum of the name stands in for a shuffle, which the order of the rows does not change.
+    keys = [str(zlib.crc32(os.fsencode(entry.path.name))) for entry in entries]
+    surveyed = set(even_sample([entry.label for entry in entries], keys, MOST_SURVEYED))
+    survey = [place in surveyed for place in range(len(entries))]
+    taken, failed, spools = dict[int, _Taken](), dict[int, ScanError](), dict[int, Spool]()
+    if skip_bad or not any(entry.problems for entry in entries):
+        with closing(each_scan(work.take, entries, runner, "Measuring scans", survey)) as outcomes:
+            for place, outcome in enumerate(outcomes):
+                if isinstance(outcome, _Taken):
+                    taken[place] = _spooled(outcome, spools, runner.cache)
+                    continue
+                failed[place] = outcome
+                if not (skip_bad or isinstance(outcome, Abstention)):
+                    break
+    # Once one file is bad, only decode the rest, to name them all without the long work.
+    if rest := list(range(len(taken) + len(failed), len(entries))):
+        checks = each_scan(work.check, entries[rest[0] :], runner, "Looking for bad scans")
+        failed |= {place: error for place, error in zip(rest, checks, strict=True) if error}
+    skipped = [(entries[place], error) for place, error in failed.items()]
+    # A recipe's abstention is part of how it does, not a fault in the data.
+    if not skip_bad and (bad := [one for one in skipped if not isinstance(one[1], Abstention)]):
+        raise bad_files(bad)
+    external = [place >= len(cohort) for place in taken]
+    if all(external):
+        raise bad_files(skipped, "None of the scans can be used:")
+
+    seen = [replace(one.seen, entry=entries[place]) for place, one in taken.items()]
+    used = [one.entry for one in seen]
+    roster = Roster.build(
+        used,
+        cohort.target.settled(used[: external.count(False)], positive),
+        external,
+        [one.digest for one in seen],
+        [one.patient for one in taken.values()],
+        [one.preview for one in seen],
+        find_near_duplicates(seen, previewer),
+    )
+    labels, clinical = (
+        Labels(roster.truth, roster.patients, roster.units),
+        [e.clinical for e in used],
+    )
+    by_recipe = zip(*(one.extracted for one in taken.values()), strict=True)
+    datasets = [Dataset.of(scans, clinical, cohort.clinical, labels) for scans in by_recipe]
+    numbers = {
+        (entry.path, entry.row): ("test " if place >= len(cohort) else "")
+        + (f"row {entry.row}" if entry.row else f"scan {place + 1}")
+        for place, entry in enumerate(entries)
+    }
+    return Intake(roster, datasets, modality, skipped, numbers)
+
+
+def bad_files(failures: Sequence[Failure], heading: str = "") -> CohortError:
+    """An error that lists each scan with its reason."""
+    usual = "These scans cannot be used. Mend or remove them, or leave them out with --skip-bad:"
+    lines = [f"{entry.place}: {error.reason}" for entry, error in failures]
+    return CohortError(listing(heading or usual, lines))
+
+
+def check_memory(scans: int, recipe: Recipe, folds_at_once: int) -> None:
+    """Tell now, and not by a crash hours later, if a cohort's features plainly cannot be fitted."""
+    table = 4 * scans * len(recipe.feature_names()) * (1 + len(recipe.augmentations()))
+    needed, there = table * (1 + COPIES_A_FOLD * folds_at_once), physical_memory()
+    if there and needed > there:
+        advice = "--jobs 1, " if folds_at_once > 1 else ""
+        raise CohortError(
+            f"Fitting {recipe.name} to {scans:,} scans would take about {needed / 1e9:.0f} GB of "
+            f"memory, and this machine has {there / 1e9:.0f}. Use {advice}a larger machine or a "
+            "sample of the patients. `predict` and `features` have no such limit."
+        )
+
+
+def physical_memory() -> int | None:
+    """In bytes. None on Windows."""
+    if not hasattr(os, "sysconf"):
+        return None
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+@dataclass(frozen=True)
+class _Taken:
+    seen: Seen
+    patient: str
+    extracted: list[Extracted]
+    """One for each recipe."""
+
+
+@dataclass(frozen=True)
+class _Work:
+    extractors: Sequence[Extractor]
+    previewer: Previewer
+    stated: Modality | None
+    # Ids need only match within this run, and workers on other machines lack the user's key.
+    key: bytes = field(default_factory=secrets.token_bytes)
+
+    def take(self, entry: Entry, survey: bool) -> _Taken:
+        with keyed_by(self.key):
+            opened = open_scan(entry.location, modality=self.stated or self.previewer.modality)
+        check_fit(opened.scan, self.previewer.modality)
+        opened = replace(opened, scan=with_frame_cache(opened.scan))
+        extracted = [self._extract(extractor, entry, opened) for extractor in self.extractors]
+        seen = Seen(entry, opened.digest, self.previewer.preview(opened, survey))
+        return _Taken(seen, opened.scan.patient or "", extracted)
+
+    def check(self, entry: Entry) -> None:
+        if self.extractors:
+            self.extractors[0].view_entry(entry)
+        else:
+            self.take(entry, survey=False)
+
+    def _extract(self, extractor: Extractor, entry: Entry, opened: OpenedScan) -> Extracted:
+        plain, copies = extractor.version(entry, opened, None, self.previewer.cached), []
+        for augmentation in extractor.recipe.augmentations():
+            copy = attempt(extractor.version, entry, opened, augmentation, self.previewer.cached)
+            usable = isinstance(copy, Extracted) and len(copy.numbers) == len(plain.numbers)
+            copies.append(copy.values if isinstance(copy, Extracted) and usable else plain.values)
+        return replace(plain, copies=tuple(copies))  # type: ignore[arg-type]
+
+
+def _spooled(taken: _Taken, spools: dict[int, Spool], cached: bool) -> _Taken:
+    """Features stay in memory. A network's pictures go to a file as they come."""
+    for place, one in enumerate(taken.extracted):
+        if not isinstance(one.values, Pictures) and one.values.ndim > 2:
+            spool = spools[place] = spools.get(place) or _spool_for(one.values, cached)
+            taken.extracted[place] = replace(one, values=Pictures(spool, spool.append(one.values)))
+    return taken
+
+
+def _spool_for(values: NDArray[Any], cached: bool) -> Spool:
+    """Beside the cache if that can be written, since the temporary folder is often in memory."""
+    with suppress(OSError):
+        if cached:
+            return Spool(values, cache_folder())
+    return Spool(values)

@@ -1,0 +1,232 @@
+"""Everything that learns, as one object, so that what is tested is what is saved."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pleura.cohorts.cohort import ClinicalKind
+from pleura.cohorts.ranges import ClinicalRanges
+from pleura.cohorts.targets import Pool, Target, Truth
+from pleura.extraction.dataset import Dataset
+from pleura.imaging.frame_choice import equal_intervals
+from pleura.learning.folds import INNER_FOLDS, patient_folds
+from pleura.learning.predictors import Estimator, Predictor
+from pleura.learning.samples import Codes, Probabilities, Samples
+from pleura.recipes.recipe import Recipe
+from pleura.scans.scan import Modality
+from pleura.uncertainty.calibration import ConformalThresholds
+from pleura.uncertainty.decision import Aims, Answers, Decision
+from pleura.uncertainty.modality_rules import misfit
+from pleura.uncertainty.out_of_distribution import Familiarity, OutOfDistributionDetector
+from pleura.uncertainty.population import Population
+
+DECISION_TYPES: dict[str, type[Decision]] = {"classes": Decision}
+"""By the kind of target."""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What a classifier makes of some scans. Lists of arrays have an item a question."""
+
+    frames: list[Probabilities]
+    """A row a frame, before calibration."""
+    answers: list[Answers]
+    refusals: list[str]
+    """For each scan, why it should get no answer. Empty if it may have one."""
+    unusual: NDArray[np.bool_]
+
+
+class SharedFits:
+    """Estimators by their training scans, each kept until it is asked for a second time.
+
+    If inner folds are the other outer folds, two outer folds need each inner fit, and the final
+    model needs the outer fits. That takes 16 fits in place of 36.
+    """
+
+    def __init__(self) -> None:
+        self._fits: dict[bytes, Future[Estimator]] = {}
+
+    def get(self, scans: Codes, fit: Callable[[], Estimator]) -> Estimator:
+        """The estimator of these scans, from `fit` unless another thread has begun it."""
+        mine: Future[Estimator] = Future()
+        if (first := self._fits.setdefault(scans.tobytes(), mine)) is not mine:
+            self._fits.pop(scans.tobytes(), None)
+            return first.result()
+        try:
+            mine.set_result(fit())
+        except BaseException as error:
+            mine.set_exception(error)
+        return mine.result()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScanClassifier:
+    """An estimator with its pooling, calibration, thresholds, conformal sets and refusals.
+
+    `fit` leaves this object as it is and returns a fitted copy.
+    """
+
+    recipe: Recipe
+    target: Target
+    modality: Modality
+    clinical: Mapping[str, ClinicalKind] = field(default_factory=dict)
+    pool: Pool = "mean"
+    seed: int = 0
+    estimator: Estimator | None = None
+    """Before fitting, one to use in place of the recipe's. After it, the fitted one."""
+    predictor: Predictor | None = None
+    decisions: Sequence[Decision] = ()
+    """One a question."""
+    detector: OutOfDistributionDetector | None = None
+    population: Population = field(default_factory=Population)
+
+    def fit(
+        self, data: Dataset, inner_folds: Codes | None = None, shared: SharedFits | None = None
+    ) -> Self:
+        """Learn from `data`, and calibrate on its out-of-fold predictions in `inner_folds`."""
+        fitted = self._with_estimator(data, np.arange(len(data)), shared)
+        decisions = self._plain_decisions()
+        if self.recipe.calibrate:
+            held, frames = self.out_of_fold(data, inner_folds, shared)
+            decisions = self._fit_decisions(data, held, frames)
+        views, ages, clinical = zip(*data.contexts, strict=True)
+        population = Population.fit(views, ages, ClinicalRanges.fit(clinical, self.clinical))
+        stated = {
+            name: value for name in ("views", "ages") if (value := getattr(self.recipe, name))
+        }
+        return replace(
+            fitted,
+            decisions=decisions,
+            detector=self._fit_detector(data) if self.recipe.refuse_unfamiliar else None,
+            population=population.model_copy(update=stated),
+        )
+
+    def out_of_fold(
+        self, data: Dataset, folds: Codes | None = None, shared: SharedFits | None = None
+    ) -> tuple[NDArray[np.bool_], list[Probabilities]]:
+        """Which scans could be held out, and each frame's probabilities from a fit without it.
+
+        The whole estimator is fitted again, so nothing that it chooses has seen the frame.
+        """
+        truth, _, units = data.labels
+        strata = self.target.strata(truth)
+        folds = patient_folds(strata, units, INNER_FOLDS, self.seed) if folds is None else folds
+        held = np.zeros(len(data), bool)
+        frames = [np.zeros((len(data.samples), width)) for width in self._widths]
+        for fold in np.unique(folds):
+            if len(np.unique(strata[folds != fold])) > 1:
+                inner = self._with_estimator(data, np.flatnonzero(folds != fold), shared)
+                rows = np.flatnonzero(folds[data.owners] == fold)
+                for whole, part in zip(frames, inner.of_frames(data.samples[rows]), strict=True):
+                    whole[rows] = part
+                held[folds == fold] = True
+        return held, frames
+
+    def of_frames(self, samples: Samples) -> list[Probabilities]:
+        """For each question, the estimator's probabilities with a row a frame."""
+        found = self.fitted_predictor.probabilities(samples)
+        if self.estimator is not None:  # A class that a fold never saw gets no probability.
+            found, learnt = np.zeros((len(samples), sum(self._widths))), found
+            found[:, self.estimator.classes_] = learnt
+        return np.split(found, np.cumsum(self._widths)[:-1], axis=1)
+
+    def predict(self, data: Dataset) -> Outcomes:
+        """Answers for every scan, and for each one whether it should be refused."""
+        frames, refusals, unusual = self.of_frames(data.samples), [], np.zeros(len(data), bool)
+        for scan, values in enumerate(np.split(data.samples.values, data.starts[1:])):
+            refusal, unusual[scan] = self._familiarity(data.descriptors[scan], values)
+            refusals.append(self.population.objection(*data.contexts[scan]) or refusal)
+        answers = [
+            decision.decide(decision.of_scans(own, data.owners), unusual)
+            for decision, own in zip(self.decisions, frames, strict=True)
+        ]
+        return Outcomes(frames, answers, refusals, unusual)
+
+    @property
+    def fitted_predictor(self) -> Predictor:
+        """`predictor`, which only a fitted classifier has."""
+        if self.predictor is None:
+            raise ValueError("This classifier has not been fitted.")
+        return self.predictor
+
+    @property
+    def _widths(self) -> list[int]:
+        return [len(question.classes) for question in self.target.questions()]
+
+    def _familiarity(self, descriptor: NDArray[Any], values: NDArray[Any]) -> Familiarity:
+        if self.detector:
+            return self.detector.familiarity(descriptor, values)
+        return Familiarity(
+            misfit(descriptor, self.modality) if self.recipe.refuse_unfamiliar else ""
+        )
+
+    def _with_estimator(self, data: Dataset, scans: Codes, shared: SharedFits | None) -> Self:
+        fit = partial(self._fit_estimator, data, scans)
+        fitted = shared.get(data.samples.scans[data.starts[scans]], fit) if shared else fit()
+        return replace(self, estimator=fitted, predictor=fitted.predictor_)
+
+    def _fit_estimator(self, data: Dataset, scans: Codes) -> Estimator:
+        from sklearn.base import clone
+
+        # Every slice of a long series would cost much time, and bears only its series' label.
+        most = getattr(self.recipe, "slices", len(data.samples))
+        sizes = np.diff(data.starts, append=len(data.samples))
+        rows = np.concatenate(
+            [data.starts[scan] + equal_intervals(sizes[scan], most) for scan in scans.tolist()]
+        )
+        samples = data.samples if len(rows) == len(data.samples) else data.samples[rows]
+        truth, _, units = (column[data.owners[rows]] for column in data.labels)
+        given = (
+            self.recipe.estimator(self.seed) if self.estimator is None else clone(self.estimator)
+        )
+        return self._learn(given, samples, truth, units)
+
+    def _learn(
+        self, estimator: Estimator, samples: Samples, truth: Truth, units: Codes
+    ) -> Estimator:
+        return estimator.fit(samples, truth[:, 0].astype(np.intp), units)
+
+    def _plain_decisions(self) -> list[Decision]:
+        return [
+            DECISION_TYPES[self.target.kind](
+                positive=question.positive,
+                well=question.well,
+                threshold=self.recipe.threshold,
+                deciding_share=self.recipe.deciding_share(),
+                usual_slices=getattr(self.recipe, "slices", None),
+                pool=self.pool,
+            )
+            for question in self.target.questions()
+        ]
+
+    def _fit_decisions(
+        self, data: Dataset, held: NDArray[np.bool_], frames: Sequence[Probabilities]
+    ) -> list[Decision]:
+        recipe, (truth, patients, units), decisions = self.recipe, data.labels, []
+        aims = Aims(recipe.error_rate, recipe.sensitivity, recipe.equal_priors)
+        for plain, own, labels in zip(self._plain_decisions(), frames, truth.T, strict=True):
+            known = held & ~np.isnan(labels)
+            rows, about = known[data.owners], (labels[known], patients[known], units[known])
+            # With nothing to go by, nothing can be ruled out.
+            nothing = {"floors": ConformalThresholds(error_rate=aims.error_rate, scan=0, patient=0)}
+            decisions.append(
+                plain.fit(own[rows], data.owners[rows], *about, aims)
+                if known.any()
+                else plain.model_copy(update=nothing)
+            )
+        return decisions
+
+    def _fit_detector(self, data: Dataset) -> OutOfDistributionDetector:
+        labels, units = self.target.coarse(data.labels.truth)[0], data.labels.units
+        detector = OutOfDistributionDetector.fit(
+            data.descriptors, labels, units, self.modality, self.seed
+        )
+        by_frame = labels[data.owners], units[data.owners]
+        return detector.with_features(
+            data.samples, self.recipe.ood_features(), *by_frame, self.seed
+        )

@@ -1,0 +1,429 @@
+"""A whole study: extraction, cross-validation of each recipe, comparisons and the audit."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import date
+from functools import cached_property
+from importlib import metadata
+from itertools import combinations
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pleura.audits.cautions import cautions
+from pleura.audits.data import DataAudit, audit_data, misfit_finding
+from pleura.audits.robustness import Robustness, RobustnessTest
+from pleura.audits.shortcuts import AuditFinding
+from pleura.cohorts.cohort import Cohort
+from pleura.cohorts.targets import Pool, Question, Target
+from pleura.errors import CohortError, UsageError
+from pleura.evaluation.biomarkers import Biomarker, biomarkers
+from pleura.evaluation.comparison import Difference, Run, Significance, paired_differences
+from pleura.evaluation.cross_validation import CrossValidation, cross_validate
+from pleura.evaluation.metrics import METRICS_TYPES, Metrics, Reliability
+from pleura.evaluation.splits import LEAKY_SCHEMES, Protocol, Scheme, assign_folds, leaky_folds
+from pleura.extraction.dataset import Dataset
+from pleura.extraction.extractor import Extractor, usual_modality
+from pleura.extraction.intake import Intake, bad_files, check_memory, take_in
+from pleura.extraction.roster import Roster
+from pleura.learning.discriminant import SelectedLda
+from pleura.learning.folds import count_by_class
+from pleura.learning.predictors import Estimator
+from pleura.learning.samples import Codes
+from pleura.learning.schedule import History
+from pleura.models.card import Card
+from pleura.models.classifier import ScanClassifier, SharedFits
+from pleura.models.model import Model
+from pleura.recipes.recipe import Recipe
+from pleura.runner import Runner
+from pleura.scans.scan import Modality
+from pleura.uncertainty.decision import EVEN
+from pleura.version import __version__
+
+CLINICAL_ONLY = "clinical values only"
+USUAL_REFUSALS = 0.05
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "av", "pillow", "pydicom", "onnxruntime")
+_UNGUARDED = {"refuse_unfamiliar": False}
+
+
+@dataclass(frozen=True)
+class QuestionResult:
+    """How one method answered one question."""
+
+    question: Question
+    levels: dict[str, Metrics]
+    """By "frame", "scan" and "subject", in the first run."""
+    reliability: Reliability
+    thresholds: list[float]
+    """The one that each fold used."""
+    runs: list[Run]
+    leaky: Metrics | None = None
+    """By frame, with the patient's other frames in training."""
+
+
+@dataclass(frozen=True)
+class RecipeResult:
+    """One method's cross-validation."""
+
+    title: str
+    classifier: ScanClassifier
+    """Not fitted."""
+    validation: CrossValidation
+    questions: list[QuestionResult]
+    robustness: Robustness | None
+    roster: Roster
+    runner: Runner
+    shared: SharedFits
+
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe, settled on the study's modality."""
+        return self.classifier.recipe
+
+    @property
+    def tested_scans(self) -> int:
+        """Their count, over all folds."""
+        return sum(len(fold.scans) for fold in self.validation.folds)
+
+    @property
+    def histories(self) -> list[History]:
+        """A network's losses, fold by fold."""
+        return [fold.history for fold in self.validation.folds if fold.history]
+
+    @cached_property
+    def training(self) -> Dataset:
+        """All but an external test set."""
+        return self.validation.data[np.flatnonzero(~self.roster.external)]
+
+    @cached_property
+    def final(self) -> ScanClassifier:
+        """Fitted to every training patient, to be saved and described but never scored."""
+        with threadpool_limits(1), self.runner.as_current():
+            return self.classifier.fit(self.training, shared=self.shared)
+
+    @cached_property
+    def evidence(self) -> dict[str, float]:
+        """How much each source counted, as a mean over the folds, the most first."""
+        shares = [fold.shares for fold in self.validation.folds]
+        sources = {source for fold in shares for source in fold}
+        means = {one: float(np.mean([fold.get(one, 0) for fold in shares])) for one in sources}
+        ranked = sorted(means, key=lambda source: (-means[source], source))
+        return {self.recipe.feature_family(source): means[source] for source in ranked}
+
+    @cached_property
+    def chosen(self) -> dict[str, int]:
+        """In how many folds each image feature was kept, the most first."""
+        names = self.recipe.feature_names()
+        return {names[feature]: count for feature, count in self.validation.chosen.most_common()}
+
+    @cached_property
+    def count_curve(self) -> dict[str, list[float]]:
+        """Accuracy by frame with 1, 2, ... image features, for an estimator that ranks them."""
+        folds, data = self.validation.folds, self.validation.data
+        if not (curves := [fold.by_count for fold in folds if fold.by_count is not None]):
+            return {}
+        scans = np.concatenate([data.owners[np.isin(data.owners, fold.scans)] for fold in folds])
+        labels = self.roster.labels[scans]
+        right, counted = np.hstack(curves) == labels, self.questions[0].levels["frame"].by_class
+        by_class = [right[:, labels == code].mean(axis=1) for code in counted]
+        balanced = np.mean(by_class, axis=0)
+        return {"accuracy": right.mean(axis=1).tolist(), "balanced_accuracy": balanced.tolist()}
+
+    @cached_property
+    def biomarkers(self) -> list[Biomarker]:
+        """How each feature differs between the classes."""
+        labels = self.roster.labels[~self.roster.external]
+        return biomarkers(self.training, labels, self.roster.classes, self.recipe.feature_names())
+
+
+@dataclass(frozen=True)
+class Study:
+    """What an evaluation found."""
+
+    protocol: Protocol
+    intake: Intake
+    folds: Codes
+    results: list[RecipeResult]
+    baseline: RecipeResult | None
+    """The clinical columns alone, at the first recipe's operating point."""
+    differences: list[Difference]
+
+    @property
+    def roster(self) -> Roster:
+        """Who is who among the scans that were used."""
+        return self.intake.roster
+
+    @property
+    def target(self) -> Target:
+        """What was predicted."""
+        return self.roster.target
+
+    @cached_property
+    def testing(self) -> str:
+        """How the metrics were measured, in words."""
+        return self.protocol.in_words(self.roster, self.folds)
+
+    @cached_property
+    def audit(self) -> DataAudit:
+        """The checks of the data. A shortcut is held against the best recipe's AUC."""
+        scans = [result.questions[0].levels["scan"].overall for result in self.results]
+        aucs = [one["auc"].value for one in scans if self.target.kind == "classes" and one]
+        seed = self.protocol.seed
+        return audit_data(self.roster, self.intake.modality, seed, max(aucs, default=None))
+
+    @cached_property
+    def findings(self) -> list[AuditFinding]:
+        """The whole audit, with what undermines the result first."""
+        tests = [result.robustness.finding for result in self.results if result.robustness]
+        misfits = misfit_finding(self.results[0].validation.data.descriptors, self.intake.modality)
+        return sorted([*self.audit.findings, misfits, *tests], key=lambda one: not one.undermines)
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """What a reader must know before trusting the metrics. They name no file or patient."""
+        told = [finding.text for finding in self.findings if finding.undermines]
+        told += cautions(self.intake, self.protocol, self.folds)
+        for result in self.results:
+            refused, first = len(result.validation.refusals), result.questions[0]
+            if refused > USUAL_REFUSALS * result.tested_scans:
+                told.append(
+                    f"In use, {result.title} would refuse {refused} of the {result.tested_scans} "
+                    "test scans as unlike those it learnt from. The metrics include them."
+                )
+            if result.recipe.made_for != self.intake.modality:
+                made_for = f"{result.recipe.made_for}, not {self.intake.modality}"
+                told.append(f"{result.recipe.name} is for {made_for}.")
+            patients = len(np.unique(self.roster.patients[first.levels["scan"].scores.scans]))
+            if mixed := patients - len(first.levels["subject"].scores.labels):
+                told.append(
+                    f"Patients whose scans have different labels: {mixed}. They count by frame and "
+                    "by scan, but have no one truth, so are left out of the metrics by patient."
+                )
+            if result.recipe.threshold != EVEN and not np.ptp(
+                first.levels["scan"].scores.predicted
+            ):
+                told.append(
+                    f"At its threshold, {result.title} gave every test scan the same answer."
+                )
+        return list(dict.fromkeys(told))
+
+    def model(self, about: str = "") -> Model:
+        """The first recipe fitted to every training patient, with this study on its card."""
+        roster, result = self.roster, self.results[0]
+        labels, patients = (one[~roster.external] for one in (roster.labels, roster.patients))
+        counts = count_by_class(labels, patients, len(roster.classes)).tolist()
+        card = {
+            "created": date.today().isoformat(),
+            "versions": software_versions(),
+            "training": {
+                name: {"patients": counts[code], "scans": np.count_nonzero(labels == code)}
+                for code, name in enumerate(roster.classes)
+            },
+            "testing": self.testing,
+            "cautions": self.cautions,
+            "evidence": result.evidence,
+            "altered": result.robustness.finding.figures if result.robustness else {},
+            "about": about,
+            **self.target.nest([_card_metrics(one) for one in result.questions]),
+        }
+        return Model(result.final, Card.model_validate(card), self)
+
+
+def run_study(
+    cohort: Cohort,
+    test: Cohort | None,
+    recipes: Mapping[str, Recipe],
+    protocol: Protocol,
+    runner: Runner,
+    *,
+    stated: Modality | None = None,
+    skip_bad: bool = False,
+    pool: Pool | None = None,
+    estimator: Estimator | None = None,
+) -> Study:
+    """Test every recipe on the same folds.
+
+    The modality is the headers', else the `stated` one, a recipe's own, or the pictures'.
+    """
+    if test and dict(test.clinical) != dict(cohort.clinical):
+        raise CohortError(f"Load {test.name} with clinical=cohort.clinical, as the training data.")
+    # Wrong settings, missing extras and too few patients are told before the long work.
+    listed = Roster.of_listing(cohort, test, protocol.positive)
+    _check_settings(listed.target, recipes, pool, protocol.seed)
+    assign_folds(listed, protocol)
+    made_for = [recipe.made_for for recipe in recipes.values()]
+    modality = usual_modality(cohort.entries, stated or (made_for[0] if all(made_for) else None))
+    extractors = [Extractor(one.settled(modality), modality, stated) for one in recipes.values()]
+    one_split = protocol.scheme in (Scheme.HOLDOUT, Scheme.EXTERNAL)
+    for extractor in extractors:
+        check_memory(len(cohort), extractor.recipe, 1 if one_split else runner.workers)
+    intake = take_in(cohort, test, extractors, modality, runner, skip_bad, protocol.positive)
+    try:
+        folds = assign_folds(intake.roster, protocol)
+    except CohortError as error:
+        if not intake.skipped:
+            raise
+        raise bad_files(intake.skipped, f"{error}\nThese scans were left out:") from error
+
+    roster, results, baselines = intake.roster, [], {}
+    for title, extractor, data in zip(recipes, extractors, intake.datasets, strict=True):
+        classifier = ScanClassifier(
+            recipe=extractor.recipe,
+            target=roster.target,
+            modality=modality,
+            clinical=cohort.clinical,
+            pool=pool or _usual_pool(roster, extractor.recipe),
+            seed=protocol.seed,
+            estimator=estimator,
+        )
+        test_of = RobustnessTest(extractor, roster, folds, protocol.stress)
+        results.append(_result(title, classifier, data, roster, protocol, runner, test_of))
+        if cohort.clinical:
+            recipe = extractor.recipe.model_copy(update=_UNGUARDED)
+            alone = replace(classifier, recipe=recipe, estimator=SelectedLda(0))
+            honest = replace(protocol, scheme=protocol.honest_scheme)
+            values = data.without_pictures()
+            baselines[title] = _result(CLINICAL_ONLY, alone, values, roster, honest, runner)
+    pairs = [*combinations(results, 2), *zip(results, baselines.values(), strict=False)]
+    differences = [one for pair in pairs for one in _differences(*pair)]
+    return Study(
+        protocol, intake, folds, results, next(iter(baselines.values()), None), differences
+    )
+
+
+def software_versions() -> dict[str, str]:
+    """Of Pleura, Python and the libraries that a result depends on."""
+    import cv2
+
+    ours = {"pleura": __version__, "python": platform.python_version(), "opencv": cv2.__version__}
+    return ours | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def _check_settings(
+    target: Target, recipes: Mapping[str, Recipe], pool: Pool | None, seed: int
+) -> None:
+    question = target.questions()[0]
+    one_sided = any(one.threshold != EVEN or one.sensitivity for one in recipes.values())
+    if pool not in (None, *target.pools):
+        raise UsageError(f"For this target, --pool is one of: {', '.join(target.pools)}.")
+    if one_sided and question.positive is None:
+        raise UsageError("A threshold or a sensitivity needs two classes, or findings.")
+    if question.well is None and (one_sided or pool == "max"):
+        advice = "Name the disease with --positive." if len(question.classes) == 2 else ""
+        raise UsageError(
+            f"It is not plain which of {', '.join(question.classes)} means no disease, and "
+            f"{'the threshold' if one_sided else '--pool max'} depends on that. "
+            f"{advice or 'Call that class normal, with --merge normal=NAME.'}"
+        )
+    for recipe in recipes.values():
+        if recipe.modality:
+            recipe.estimator(seed)
+
+
+def _usual_pool(roster: Roster, recipe: Recipe) -> Pool:
+    """The worst scan decides where disease can lie in one series or one zone alone."""
+    target, training = roster.target, ~roster.external
+    kinds = np.unique(np.column_stack([roster.patients, roster.labels])[training], axis=0)
+    mixed = np.bincount(kinds[:, 0]) > 1
+    several = np.bincount(roster.patients[training]) > 1
+    focal = recipe.deciding_share() < 1 or mixed.sum() > several.sum() / 10
+    worst = target.kind == "classes" and target.questions()[0].well is not None and focal
+    return "max" if worst else target.pools[0]
+
+
+def _result(
+    title: str,
+    classifier: ScanClassifier,
+    data: Dataset,
+    roster: Roster,
+    protocol: Protocol,
+    runner: Runner,
+    robustness: RobustnessTest | None = None,
+) -> RecipeResult:
+    kfold, shared, runs = protocol.honest_scheme == Scheme.KFOLD, SharedFits(), []
+    leaky = _leaky(classifier, data, protocol, runner) if protocol.scheme in LEAKY_SCHEMES else []
+    for repeat in range(protocol.repeats):
+        seed = (protocol.seed + repeat) % 2**32
+        folds = assign_folds(roster, replace(protocol, seed=seed))
+        validation = cross_validate(
+            replace(classifier, seed=seed),
+            data,
+            folds,
+            runner,
+            shared=(SharedFits() if repeat else shared) if kfold else None,
+            description="Testing folds" if robustness else "Testing clinical values",
+            also=None if repeat else robustness,
+        )
+        runs.append((validation, measure(validation, roster.target, seed), folds))
+    (validation, first, _), questions = runs[0], []
+    for place, (question, levels) in enumerate(zip(roster.target.questions(), first, strict=True)):
+        decisions = [fold.decisions[place] for fold in validation.folds]
+        equal_priors = classifier.recipe.equal_priors and not decisions[0].at_prevalence
+        questions.append(
+            QuestionResult(
+                question,
+                levels,
+                levels["scan"].reliability(equal_priors=equal_priors),
+                [decision.threshold for decision in decisions],
+                [Run.of(metrics[place]["scan"], folds) for _, metrics, folds in runs],
+                leaky[place]["scan"] if leaky else None,
+            )
+        )
+    summary = robustness.summary(title) if robustness else None
+    return RecipeResult(title, classifier, validation, questions, summary, roster, runner, shared)
+
+
+def measure(validation: CrossValidation, target: Target, seed: int) -> list[dict[str, Metrics]]:
+    """For each question, the metrics by frame, by scan and by patient."""
+    measured = []
+    for place, question in enumerate(target.questions()):
+        rows = validation.levels(place)
+        levels = {
+            name: METRICS_TYPES[target.kind](one, question, seed) for name, one in rows.items()
+        }
+        if len(rows["frame"].labels) == len(rows["scan"].labels):
+            levels["frame"] = levels["scan"]
+        measured.append(levels)
+    return measured
+
+
+def _leaky(
+    classifier: ScanClassifier, data: Dataset, protocol: Protocol, runner: Runner
+) -> list[dict[str, Metrics]]:
+    frames = data.by_frame()
+    folds = leaky_folds(classifier.target.strata(frames.labels.truth), protocol)
+    recipe = classifier.recipe.model_copy(update={"calibrate": False, **_UNGUARDED})
+    plain = replace(classifier, recipe=recipe)
+    validation = cross_validate(plain, frames, folds, runner, description="Splitting by image")
+    # The confidence intervals still draw whole patients.
+    units = frames.labels._replace(units=data.labels.units[data.owners])
+    by_patient = replace(validation, data=replace(frames, labels=units))
+    return measure(by_patient, classifier.target, protocol.seed)
+
+
+def _differences(first: RecipeResult, second: RecipeResult) -> Sequence[Difference]:
+    return [
+        Difference(
+            first.title,
+            second.title,
+            ours.question.name,
+            ours.question.headline,
+            paired_differences(ours.levels, theirs.levels),
+            Significance.of(ours.runs, theirs.runs) if len(ours.runs) > 1 else None,
+        )
+        for ours, theirs in zip(first.questions, second.questions, strict=True)
+    ]
+
+
+def _card_metrics(result: QuestionResult) -> dict[str, object]:
+    shares = ("expected_calibration_error", "coverage", "uncertain")
+    reliability = {name: getattr(result.reliability, name) for name in shares}
+    return {
+        "figures": {
+            level: {name: asdict(estimate) for name, estimate in metrics.overall.items()}
+            for level, metrics in result.levels.items()
+        },
+        "reliability": {name: share for name, share in reliability.items() if share is not None}
+        | {"refused": float(result.levels["scan"].scores.refused.mean())},
+    }

@@ -1,0 +1,66 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from chest_films import synthetic_film
+
+from pleura.audits.data import audit_data
+from pleura.cohorts.cohort import Entry
+from pleura.cohorts.targets import Classes
+from pleura.extraction.near_duplicates import Preview
+from pleura.extraction.roster import Roster
+from pleura.imaging.perceptual_hash import PerceptualHash, reduced
+from pleura.imaging.surroundings import outside_lungs
+from pleura.reports import records
+from pleura.scans.scan import Modality
+
+PLAIN = Preview(
+    PerceptualHash(np.ones((1, 32, 32)), np.zeros((1, 5))), np.zeros((0, 2)), 100, 100, 1, 0, "PNG"
+)
+
+
+def roster_of(labels, looks=lambda row: {}, *, patients=None, sources=None, digests=None, near=()):
+    rows = range(len(labels))
+    entries = [
+        Entry(
+            name=f"<file {row}>",
+            path=Path(f"{row}.png"),
+            label="abc"[labels[row]],
+            subject=f"patient {row if patients is None else patients[row]}",
+            source="" if sources is None else str(sources[row]),
+        )
+        for row in rows
+    ]
+    previews = [replace(PLAIN, **looks(row)) for row in rows]
+    digests = digests or [str(row) for row in rows]
+    return Roster.build(
+        entries, Classes().settled(entries), [False] * len(rows), digests, None, previews, near
+    )
+
+
+@pytest.mark.parametrize("labels", [[0], [0, 0, 0], [0, 1]])
+def test_a_cohort_too_small_to_evaluate_gets_a_finding_for_every_check(labels):
+    audit = audit_data(roster_of(labels, sources=["here"] * 3), Modality.CT, 0)
+    assert len(audit.findings) == 7 and not audit.shortcuts
+    assert not any(finding.undermines for finding in audit.findings)
+
+
+def test_copies_and_their_conflicts_are_counted():
+    roster = roster_of(np.arange(20) % 2, digests=list("aabcdefghijklmnopqrs"), near=[("b", "d")])
+    audit = audit_data(roster, Modality.XRAY, 0)
+    conflicts, copies = audit.findings[:2]
+    assert conflicts.scans == (0, 1) and conflicts.undermines
+    assert copies.figures == {"exact": 1, "near": 1, "across_patients": 2}
+    assert roster.units[2] == roster.units[4] != roster.units[3]
+    record = json.loads(json.dumps(records.finding_record(copies, roster)))
+    assert [scan["path"] for scan in record["scans"]] == [f"<file {n}>" for n in (0, 1, 2, 4)]
+
+
+def test_a_corner_mark_is_outside_the_lungs_and_their_mottling_is_not():
+    plain, mottled = (synthetic_film(0, mottled=ill)[0] / np.float32(255) for ill in (False, True))
+    marked = plain.copy()
+    marked[:12, :12] = 0
+    first, ill, mark = (outside_lungs(reduced(film)) for film in (plain, mottled, marked))
+    assert np.nanmax(abs(ill - first)) < 0.03 < 0.2 < np.nanmax(abs(mark - first))
