@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pleura.imaging.checks import KERNEL_LAYOUT, Mask
+from pleura.imaging.checks import KERNEL_LAYOUT, Mask, check_levels
 from pleura.imaging.jit import Function, compiled
 
 Levels = NDArray[np.uint16]
@@ -25,10 +25,7 @@ Taking turns among copies of the counter lets them overlap."""
 
 def check_grey_levels(grey_levels: int) -> None:
     """Refuse a number of grey levels that the matrices cannot have."""
-    if not isinstance(grey_levels, int | np.integer) or not 1 <= grey_levels <= MOST_GREY_LEVELS:
-        raise ValueError(
-            f"grey_levels must be a whole number from 1 to {MOST_GREY_LEVELS}, not {grey_levels!r}."
-        )
+    check_levels(grey_levels, "grey_levels", MOST_GREY_LEVELS)
 
 
 def as_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> Mask | None:

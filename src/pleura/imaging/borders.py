@@ -4,7 +4,7 @@ Models are trained on what this leaves, so a change to it needs a new value of `
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -56,10 +56,12 @@ class Box:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
         return self.bottom - self.top, self.right - self.left
 
     @property
     def is_whole(self) -> bool:
+        """Whether nothing is cut off."""
         return self.shape == self.whole
 
     def inset(self, top: int, bottom: int, left: int, right: int) -> Self:
@@ -98,7 +100,7 @@ def content_box(scan: Scan, borders: Borders = "all", modality: Modality | None 
     """The one box that holds the picture in each of a few frames. Blank frames have no say.
 
     With `all`, a padded scan leaves exactly the pixels that it would leave unpadded. Only `added`
-    reads `modality`. Frames are decoded, so give a scan that remembers them.
+    reads `modality`. Frames are decoded, so give a scan with a frame cache.
     """
     find: Callable[[Picture], Box] = (
         _inside_all if borders == "all" else partial(_inside_added, modality=modality)
@@ -113,9 +115,7 @@ def content_box(scan: Scan, borders: Borders = "all", modality: Modality | None 
             break
     if not boxes:
         return Box.around(scan.shape)
-    tops, bottoms, lefts, rights = zip(
-        *((b.top, b.bottom, b.left, b.right) for b in boxes), strict=True
-    )
+    tops, bottoms, lefts, rights = zip(*(astuple(box)[1:] for box in boxes), strict=True)
     return Box(boxes[0].whole, min(tops), max(bottoms), min(lefts), max(rights))
 
 

@@ -35,7 +35,7 @@ def as_image(image: ArrayLike) -> Floats:
     return np.require(pixels, np.float32, KERNEL_LAYOUT)
 
 
-def check_levels(levels: int) -> None:
-    """Refuse a depth of transform that is not a sensible whole number."""
-    if not isinstance(levels, int | np.integer) or not 1 <= levels <= MOST_LEVELS:
-        raise ValueError(f"levels must be a whole number from 1 to {MOST_LEVELS}, not {levels!r}.")
+def check_levels(levels: int, name: str = "levels", most: int = MOST_LEVELS) -> None:
+    """Raise `ValueError` unless the setting called `name` is a whole number from 1 to `most`."""
+    if not isinstance(levels, int | np.integer) or not 1 <= levels <= most:
+        raise ValueError(f"{name} must be a whole number from 1 to {most}, not {levels!r}.")

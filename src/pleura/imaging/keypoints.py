@@ -38,9 +38,7 @@ def find_keypoints(picture: Picture) -> Keypoints:
     small /= np.sqrt(cv2.GaussianBlur(small**2, (0, 0), 6)) + 0.3 * small.std() + 1e-6
     greys = (128 + 64 * small).clip(0, 255).astype(np.uint8)
     found = cv2.SIFT.create(contrastThreshold=0.02, edgeThreshold=15, sigma=1.6).detect(greys)
-    table = np.array([(-one.response, *one.pt, one.size, one.angle) for one in found]).reshape(
-        -1, 5
-    )
+    table = np.reshape([(-one.response, *one.pt, one.size, one.angle) for one in found], (-1, 5))
     table[:, 1:3] -= 0.25  # OpenCV's offset, from doubling the picture.
     table = table[np.lexsort(table.T[::-1])]
     places = (table[:, 1:3] + 0.5) / _SIDE - 0.5
@@ -79,10 +77,8 @@ def matching_warp(first: Keypoints, second: Keypoints) -> NDArray[np.float32] | 
     matches = np.unique(np.hstack([first[mutual, :2], second[best[mutual], :2]]), axis=0)
     if len(matches) < LEAST_MATCHES:
         return None
-    here, there = np.hsplit(matches.astype(np.float32) / 256 + 0.5, 2)
-    warp, agree = cv2.estimateAffine2D(
-        here.copy(), there.copy(), None, cv2.RANSAC, _MATCH_WITHIN, 200
-    )
+    here, there = (half.copy() for half in np.hsplit(matches.astype(np.float32) / 256 + 0.5, 2))
+    warp, agree = cv2.estimateAffine2D(here, there, None, cv2.RANSAC, _MATCH_WITHIN, 200)
     if warp is None or agree.sum() < LEAST_MATCHES:
         return None
     most, least = np.linalg.svd(warp[:, :2], compute_uv=False)

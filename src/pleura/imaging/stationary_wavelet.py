@@ -36,21 +36,17 @@ def stationary_wavelet(image: ArrayLike, wavelet: str = "db2") -> Floats:
     return bands.reshape(len(STATIONARY_BANDS), rows, columns)
 
 
+@cache
 def check_wavelet(name: str) -> str:
     """`name`, if it is one of PyWavelets' discrete wavelets. Otherwise a `ValueError`."""
-    if name not in _discrete_wavelets():
+    import pywt  # type: ignore[import-untyped, unused-ignore]
+
+    if name not in pywt.wavelist(kind="discrete"):
         raise ValueError(
             f"{name!r} is not a discrete wavelet. Use one such as haar, db2, sym4, coif1 or "
             "bior2.2; pywt.wavelist(kind='discrete') lists them all."
         )
     return name
-
-
-@cache
-def _discrete_wavelets() -> tuple[str, ...]:
-    import pywt  # type: ignore[import-untyped, unused-ignore]
-
-    return tuple(pywt.wavelist(kind="discrete"))
 
 
 @cache

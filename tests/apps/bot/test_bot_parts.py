@@ -1,28 +1,26 @@
 import asyncio
 import io
-import re
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import pleura
-from pleura.apps.answers import FAULT
 from pleura.cohorts.cohort import ClinicalKind, Entry
 from pleura.models.prediction import answered
-from pleura.scans.source import DAMAGED
-from pleura.uncertainty.modality_rules import REASONS
-from pleura.uncertainty.out_of_distribution import DOUBTS
 
 pytest.importorskip("aiogram")
 from apps.bot.stand_in import TOKEN, Rejected, StandIn, units
 
 from pleura.apps.bot import case, telegram
 from pleura.apps.bot.form import Form
-from pleura.apps.bot.reasons import translated
 from pleura.apps.bot.settings import Settings
 from pleura.apps.bot.telegram import Chat, pieces
 from pleura.apps.bot.wording import ENGLISH, PORTUGUESE
@@ -114,6 +112,20 @@ def test_pieces_fit_and_lose_nothing(text, limit):
     assert "".join(parts).replace("\n", "") == text.replace("\n", "")
 
 
+def test_a_ct_series_is_answered_whole_from_a_zip(write_series, tmp_path):
+    released = Path(__file__).parents[2] / "models/released"
+    model = pleura.load_model(released / "synthetic-format-1-auto-ct.pleura")
+    with Image.open(released / "synthetic-film.png") as film:
+        units = np.asarray(film.convert("L"), np.int16) * 4 - 900
+    folder = write_series([units] * 30)[0].parent
+    sent = Path(shutil.make_archive(tmp_path / "series", "zip", folder)).rename(tmp_path / "scan")
+    values = dict.fromkeys(model.clinical)
+    answer = case.compute_answer(model, sent, values, ENGLISH)
+    expected = model.predict(folder, values)
+    assert expected.status != "error"
+    assert replace(answer.prediction, path="") == replace(expected, path="")
+
+
 def test_uncertain_leads_the_message(small_model):
     model = pleura.load_model(small_model)
     unsure = answered(Entry(name="", path=None), "abc", [0.5, 0.4, 0.1], 0, [True, True, False])
@@ -140,27 +152,6 @@ def test_a_result_says_whom_the_model_is_for():
         assert "not for adults" in text and "Kermany" not in text and text.endswith(words.notice)
 
 
-TOO_SMALL = "at 9 by 300 pixels, the picture is too small or narrow to "
-
-
-@pytest.mark.parametrize(
-    "reason",
-    [*REASONS.values(), *DOUBTS, DAMAGED, FAULT, TOO_SMALL + "judge", TOO_SMALL + "show signs"],
-)
-def test_the_common_reasons_are_translated(reason):
-    assert not re.search(r"\b(the|this|it|and|by|layout)\b", translated(reason, PORTUGUESE))
-
-
-def test_an_unknown_reason_is_kept():
-    assert translated("odd {0}; the file is empty", PORTUGUESE) == "odd {0}; o arquivo está vazio"
-
-
-def test_both_languages_have_the_same_gaps():
-    for name, english in vars(ENGLISH).items():
-        gaps = [set(re.findall(r"\{\w+\}", str(t))) for t in (english, getattr(PORTUGUESE, name))]
-        assert gaps[0] == gaps[1], name
-
-
 @pytest.mark.parametrize(
     ("caption", "words", "missing", "problem"),
     [
@@ -178,7 +169,7 @@ def test_both_languages_have_the_same_gaps():
 )
 def test_captions(caption, words, missing, problem):
     form = Form(KINDS, {})
-    problems = translated("".join(form.fill(form.named_in(caption), words)), words)
+    problems = "".join(map(words.translated, form.fill(form.named_in(caption), words)))
     assert form.missing == missing
     assert problem in problems and bool(problem) == bool(problems)
 

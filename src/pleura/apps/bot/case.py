@@ -12,7 +12,6 @@ from aiogram.types import Document, Message
 
 from pleura.apps.answers import drawn, outcome_of, scope_of
 from pleura.apps.bot.form import Form
-from pleura.apps.bot.reasons import translated
 from pleura.apps.bot.settings import MEGABYTE
 from pleura.apps.bot.telegram import FAILURES, BotApi, Chat, TooLarge
 from pleura.apps.bot.wording import ENGLISH, Words
@@ -133,7 +132,7 @@ def answer_text(
     result = [
         words.headlines[prediction.status].format(answer=prediction.prediction),
         *(f"{name}: {percent(share)}" for name, share in ranked),
-        prediction.reason and words.reason.format(reason=translated(prediction.reason, words)),
+        prediction.reason and words.reason.format(reason=words.translated(prediction.reason)),
     ]
     context = [values and words.values.format(values=values), *notes, answer.key]
     scope = scope_of(model.card)

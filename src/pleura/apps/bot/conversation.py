@@ -8,7 +8,6 @@ from aiogram.types import Message
 from pleura.apps.answers import choices_of
 from pleura.apps.bot.case import Answerer, Case, help_text, label, rejection
 from pleura.apps.bot.form import Form
-from pleura.apps.bot.reasons import translated
 from pleura.apps.bot.telegram import Chat
 from pleura.apps.bot.wording import ENGLISH, LANGUAGES, Words
 from pleura.apps.service import fault, log
@@ -116,7 +115,7 @@ class Conversation:
     async def _go_on(self, case: Case, problems: list[str]) -> None:
         """Ask for the next value, or start on the answer."""
         words, form = self.chat.words, case.form
-        said = [translated(problem, words) for problem in problems]
+        said = [words.translated(problem) for problem in problems]
         if not form.missing:
             self.asking.remove(case)
             self.working.append(case)

@@ -8,6 +8,8 @@ from pleura.cohorts.clinical import read_typed_values
 from pleura.cohorts.cohort import ClinicalKind
 from pleura.cohorts.numbers import AGE_RANGES, parse_number
 from pleura.cohorts.spelling import folded, header_key, role_of
+from pleura.errors import Message
+from pleura.scans.source import prefixed
 
 Choices = Mapping[str, tuple[str, ...]]
 
@@ -51,10 +53,10 @@ class Form:
             self.given.pop(name, None)
             try:
                 if len({value for other, value in pairs if other == name}) > 1:
-                    raise ValueError(f"{name} is given twice")
+                    raise ValueError(Message("given_twice", "{column} is given twice", column=name))
                 self.given[name] = self._checked(name, " ".join(text.split()), words)
             except ValueError as error:
-                problems.append(str(error))
+                problems.append(error.args[0])
         return problems
 
     def _column(self, label: str) -> str | None:
@@ -79,10 +81,12 @@ class Form:
         if values[name] is None:
             return None
         if choices and values[name] not in choices:
-            raise ValueError(f"{name} {text!r} is not one of the choices")
+            template = "{column} {text!r} is not one of the choices"
+            raise ValueError(Message("not_a_choice", template, column=name, text=text))
         if words is PORTUGUESE and kind == ClinicalKind.NUMBER and "." in text:
             try:
                 parse_number(text, None)  # In Brazil, 1.250 is more often 1250 than 1.25.
             except ValueError as error:
-                raise ValueError(f"{name} {text!r} {error}") from None
+                problem = prefixed("{column} {text!r} ", error.args[0], column=name, text=text)
+                raise ValueError(problem) from None
         return text
