@@ -94,12 +94,12 @@ def frozen_frames(numbers: Sequence[int], frames: Iterable[Picture], rate: float
     noise = np.clip(_CODEC_SHARE * np.percentile(changes, 90), *_CODEC_CHANGE)
     held = np.zeros(len(numbers), bool)
     last = None
-    for start in np.flatnonzero(changes <= noise):
+    for start in np.flatnonzero(changes <= noise).tolist():
         # A key frame makes a frozen picture jump.
         joins = last is not None and numbers[start] - numbers[last] <= lag
         held[(last if joins else start + 1) : ends[start] + 1] = True
         last = ends[start]
-    return {numbers[place] for place in np.flatnonzero(held)}
+    return {numbers[place] for place in np.flatnonzero(held).tolist()}
 
 
 def _neighbours(middle: int, part: int, frame_count: int, parts: int) -> list[int]:
