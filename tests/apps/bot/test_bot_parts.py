@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import pleura
-from pleura.cohorts.cohort import ClinicalKind, Entry
-from pleura.models.prediction import answered
+from pleura.cohorts.cohort import ClinicalKind
+from pleura.errors import Message
+from pleura.models.prediction import Prediction, Status
 
 pytest.importorskip("aiogram")
 from apps.bot.stand_in import TOKEN, Rejected, StandIn, units
@@ -128,7 +129,13 @@ def test_a_ct_series_is_answered_whole_from_a_zip(write_series, tmp_path):
 
 def test_uncertain_leads_the_message(small_model):
     model = pleura.load_model(small_model)
-    unsure = answered(Entry(name="", path=None), "abc", [0.5, 0.4, 0.1], 0, [True, True, False])
+    unsure = Prediction(
+        path="",
+        prediction="a",
+        probabilities={"a": 0.5, "b": 0.4, "c": 0.1},
+        status=Status.UNCERTAIN,
+        reason=Message("not_ruled_out", "cannot rule out {names}", names="b"),
+    )
     english, portuguese = (
         case.answer_text(model, case.Answer(unsure), {}, [], words)
         for words in (ENGLISH, PORTUGUESE)
@@ -146,7 +153,7 @@ def test_a_failed_explanation_keeps_the_answer(small_model, clips, monkeypatch, 
 
 def test_a_result_says_whom_the_model_is_for():
     model = pleura.load_model("xray-pneumonia")
-    sure = answered(Entry(name="", path=None), "ab", [0.9, 0.1], 0, [True, False])
+    sure = Prediction(path="", prediction="a", probabilities={"a": 0.9, "b": 0.1})
     for words in (ENGLISH, PORTUGUESE):
         text = case.answer_text(model, case.Answer(sure), {}, [], words)
         assert "not for adults" in text and "Kermany" not in text and text.endswith(words.notice)
