@@ -67,7 +67,7 @@ def test_a_network_has_no_table_of_features(synthetic_manifest):
 
 def test_a_trained_network_predicts_the_same_without_pytorch(synthetic_manifest, tmp_path):
     pytest.importorskip("torch")
-    model = pleura.train(synthetic_manifest, TINY_PHASE, folds=2)
+    model = pleura.train(synthetic_manifest, TINY_PHASE, folds=2, settings={"calibrate": False})
     assert "Loss during training" in pleura.Result.of(model).html
     model.save(tmp_path / "m.pleura")
     clip = pleura.load_cohort(synthetic_manifest).entries[0].path
@@ -132,7 +132,8 @@ def test_networks_give_the_same_result_for_any_jobs(slices):
 def test_an_interrupted_evaluation_does_not_train_its_finished_folds_again(slices, monkeypatch):
     from pleura.networks.loop import _Trainer
 
-    recipe, epochs, train_epoch = f"{TINY_WAVELET},epochs=3", [], _Trainer.train_epoch
+    recipe = f"{TINY_WAVELET},epochs=3,calibrate=false"
+    epochs, train_epoch = [], _Trainer.train_epoch
 
     def interrupted(*arguments):
         epochs.append(1)

@@ -1,7 +1,9 @@
 import os
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import pleura
@@ -80,11 +82,31 @@ def test_an_installed_recipe_trains_here_and_predicts_in_another_process(
     command = [sys.executable, "-m", "pleura", "predict", tmp_path / "m.pleura", film]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert str(model.predict(film).probabilities["normal"])[:8] in done.stdout
+    shutil.rmtree(tmp_path / "site")
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "Install the package 'lung-bands'" in " ".join(done.stderr.split())
 
 
 def test_a_missing_recipe_is_named_with_its_package():
     with pytest.raises(PleuraError, match=r"'bands' is not installed.*'lung-bands'"):
         recipe_type("bands", "lung-bands")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "POWER = 2",
+        "row_means = lambda frames: frames[:, ::32].std(axis=2)",
+        SOURCE.replace("(view.frames)", "(view.frames) + 1"),
+    ],
+    ids=["constant", "helper", "extract"],
+)
+def test_edited_code_never_gets_the_old_features(edit, film_manifest):
+    cells = notebook()
+    before = pleura.extract_features(film_manifest, "bands", jobs=1)
+    exec(edit, cells)
+    after = pleura.extract_features(film_manifest, "bands", jobs=1)
+    assert not np.isclose(before["feature_4"], after["feature_4"]).any()
 
 
 def test_a_recipe_that_gives_its_identity_is_cached(film_manifest):

@@ -78,12 +78,12 @@ def _load_plugin(name: str, points: Sequence[metadata.EntryPoint]) -> type[Recip
         raise PleuraError(
             f"The recipe {name!r} of the package {packages} could not be imported ({error!r})."
         ) from error
-    if DEFINED.get(name) is not kind:
+    if name not in DEFINED or DEFINED[name] is not kind:
         raise PleuraError(
             f"The package {packages} is faulty: its entry point {name!r} must be a subclass of "
             "pleura.Recipe with that same name."
         )
-    return kind
+    return DEFINED[name]
 
 
 def parse_assignments(assignments: Iterable[str], option: str) -> dict[str, str]:
