@@ -10,15 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pleura.evaluation.measurements import take_each
 
 import pleura
 from pleura import cache
 from pleura.cache import Cache
-from pleura.extraction.extractor import Extractor
 from pleura.recipes.kurtosis_entropy import KurtosisEntropy
-from pleura.recipes.registry import make_recipe
-from pleura.runner import Runner
 
 ARRAYS = {"values": np.zeros(10_000, np.uint8)}
 
@@ -74,9 +70,10 @@ def test_a_networks_pictures_are_taken_though_the_cache_cannot_be_made(
 ):
     (folder / "file").touch()
     monkeypatch.setenv("PLEURA_CACHE_DIR", str(folder / "file" / "cache"))
-    extractor = Extractor(make_recipe("wavelet-cnn", {"side": 32}))
-    (taken,) = take_each(extractor, pleura.load_cohort(film_manifest).entries[:1], Runner())
-    assert [picture.shape for picture in taken.rows] == [(3, 32, 32)]
+    pytest.importorskip("torch")
+    recipe = "wavelet-cnn:side=32,backbone=test_resnet,weights=random,method=svm,calibrate=false"
+    result = pleura.evaluate(film_manifest, recipe, folds=2, jobs=1)
+    assert len(result.predictions) == 30
 
 
 def test_a_mistyped_limit_is_told(run, film_manifest, tmp_path, monkeypatch):
