@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from pleura.api import audit, evaluate, extract_features, train
     from pleura.cohorts.cohort import Cohort
     from pleura.cohorts.loading import load_cohort
+    from pleura.evaluation.metrics import score_predictions
     from pleura.evaluation.segmentation import train_segmenter
     from pleura.imaging.segmenter import load_segmenter
     from pleura.models.model import Model, load_model
@@ -40,6 +41,7 @@ __all__ = [
     "load_model",
     "load_segmenter",
     "read",
+    "score_predictions",
     "segment",
     "signs_of",
     "train",
@@ -63,6 +65,7 @@ _HOMES = {
     "load_model": "models.model",
     "load_segmenter": "imaging.segmenter",
     "read": "scans.reader",
+    "score_predictions": "evaluation.metrics",
     "segment": "models.segmenting",
     "signs_of": "models.signs",
     "train": "api",

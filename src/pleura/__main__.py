@@ -10,6 +10,7 @@ _SHOW_CURSOR = b"\x1b[?25h"
 
 
 def main() -> None:
+    """Run the `pleura` command."""
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)

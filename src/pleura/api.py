@@ -1,5 +1,7 @@
 """Evaluating, training and extracting, as the command and Python users call them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -7,7 +9,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 from pleura.audits.data import audit_data
 from pleura.audits.shortcuts import AuditFinding
 from pleura.cohorts.cohort import Cohort
-from pleura.cohorts.loading import StrPath, load_cohort, load_inputs, merge_labels
+from pleura.cohorts.loading import (
+    Data,
+    Inputs,
+    load_cohort,
+    load_inputs,
+    merge_labels,
+    target_options,
+)
 from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.cohorts.targets import Pool
@@ -36,7 +45,7 @@ class StudyOptions(RunOptions, total=False):
     folds: int | None
     holdout: float | None
     repeats: int
-    test: Cohort | StrPath | None
+    test: Cohort | Data | None
     positive: str | None
     pool: Pool | None
     seed: int
@@ -45,21 +54,25 @@ class StudyOptions(RunOptions, total=False):
 
 
 def evaluate(
-    cohort: Cohort | StrPath,
+    cohort: Cohort | Data,
     recipe: str | Recipe | Sequence[str | Recipe] | None = None,
     *,
     settings: Mapping[str, object] | None = None,
+    estimator: object = None,
     **options: Unpack[StudyOptions],
 ) -> Result:
-    """Test one recipe, or several on the same folds, on patients that it has not seen."""
+    """Test one recipe, or several on the same folds, on patients that it has not seen.
+
+    `estimator` is any scikit-learn estimator, to fit on the recipe's features in place of its own.
+    """
     requests = [recipe] if isinstance(recipe, str | Recipe) else recipe or [DEFAULT_RECIPE]
-    study = _study(cohort, make_recipes(requests, settings), options)
+    study = _study(cohort, make_recipes(requests, settings), options, estimator)
     study.results[0].runner.discard_checkpoints()
     return Result(study)
 
 
 def train(
-    cohort: Cohort | StrPath,
+    cohort: Cohort | Data,
     recipe: str | Recipe | None = None,
     *,
     settings: Mapping[str, object] | None = None,
@@ -74,7 +87,7 @@ def train(
 
 
 def audit(
-    cohort: Cohort | StrPath,
+    cohort: Cohort | Data,
     recipe: str | Recipe | None = None,
     *,
     settings: Mapping[str, object] | None = None,
@@ -89,7 +102,7 @@ def audit(
         Roster.of_listing(cohort)
         modality = usual_modality(cohort.entries, parse_modality(options.get("modality")))
         intake = take_in(cohort, None, [], modality, _runner(options), skip_bad=True)
-        findings = audit_data(intake.roster, modality, options.get("seed", 0)).findings
+        findings = audit_data(intake.roster, modality).findings
         untried = f"No model could be tried on altered scans. {error}"
         findings.append(AuditFinding("altered_scans", untried))
         return audit_record(findings, intake.roster, intake.skipped)
@@ -97,7 +110,7 @@ def audit(
 
 
 def extract_features(
-    data: Cohort | StrPath | Sequence[StrPath],
+    data: Inputs,
     recipe: str | Recipe | None = None,
     *,
     settings: Mapping[str, object] | None = None,
@@ -117,7 +130,16 @@ def extract_features(
     return pa.concat_tables(batches).to_pandas()
 
 
-def _study(data: Cohort | StrPath, recipes: Mapping[str, Recipe], options: StudyOptions) -> Study:
+def _study(
+    data: Cohort | Data,
+    recipes: Mapping[str, Recipe],
+    options: StudyOptions,
+    estimator: object = None,
+) -> Study:
+    if "estimator" in options:
+        raise UsageError(
+            "A model file cannot hold a scikit-learn object, so estimator= belongs to `evaluate`."
+        )
     if unknown := options.keys() - StudyOptions.__optional_keys__:
         raise UsageError(
             f"There is no option {min(unknown)!r}. Columns are chosen in load_cohort, and a "
@@ -135,10 +157,19 @@ def _study(data: Cohort | StrPath, recipes: Mapping[str, Recipe], options: Study
     load = partial(load_cohort, allow_missing_files=skip_bad, modality=options.get("modality"))
     cohort = data if isinstance(data, Cohort) else load(data)
     if test is not None and not isinstance(test, Cohort):
-        test = load(test, clinical=cohort.clinical)
+        test = load(test, clinical=cohort.clinical, **target_options(cohort.target))
+    if test and test.target.kind != cohort.target.kind:
+        raise UsageError(
+            "Load the test set with the same label, findings or score as the training data."
+        )
     test = test and merge_labels(test, cohort.merged, strict=False)
     stated = parse_modality(options.get("modality"))
-    choices = {"stated": stated, "skip_bad": skip_bad, **_only(options, "pool")}
+    choices = {
+        "stated": stated,
+        "skip_bad": skip_bad,
+        "estimator": estimator,
+        **_only(options, "pool"),
+    }
     return run_study(cohort, test, recipes, protocol, runner, **choices)
 
 

@@ -17,6 +17,7 @@ class Message(str):
     values: Mapping[str, object]
 
     def __new__(cls, code: str, template: str, /, **values: object) -> Self:
+        """Fill `template` with `values`."""
         message = super().__new__(cls, template.format(**values) if values else template)
         message.code, message.values = code, values
         return message

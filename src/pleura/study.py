@@ -7,8 +7,10 @@ from datetime import date
 from functools import cached_property
 from importlib import metadata
 from itertools import combinations
+from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from pleura.audits.cautions import cautions
@@ -27,6 +29,7 @@ from pleura.extraction.dataset import Dataset
 from pleura.extraction.extractor import Extractor, usual_modality
 from pleura.extraction.intake import Intake, bad_files, check_memory, take_in
 from pleura.extraction.roster import Roster
+from pleura.learning.adapters import OnFeatures
 from pleura.learning.discriminant import SelectedLda
 from pleura.learning.folds import count_by_class
 from pleura.learning.predictors import Estimator
@@ -169,8 +172,7 @@ class Study:
         """The checks of the data. A shortcut is held against the best recipe's AUC."""
         scans = [result.questions[0].levels["scan"].overall for result in self.results]
         aucs = [one["auc"].value for one in scans if self.target.kind == "classes" and one]
-        seed = self.protocol.seed
-        return audit_data(self.roster, self.intake.modality, seed, max(aucs, default=None))
+        return audit_data(self.roster, self.intake.modality, max(aucs, default=None))
 
     @cached_property
     def findings(self) -> list[AuditFinding]:
@@ -240,7 +242,7 @@ def run_study(
     stated: Modality | None = None,
     skip_bad: bool = False,
     pool: Pool | None = None,
-    estimator: Estimator | None = None,
+    estimator: object = None,
 ) -> Study:
     """Test every recipe on the same folds.
 
@@ -275,7 +277,7 @@ def run_study(
             clinical=cohort.clinical,
             pool=pool or _usual_pool(roster, extractor.recipe),
             seed=protocol.seed,
-            estimator=estimator,
+            estimator=_adapted(estimator, roster.target, protocol.seed),
         )
         test_of = RobustnessTest(extractor, roster, folds, protocol.stress)
         results.append(_result(title, classifier, data, roster, protocol, runner, test_of))
@@ -319,6 +321,17 @@ def _check_settings(
     for recipe in recipes.values():
         if recipe.modality:
             recipe.estimator(seed)
+
+
+def _adapted(estimator: Any, target: Target, seed: int) -> Estimator | None:
+    """A user's scikit-learn estimator, with `seed` wherever it has none of its own."""
+    if estimator is None:
+        return None
+    if not hasattr(estimator, "get_params") or isinstance(estimator, type):
+        raise UsageError("estimator= takes a scikit-learn estimator, such as LogisticRegression().")
+    given = estimator.get_params()
+    seeds = {key: seed for key in given if key.endswith("random_state") and given[key] is None}
+    return OnFeatures(clone(estimator).set_params(**seeds), getattr(target, "scale", None))
 
 
 def _usual_pool(roster: Roster, recipe: Recipe) -> Pool:

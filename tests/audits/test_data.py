@@ -42,14 +42,14 @@ def roster_of(labels, looks=lambda row: {}, *, patients=None, sources=None, dige
 
 @pytest.mark.parametrize("labels", [[0], [0, 0, 0], [0, 1]])
 def test_a_cohort_too_small_to_evaluate_gets_a_finding_for_every_check(labels):
-    audit = audit_data(roster_of(labels, sources=["here"] * 3), Modality.CT, 0)
+    audit = audit_data(roster_of(labels, sources=["here"] * 3), Modality.CT)
     assert len(audit.findings) == 7 and not audit.shortcuts
     assert not any(finding.undermines for finding in audit.findings)
 
 
 def test_copies_and_their_conflicts_are_counted():
     roster = roster_of(np.arange(20) % 2, digests=list("aabcdefghijklmnopqrs"), near=[("b", "d")])
-    audit = audit_data(roster, Modality.XRAY, 0)
+    audit = audit_data(roster, Modality.XRAY)
     conflicts, copies = audit.findings[:2]
     assert conflicts.scans == (0, 1) and conflicts.undermines
     assert copies.figures == {"exact": 1, "near": 1, "across_patients": 2}

@@ -39,13 +39,13 @@ def roster_of(labels, looks=lambda row: {}, *, patients=None, sources=None, exte
     )
 
 
-def findings(roster, seed=0, model_auc=None):
-    found = find_shortcuts(roster, Modality.XRAY, seed, model_auc)
+def findings(roster, model_auc=None):
+    found = find_shortcuts(roster, Modality.XRAY, model_auc)
     return {finding.kind: finding for finding in found.values()}
 
 
-def undermining(roster, seed=0):
-    return {kind: finding for kind, finding in findings(roster, seed).items() if finding.undermines}
+def undermining(roster):
+    return {kind: finding for kind, finding in findings(roster).items() if finding.undermines}
 
 
 def sources_agreeing(share, patients):
@@ -81,7 +81,7 @@ def test_random_labels_seldom_raise_an_alarm_though_a_patients_scans_are_alike()
         ]
         labels, sources = random.permutation(16)[patients] % 2, random.integers(0, 3, 16)[patients]
         roster = roster_of(labels, looks.__getitem__, patients=patients, sources=sources)
-        alarms += bool(undermining(roster, seed))
+        alarms += bool(undermining(roster))
     assert alarms <= 2
 
 
@@ -115,9 +115,9 @@ def test_a_balanced_source_reads_as_chance(patients):
     assert finding.verdict == "no" and finding.figures["auc"] == 0.5
 
 
-def test_a_source_reads_at_its_true_strength_whatever_the_seed():
+def test_a_source_reads_at_its_true_strength():
     roster = sources_agreeing(0.78, 64)
-    first, *others = (findings(roster, seed)["source"] for seed in range(3))
+    first = findings(roster)["source"]
     assert first.verdict == "yes" and first.figures["auc"] == pytest.approx(0.78, abs=0.02)
     assert others == [first, first]
 

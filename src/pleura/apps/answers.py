@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pleura.apps.service import fault, log
 from pleura.errors import ScanError
-from pleura.learning.predictors import GraphPredictor, TabularPredictor
+from pleura.learning.predictors import CombinedPredictor, GraphPredictor, TabularPredictor
 from pleura.models.card import Card
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, Status
@@ -40,6 +40,7 @@ def outcome_of(
 
 
 def without_answer(status: Status, reason: str) -> Outcome:
+    """The outcome of a scan that was refused or failed."""
     return Prediction(path="", status=status, reason=reason), None
 
 
@@ -74,6 +75,8 @@ def limits_of(card: Card) -> str:
 def choices_of(model: Model) -> dict[str, tuple[str, ...]]:
     """For each category column, the answers that the model learned from."""
     reader = model.classifier.predictor
+    if isinstance(reader, CombinedPredictor):
+        reader = next(filter(None, reader.parts), None)
     tabular = reader.clinical if isinstance(reader, GraphPredictor) else reader
     codings = tabular.clinical if isinstance(tabular, TabularPredictor) else ()
     return {coding.name: coding.categories for coding in codings if coding.categories}

@@ -26,12 +26,10 @@ class DataAudit:
     """Those that could be tried, by title."""
 
 
-def audit_data(
-    roster: Roster, modality: Modality, seed: int, model_auc: float | None = None
-) -> DataAudit:
+def audit_data(roster: Roster, modality: Modality, model_auc: float | None = None) -> DataAudit:
     """Look for duplicates, conflicting labels and shortcuts."""
     with threadpool_limits(1):
-        tried = find_shortcuts(roster, modality, seed, model_auc)
+        tried = find_shortcuts(roster, modality, model_auc)
     ranked = sorted(tried.values(), key=lambda finding: -finding.figures.get("auc", 0))
     copies = _sets(roster.pictures)
     findings = [_conflicts(roster, copies), *ranked, _copies(roster, copies)]

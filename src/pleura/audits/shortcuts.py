@@ -62,19 +62,19 @@ class Shortcut:
 
 
 def find_shortcuts(
-    roster: Roster, modality: Modality, seed: int, model_auc: float | None = None
+    roster: Roster, modality: Modality, model_auc: float | None = None
 ) -> dict[str, AuditFinding]:
     """A finding for each shortcut, by title: the worse of the training data's and the test set's.
 
-    One that comes near `model_auc` undermines the result too. No finding depends on `seed`.
+    One that comes near `model_auc` undermines the result too.
     """
-    found = {"Source": source_finding(roster, seed, model_auc)}
-    for shortcut in picture_shortcuts(roster, modality):
-        found[shortcut.title] = try_shortcut(shortcut, roster, seed, model_auc)
+    found = {"Source": _source_finding(roster, model_auc)}
+    for shortcut in _picture_shortcuts(roster, modality):
+        found[shortcut.title] = _try_shortcut(shortcut, roster, model_auc)
     return found
 
 
-def source_finding(roster: Roster, seed: int, model_auc: float | None = None) -> AuditFinding:
+def _source_finding(roster: Roster, model_auc: float | None = None) -> AuditFinding:
     """Whether the hospital or scanner tells the class."""
     names = [entry.source for entry in roster.entries]
     if not any(names):
@@ -82,10 +82,10 @@ def source_finding(roster: Roster, seed: int, model_auc: float | None = None) ->
         return AuditFinding("source", text, inconclusive=True)
     rows, codes = np.arange(len(names)), text_codes(names)[:, None].astype(float)
     source = Shortcut("source", "Source", category_probe, rows, codes)
-    return try_shortcut(source, roster, seed, model_auc)
+    return _try_shortcut(source, roster, model_auc)
 
 
-def picture_shortcuts(roster: Roster, modality: Modality) -> Iterator[Shortcut]:
+def _picture_shortcuts(roster: Roster, modality: Modality) -> Iterator[Shortcut]:
     """The shortcuts that lie in the files themselves."""
     if not (previews := roster.previews):
         return
@@ -105,8 +105,8 @@ def picture_shortcuts(roster: Roster, modality: Modality) -> Iterator[Shortcut]:
     yield Shortcut("outside_lungs", f"The picture outside the {inside}", ridge_probe, rows, outside)
 
 
-def try_shortcut(
-    shortcut: Shortcut, roster: Roster, seed: int, model_auc: float | None = None
+def _try_shortcut(
+    shortcut: Shortcut, roster: Roster, model_auc: float | None = None
 ) -> AuditFinding:
     """The worse of the findings within the training data and within the test set."""
     external, found = roster.external[shortcut.rows], []

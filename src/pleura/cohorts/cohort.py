@@ -8,8 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from pleura.cohorts.targets import Classes, Target, sorted_classes
+from pleura.errors import ScanError
 from pleura.scans.finding import Location
-from pleura.scans.reader import ScanLike
+from pleura.scans.reader import ScanLike, read
+from pleura.scans.scan import Scan
 
 ClinicalValue = float | str | None
 
@@ -33,7 +35,11 @@ class Entry:
     """Its files, if it is not just `path`."""
     row: int | None = None
     """Its row in the manifest, as a spreadsheet numbers them."""
+    scan: Scan | None = None
+    """The scan itself, if it was given in place of a path."""
     label: str = ""
+    values: Mapping[str, float] = field(default_factory=dict)
+    """Its findings as 1 or 0, or its score. One that is unknown is left out."""
     subject: str = ""
     shared_id: str = ""
     """An id that other patients may bear too. Those who do stay on one side of every split."""
@@ -45,14 +51,22 @@ class Entry:
     problems: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, scan: ScanLike) -> "Entry":
-        """For a scan of which nothing else is known."""
-        name = (
-            os.fspath(scan)
-            if isinstance(scan, str | os.PathLike)
-            else getattr(scan, "name", "array")
-        )
-        return cls(name=name, path=Path(name))
+    def of(cls, given: ScanLike, number: int | None = None) -> "Entry":
+        """For a path, or a scan in memory. `number` tells apart arrays, which have no names."""
+        if isinstance(given, str | os.PathLike):
+            return cls(name=os.fspath(given), path=Path(given))
+        name = "array" if number is None else f"array {number}"
+        try:
+            scan = read(given)
+        except ScanError as error:
+            return cls(name=name, path=Path(name), problems=(error.reason,))
+        name = name if scan.name == "array" else scan.name
+        return cls(name=name, path=Path(name), scan=scan, subject=scan.patient or "")
+
+    @property
+    def content(self) -> Scan | Location:
+        """What to give to `read`."""
+        return self.scan or self.location
 
     @property
     def location(self) -> Location:

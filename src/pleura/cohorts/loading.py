@@ -1,49 +1,36 @@
 """`load_cohort` for labelled data, and `load_inputs` for scans to predict."""
 
 import os
+import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pleura.cohorts.clinical import check_not_telling, clinical_kinds, with_outliers_named
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
-from pleura.cohorts.manifest import NOT_FOUND, manifest_entries
-from pleura.cohorts.spelling import encodable, folded, parse_modality, unified
+from pleura.cohorts.manifest import NOT_FOUND, manifest_entries, with_findings, with_score
+from pleura.cohorts.numbers import looks_like_number
+from pleura.cohorts.spelling import encodable, folded, header_key, parse_modality, unified
 from pleura.cohorts.subjects import SubjectRule, shared_id_note
 from pleura.cohorts.table import Table, read_table
+from pleura.cohorts.targets import MAX_CLASSES, Classes, Findings, Score, Target
 from pleura.errors import CohortError, ScanError, UsageError, listing
 from pleura.scans.archives import ZipPath
 from pleura.scans.finding import find_scans, is_collection, locate_scans
+from pleura.scans.reader import ScanLike
 from pleura.scans.scan import Modality
 
-
-def merge_labels(
-    cohort: Cohort, groups: Mapping[str, Sequence[str]], *, strict: bool = True
-) -> Cohort:
-    """`{"pneumonia": ["viral", "bacterial"]}` relabels those two, and leaves the rest.
-
-    If `strict`, naming a label that the cohort lacks is an error, since it is likely misspelt.
-    """
-    known = set(map(folded, cohort.classes))
-    names: dict[str, str] = {}
-    for name, labels in groups.items():
-        for label in labels.split(",") if isinstance(labels, str) else labels:
-            if strict and folded(label) not in known:
-                raise UsageError(
-                    f"--merge names {label!r}, but the labels are {', '.join(cohort.classes)}."
-                )
-            if not name.strip() or names.setdefault(folded(label), name) != name:
-                raise UsageError(f"--merge must give {label!r} one new name.")
-    if not names:
-        return cohort
-    merged = unified([names.get(folded(entry.label), entry.label) for entry in cohort])
-    pairs = zip(cohort, merged, strict=True)
-    entries = tuple(replace(entry, label=label) for entry, label in pairs)
-    return replace(cohort, entries=entries, merged=groups)
-
+if TYPE_CHECKING:
+    import pandas as pd
 
 StrPath = str | os.PathLike[str]
+Data: TypeAlias = "StrPath | pd.DataFrame"
+"""Labelled scans: a manifest, a folder, or a table with a manifest's columns."""
+Inputs: TypeAlias = "Cohort | pd.DataFrame | ScanLike | Iterable[ScanLike]"
+"""Scans to predict or measure."""
 
 _FOLDER_MANIFESTS = (".csv", ".tsv", ".xlsx", ".xlsm", ".ods", ".xls")
 MANIFEST_SUFFIXES = (*_FOLDER_MANIFESTS, ".txt")
@@ -51,9 +38,11 @@ _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "test
 
 
 def load_cohort(
-    data: StrPath,
+    data: Data,
     *,
     label: str | None = None,
+    findings: str | Sequence[str] = (),
+    score: str | None = None,
     clinical: str | Sequence[str] | Mapping[str, ClinicalKind] = (),
     merge: Mapping[str, Sequence[str]] | None = None,
     subject: str | None = None,
@@ -62,28 +51,39 @@ def load_cohort(
     allow_missing_files: bool = False,
     modality: str | None = None,
 ) -> Cohort:
-    """Labelled scans from a manifest, a folder that holds one, or a folder of class folders.
+    """Labelled scans from a manifest, a folder that holds one, class folders or a `DataFrame`.
 
-    `label` and `subject` name those columns if their names are unusual. `clinical` names the
-    columns that a model may use beside the pictures. `merge` joins labels under a new name.
-    With `modality="ct"`, a folder of numbered pictures is one series.
-    Every problem is raised at once, by row.
+    The target is the class in the column `label`, or the yes/no columns `findings`, or the number
+    in the column `score`. `subject` names that column if its name is unusual. `clinical` names the
+    columns that a model may use beside the pictures. `merge` joins labels under a new name. With
+    `modality="ct"`, a folder of numbered pictures is one series. Every problem is raised at once.
     """
-    path, expected = Path(data), parse_modality(modality)
+    target, expected = _target(label, findings, score, merge), parse_modality(modality)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
-    manifest = find_manifest(path) if path.is_dir() or path.suffix.lower() == ".zip" else path
-    if manifest is None:
-        if label or clinical or subject:
-            raise UsageError(f"{path} holds no manifest.csv, so it has no columns to choose from.")
+    if _is_frame(data):
+        cohort = _labelled(_Listing.of_frame(data), target, label, clinical, rule, expected)
+    elif not isinstance(data, str | os.PathLike):
+        raise UsageError("A cohort is a manifest, a folder or a DataFrame with a 'path' column.")
+    elif manifest := _manifest_of(path := Path(data)):
+        cohort = _labelled(_Listing.of_file(manifest), target, label, clinical, rule, expected)
+        cohort = replace(cohort, notes=_unlisted(path, manifest, cohort.entries, expected))
+    elif label or findings or score or clinical or subject:
+        raise UsageError(f"{path} holds no manifest.csv, so it has no columns to choose from.")
+    else:
         entries = folder_entries(path, None if each_file_a_patient else expected)
         cohort = Cohort(str(path), tuple(rule.apply(entries)))
-        check_class_folders(path, cohort.classes)
-    else:
-        cohort = _labelled_manifest(manifest, label, clinical, rule, expected)
-        cohort = replace(cohort, notes=_unlisted(path, manifest, cohort.entries, expected))
+        _check_class_folders(path, cohort.classes)
     cohort = _checked(cohort, rule, needs_label=True, allow_missing_files=allow_missing_files)
-    cohort = replace(cohort, notes=(*cohort.notes, *shared_id_note(cohort.entries)))
-    return merge_labels(cohort, merge or {})
+    cohort = merge_labels(cohort, merge or {})
+    notes = _about_labels(cohort) if isinstance(target, Classes) else ()
+    return replace(cohort, notes=(*cohort.notes, *shared_id_note(cohort.entries), *notes))
+
+
+def target_options(target: Target) -> dict[str, Any]:
+    """The keywords with which `load_cohort` reads this kind of target."""
+    if isinstance(target, Score):
+        return {"score": target.column}
+    return {"findings": target.names} if isinstance(target, Findings) else {}
 
 
 def load_masked_films(
@@ -105,14 +105,14 @@ def load_masked_films(
 
 
 def load_inputs(
-    inputs: Cohort | StrPath | Iterable[StrPath],
+    inputs: Inputs,
     *,
     clinical: Mapping[str, ClinicalKind] | None = None,
     rule: SubjectRule | None = None,
     label: str | bool = False,
     modality: str | None = None,
 ) -> Cohort:
-    """Scans from files, folders and manifests, in order. A bad row keeps its problems.
+    """Scans from files, folders, tables or memory, in order. A bad row keeps its problems.
 
     Patients are looked for only with a `rule`, and labels only with `label`: a column, or True.
     `modality` is what the scans should be: for CT, a folder of numbered pictures is one series.
@@ -120,10 +120,18 @@ def load_inputs(
     if isinstance(inputs, Cohort):
         return inputs
     entries, notes, expected = list[Entry](), list[str](), parse_modality(modality)
-    for given in [inputs] if isinstance(inputs, str | os.PathLike) else inputs:
-        path, alone = Path(given), Entry(name=os.fspath(given), path=Path(given))
-        if manifest := find_manifest(path):
-            table = read_table(manifest)
+    several = isinstance(inputs, Iterable) and not (
+        isinstance(inputs, str) or (hasattr(inputs, "shape") and getattr(inputs, "ndim", 2) > 1)
+    )
+    each: Iterable[Any] = inputs if several else [inputs]  # type: ignore[assignment]
+    for number, given in enumerate(each, 1):
+        alone = Entry.of("DataFrame" if _is_frame(given) else given, number)
+        path, on_disk = alone.path, isinstance(given, str | os.PathLike)
+        manifest = find_manifest(path) if on_disk else None
+        if manifest or _is_frame(given):
+            table, folder, in_memory = (
+                _Listing.of_file(manifest) if manifest else _Listing.of_frame(given)
+            )
             columns = _patient_columns(table, rule) if rule else {}
             if rule:
                 with suppress(CohortError):  # Two columns of sources need not stop a prediction.
@@ -134,11 +142,16 @@ def load_inputs(
                     table.find("label") if label is True else table.require(label, exact=True)
                 )
             listed = manifest_entries(
-                table, manifest.parent, columns=columns, clinical=clinical or {}, modality=expected
+                table,
+                folder,
+                columns=columns,
+                clinical=clinical or {},
+                modality=expected,
+                in_memory=in_memory,
             )
             entries += listed
-            notes += _unlisted(path, manifest, listed, expected)
-        elif is_collection(path):
+            notes += _unlisted(path, manifest, listed, expected) if manifest else ()
+        elif on_disk and is_collection(path):
             try:
                 found = folder_entries(path, None if rule and rule.each_file else expected)
             except ScanError as error:
@@ -152,31 +165,109 @@ def load_inputs(
     )
 
 
-def _labelled_manifest(
-    manifest: Path,
+class _Listing(NamedTuple):
+    table: Table
+    folder: Path
+    """What relative paths start from."""
+    in_memory: dict[int, Entry]
+
+    @classmethod
+    def of_file(cls, manifest: Path) -> "_Listing":
+        return cls(read_table(manifest), manifest.parent, {})
+
+    @classmethod
+    def of_frame(cls, frame: Any) -> "_Listing":
+        """Rows are numbered as they would be in a spreadsheet, from 2."""
+        frame = frame.reset_index() if any(frame.index.names) else frame
+        rows, in_memory, gaps = {}, {}, frame.isna().to_numpy()
+        for number, cells in enumerate(frame.itertuples(index=False), 2):
+            rows[number] = texts = []
+            for cell, gap in zip(cells, gaps[number - 2], strict=True):
+                if getattr(cell, "shape", ()) or hasattr(cell, "getbands"):
+                    in_memory[number] = Entry.of(cell, number)
+                    cell = in_memory[number].name
+                whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
+                texts.append("" if gap else str(int(cell) if whole else cell).strip())
+        if not rows:
+            raise CohortError("The DataFrame has no rows.")
+        return cls(Table("The DataFrame", list(map(str, frame.columns)), rows), Path(), in_memory)
+
+
+def _is_frame(data: object) -> bool:
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+
+
+def _manifest_of(path: Path) -> Path | None:
+    return find_manifest(path) if path.is_dir() or path.suffix.lower() == ".zip" else path
+
+
+def _target(
+    label: str | None, findings: str | Sequence[str], score: str | None, merge: object
+) -> Target:
+    if sum(map(bool, (label or merge, findings, score))) > 1:
+        raise UsageError("Give only one of --label (with any --merge), --findings and --score.")
+    if not findings:
+        return Score(column=score) if score else Classes()
+    names = [
+        name.strip() for name in (findings.split(",") if isinstance(findings, str) else findings)
+    ]
+    keys = set(map(header_key, names))
+    if len(keys) < len(names) or keys & {"", "none"} or ";" in "".join(names):
+        raise UsageError("--findings names each column once. None may be 'none' or hold a ';'.")
+    if len(names) > MAX_CLASSES:
+        raise UsageError(f"There are {len(names)} findings; the limit is {MAX_CLASSES}.")
+    return Findings(names=tuple(names))
+
+
+def _about_labels(cohort: Cohort) -> tuple[str, ...]:
+    """Labels that list findings are an error. Numbers that may be a score get a note."""
+    known = set(map(folded, cohort.classes))
+    for label in cohort.classes:
+        parts = [folded(part) for part in re.split("[;|,+&/]", label)]
+        if re.search(r"\w *[;|] *\w", label) or (len(parts) > 1 and known.issuperset(parts)):
+            raise CohortError(
+                f"{cohort.name}: the label {label!r} lists several findings. Give each finding a "
+                "yes/no column, and name those with --findings. If it is one class, rename it."
+            )
+    if len(known) > 2 and all(map(looks_like_number, known)):
+        return ("The labels are taken as unrelated classes. If they are grades, use --score.",)
+    return ()
+
+
+def _labelled(
+    listing: _Listing,
+    target: Target,
     label: str | None,
     clinical: str | Sequence[str] | Mapping[str, ClinicalKind],
     rule: SubjectRule,
     modality: Modality | None,
 ) -> Cohort:
-    table = read_table(manifest)
+    table, folder, in_memory = listing
     columns = _patient_columns(table, rule)
-    columns["label"] = table.require(
-        label or "label", " Name the column of diagnoses with --label.", exact=bool(label)
-    )
+    if isinstance(target, Classes):
+        advice = " Name the column of diagnoses with --label, or use --findings or --score."
+        columns["label"] = table.require(label or "label", advice, exact=bool(label))
     if isinstance(clinical, Mapping):
         kinds, guessed = dict(clinical), []
     else:
         names = clinical.split(",") if isinstance(clinical, str) else clinical
         kinds, guessed = clinical_kinds(table, names), [name.strip() for name in names]
-    check_not_telling(table, list(kinds), {**columns, "path": table.find("path")})
+    answers = [target.column] if isinstance(target, Score) else target.names
+    for column in [table.require(name, exact=True) for name in answers] or [columns["label"]]:
+        check_not_telling(
+            table, list(kinds), {**columns, "label": column, "path": table.find("path")}
+        )
     columns |= {role: table.find(role) for role in ("source", "zone")}
     entries = manifest_entries(
-        table, manifest.parent, columns=columns, clinical=kinds, modality=modality
+        table, folder, columns=columns, clinical=kinds, modality=modality, in_memory=in_memory
     )
+    if isinstance(target, Findings):
+        entries = with_findings(entries, table, target.names)
+    elif isinstance(target, Score):
+        entries = with_score(entries, table, target.column)
     for name in kinds:
         entries = with_outliers_named(entries, name, trusted=name not in guessed)
-    return Cohort(str(manifest), tuple(rule.apply(entries)), kinds)
+    return Cohort(table.name, tuple(rule.apply(entries)), kinds, target=target)
 
 
 def _patient_columns(table: Table, rule: SubjectRule) -> dict[str, int | None]:
@@ -216,7 +307,7 @@ def find_manifest(path: Path) -> Path | None:
     return min(found, key=lambda file: _FOLDER_MANIFESTS.index(file.suffix.lower()), default=None)
 
 
-def check_class_folders(folder: Path, classes: Sequence[str]) -> None:
+def _check_class_folders(folder: Path, classes: Sequence[str]) -> None:
     if splits := [name for name in classes if name.lower() in _SPLIT_NAMES]:
         raise CohortError(
             f"{folder}: the folders {', '.join(splits)} look like a split, not like classes. "
@@ -265,3 +356,28 @@ def _unlisted(
     some = ", ".join(os.path.relpath(path, folder) for path in left[:5])
     more = ", ..." if len(left) > 5 else ""
     return (f"{folder}: {count} not listed in {manifest.name}, and so left out: {some}{more}",)
+
+
+def merge_labels(
+    cohort: Cohort, groups: Mapping[str, Sequence[str]], *, strict: bool = True
+) -> Cohort:
+    """`{"pneumonia": ["viral", "bacterial"]}` relabels those two, and leaves the rest.
+
+    If `strict`, naming a label that the cohort lacks is an error, since it is likely misspelt.
+    """
+    known = set(map(folded, cohort.classes))
+    names: dict[str, str] = {}
+    for name, labels in groups.items():
+        for label in labels.split(",") if isinstance(labels, str) else labels:
+            if strict and folded(label) not in known:
+                raise UsageError(
+                    f"--merge names {label!r}, but the labels are {', '.join(cohort.classes)}."
+                )
+            if not name.strip() or names.setdefault(folded(label), name) != name:
+                raise UsageError(f"--merge must give {label!r} one new name.")
+    if not names:
+        return cohort
+    merged = unified([names.get(folded(entry.label), entry.label) for entry in cohort])
+    pairs = zip(cohort, merged, strict=True)
+    entries = tuple(replace(entry, label=label) for entry, label in pairs)
+    return replace(cohort, entries=entries, merged=groups)

@@ -3,14 +3,16 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from pleura.cohorts.clinical import read_clinical
 from pleura.cohorts.cohort import ClinicalKind, Entry
-from pleura.cohorts.spelling import folded, is_missing, unified, zone_key
+from pleura.cohorts.numbers import decimal_mark, parse_number
+from pleura.cohorts.spelling import folded, is_missing, is_unrecorded, unified, zone_key
 from pleura.cohorts.table import Table
 from pleura.errors import Message, ScanError
 from pleura.scans.archives import find_in_zip
@@ -19,6 +21,9 @@ from pleura.scans.scan import Modality
 
 NOT_FOUND = Message("not_listed_file", "no such file")
 MAX_PATH_LENGTH = 4096
+_YES = "1 1.0 1,0 y yes true t x + present positive pos ja wahr oui vrai si sí sim verdadero 是"
+_NO = "0 0.0 0,0 n no false f absent negative neg nein falsch non faux não nao falso 否"
+_ANSWERS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 _NO_ID = re.compile(
     r"anon(ym(ous|i[sz]ed)?)?|unknown|unk|missing|none|n/k|tb[cd]|no id|redacted|\?+"
 )
@@ -31,8 +36,9 @@ def manifest_entries(
     columns: Mapping[str, int | None],
     clinical: Mapping[str, ClinicalKind],
     modality: Modality | None = None,
+    in_memory: Mapping[int, Entry] | None = None,
 ) -> list[Entry]:
-    """`columns` says which column fills each text field of an entry."""
+    """`columns` says which column fills each text field. `in_memory` has scans by their row."""
     texts = {field: _texts(table, field, column) for field, column in columns.items()}
     names = table.sound_cells(table.require("path"), ids=True)
     masks = table.sound_cells(table.find("mask"))
@@ -42,10 +48,14 @@ def manifest_entries(
     rows = zip(table.rows.items(), names, masks, read_clinical(table, clinical), strict=True)
     entries = []
     for index, ((number, cells), name, mask, (values, problems)) in enumerate(rows):
-        path = finder.find(name)
+        held = (in_memory or {}).get(number)
+        path = held.path if held else finder.find(name)
+        problems += held.problems if held else ()
         if path is None:
             problems.insert(0, NOT_FOUND if name else "no path")
-        series = _series(path, modality, problems) if path and is_collection(path) else ()
+        series = (
+            _series(path, modality, problems) if path and not held and is_collection(path) else ()
+        )
         if table.separator and len(cells) > len(table.headers):
             problems.append(
                 f"has {len(cells)} cells under {len(table.headers)} headers; "
@@ -58,6 +68,7 @@ def manifest_entries(
                 path=path or folder / name,
                 series=series,
                 row=number,
+                scan=held.scan if held else None,
                 label=text.get("label", ""),
                 subject=text.get("subject", ""),
                 group=text.get("group", ""),
@@ -69,6 +80,48 @@ def manifest_entries(
             )
         )
     return entries
+
+
+def with_findings(entries: Sequence[Entry], table: Table, names: Sequence[str]) -> list[Entry]:
+    """The entries with a yes or a no for each finding. An empty cell is unknown, not no."""
+    columns = {name: table.sound_cells(table.require(name, exact=True)) for name in names}
+    labelled, signed = [], {name for name in names if "+" in columns[name]}
+    for index, entry in enumerate(entries):
+        cells = {name: column[index] for name, column in columns.items()}
+        values = {name: _ANSWERS[key] for name in names if (key := folded(cells[name])) in _ANSWERS}
+        problems = [
+            f"{name} is {cell!r}; write yes or no, 1 or 0, or leave it empty if it is unknown"
+            for name, cell in cells.items()
+            if name not in values and not is_unrecorded(cell)
+        ]
+        dashes = [name for name in names if cells[name] == "-" and name in signed]
+        values |= dict.fromkeys(dashes, 0.0)
+        label = ";".join(name for name in values if values[name]) or (
+            "none" if values else "unknown"
+        )
+        labelled.append(
+            replace(entry, label=label, values=values, problems=(*entry.problems, *problems))
+        )
+    return labelled
+
+
+def with_score(entries: Sequence[Entry], table: Table, name: str) -> list[Entry]:
+    """The entries with the number in that column."""
+    cells = table.sound_cells(table.require(name, exact=True), names=True)
+    known = [cell for cell in cells if not is_unrecorded(cell)]
+    mark, scored = (
+        decimal_mark(known, table.separator, map(table.cells, range(len(table.headers)))),
+        [],
+    )
+    for entry, cell in zip(entries, cells, strict=True):
+        try:
+            value = None if is_unrecorded(cell) else parse_number(cell, mark)
+        except ValueError as error:
+            entry = replace(entry, label=cell, problems=(*entry.problems, f"{name} {error}"))
+        else:
+            entry = entry if value is None else replace(entry, label=cell, values={name: value})
+        scored.append(entry)
+    return scored
 
 
 def _texts(table: Table, field: str, column: int | None) -> list[str]:
@@ -107,6 +160,7 @@ class PathFinder:
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def find(self, text: str) -> Path | None:
+        """The file or folder that a cell names, however its slashes and letter case are typed."""
         if not text or len(text) > MAX_PATH_LENGTH:
             return None
         # Unlike Path.exists, this does not raise on a name that is too long.

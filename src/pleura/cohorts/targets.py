@@ -5,11 +5,11 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from pleura.cohorts.spelling import folded
 from pleura.errors import CohortError, Message, UsageError
@@ -41,12 +41,18 @@ class Question:
 
     name: str
     classes: tuple[str, ...]
+    """Empty for a score."""
     positive: int | None = None
     """Of two classes, the one that sensitivity and the threshold are about."""
     well: int | None = None
     """The class that means no disease, if one plainly does."""
     headline: str = "balanced_accuracy"
     """The metric by which recipes are compared."""
+
+    @property
+    def width(self) -> int:
+        """The estimator's outputs for it. A score has two: how low it is, and how high."""
+        return len(self.classes) or 2
 
 
 class Target(BaseModel):
@@ -83,6 +89,10 @@ class Target(BaseModel):
     @abstractmethod
     def probabilities_of(self, prediction: Any) -> list[list[float]]:
         """A `Prediction`'s probabilities again, with a row for each question."""
+
+    @abstractmethod
+    def contrast(self, prediction: Any, finding: str | None) -> dict[int, str]:
+        """For an explanation: the estimator's output to explain and its rival, with their names."""
 
     def strata(self, truth: Truth) -> NDArray[np.intp]:
         """What the folds should share out evenly."""
@@ -149,8 +159,165 @@ class Classes(Target):
         """In the order of `names`."""
         return [[prediction.probabilities[name] for name in self.names]]
 
+    def contrast(self, prediction: Any, finding: str | None) -> dict[int, str]:
+        """The answer against the likeliest of the other classes."""
+        _check_no_finding(finding)
+        others = [name for name in self.names if name != prediction.prediction]
+        rival = max(others, key=prediction.probabilities.__getitem__)
+        return {self.names.index(name): name for name in (prediction.prediction, rival)}
 
-AnyTarget = Classes
+
+class Findings(Target):
+    """Each scan has or lacks each of several findings, and any of those may be unknown."""
+
+    pools = ("max", "mean")
+    kind: Literal["findings"] = "findings"
+    leading: int | None = None
+    """The finding that stands for all in `coarse`, if nearly every scan has some finding."""
+    unasserted: tuple[str, ...] = ()
+    """Findings that are too weak to use. They get a probability, but are never the answer."""
+
+    def settled(self, entries: Sequence["Entry"], positive: str | None = None) -> Self:
+        """Each finding must be present in some scans and absent in others."""
+        _check_no_positive(positive)
+        truth = self.encode(entries)
+        present, absent = (truth == 1).sum(axis=0), (truth == 0).sum(axis=0)
+        if useless := list(compress(self.names, np.minimum(present, absent) == 0)):
+            raise CohortError(
+                f"Nothing can be learnt of {', '.join(useless)}: a finding needs scans with yes "
+                "and scans with no. An empty cell is unknown, not no."
+            )
+        balanced = 0.1 <= (truth == 1).any(axis=1).mean() <= 0.9
+        leading = None if balanced else int(np.minimum(present, absent).argmax())
+        return self.model_copy(update={"leading": leading})
+
+    def questions(self) -> list[Question]:
+        """One for each finding."""
+        return [Question(name, (f"no {name}", name), 1, 0, "auc") for name in self.names]
+
+    def encode(self, entries: Sequence["Entry"]) -> Truth:
+        """1 for yes and 0 for no."""
+        return np.array([[e.values.get(name, np.nan) for name in self.names] for e in entries])
+
+    def coarse(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+        """Whether the scan has any finding."""
+        if self.leading is None:
+            return (truth == 1).any(axis=1).astype(np.intp), ("no finding", "some finding")
+        classes = self.questions()[self.leading].classes
+        return (truth[:, self.leading] == 1).astype(np.intp), classes
+
+    def strata(self, truth: Truth) -> NDArray[np.intp]:
+        """Each scan's rarest finding, so that every fold gets its share of the rare ones."""
+        rarity = np.where(truth == 1, 1 / (truth == 1).sum(axis=0).clip(1), 0)
+        return np.where(rarity.any(axis=1), rarity.argmax(axis=1) + 1, 0)
+
+    def describe(self, rows: Sequence[Row]) -> dict[str, Any]:
+        """The answer is uncertain if any finding could be either present or absent."""
+        each = dict(zip(self.names, rows, strict=True))
+        used = {name: row for name, row in each.items() if name not in self.unasserted}
+        found = [name for name, (_, code, _) in used.items() if code]
+        doubted = [name for name, (*_, possible) in used.items() if possible.all()]
+        unsure = ", ".join(name for name in doubted if name in found)
+        doubts = [Message("not_sure_of", "not sure of {names}", names=unsure) if unsure else ""]
+        doubts.append(_not_ruled_out([name for name in doubted if name not in found]))
+        return {
+            "prediction": ";".join(found) or "none",
+            "probabilities": {name: float(row[0][1]) for name, row in each.items()},
+            "possible": tuple(name for name, (*_, possible) in used.items() if possible[1]),
+            "reason": Message.joined(doubts),
+        }
+
+    def probabilities_of(self, prediction: Any) -> list[list[float]]:
+        """Of each finding's absence and presence."""
+        return [[1 - p, p] for p in map(prediction.probabilities.__getitem__, self.names)]
+
+    def contrast(self, prediction: Any, finding: str | None) -> dict[int, str]:
+        """By default the likeliest finding, of those found if any were."""
+        keys = [folded(name) for name in self.names]
+        if finding is None:
+            found = [name for name in self.names if name in prediction.prediction.split(";")]
+            finding = max(found or self.names, key=prediction.probabilities.__getitem__)
+        if folded(finding) not in keys:
+            raise UsageError(
+                f"There is no finding {finding!r}. Choose from: {', '.join(self.names)}."
+            )
+        name = self.names[place := keys.index(folded(finding))]
+        return {2 * place + 1: name, 2 * place: f"no {name}"}
+
+    def label_cells(self, entry: "Entry") -> dict[str, object]:
+        """`label` joins those present. Each finding also has its own column, which may be empty."""
+        own = {name: entry.values.get(name) for name in self.names}
+        return {"label": entry.label} | {
+            f"label_{name}": None if value is None else int(value) for name, value in own.items()
+        }
+
+    def nest(self, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Under `findings`, by name."""
+        return {"findings": dict(zip(self.names, records, strict=True))}
+
+
+class Score(Target):
+    """Each scan has a number: a grade, or a measurement."""
+
+    pools = ("mean", "max", "sum")
+    kind: Literal["score"] = "score"
+    column: str
+    scale: tuple[FiniteFloat, FiniteFloat] = (0, 1)
+    """The lowest and the highest score in training."""
+    ordinal: bool = False
+    """Whether those are all whole numbers."""
+    cut: float = 0.5
+    """The score at which `coarse` divides the training scans most evenly."""
+
+    def settled(self, entries: Sequence["Entry"], positive: str | None = None) -> Self:
+        """With the scale of these scans' scores."""
+        _check_no_positive(positive)
+        values, counts = np.unique(self.encode(entries), return_counts=True)
+        if len(values) < 2:
+            raise CohortError(f"Nothing can be learnt of {self.column}: every scan has the same.")
+        found = {
+            "scale": (float(values[0]), float(values[-1])),
+            "ordinal": bool((values == values.round()).all()),
+            "cut": float(values[1 + abs(counts.cumsum()[:-1] - len(entries) / 2).argmin()]),
+        }
+        return self.model_copy(update=found)
+
+    def questions(self) -> list[Question]:
+        """The one question, which has no classes."""
+        return [Question("", (), well=0, headline="mae")]
+
+    def encode(self, entries: Sequence["Entry"]) -> Truth:
+        """The scores themselves."""
+        return np.array([[entry.values.get(self.column, np.nan)] for entry in entries])
+
+    def coarse(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+        """Whether the score is low or high."""
+        names = f"{self.column} under {self.cut:g}", f"{self.column} {self.cut:g} or more"
+        return (truth[:, 0] >= self.cut - self.ordinal / 2).astype(np.intp), names
+
+    def describe(self, rows: Sequence[Row]) -> dict[str, Any]:
+        """The answer is uncertain if its interval is too wide to be of use."""
+        ((_, score, (low, high, wide)),) = rows
+        doubt = Message("wide_interval", "the interval covers over half of the scale")
+        found = {"prediction": float(score), "low": float(low), "high": float(high)}
+        return found | {"reason": doubt if wide else ""}
+
+    def probabilities_of(self, prediction: Any) -> list[list[float]]:
+        """How low and how high the score lies on its scale."""
+        share = (prediction.prediction - self.scale[0]) / (self.scale[1] - self.scale[0])
+        return [[1 - share, share]]
+
+    def contrast(self, prediction: Any, finding: str | None) -> dict[int, str]:
+        """A higher score against a lower one."""
+        _check_no_finding(finding)
+        return {1: f"a higher {self.column}", 0: f"a lower {self.column}"}
+
+    def label_cells(self, entry: "Entry") -> dict[str, object]:
+        """The score as a number."""
+        return {"label": entry.values.get(self.column)}
+
+
+AnyTarget = Annotated[Classes | Findings | Score, Field(discriminator="kind")]
 
 
 def sorted_classes(entries: Sequence["Entry"]) -> tuple[str, ...]:
@@ -176,3 +343,13 @@ def _not_ruled_out(names: Sequence[str]) -> str:
     return (
         Message("not_ruled_out", "cannot rule out {names}", names=", ".join(names)) if names else ""
     )
+
+
+def _check_no_positive(positive: str | None) -> None:
+    if positive is not None:
+        raise UsageError("--positive names one of two classes. Findings and scores need none.")
+
+
+def _check_no_finding(finding: str | None) -> None:
+    if finding is not None:
+        raise UsageError("--finding is for a model of findings, and this model is not one.")

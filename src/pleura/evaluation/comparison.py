@@ -74,7 +74,8 @@ class Difference:
         if tests := self.significance:
             return int(np.sign(tests.difference)) if tests.corrected < ALPHA else 0
         gap = self.levels["scan"].get(self.metric)
-        return 0 if gap is None else int(gap.low > 0) - int(gap.high < 0)
+        higher = 0 if gap is None else int(gap.low > 0) - int(gap.high < 0)
+        return -higher if self.metric == "mae" else higher
 
 
 def paired_differences(

@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pleura.cohorts.targets import Question
-from pleura.evaluation.bootstrap import Draws, Estimate, class_draws
+from pleura.errors import UsageError
+from pleura.evaluation.bootstrap import Draws, Estimate, class_draws, score_draws
 from pleura.evaluation.cross_validation import OutOfFold
 from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS
 from pleura.learning.folds import class_weights, count_by_class, held_out_weights
 from pleura.learning.samples import Codes
 from pleura.models.prediction import percent
+from pleura.uncertainty.decision import Answers
 
 METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1", "auc")
 TOO_FEW = f"too few patients: a figure needs {MIN_PATIENTS_A_CLASS} independent ones a class"
@@ -33,8 +36,8 @@ class Bin:
 class Metrics:
     """How some out-of-fold answers did. With two classes, metrics are the positive one's."""
 
-    names = METRICS
-    headlines = ("accuracy", "balanced_accuracy", "auc")
+    names: ClassVar[tuple[str, ...]] = METRICS
+    headlines: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy", "auc")
 
     scores: OutOfFold
     question: Question
@@ -118,6 +121,41 @@ class Metrics:
         return class_draws(*rows, positive=self.question.positive, counted=counted, seed=self.seed)
 
 
+class ScoreMetrics(Metrics):
+    """Mean absolute error, Spearman's correlation and quadratic weighted kappa of a score."""
+
+    names = headlines = ("mae", "spearman", "weighted_kappa")
+
+    def merits(self) -> np.ndarray:
+        """The absolute errors, negated."""
+        return -abs(self.scores.predicted - self.scores.labels)
+
+    def mistakes(self) -> Iterator[tuple[float, int, str, str]]:
+        """The scores that are off by over half a standard deviation."""
+        scores = self.scores
+        for row in np.flatnonzero(-self.merits() > scores.labels.std() / 2):
+            truth, answer = scores.labels[row], scores.predicted[row]
+            yield abs(truth - answer), scores.scans[row], f"{truth:g}", f"{answer:.3g}"
+
+    def reliability(self, *, equal_priors: bool) -> "Reliability":
+        """A sure answer is right if its interval holds the truth."""
+        low, high, _ = self.scores.sets.T
+        covered = (low <= self.scores.labels) & (self.scores.labels <= high)
+        return Reliability.of(self.scores, covered, covered)
+
+    def record(self) -> dict[str, Any]:
+        """As in metrics.json."""
+        return self._overall_record()
+
+    @cached_property
+    def _draws(self) -> tuple[dict[str, Draws], dict[int, dict[str, Draws]]]:
+        truth, predicted, units = self.scores.labels, self.scores.predicted, self.scores.units
+        if len(np.unique(units)) < 2 * MIN_PATIENTS_A_CLASS:
+            return {}, {}
+        ordinal = bool((truth == truth.round()).all())
+        return score_draws(truth, predicted, units, ordinal=ordinal, seed=self.seed), {}
+
+
 @dataclass(frozen=True)
 class Reliability:
     """Calibration and conformal coverage. Shares are of all tested scans."""
@@ -139,10 +177,43 @@ class Reliability:
         return cls(float(covered.mean()), uncertain, when_sure, *calibration)
 
 
-METRICS_TYPES: dict[str, type[Metrics]] = {"classes": Metrics}
+METRICS_TYPES: dict[str, type[Metrics]] = {
+    "classes": Metrics,
+    "findings": Metrics,
+    "score": ScoreMetrics,
+}
 """By the kind of target."""
 
 
 def as_record(estimates: dict[str, Estimate]) -> dict[str, Any]:
     """Each estimate as its value and the ends of its confidence interval."""
     return {name: asdict(estimate) for name, estimate in estimates.items()}
+
+
+def score_predictions(
+    labels: ArrayLike,
+    probabilities: ArrayLike,
+    subjects: ArrayLike | None = None,
+    *,
+    threshold: float = 0.5,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Pleura's metrics for any tool's answers, shaped like `metrics["scan"]`.
+
+    `labels` are 0 or 1, and `probabilities` has one number a scan, higher for 1. The answer is 1
+    above `threshold`. With `subjects`, the confidence intervals draw whole patients.
+    """
+    try:
+        truth, said = np.asarray(labels, float), np.asarray(probabilities, float)
+    except (TypeError, ValueError) as error:
+        raise UsageError("Labels must be 0 or 1, and probabilities numbers.") from error
+    owners = np.arange(truth.size) if subjects is None else np.asarray(subjects).astype(str)
+    if truth.ndim != 1 or not truth.size or not truth.shape == said.shape == owners.shape:
+        raise UsageError("Give one label, one probability and any one subject for each scan.")
+    if not (np.isin(truth, (0, 1)).all() and np.isfinite(said).all()):
+        raise UsageError("Labels must be 0 or 1, and no probability may be missing.")
+    both, units = np.column_stack([-said, said]), np.unique(owners, return_inverse=True)[1]
+    predicted, sure = (said > threshold).astype(np.intp), np.ones(len(said), bool)
+    answers = Answers(both, predicted, np.eye(2, dtype=bool)[predicted], sure)
+    rows = OutOfFold.of(answers, truth.astype(np.intp), units, np.arange(len(said)), ~sure)
+    return Metrics(rows, Question("", ("0", "1"), positive=1), seed).record()

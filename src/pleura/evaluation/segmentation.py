@@ -139,7 +139,7 @@ def _summary(scores: NDArray[np.float64], subjects: NDArray[np.str_]) -> dict[st
 def _pair(entry: Entry) -> tuple[NDArray[np.float32], LungMask]:
     if entry.mask is None:
         raise ScanError(entry.name, "has no mask; name one in the manifest's 'mask' column")
-    scan = read(entry.location)
+    scan = read(entry.content)
     return scan.frames([0])[0], read_mask(entry.mask, scan)
 
 

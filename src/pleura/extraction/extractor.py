@@ -88,7 +88,7 @@ class Extractor:
     def open(self, entry: Entry) -> OpenedScan:
         """The entry's scan, which keeps the frames that it decodes. An unfit one is refused."""
         hint = self.stated or self.modality or self.recipe.made_for
-        opened = open_scan(entry.location, modality=hint)
+        opened = open_scan(entry.content, modality=hint)
         check_fit(opened.scan, self.modality)
         return replace(opened, scan=with_frame_cache(opened.scan))
 
@@ -175,7 +175,7 @@ def usual_modality(entries: Sequence[Entry], otherwise: Modality | None = None) 
     places = equal_intervals(len(entries), MODALITY_VOTERS)
     for place in places:
         with suppress(ScanError):
-            scan = read(entries[place].location)
+            scan = read(entries[place].content)
             if scan.modality:
                 headers[scan.modality] += 1
             elif not otherwise:

@@ -160,7 +160,7 @@ class _Work:
 
     def take(self, entry: Entry, survey: bool) -> _Taken:
         with keyed_by(self.key):
-            opened = open_scan(entry.location, modality=self.stated or self.previewer.modality)
+            opened = open_scan(entry.content, modality=self.stated or self.previewer.modality)
         check_fit(opened.scan, self.previewer.modality)
         opened = replace(opened, scan=with_frame_cache(opened.scan))
         extracted = [self._extract(extractor, entry, opened) for extractor in self.extractors]

@@ -68,7 +68,7 @@ class Previewer:
 
     def open(self, entry: Entry) -> Scan:
         """The entry's scan."""
-        return read(entry.location, modality=self.modality)
+        return read(entry.content, modality=self.modality)
 
     def preview(self, opened: OpenedScan, survey: bool) -> Preview:
         """With `survey`, it describes the picture outside the lungs too."""

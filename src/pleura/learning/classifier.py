@@ -13,7 +13,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     predictor_: Predictor
 
     def predict_proba(self, samples: Samples) -> Probabilities:
+        """A row a sample, and a column for each of `classes_`."""
         return self.predictor_.probabilities(samples)
 
     def predict(self, samples: Samples) -> Codes:
+        """The likeliest class of each row."""
         return self.classes_[self.predict_proba(samples).argmax(axis=1)]

@@ -25,6 +25,8 @@ MIN_CLUSTER_SIZE = 5
 
 
 class ClusteredTree(Classifier):
+    """A decision tree over the features' principal components and their cluster."""
+
     predictor_: TreePredictor
 
     def __init__(
@@ -39,6 +41,7 @@ class ClusteredTree(Classifier):
         self.random_state = random_state
 
     def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self:
+        """Learn from these rows. Any inner split keeps `groups` whole."""
         self.classes_, codes = np.unique(labels, return_inverse=True)
         codings, projection = fit_codings(samples, groups), self._project(samples.values)
         design = tree_columns(samples, codings, projection)

@@ -158,6 +158,7 @@ class SelectedLda(Classifier):
         self.random_state = random_state
 
     def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self:
+        """Learn from these rows. Any inner split keeps `groups` whole."""
         self.classes_, codes = np.unique(labels, return_inverse=True)
         count = (
             self._best_count(samples, codes, groups) if self.features == "auto" else self.features
@@ -182,6 +183,7 @@ class SelectedLda(Classifier):
         return self
 
     def predict_by_count(self, samples: Samples) -> Codes:
+        """Predicted labels, shaped (counts, rows), with 1, 2, ... of the best features."""
         design = design_matrix(samples, self.predictor_.clinical, self.ranked_)
         clinical_columns = design.shape[1] - len(self.ranked_)
         return self.classes_[self.discriminant_.predict_by_prefix(design)[clinical_columns:]]

@@ -30,6 +30,8 @@ class Branch:
 
 @dataclass(frozen=True, kw_only=True)
 class Tree:
+    """A decision tree to draw."""
+
     title: str
     caption: str
     root: Branch

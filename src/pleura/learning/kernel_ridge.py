@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
-from typing import Any, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,6 +76,7 @@ class MultipleKernelRidge(Classifier):
     """
 
     predictor_: QuadraticPredictor
+    _link: ClassVar[Literal["softmax", "pairs", "identity"]] = "softmax"
 
     def __init__(self, names: Sequence[str], *, random_state: int = 0) -> None:
         self.names = names
@@ -132,6 +133,7 @@ class MultipleKernelRidge(Classifier):
             bias=bias,
             loadings=(factors * loadings).astype(np.float32),
             curvature=(curvature + curvature.transpose(0, 2, 1)) / 2,
+            link=self._link,
         )
         return self
 
@@ -185,6 +187,62 @@ class MultipleKernelRidge(Classifier):
         factors, losses = _temperatures(scores, truth, weights)
         factor = _belief(losses, groups) @ factors if scores.any() else 1
         return factor * np.eye(len(self.classes_)), np.zeros(len(self.classes_))
+
+
+class FindingsRidge(MultipleKernelRidge):
+    """Of several findings, which share one factorisation. An unknown cell counts as average."""
+
+    _link = "pairs"
+
+    def _encode(self, labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
+        self.classes_ = np.arange(2 * labels.shape[1])
+        return labels, (_centred(labels).sum(axis=1) > 0).astype(np.intp)
+
+    def _targets(self, truth: NDArray[Any], shares: Matrix) -> tuple[Matrix, Matrix]:
+        return _centred(truth).astype(np.float32), shares
+
+    def _loss(self, scores: Matrix, truth: NDArray[Any], groups: Codes) -> float:
+        _, _, variance, covariance, truth_variance = _moments(scores, truth)
+        explained = covariance.clip(0) ** 2 / (variance * truth_variance)
+        return float(np.log1p(-explained.clip(max=0.999)) @ (~np.isnan(truth)).mean(axis=0) / 2)
+
+    def _scaling(
+        self, scores: Matrix, truth: NDArray[Any], shares: Matrix, groups: Codes
+    ) -> tuple[Matrix, Matrix]:
+        """A linear discriminant on each finding's held-out score, with equal priors."""
+        mean, prevalence, variance, covariance, truth_variance = _moments(scores, truth)
+        gap = np.maximum(covariance / truth_variance, 0.1 * np.sqrt(variance))
+        slope = gap / np.maximum(variance - gap**2 * truth_variance, 0.05 * variance)
+        middle = mean + gap * (0.5 - prevalence)
+        return np.kron(np.diag(slope), [[0, 1]]), np.kron(-slope * middle, [0, 1])
+
+
+class ScoreRidge(FindingsRidge):
+    """Of one score, from 0 to 1."""
+
+    _link = "identity"
+
+    def _scaling(
+        self, scores: Matrix, truth: NDArray[Any], shares: Matrix, groups: Codes
+    ) -> tuple[Matrix, Matrix]:
+        """Least squares on the held-out scores, with a slope that stays above 0."""
+        _, mean, variance, covariance, truth_variance = _moments(scores, truth)
+        slope = np.maximum(covariance, 0.1 * np.sqrt(variance * truth_variance)) / variance
+        return np.kron(slope[None], [[-1, 1]]), np.array([1 - mean[0], mean[0]])
+
+
+def _centred(values: Matrix) -> Matrix:
+    """Less each column's mean, with 0 for NaN."""
+    known = np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    return np.nan_to_num(values - np.nansum(values, axis=0) / known)
+
+
+def _moments(scores: Matrix, truth: Matrix) -> list[Matrix]:
+    """By column, where truth is known: both means, then a variance, covariance and variance."""
+    scores, known = np.where(np.isnan(truth), np.nan, scores), (~np.isnan(truth)).sum(axis=0)
+    x, y = _centred(scores), _centred(truth)
+    means = [np.nansum(one, axis=0) / known.clip(1) for one in (scores, truth, x * x, x * y, y * y)]
+    return [one + floor for one, floor in zip(means, (0, 0, 1e-12, 0, 1e-12), strict=True)]
 
 
 def _dual(kernel: Matrix, targets: Matrix, weights: Matrix, penalty: float) -> Matrix:

@@ -23,6 +23,7 @@ class Logistic(Classifier):
         self.priors = priors
 
     def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self:
+        """Learn from these rows. Any inner split keeps `groups` whole."""
         codings, features = fit_codings(samples, groups), np.arange(samples.values.shape[1])
         design = design_matrix(samples, codings, features)
         scaler = StandardScaler().fit(design)

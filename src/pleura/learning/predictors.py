@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, SerializeAsAny, model_validator
 
 from pleura.imaging.graphs import Graph
 from pleura.learning.samples import Codes, Probabilities, Samples
@@ -41,7 +41,8 @@ class Predictor(Fitted):
     """Predicts without scikit-learn, so that it starts quickly and outlives library upgrades."""
 
     @abstractmethod
-    def probabilities(self, samples: Samples) -> Probabilities: ...
+    def probabilities(self, samples: Samples) -> Probabilities:
+        """A row a sample, and a column a class."""
 
     def scores(self, samples: Samples) -> NDArray[np.float64]:
         """What rises with each class's probability, and goes on rising where that is nearly 1."""
@@ -62,11 +63,14 @@ class Estimator(Protocol):
     classes_: Codes
 
     @property
-    def predictor_(self) -> Predictor: ...
+    def predictor_(self) -> Predictor:
+        """What the fit left behind."""
 
-    def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self: ...
+    def fit(self, samples: Samples, labels: Codes, groups: Codes) -> Self:
+        """Learn from these rows. Any inner split keeps `groups` whole."""
 
-    def predict_proba(self, samples: Samples) -> Probabilities: ...
+    def predict_proba(self, samples: Samples) -> Probabilities:
+        """A row a sample, and a column for each of `classes_`."""
 
 
 @runtime_checkable
@@ -81,12 +85,16 @@ class RanksFeatures(Protocol):
 
 @runtime_checkable
 class WeighsSources(Protocol):
+    """An estimator that weighs several sources of evidence."""
+
     shares_: dict[str, float]
     """How much each source of evidence counts. They add up to 1."""
 
 
 @runtime_checkable
 class LearnsInEpochs(Protocol):
+    """An estimator that keeps its loss curves."""
+
     history_: History
 
 
@@ -105,6 +113,7 @@ class ColumnCoding(Fitted):
 
     @classmethod
     def fit(cls, name: str, column: NDArray[Any], patients: Codes) -> Self:
+        """From one column of the training rows."""
         if column.dtype != object:
             known = ~np.isnan(column)
             values = np.unique(np.column_stack([patients[known], column[known]]), axis=0)[:, 1]
@@ -126,6 +135,7 @@ class ColumnCoding(Fitted):
         return np.isin(column, np.array(self.categories, object))
 
     def encode(self, column: NDArray[Any]) -> NDArray[np.float64]:
+        """A column a number or category, with gaps filled."""
         values = column[:, None]
         if self.categories is not None:
             values = values == np.array(self.categories, object)
@@ -138,6 +148,7 @@ class TabularPredictor(Predictor):
     clinical: tuple[ColumnCoding, ...]
 
     def filled_in(self, samples: Samples) -> list[str]:
+        """The clinical columns whose value is missing or was never seen."""
         return [
             coding.name
             for coding in self.clinical
@@ -152,6 +163,7 @@ class TabularPredictor(Predictor):
 
 
 def fit_codings(samples: Samples, patients: Codes) -> tuple[ColumnCoding, ...]:
+    """A coding for each clinical column."""
     return tuple(
         ColumnCoding.fit(name, column, patients) for name, column in samples.clinical.items()
     )
@@ -174,21 +186,25 @@ class LinearPredictor(TabularPredictor):
     bias: Array
 
     def probabilities(self, samples: Samples) -> Probabilities:
+        """A row a sample, and a column a class."""
         return softmax(self.scores(samples))
 
     def scores(self, samples: Samples) -> NDArray[np.float64]:
-        # Not BLAS, whose last digit depends on how many rows come together.
-        return np.einsum("rf,fc->rc", self.centred(samples), self.weights) + self.bias
+        """The logits."""
+        return _times(self.centred(samples), self.weights) + self.bias
 
     def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
+        """Each input's part in the score of `answer` over that of `rival`."""
         weights = self.weights[:, answer] - self.weights[:, rival]
         return self.by_input(self.centred(samples).mean(axis=0) * weights, self.features)
 
     def centred(self, samples: Samples) -> NDArray[np.float64]:
+        """The inputs less their training means."""
         return design_matrix(samples, self.clinical, self.features) - self.centre
 
 
 def softmax(scores: NDArray[np.float64]) -> Probabilities:
+    """Rows of logits as probabilities."""
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
 
@@ -203,6 +219,8 @@ class QuadraticPredictor(LinearPredictor):
     """How far from `centre` each value may count, so that no one odd value carries the answer."""
     loadings: Array
     curvature: Array
+    link: Literal["softmax", "pairs", "identity"] = "softmax"
+    """From scores to outputs: for classes, for findings of two columns each, or for a score."""
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -213,12 +231,22 @@ class QuadraticPredictor(LinearPredictor):
             raise ValueError("its arrays do not fit together")
         return self
 
+    def probabilities(self, samples: Samples) -> Probabilities:
+        """A row a sample, and a column a class."""
+        scores = self.scores(samples)
+        if self.link == "pairs":
+            return softmax(scores.reshape(-1, 2)).reshape(scores.shape)
+        return scores if self.link == "identity" else softmax(scores)
+
     def scores(self, samples: Samples) -> NDArray[np.float64]:
-        components = np.einsum("rf,fk->rk", self.centred(samples), self.loadings)
+        """The logits."""
+        centred = self.centred(samples)
+        components = _times(centred, self.loadings)
         bends = np.einsum("rk,ckl,rl->rc", components, self.curvature, components)
-        return super().scores(samples) + bends
+        return _times(centred, self.weights) + self.bias + bends
 
     def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
+        """Each input's part in the score of `answer` over that of `rival`."""
         centred, bend = self.centred(samples), self.curvature[answer] - self.curvature[rival]
         slopes = centred @ self.loadings @ bend @ self.loadings.T
         slopes += self.weights[:, answer] - self.weights[:, rival]
@@ -230,6 +258,8 @@ class QuadraticPredictor(LinearPredictor):
 
 
 class GraphPredictor(Predictor):
+    """A trained network as an ONNX graph."""
+
     graph: bytes
     """ONNX, from one frame's channels to a logit a class."""
     clinical: LinearPredictor | None
@@ -240,17 +270,56 @@ class GraphPredictor(Predictor):
         return Graph(self.graph)
 
     def probabilities(self, samples: Samples) -> Probabilities:
+        """A row a sample, and a column a class."""
         return softmax(self.scores(samples))
 
     def scores(self, samples: Samples) -> NDArray[np.float64]:
+        """The logits."""
         frames = [self._session.run(picture[None]) for picture in samples.pictures or ()]
         logits = np.concatenate(frames, dtype=np.float64)
         return logits + self.clinical.scores(samples) if self.clinical else logits
 
     def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
+        """Each input's part in the score of `answer` over that of `rival`."""
         if self.clinical:
             return self.clinical.contributions(samples, answer, rival)
         return Contributions({}, np.empty(0))
 
     def filled_in(self, samples: Samples) -> list[str]:
+        """The clinical columns whose value is missing or was never seen."""
         return self.clinical.filled_in(samples) if self.clinical else []
+
+
+class CombinedPredictor(Predictor):
+    """A predictor for each finding, side by side. With `grades`, one of a score's grades."""
+
+    parts: tuple[SerializeAsAny[Predictor] | None, ...]
+    """None for a finding that could not be learnt."""
+    grades: tuple[float, ...] = ()
+    """The score, from 0 to 1, that each class of the one part stands for."""
+
+    def probabilities(self, samples: Samples) -> Probabilities:
+        """A row a sample, and a column a class."""
+        even = np.full((len(samples), 2), 0.5)
+        found = np.hstack([part.probabilities(samples) if part else even for part in self.parts])
+        if not self.grades:
+            return found
+        score = (found * self.grades).sum(axis=1)
+        return np.column_stack([1 - score, score])
+
+    def filled_in(self, samples: Samples) -> list[str]:
+        """The clinical columns whose value is missing or was never seen."""
+        names = (name for part in self.parts if part for name in part.filled_in(samples))
+        return list(dict.fromkeys(names))
+
+    def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
+        """Each input's part in the score of `answer` over that of `rival`."""
+        part, last = self.parts[answer // 2], max(len(self.grades) - 1, 1)
+        if part is None:
+            return Contributions({}, np.zeros(samples.values.shape[1]))
+        return part.contributions(samples, answer % 2 * last, rival % 2 * last)
+
+
+def _times(rows: NDArray[np.float64], matrix: Array) -> NDArray[np.float64]:
+    """A row at a time, since a whole product's last digit depends on how many rows it has."""
+    return (rows[:, None] @ matrix.astype(np.float64, copy=False))[:, 0]

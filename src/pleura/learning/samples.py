@@ -25,6 +25,7 @@ class Spool:
         self._like, self._count, self._lock = like[0], 0, Lock()
 
     def append(self, values: NDArray[Any]) -> Rows:
+        """Store these rows, and return their numbers."""
         with self._lock:
             self._file.seek(self._count * self._like.nbytes)
             self._file.write(values.tobytes())
@@ -57,6 +58,7 @@ class Pictures:
         return (self.load(np.array([row]))[0] for row in range(len(self)))
 
     def load(self, rows: Rows) -> NDArray[np.float32]:
+        """The pictures at these places, in single precision."""
         return self.store[self.rows[rows]].astype(np.float32)
 
 

@@ -30,9 +30,11 @@ class Projection(Fitted):
     cluster_centres: Array
 
     def components(self, values: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Each row's principal components."""
         return np.einsum("rf,fc->rc", values - self.centre, self.loadings)
 
     def clusters(self, components: NDArray[np.float64]) -> Codes:
+        """The nearest cluster of each row of components."""
         return ((components[:, None] - self.cluster_centres) ** 2).sum(axis=2).argmin(axis=1)
 
     def columns(self, values: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -75,6 +77,7 @@ class TreePredictor(TabularPredictor):
         return self
 
     def probabilities(self, samples: Samples) -> Probabilities:
+        """A row a sample, and a column a class."""
         *_, leaves = self._walk(samples)
         return self.shares[leaves]
 
@@ -120,6 +123,7 @@ def tree_columns(
 
 
 def cluster_plot(tree: TreePredictor, samples: Samples) -> Scatter:
+    """The samples on the first two components, with their clusters."""
     components = tree.projection.components(samples.values)
     return Scatter(
         title="Clusters on the first two components, against the labels",

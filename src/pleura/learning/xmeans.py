@@ -52,6 +52,7 @@ class XMeans(ClusterMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the clusters of `X`. `y` is ignored."""
         points = validate_data(self, X, dtype=np.float64)
         if self.max_clusters < 1:
             raise ValueError(f"max_clusters must be 1 or more, not {self.max_clusters}.")
@@ -69,6 +70,7 @@ class XMeans(ClusterMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> Codes:
+        """The nearest cluster of each row."""
         check_is_fitted(self)
         points = validate_data(self, X, dtype=np.float64, reset=False)
         return cdist(points, self.cluster_centers_).argmin(axis=1)

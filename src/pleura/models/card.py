@@ -24,6 +24,13 @@ class Figure(_Part):
     high: float
 
 
+class FindingMetrics(_Part):
+    """How one finding did, on patients held out from training."""
+
+    figures: dict[str, dict[str, Figure]]
+    reliability: dict[str, float]
+
+
 class Card(_Part):
     """A model card."""
 
@@ -36,6 +43,8 @@ class Card(_Part):
     """How the figures were measured."""
     figures: dict[str, dict[str, Figure]] = {}
     """By level, then by metric, on patients held out from training."""
+    findings: dict[str, FindingMetrics] = {}
+    """For a model of findings, in place of `figures` and `reliability`."""
     cautions: tuple[str, ...] = ()
     evidence: dict[str, float] = {}
     """How much each source of evidence counted."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pleura.cohorts.cohort import ClinicalKind
 from pleura.cohorts.ranges import ClinicalRanges
-from pleura.cohorts.targets import Pool, Target, Truth
+from pleura.cohorts.targets import Classes, Pool, Score, Target, Truth
 from pleura.extraction.dataset import Dataset
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.learning.folds import INNER_FOLDS, patient_folds
@@ -19,13 +19,16 @@ from pleura.learning.predictors import Estimator, Predictor
 from pleura.learning.samples import Codes, Probabilities, Samples
 from pleura.recipes.recipe import Recipe
 from pleura.scans.scan import Modality
-from pleura.uncertainty.calibration import ConformalThresholds
-from pleura.uncertainty.decision import Aims, Answers, Decision
+from pleura.uncertainty.decision import Aims, Answers, Decision, FindingDecision, ScoreDecision
 from pleura.uncertainty.modality_rules import misfit
 from pleura.uncertainty.out_of_distribution import Familiarity, OutOfDistributionDetector
 from pleura.uncertainty.population import Population
 
-DECISION_TYPES: dict[str, type[Decision]] = {"classes": Decision}
+DECISION_TYPES: dict[str, type[Decision]] = {
+    "classes": Decision,
+    "findings": FindingDecision,
+    "score": ScoreDecision,
+}
 """By the kind of target."""
 
 
@@ -156,7 +159,7 @@ class ScanClassifier:
 
     @property
     def _widths(self) -> list[int]:
-        return [len(question.classes) for question in self.target.questions()]
+        return [question.width for question in self.target.questions()]
 
     def _familiarity(self, descriptor: NDArray[Any], values: NDArray[Any]) -> Familiarity:
         if self.detector:
@@ -189,13 +192,21 @@ class ScanClassifier:
     def _learn(
         self, estimator: Estimator, samples: Samples, truth: Truth, units: Codes
     ) -> Estimator:
-        return estimator.fit(samples, truth[:, 0].astype(np.intp), units)
+        from pleura.learning.adapters import for_findings, for_score
+
+        if isinstance(self.target, Classes):
+            return estimator.fit(samples, truth[:, 0].astype(np.intp), units)
+        if isinstance(self.target, Score):
+            return for_score(estimator).fit(
+                samples, np.interp(truth, self.target.scale, (0, 1)), units
+            )
+        return for_findings(estimator).fit(samples, truth, units)
 
     def _plain_decisions(self) -> list[Decision]:
         return [
-            DECISION_TYPES[self.target.kind](
-                positive=question.positive,
-                well=question.well,
+            DECISION_TYPES[self.target.kind].plain(
+                self.target,
+                question,
                 threshold=self.recipe.threshold,
                 deciding_share=self.recipe.deciding_share(),
                 usual_slices=getattr(self.recipe, "slices", None),
@@ -212,12 +223,10 @@ class ScanClassifier:
         for plain, own, labels in zip(self._plain_decisions(), frames, truth.T, strict=True):
             known = held & ~np.isnan(labels)
             rows, about = known[data.owners], (labels[known], patients[known], units[known])
-            # With nothing to go by, nothing can be ruled out.
-            nothing = {"floors": ConformalThresholds(error_rate=aims.error_rate, scan=0, patient=0)}
             decisions.append(
                 plain.fit(own[rows], data.owners[rows], *about, aims)
                 if known.any()
-                else plain.model_copy(update=nothing)
+                else plain.with_nothing_ruled_out(aims.error_rate)
             )
         return decisions
 

@@ -9,8 +9,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from pleura.cohorts.clinical import read_typed_values
-from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
-from pleura.cohorts.loading import StrPath, load_inputs
+from pleura.cohorts.cohort import ClinicalKind, Entry
+from pleura.cohorts.loading import Inputs, StrPath, load_inputs
 from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Message, Refusal, ScanError, UsageError
@@ -47,7 +47,7 @@ class Model:
     """The study behind the card. It names files and patients, so it is never saved."""
 
     def __repr__(self) -> str:
-        return f"Model({self.recipe.name}, {self.modality}: {', '.join(self.classes)})"
+        return f"Model({self.recipe.name}, {self.modality}: {', '.join(self.classes) or 'a score'})"
 
     @property
     def recipe(self) -> Recipe:
@@ -94,7 +94,9 @@ class Model:
             raise self._needs_clinical("pass clinical={...}, with None for one that is unknown")
         values, problems = read_typed_values({} if clinical is None else clinical, self.clinical)
         entry = replace(Entry.of(scan), clinical=values, problems=tuple(problems))
-        opened = attempt(lambda _: with_frame_cache(read(scan, modality=self.modality)), entry)
+        opened = attempt(
+            lambda _: with_frame_cache(read(entry.scan or scan, modality=self.modality)), entry
+        )
         if isinstance(opened, ScanError):
             return Prediction.unanswered(entry, opened), None
         entry = replace(entry, subject=opened.patient or "")
@@ -107,7 +109,7 @@ class Model:
 
     def predict_each(
         self,
-        data: Cohort | StrPath | Iterable[StrPath],
+        data: Inputs,
         *,
         modality: str | None = None,
         **run: Unpack[RunOptions],
@@ -144,10 +146,12 @@ class Model:
                 entry, Refusal("", several if subject is None else unusable)
             )
         target, unusual = self.classifier.target, all(answer.unusual for answer in used)
+        # The worst scan, or a part of the sum, may be among those that got no answer.
+        doubtful = unusual or (len(used) < len(answers) and self.classifier.pool != "mean")
         by_question = zip(*(target.probabilities_of(answer) for answer in used), strict=True)
         decided = [
             decision.decide(
-                decision.pooled(np.array(rows), np.zeros(1, int)), unusual, np.array([len(used)])
+                decision.pooled(np.array(rows), np.zeros(1, int)), doubtful, np.array([len(used)])
             )
             for decision, rows in zip(self.classifier.decisions, by_question, strict=True)
         ]
@@ -155,6 +159,21 @@ class Model:
         note = Message("some_scans", "from {used} of {given} scans", **counts)
         notes = [note] if len(used) < len(answers) else []
         return Prediction.of(entry, target, decided, notes=notes, unusual=unusual)
+
+    def pool_by_patient(self, answers: Iterable[Prediction]) -> list[Prediction]:
+        """An answer for each patient, in the order of their first scans, whose paths it joins.
+
+        A scan with no patient id stays by itself.
+        """
+        patients: dict[object, list[Prediction]] = {}
+        for place, answer in enumerate(answers):
+            patients.setdefault(answer.subject or place, []).append(answer)
+        return [
+            replace(self.pool(own), path=";".join(one.path for one in own))
+            if own[0].subject
+            else own[0]
+            for own in patients.values()
+        ]
 
     def to_bytes(self) -> bytes:
         """The content of its model file."""

@@ -11,7 +11,7 @@ from pleura.cohorts.cohort import ClinicalKind
 from pleura.cohorts.ranges import ClinicalRanges
 from pleura.cohorts.targets import AnyTarget
 from pleura.errors import ModelFileError, PleuraError
-from pleura.learning.predictors import QuadraticPredictor
+from pleura.learning.predictors import CombinedPredictor, Predictor, QuadraticPredictor
 from pleura.learning.samples import Samples
 from pleura.models.archive import damaged, pack, unpack
 from pleura.models.card import Card
@@ -99,11 +99,18 @@ def _classifier(document: _Document) -> ScanClassifier:
         modality=document.modality,
         clinical=document.clinical,
         pool=decisions[0].pool if decisions else "mean",
-        predictor=kind.predictor_type.model_validate(document.predictor),
+        predictor=_predictor(document.predictor, kind.predictor_type),
         decisions=decisions,
         detector=document.familiarity,
         population=document.population,
     )
+
+
+def _predictor(stored: dict[str, Any], kind: type[Predictor]) -> Predictor:
+    if not isinstance(parts := stored.get("parts"), list):
+        return kind.model_validate(stored)
+    each = [None if part is None else kind.model_validate(part) for part in parts]
+    return CombinedPredictor.model_validate(stored | {"parts": each})
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
@@ -142,7 +149,7 @@ def _parts_fit_together(classifier: ScanClassifier) -> bool:
                 classifier.decisions, frames, questions, strict=True
             ):
                 decision.decide(decision.of_scans(row, np.arange(1)))
-                if row.shape != (1, len(question.classes)) or not np.isfinite(row).all():
+                if row.shape != (1, question.width) or not np.isfinite(row).all():
                     return False
             if classifier.detector and classifier.detector.outlines:
                 classifier.detector.outlines.distances(blank)

@@ -28,7 +28,11 @@ class Prediction:
 
     path: str
     subject: str = ""
-    prediction: str | None = None
+    prediction: str | float | None = None
+    """A class, the findings joined by `;` or else `none`, or a score."""
+    low: float | None = None
+    high: float | None = None
+    """With `low`, the conformal interval of a score."""
     probabilities: Mapping[str, float] = field(default_factory=dict)
     status: Status = Status.OK
     reason: str = ""
@@ -77,18 +81,24 @@ class Prediction:
         """The answer as one line of text."""
         if self.prediction is None:
             return f"{self.status}: {self.reason}"
+        if not isinstance(self.prediction, str):
+            score = f"{self.prediction:.3g} ({self.low:.3g} to {self.high:.3g})"
+            return (
+                f"uncertain, {score}; {self.reason}" if self.status == Status.UNCERTAIN else score
+            )
         likeliest_first = sorted(self.probabilities.items(), key=lambda item: -item[1])
         chances = ", ".join(f"{name} {percent(chance)}" for name, chance in likeliest_first[:3])
         lead = "uncertain, leaning to " if self.status == Status.UNCERTAIN else ""
         return "; ".join(filter(None, [f"{lead}{self.prediction} ({chances})", self.reason]))
 
     def row(self, classes: Sequence[str]) -> dict[str, str | float | None]:
-        """The columns of a predictions table, for a model with these `classes`."""
+        """The columns of a predictions table, for a model's `classes`. A score has none."""
         return {
             "path": self.path,
             "subject": self.subject or None,
             "prediction": self.prediction,
             **{f"p_{name}": self.probabilities.get(name) for name in classes},
+            **({} if classes else {"low": self.low, "high": self.high}),
             "status": self.status.value,
             "reason": str(self.reason) or None,
         }

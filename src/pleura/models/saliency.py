@@ -123,10 +123,17 @@ class Explanation:
     """The number of the frame that `evidence` is for."""
     evidence: NDArray[np.float32]
     """A small map of the frame: up to 1 for the answer, and down to -1 for `rival`."""
+    explained: str
+    """What the map is evidence for: the answer, a finding, or a higher score."""
     rival: str
     """The likeliest of the other classes."""
     reasons: list[Reason]
     signs: Signs | None
+
+    def _repr_png_(self) -> bytes:
+        from pleura.reports.explanation_picture import explanation_png
+
+        return explanation_png(self)
 
 
 def explain(
@@ -135,9 +142,13 @@ def explain(
     clinical: Mapping[str, object] | None = None,
     *,
     mask: StrPath | None = None,
+    finding: str | None = None,
 ) -> Explanation:
-    """Raises `ScanError` for a scan that gets no answer, since there is then nothing to explain."""
-    prediction, explanation = consult(model, scan, clinical, mask=mask)
+    """Where the evidence for a model's answer lies, or for one `finding`, and the top reasons.
+
+    Raises `ScanError` for a scan that gets no answer, since there is then nothing to explain.
+    """
+    prediction, explanation = consult(model, scan, clinical, mask=mask, finding=finding)
     if explanation is None:
         if prediction.status == Status.REFUSED:
             raise Refusal(prediction.path, prediction.in_words())
@@ -151,17 +162,19 @@ def consult(
     clinical: Mapping[str, object] | None = None,
     *,
     mask: StrPath | None = None,
+    finding: str | None = None,
 ) -> tuple[Prediction, Explanation | None]:
     """What `model.predict` says, and why, if it gave an answer. This is what front ends show."""
     prediction, grounds = model.examine(scan, clinical, mask=mask)
-    return prediction, _explained(model, prediction, grounds) if grounds else None
+    return prediction, _explained(model, prediction, grounds, finding) if grounds else None
 
 
-def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explanation:
-    others = [name for name in model.classes if name != prediction.prediction]
-    names = str(prediction.prediction), max(others, key=prediction.probabilities.__getitem__)
-    answer, rival = map(model.classes.index, names)
-
+def _explained(
+    model: Model, prediction: Prediction, grounds: Grounds, finding: str | None
+) -> Explanation:
+    (answer, rival), names = zip(
+        *model.classifier.target.contrast(prediction, finding).items(), strict=True
+    )
     view, samples, predictor = grounds.view, grounds.data.samples, model.classifier.fitted_predictor
     values, box = grounds.data.contexts[0].clinical, view.box or Box.around(grounds.scan.shape)
     scan, recipe = box.crop(grounds.scan), model.recipe.within(box)
@@ -191,6 +204,7 @@ def _explained(model: Model, prediction: Prediction, grounds: Grounds) -> Explan
         scan=grounds.scan,
         frame=view.numbers[row],
         evidence=placed / max(abs(placed).max(), np.float32(1e-9)),
+        explained=names[0],
         rival=names[1],
         reasons=_reasons(_in_words(model, contributions, evidence), *names),
         signs=signs and on_whole_picture(signs, box),

@@ -13,16 +13,16 @@ from pleura.imaging.borders import content_box
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN, Segmenter, load_segmenter
 from pleura.recipes.lung_step import find_lungs
-from pleura.scans.reader import read
-from pleura.scans.scan import Modality, Scan, with_frame_cache
+from pleura.scans.reader import ScanLike, read
+from pleura.scans.scan import Modality, with_frame_cache
 
 
-def segment(scan: Scan | StrPath, segmenter: Segmenter | StrPath = BUILT_IN) -> LungMask:
+def segment(scan: ScanLike, segmenter: Segmenter | StrPath = BUILT_IN) -> LungMask:
     """A mask of the film's size: 0 background, 1 the patient's right lung, 2 the left.
 
     Raises `Refusal` if the scan is not a film or the mask is implausible.
     """
-    scan = scan if isinstance(scan, Scan) else read(scan)
+    scan = read(scan)
     check_fit(scan, Modality.XRAY)
     if scan.frame_count > 1:
         raise Refusal(scan.name, f"this has {scan.frame_count} frames; a chest film has one")

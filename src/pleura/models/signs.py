@@ -1,18 +1,17 @@
 """Ultrasound signs for users' scans, with each patient's aeration score."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Unpack
 
-from pleura.cohorts.cohort import Cohort, Entry
-from pleura.cohorts.loading import StrPath, load_inputs
+from pleura.cohorts.cohort import Entry
+from pleura.cohorts.loading import Inputs, load_inputs
 from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Refusal, ScanError
-from pleura.extraction.extractor import attempt, check_fit, each_scan
+from pleura.extraction.extractor import check_fit, each_scan
 from pleura.features.signs import SIGN_COLUMNS, Cell, Signs, measure_signs
 from pleura.imaging.borders import Box, content_box
 from pleura.imaging.descriptor import image_descriptor
@@ -38,6 +37,7 @@ class ScanSigns:
     reason: str = ""
 
     def row(self) -> dict[str, Cell]:
+        """The columns of `pleura signs`."""
         return {
             "path": self.path,
             "subject": self.subject or None,
@@ -51,7 +51,7 @@ class ScanSigns:
 
 
 def signs_of(
-    data: Scan | Cohort | StrPath | Iterable[StrPath],
+    data: Inputs,
     *,
     modality: str | None = None,
     **run: Unpack[RunOptions],
@@ -61,10 +61,7 @@ def signs_of(
     `modality` says what a file is if its header does not. By default it is ultrasound.
     """
     stated = parse_modality(modality) or Modality.ULTRASOUND
-    if isinstance(data, Scan):
-        entry = Entry(name=data.name, path=Path(data.name), subject=data.patient or "")
-        return with_patient_sums([_found(entry, attempt(lambda _: _measure(data), entry))])
-    cohort = data if isinstance(data, Cohort) else load_inputs(data, rule=SubjectRule())
+    cohort = load_inputs(data, rule=SubjectRule())
     work = partial(_measure_entry, stated)
     outcomes = each_scan(work, cohort.entries, Runner(**run), "Measuring signs")
     return with_patient_sums([_found(*pair) for pair in zip(cohort, outcomes, strict=True)])
@@ -96,7 +93,7 @@ def on_whole_picture(signs: Signs, box: Box) -> Signs:
 
 
 def _measure_entry(stated: Modality, entry: Entry) -> Signs:
-    return _measure(read(entry.location, modality=stated))
+    return _measure(read(entry.content, modality=stated))
 
 
 def _measure(scan: Scan) -> Signs:

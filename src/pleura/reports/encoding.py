@@ -21,8 +21,10 @@ def encoded(picture: Pixels, kind: Literal["png", "jpeg"] = "png") -> bytes:
 
 
 def picture_url(picture: Pixels, kind: Literal["png", "jpeg"] = "png") -> str:
+    """A picture as a data URL."""
     return data_url(encoded(picture, kind), kind)
 
 
 def data_url(content: bytes, kind: str) -> str:
+    """An image file's bytes as a data URL."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -27,6 +27,8 @@ _LETTER_WIDTH, _LINE_HEIGHT = 0.6, 1.6
 
 
 class Paragraph(NamedTuple):
+    """Text to set in one style."""
+
     text: str
     size: int = 15
     colour: str = "black"
@@ -80,6 +82,7 @@ def draw_evidence(picture: Pixels, evidence: NDArray[np.float32]) -> Pixels:
 
 
 def panels(explanation: Explanation) -> Iterator[tuple[str, Pixels]]:
+    """Each picture of an explanation, with its title."""
     scan, signs = explanation.scan, explanation.signs
     where = f", frame {explanation.frame + 1}" * (scan.frame_count > 1)
     frame = grey_within(scan.frames([explanation.frame])[0], SIDE)
@@ -91,6 +94,7 @@ def panels(explanation: Explanation) -> Iterator[tuple[str, Pixels]]:
 
 
 def explanation_lines(explanation: Explanation) -> list[str]:
+    """The answer and its reasons, a line each."""
     answer = explanation.prediction
     reasons = [*map(str, explanation.reasons)] or ["No one place or measure decides the answer"]
     lines = [answer.in_words(), *reasons]
@@ -101,6 +105,7 @@ def explanation_lines(explanation: Explanation) -> list[str]:
 
 
 def side_by_side(titled: Sequence[tuple[str, Pixels]], least_width: int = 0) -> Pixels:
+    """Pictures in a row, each under its title."""
     width = max(least_width, sum(panel.shape[1] + GAP for _, panel in titled) + GAP)
     height = TITLE_HEIGHT + max(len(panel) for _, panel in titled)
     strip, left = Image.new("RGB", (width, height), "white"), GAP
@@ -115,7 +120,7 @@ def explanation_page(explanation: Explanation) -> Pixels:
     """It names no file, since a file's name is often the patient's."""
     headline, *reasons = explanation_lines(explanation)
     key = (
-        f"Orange and outlined: for {explanation.prediction.prediction}. Blue and hatched: for "
+        f"Orange and outlined: for {explanation.explained}. Blue and hatched: for "
         f"{explanation.rival}. This is what the model used, which is not always disease."
     )
     strip = side_by_side(list(panels(explanation)), LEAST_WIDTH)
@@ -125,4 +130,5 @@ def explanation_page(explanation: Explanation) -> Pixels:
 
 
 def explanation_png(explanation: Explanation) -> bytes:
+    """The whole explanation as a PNG file."""
     return encoded(explanation_page(explanation))

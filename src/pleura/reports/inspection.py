@@ -75,7 +75,7 @@ def _reason_tile(reason: str) -> Image.Image:
 
 def inspect_entry(entry: Entry, stated: Modality | None) -> dict[str, Any]:
     """Raises `ScanError`. Decodes the first and last frames, as a good header proves little."""
-    scan = read(entry.location, modality=stated)
+    scan = read(entry.content, modality=stated)
     scan.frames({0, scan.frame_count - 1})
     return {
         "path": entry.name,
@@ -94,6 +94,7 @@ def inspect_entry(entry: Entry, stated: Modality | None) -> dict[str, Any]:
 
 
 def in_words(facts: dict[str, Any]) -> str:
+    """A scan's facts as one line."""
     if "error" in facts:
         return f"{facts['path']}: error: {facts['error']}"
     stored, shown = (

@@ -65,14 +65,19 @@ def plot(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argumen
 
 
 @plot
-def roc_plot(axes: Axes, metrics: Metrics) -> None:
-    """The ROC curve of the positive class, or of each class against the rest."""
-    classes, positive = metrics.question.classes, metrics.question.positive
-    scores, lines, names = metrics.scores, [], []
-    for code in metrics.by_class if positive is None else [positive]:
-        false_alarms, found, _ = roc_curve(scores.labels == code, scores.probabilities[:, code])
-        lines += axes.plot(false_alarms, found)
-        names.append(f"{classes[code][:30]} (AUC {metrics.by_class[code]['auc'].value:.2f})")
+def roc_plot(axes: Axes, *questions: Metrics) -> None:
+    """The ROC curve of each positive class, or else of each class against the rest."""
+    lines, names = [], []
+    for metrics in questions:
+        scores, classes, positive = (
+            metrics.scores,
+            metrics.question.classes,
+            metrics.question.positive,
+        )
+        for code in metrics.by_class if positive is None else [positive]:
+            false_alarms, found, _ = roc_curve(scores.labels == code, scores.probabilities[:, code])
+            lines += axes.plot(false_alarms, found)
+            names.append(f"{classes[code][:30]} (AUC {metrics.by_class[code]['auc'].value:.2f})")
     axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle="-", linewidth=0.8, zorder=0)
     axes.set(xlabel="False alarms (1 - specificity)", ylabel="Cases found (sensitivity)")
     axes.legend(lines, names, loc="lower right")
@@ -128,3 +133,13 @@ def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str
         )
     axes.set(xlabel=scatter.axes[0], ylabel=scatter.axes[1])
     axes.legend(marks, [name[:30] for name in names], markerscale=2, frameon=True, loc="best")
+
+
+@plot
+def agreement_plot(axes: Axes, metrics: Metrics) -> None:
+    """Predicted against true scores."""
+    step, scores = -(-len(metrics.scores.labels) // MOST_POINTS), metrics.scores
+    ends = [scores.labels.min(), scores.labels.max()]
+    axes.plot(ends, ends, color="#bbbbbb", linestyle="-", linewidth=0.8)
+    axes.scatter(scores.labels[::step], scores.predicted[::step], 14, "C0", alpha=0.4, linewidths=0)
+    axes.set(xlabel="True score", ylabel="Predicted score")

@@ -42,7 +42,7 @@ def worst_mistakes(result: RecipeResult) -> list[Mistake]:
 def thumbnail(entry: Entry, modality: Modality) -> str:
     """The middle frame as a data URL, or nothing if the file has moved since it was measured."""
     with suppress(ScanError):
-        scan = read(entry.location, modality=modality)
+        scan = read(entry.content, modality=modality)
         return picture_url(grey_within(scan.frames([scan.frame_count // 2])[0], THUMBNAIL_SIDE))
     return ""
 

@@ -153,3 +153,12 @@ def cluster_counts(clusters: Codes, labels: Codes, classes: int) -> Codes:
     """Scans by cluster and class."""
     cells = np.bincount(clusters * classes + labels, minlength=(clusters.max() + 1) * classes)
     return cells.reshape(-1, classes)
+
+
+def finding_rows(result: RecipeResult, level: str) -> list[tuple[str, dict[str, Estimate]]]:
+    """A row for each finding, with its count of cases."""
+    levels = {one.question.name: one.levels[level] for one in result.questions}
+    return [
+        (f"{name} ({one.scores.labels.sum():,} of {len(one.scores.labels):,})", one.overall)
+        for name, one in levels.items()
+    ]

@@ -18,8 +18,15 @@ METRIC_NAMES = {
     "precision": "Precision",
     "f1": "F1",
     "auc": "AUC",
+    "mae": "Mean absolute error",
+    "spearman": "Spearman",
+    "weighted_kappa": "Weighted kappa",
 }
-POOL_NAMES = {"mean": "the mean of their scans'", "max": "that of their worst scan"}
+POOL_NAMES = {
+    "mean": "the mean of their scans'",
+    "max": "that of their worst scan",
+    "sum": "the sum of their scans'",
+}
 
 
 def with_interval(estimate: Estimate, style: str = ".2f") -> str:
@@ -159,4 +166,36 @@ def _classes_headline(questions: list[QuestionResult]) -> str:
     )
 
 
-_HEADLINES = {"classes": _classes_headline}
+def _findings_headline(questions: list[QuestionResult]) -> str:
+    measured = {one.question.name: one.levels["scan"].overall for one in questions}
+    aucs = {name: metrics["auc"] for name, metrics in measured.items() if metrics}
+    if not aucs:
+        return "could not be measured: every finding has too few patients."
+    if len(questions) == 1:
+        text = f"had an AUC of {with_interval(*aucs.values())}"
+    else:
+        text = f"had a mean AUC of {np.mean([one.value for one in aucs.values()]):.2f}"
+    weak = ", ".join(name for name, auc in aucs.items() if auc.low <= 0.5)
+    verdict = f" It is not clearly better than guessing for {weak}." if weak else ""
+    names = ", ".join(aucs) if len(aucs) < 4 else f"{len(aucs)} findings"
+    return f"{text} for {names}, where guessing gets 0.50.{verdict}"
+
+
+def _score_headline(questions: list[QuestionResult]) -> str:
+    scans = questions[0].levels["scan"]
+    if not scans.overall:
+        return "could not be measured: the patients are too few."
+    error, correlation = scans.overall["mae"], scans.overall["spearman"]
+    guessed = abs(scans.scores.labels - np.median(scans.scores.labels)).mean()
+    verdict = "" if correlation.low > 0 else " This is not clearly better than guessing."
+    return (
+        f"was off by {with_interval(error)} a scan on average, where always giving the median is "
+        f"off by {guessed:.2f}. Spearman's correlation is {with_interval(correlation)}.{verdict}"
+    )
+
+
+_HEADLINES = {
+    "classes": _classes_headline,
+    "findings": _findings_headline,
+    "score": _score_headline,
+}

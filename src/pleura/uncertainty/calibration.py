@@ -1,10 +1,10 @@
 """Making probabilities mean what they say, and telling when one class cannot be singled out."""
 
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
 from pleura.learning.predictors import Fitted, softmax
 from pleura.learning.samples import Codes, Floats, Probabilities
@@ -17,15 +17,20 @@ SMOOTHING_COST = 3
 HIGHEST_CONFORMAL_THRESHOLD = 0.2
 _TINY = 1e-300
 
+Share = Annotated[float, Field(ge=0, le=1)]
+
 
 class Calibration(Fitted):
-    """Temperature scaling, then a mix with even odds. Neither changes which class is likeliest."""
+    """Temperature scaling, then a mix with even odds, which keep the likeliest class."""
 
     power: float = Field(gt=0, le=100)
     smoothing: float = Field(ge=0, lt=1)
+    shifts: tuple[FiniteFloat, ...] = ()
+    """Added to each class's logit, as in Platt scaling. These can change the likeliest class."""
 
     def apply(self, probabilities: Probabilities) -> Probabilities:
-        tempered = softmax(self.power * np.log(probabilities + _TINY))
+        """The calibrated probabilities."""
+        tempered = softmax(self.power * np.log(probabilities + _TINY) + (self.shifts or 0))
         return (1 - self.smoothing) * tempered + self.smoothing / probabilities.shape[1]
 
     @classmethod
@@ -45,13 +50,30 @@ class Calibration(Fitted):
         row, column = np.unravel_index(penalised.argmin(), penalised.shape)
         return cls(power=POWERS[row], smoothing=smoothings[column, 0])
 
+    @classmethod
+    def fit_platt(cls, probabilities: Probabilities, labels: Codes, units: Codes) -> Self:
+        """Of two classes, at their prevalence in `labels`. Few cases change the slope little."""
+        from scipy.optimize import minimize
+
+        logits = np.diff(np.log(probabilities.clip(1e-9)), axis=1)[:, 0]
+        signs, weight = 2 * labels - 1, len(np.unique(units)) / len(units)
+        prior = np.log((labels.sum() + 1) / (len(labels) - labels.sum() + 1))
+
+        def loss(found: Floats) -> float:
+            errors = np.logaddexp(0, -signs * (np.exp(found[0]) * logits + found[1]))
+            return weight * errors.sum() + found[0] ** 2 + (found[1] - prior) ** 2 / 8
+
+        slope, shift = minimize(loss, [0, prior], bounds=[np.log(POWERS[[0, -1]]), (-20, 20)]).x
+        return cls(power=np.exp(slope), smoothing=0, shifts=(0, shift))
+
 
 class ConformalThresholds(Fitted):
-    """A class is ruled out when its calibrated probability is under the floor."""
+    """A class is ruled out when its calibrated probability is under its threshold."""
 
     error_rate: float = Field(gt=0, lt=1)
-    scan: float = Field(ge=0, le=1)
-    patient: float = Field(ge=0, le=1)
+    scan: Share | tuple[Share, Share]
+    """For all classes, or one for each of two."""
+    patient: Share | tuple[Share, Share]
 
 
 def conformal_threshold(

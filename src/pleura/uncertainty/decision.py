@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
-from pleura.cohorts.targets import Pool, Row
+from pleura.cohorts.targets import Pool, Question, Row, Score, Target
 from pleura.learning.folds import held_out_weights
 from pleura.learning.predictors import Fitted
 from pleura.learning.samples import Codes, Floats, Probabilities, starts_of
 from pleura.uncertainty.calibration import (
+    HIGHEST_CONFORMAL_THRESHOLD,
     Calibration,
     ConformalThresholds,
     conformal_threshold,
@@ -29,7 +30,8 @@ class Answers:
     probabilities: Probabilities
     predicted: NDArray[Any]
     sets: NDArray[Any]
-    """The conformal sets: for each class, whether it was not ruled out."""
+    """The conformal sets: for each class, whether it was not ruled out. For a score, the ends of
+    its interval, and whether that is too wide."""
     sure: NDArray[np.bool_]
 
     def __getitem__(self, rows: Codes | NDArray[np.bool_]) -> Self:
@@ -78,6 +80,16 @@ class Decision(Fitted):
     pool: Pool = "mean"
     calibration: Calibration | None = None
     floors: ConformalThresholds | None = None
+
+    @classmethod
+    def plain(cls, target: Target, question: Question, **settings: Any) -> Self:
+        """One that is not fitted yet."""
+        return cls(positive=question.positive, well=question.well, **settings)
+
+    def with_nothing_ruled_out(self, error_rate: float) -> Self:
+        """For when no training patient could be held out."""
+        floors = ConformalThresholds(error_rate=error_rate, scan=0, patient=0)
+        return self.model_copy(update={"floors": floors})
 
     def fit(
         self,
@@ -235,3 +247,114 @@ class Decision(Fitted):
         logs = np.log(patients.probabilities.clip(1e-9))
         logits = 2 * logs[:, self.positive] - logs.sum(axis=1)
         return float(1 / (1 + np.exp(-(logits[cases].mean() + logits[~cases].mean()) / 2)))
+
+
+class FindingDecision(Decision):
+    """For one finding, which may be rare.
+
+    A conformal set that need only hold on average would always rule a rare finding out, so the
+    error rate is kept for scans with the finding and for scans without it, each by themselves.
+    """
+
+    at_prevalence = True
+
+    def _fit_calibration(self, scans: Labelled, aims: Aims) -> dict[str, object]:
+        return {
+            "calibration": Calibration.fit_platt(scans.probabilities, scans.labels, scans.units)
+        }
+
+    def _fit_limits(self, scans: Labelled, patients: Labelled, aims: Aims) -> dict[str, object]:
+        (threshold, scan), (patient_threshold, patient) = (
+            self._limits(level, aims) for level in (scans, patients)
+        )
+        floors = ConformalThresholds(error_rate=aims.error_rate, scan=scan, patient=patient)
+        return {"floors": floors, "threshold": threshold, "patient_threshold": patient_threshold}
+
+    def _limits(self, level: Labelled, aims: Aims) -> tuple[float, tuple[float, float]]:
+        """It is asserted above its prevalence, and above nearly all of the scans without it."""
+        absent, present = (
+            lower_bound(level.probabilities[rows, code], level.units[rows], aims.error_rate)
+            for code, rows in enumerate((level.labels == 0, level.labels == 1))
+        )
+        usual = max((level.labels.sum() + 1) / (len(level.labels) + 2), 1 - absent if absent else 0)
+        stated = None if self.threshold == EVEN else self.threshold
+        threshold = self._for_sensitivity(level, aims) or stated or min(usual, 1 - 1e-9)
+        # An answer is never sure while it is less likely than not, or lies near the threshold.
+        ruled_out_under = min(present, threshold / 2, HIGHEST_CONFORMAL_THRESHOLD)
+        return threshold, (min(absent, HIGHEST_CONFORMAL_THRESHOLD), ruled_out_under)
+
+
+class ScoreDecision(Decision):
+    """For a score. Its two "probabilities" say how low and how high it lies on its scale."""
+
+    scale: tuple[FiniteFloat, FiniteFloat]
+    ordinal: bool
+    slope: FiniteFloat = 1
+    intercept: FiniteFloat = 0
+    radii: tuple[FiniteFloat, FiniteFloat] | None = None
+    """Half the conformal interval of a scan and of a patient, as shares of the scale."""
+
+    @classmethod
+    def plain(cls, target: Target, question: Question, **settings: Any) -> Self:
+        """One that is not fitted yet."""
+        score = cast(Score, target)
+        return cls(well=0, scale=score.scale, ordinal=score.ordinal, **settings)
+
+    def with_nothing_ruled_out(self, error_rate: float) -> Self:
+        """Every interval is the whole scale."""
+        return self.model_copy(update={"radii": (1, 1)})
+
+    def as_labels(self, truth: Floats) -> NDArray[Any]:
+        """The scores as they are."""
+        return truth
+
+    def calibrated(self, probabilities: Probabilities) -> Probabilities:
+        """After a linear recalibration, and kept within the scale."""
+        share = (self.slope * probabilities[:, 1] + self.intercept).clip(0, 1)
+        return np.column_stack([1 - share, share])
+
+    def decide(
+        self, calibrated: Probabilities, unusual: ArrayLike = False, counts: Codes | None = None
+    ) -> Answers:
+        """Each row's score and interval. An `unusual` row gets the whole scale."""
+        radius = np.where(unusual, 1, self.radii[counts is not None]) if self.radii else 0
+        shares = calibrated[:, 1]
+        ends = np.column_stack([shares - radius, shares + radius])
+        wide = np.diff(ends.clip(0, 1))[:, 0] > 0.5
+        ends = ends.clip(0, 1) if self.ordinal else ends
+        values = self.scale[0] + np.column_stack([shares, ends]) * (self.scale[1] - self.scale[0])
+        if counts is not None and self.pool == "sum":
+            values *= counts[:, None]
+        return Answers(calibrated, values[:, 0], np.column_stack([values[:, 1:], wide]), ~wide)
+
+    def _for_length(self, worst: Floats, slices: Probabilities, looks: float) -> Floats:
+        return worst
+
+    def _patient_truth(
+        self, labels: NDArray[Any], starts: Codes
+    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        truth = (np.maximum if self.pool == "max" else np.add).reduceat(labels, starts)
+        sizes = np.diff(starts, append=len(labels)) if self.pool == "mean" else 1
+        return truth / sizes, np.ones(len(starts), bool)
+
+    def _shares(self, level: Labelled) -> Floats:
+        scores = level.labels / (level.counts if self.pool == "sum" else 1)
+        return (scores - self.scale[0]) / (self.scale[1] - self.scale[0])
+
+    def _fit_calibration(self, scans: Labelled, aims: Aims) -> dict[str, object]:
+        """Least squares. Few patients change the slope little, and it stays above 0."""
+        said, truth, patients = (
+            scans.probabilities[:, 1],
+            self._shares(scans),
+            len(set(scans.units)),
+        )
+        fitted = np.mean((said - said.mean()) * truth) / (said.var() + 1e-12)
+        slope = float(np.clip((patients * fitted + 10) / (patients + 10), 0.2, 5))
+        return {"slope": slope, "intercept": float(truth.mean() - slope * said.mean())}
+
+    def _fit_limits(self, scans: Labelled, patients: Labelled, aims: Aims) -> dict[str, object]:
+        def radius(level: Labelled) -> float:
+            nearness = 1 - abs(level.probabilities[:, 1] - self._shares(level))
+            return 1 - lower_bound(nearness, level.units, aims.error_rate)
+
+        return {"radii": (radius(scans), radius(patients))}

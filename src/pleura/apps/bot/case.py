@@ -118,7 +118,7 @@ def compute_answer(
     picture = drawn(explanation_png if words is ENGLISH else _wordless_png, explanation)
     if not (explanation and picture) or words is ENGLISH:  # The English picture has its own key.
         return Answer(prediction, picture)
-    key = words.key.format(answer=prediction.prediction, rival=explanation.rival)
+    key = words.key.format(answer=explanation.explained, rival=explanation.rival)
     return Answer(prediction, picture, f"{key} {words.signs_key}" if explanation.signs else key)
 
 

@@ -22,6 +22,17 @@ Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a recipe's setting.")
 ]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="The column of diagnoses.")]
+Findings = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Yes/no columns to predict, in place of --label.")
+]
+Score = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="A column of numbers to predict, in place of --label."),
+]
+Pool = Annotated[
+    str | None,
+    Option(metavar="mean|max|sum", help="How a patient's scans are pooled.  [default: by target]"),
+]
 Clinical = Annotated[
     list[str] | None, Option(metavar="A,B", help="Columns that the model uses beside the scans.")
 ]

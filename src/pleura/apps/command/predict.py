@@ -1,5 +1,6 @@
 """The commands that answer for new scans."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,17 +10,21 @@ import typer
 import pleura
 from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import say, warn
-from pleura.errors import ScanError, listing
+from pleura.errors import ScanError, UsageError, listing
 from pleura.outputs import check_free, check_suffix, write_files
 
 if TYPE_CHECKING:
     from pleura.models.prediction import Prediction
+    from pleura.models.signs import ScanSigns
 
 
 def predict(
     model_name: shared.Model,
     inputs: shared.Inputs,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="FILE.csv.")] = None,
+    by_patient: Annotated[
+        bool, typer.Option("--by-patient", help="A row a patient, pooled from their scans.")
+    ] = False,
     modality: shared.Modality = None,
     subject: shared.Subject = None,
     subject_pattern: shared.SubjectPattern = None,
@@ -35,14 +40,16 @@ def predict(
     from pleura.apps.answers import limits_of
     from pleura.apps.command.terminal import RowOutput
     from pleura.cohorts.loading import load_inputs
-    from pleura.cohorts.subjects import SubjectRule
+    from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS, SubjectRule
     from pleura.models.prediction import Status
 
     rows = RowOutput(file=output, as_json=as_json, force=force)
     model = pleura.load_model(model_name)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     cohort = load_inputs(inputs, clinical=model.clinical, rule=rule, modality=model.modality)
-    answers = model.predict_each(
+    if by_patient and not any(entry.subject for entry in cohort):
+        raise UsageError(f"--by-patient needs patient ids.\n{WAYS_TO_NAME_PATIENTS}")
+    answers: Iterable[Prediction] = model.predict_each(
         cohort,
         modality=modality,
         jobs=jobs,
@@ -50,15 +57,20 @@ def predict(
         cache=not no_cache,
         progress=not rows.on_screen,  # Results that scroll past are their own progress bar.
     )
-    statuses = rows.write(answers, lambda answer: answer.row(model.classes), in_words)
-    for note in cohort.notes:
+    failed = []
+    if by_patient:
+        answers = list(answers)
+        failed = [_in_words(one) for one in answers if one.subject and one.status == Status.ERROR]
+        answers = model.pool_by_patient(answers)
+    statuses = rows.write(answers, lambda answer: answer.row(model.classes), _in_words)
+    for note in (*failed, *cohort.notes):
         warn(note)
     warn(limits_of(model.card))
-    raise typer.Exit(1 if statuses[Status.ERROR] else 0)
+    raise typer.Exit(1 if failed or statuses[Status.ERROR] else 0)
 
 
-def in_words(answer: "Prediction") -> str:
-    return f"{answer.path}: {answer.in_words()}"
+def _in_words(answer: "Prediction") -> str:
+    return f"{answer.subject if ';' in answer.path else answer.path}: {answer.in_words()}"
 
 
 def explain(
@@ -71,6 +83,9 @@ def explain(
             "--value", metavar="NAME=VALUE", help="A clinical value that the model needs."
         ),
     ] = None,
+    finding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a model's findings, the one to show.")
+    ] = None,
     mask: Annotated[Path | None, typer.Option(help="A lung mask of your own.")] = None,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
@@ -80,7 +95,6 @@ def explain(
     """Show where the evidence for an answer lies, and the top reasons."""
     from pleura.apps.answers import limits_of
     from pleura.cohorts.spelling import header_key
-    from pleura.errors import UsageError
     from pleura.recipes.registry import parse_assignments
     from pleura.reports.explanation_picture import explanation_lines, explanation_png
 
@@ -95,14 +109,10 @@ def explain(
             else "takes no --value"
         )
         raise UsageError(f"This model {advice}.")
-    explanation = pleura.explain(model, path, clinical, mask=mask)
+    explanation = pleura.explain(model, path, clinical, mask=mask, finding=finding)
     write_files({output: explanation_png(explanation)}, force=force)
     say("\n".join(explanation_lines(explanation)))
     warn(f"Wrote {output}\n{limits_of(model.card)}")
-
-
-if TYPE_CHECKING:
-    from pleura.models.signs import ScanSigns
 
 
 def signs(
@@ -129,7 +139,7 @@ def signs(
     rows = RowOutput(file=output, as_json=as_json, force=force)
     cohort = load_inputs(inputs, rule=SubjectRule(subject, subject_pattern, each_file_a_patient))
     statuses = rows.write(
-        signs_of(cohort, modality=modality, jobs=jobs), ScanSigns.row, signs_in_words
+        signs_of(cohort, modality=modality, jobs=jobs), ScanSigns.row, _signs_in_words
     )
     for note in cohort.notes:
         warn(note)
@@ -137,7 +147,7 @@ def signs(
     raise typer.Exit(1 if statuses[Status.ERROR] else 0)
 
 
-def signs_in_words(scan: "ScanSigns") -> str:
+def _signs_in_words(scan: "ScanSigns") -> str:
     if scan.signs is None:
         return f"{scan.path}: {scan.status}: {scan.reason}"
     words = scan.signs.in_words()
@@ -173,7 +183,7 @@ def segment(
     check_free(paths, force=force)
 
     def encoded_mask(entry: Entry) -> bytes:
-        return encode_mask(pleura.segment(pleura.read(entry.location), network))
+        return encode_mask(pleura.segment(pleura.read(entry.content), network))
 
     failures = []
     masks = Runner(jobs=jobs).map(partial(attempt, encoded_mask), entries, "Finding lungs")

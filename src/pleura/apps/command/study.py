@@ -32,6 +32,8 @@ def study(
     ] = None,
     settings: shared.Settings = None,
     label: shared.Label = None,
+    findings: shared.Findings = None,
+    score: shared.Score = None,
     clinical: shared.Clinical = None,
     merge: shared.Merge = None,
     modality: shared.Modality = None,
@@ -45,6 +47,7 @@ def study(
     stress: shared.Stress = None,
     test: shared.Test = None,
     positive: shared.Positive = None,
+    pool: shared.Pool = None,
     skip_bad: shared.SkipBad = False,
     biomarkers: Annotated[
         bool, typer.Option("--biomarkers", help="In evaluate, also write biomarkers.csv.")
@@ -59,6 +62,7 @@ def study(
     force: shared.Force = False,
     as_json: shared.Json = False,
 ) -> None:
+    """Evaluate recipes, or train one."""
     from pleura.recipes.registry import parse_assignments, parse_settings
     from pleura.reports.privacy import redacted_failures
     from pleura.reports.result import result_files
@@ -80,6 +84,8 @@ def study(
 
     reading: dict[str, Any] = {
         "label": label,
+        "findings": ",".join(findings or []),
+        "score": score,
         "subject": subject,
         "subject_pattern": subject_pattern,
         "each_file_a_patient": each_file_a_patient,
@@ -101,6 +107,7 @@ def study(
         "repeats": repeats,
         "stress": stress,
         "positive": positive,
+        "pool": pool and pool.lower(),
         "skip_bad": skip_bad,
         "seed": seed,
         "jobs": jobs,
@@ -130,6 +137,8 @@ def audit(
     recipe: shared.OneRecipe = None,
     settings: shared.Settings = None,
     label: shared.Label = None,
+    findings: shared.Findings = None,
+    score: shared.Score = None,
     modality: shared.Modality = None,
     subject: shared.Subject = None,
     subject_pattern: shared.SubjectPattern = None,
@@ -146,6 +155,8 @@ def audit(
     cohort = pleura.load_cohort(
         data,
         label=label,
+        findings=",".join(findings or []),
+        score=score,
         subject=subject,
         subject_pattern=subject_pattern,
         each_file_a_patient=each_file_a_patient,
@@ -154,7 +165,7 @@ def audit(
     )
     for note in cohort.notes:
         warn(note)
-    findings = pleura.audit(
+    found = pleura.audit(
         cohort,
         recipe,
         settings=parse_settings(settings or []),
@@ -164,7 +175,7 @@ def audit(
         jobs=jobs,
         cache=not no_cache,
     )
-    for finding in findings:
+    for finding in found:
         if as_json:
             say(json.dumps(finding))
             continue

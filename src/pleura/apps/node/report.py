@@ -129,7 +129,7 @@ def structured_report(
     """The answer as a DICOM structured report. Its UIDs follow from `name`."""
     verdicts = {"Status": _term(answer.status, answer.status)}
     if answer.prediction is not None:
-        verdicts["Class"] = _of_class("class", answer.prediction, answer.prediction)
+        verdicts["Class"] = _of_class("class", str(answer.prediction), str(answer.prediction))
     measurements = [
         sr.Measurement(_of_class("p", c, f"Probability of {c}"), round(p, 6), codes.UCUM.NoUnits)
         for c, p in answer.probabilities.items()
