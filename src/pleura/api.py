@@ -116,7 +116,7 @@ def extract_features(
     settings: Mapping[str, object] | None = None,
     modality: str | None = None,
     **run: Unpack[RunOptions],
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """A row a frame and a column a feature. A bad scan gets one row, with the reason."""
     import pyarrow as pa
 

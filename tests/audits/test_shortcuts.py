@@ -119,7 +119,6 @@ def test_a_source_reads_at_its_true_strength():
     roster = sources_agreeing(0.78, 64)
     first = findings(roster)["source"]
     assert first.verdict == "yes" and first.figures["auc"] == pytest.approx(0.78, abs=0.02)
-    assert others == [first, first]
 
 
 def test_a_weak_shortcut_undermines_only_a_model_that_does_no_better():

@@ -212,3 +212,10 @@ def test_the_built_in_model_answers_a_bordered_film_as_the_clean_one(shared_data
     )
     assert (framed.prediction, framed.status) == (label, "ok")
     assert framed.probabilities == pytest.approx(clean.probabilities, abs=0.002)
+
+
+@given(st.integers(0, 1000), st.floats(0.02, 0.07))
+def test_a_grainy_background_around_a_bright_patch_is_no_border(seed, grain):
+    picture = np.random.default_rng(seed).normal(0.4, grain, (64, 64))
+    picture[20:40, 8:30] += 0.4
+    assert content_box(pleura.Scan.from_array(picture.clip(0, 1))).is_whole

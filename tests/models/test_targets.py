@@ -127,7 +127,7 @@ def test_labels_that_list_findings_and_cells_that_say_neither_are_named(table):
         pleura.load_cohort(table, score="grade", clinical="grade")
 
 
-@pytest.mark.parametrize("estimator", [RandomForestClassifier(10), LinearSVC()])
+@pytest.mark.parametrize("estimator", [RandomForestClassifier(10), LinearSVC(dual=False)])
 def test_a_scikit_learn_classifier_is_evaluated_on_scans_in_memory(table, estimator):
     arrays = [picture(row.Index, row.grade, row.right) for row in table.itertuples()]
     cohort = pleura.load_cohort(table.assign(path=arrays), label="right")

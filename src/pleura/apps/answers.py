@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pleura.apps.service import fault, log
-from pleura.errors import ScanError
+from pleura.errors import Message, ScanError
 from pleura.learning.predictors import CombinedPredictor, GraphPredictor, TabularPredictor
 from pleura.models.card import Card
 from pleura.models.model import Model
@@ -18,7 +18,10 @@ from pleura.scans.reader import read
 Drawing = TypeVar("Drawing")
 Outcome = tuple[Prediction, Explanation | None]
 
-FAULT = "Pleura failed on this scan; check that it is a whole scan, or export it again"
+FAULT = Message(
+    "internal_error",
+    "Pleura failed on this scan; check that it is a whole scan, or export it again",
+)
 
 
 def outcome_of(

@@ -26,6 +26,7 @@ _LEAST_SIDE, _LEAST_AREA = 16, 0.03
 _FLAT_WITHIN = 0.03
 # How far, on average, compression moves a border's pixels beside the picture's edge.
 _MOST_RINGING = 16 * _LEVEL
+_RINGING_REACH = 16
 # No pixel counts as further than this from a border's grey, so that lettering on it counts little.
 _FURTHEST = 64 * _LEVEL
 # The picture's first line is this many times further from the border's grey than any before it.
@@ -221,7 +222,11 @@ def _bar_depth(lines: Picture) -> int:
     distances = np.abs(lines - grey).clip(max=_FURTHEST).mean(axis=1) + _LEVEL / 2
     ringing = np.maximum.accumulate(distances)[:-1]
     steps = np.where(ringing <= _MOST_RINGING, distances[1:] / ringing, 0)
-    return int(steps.argmax()) + 1 if steps.max() >= _STEP else 0
+    depth = int(steps.argmax()) + 1
+    grain, edge = np.median(np.abs(lines[[0, depth]] - grey), axis=1)
+    # Grain far from the edge, or beside a mere patch, is the picture's own and not ringing.
+    own = grain > 2 * _LEVEL and (depth > _RINGING_REACH or edge < _STEP * grain)
+    return depth if steps.max() >= _STEP and not own else 0
 
 
 def _rim(lines: Picture) -> int:

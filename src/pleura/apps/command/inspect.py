@@ -71,7 +71,7 @@ def inspect(
         from pleura.reports.inspection import MAX_SCANS, contact_sheet
 
         write_files({output: contact_sheet(view, entries, Runner(jobs=jobs))}, force=force)
-        warn(f"Wrote {output}" + f", of the first {MAX_SCANS} scans" * (len(entries) > MAX_SCANS))
+        warn(f"Wrote {output}, of {min(len(entries), MAX_SCANS)} of the {len(entries)} scans")
     raise typer.Exit(1 if failed else 0)
 
 
@@ -126,17 +126,18 @@ def recipes(as_json: shared.Json = False) -> None:
         unrecorded = {
             key: field.default for key, field in kind.model_fields.items() if field.exclude
         }
-        defaults = kind().model_dump(mode="json") | unrecorded
+        required = any(field.is_required() for field in kind.model_fields.values())
+        defaults = {} if required else kind().model_dump(mode="json") | unrecorded
         if as_json:
             about = {"name": name, "modality": kind.modality or "any", "summary": kind.summary}
             say(json.dumps(about | {"settings": defaults}))
             continue
-        default = ", the default" * (name == DEFAULT_RECIPE)
+        default = ", the default" if name == DEFAULT_RECIPE else ""
         say(f"{name} ({kind.modality or 'any modality'}{default})")
         say(f"  {kind.summary}")
         for key, value in defaults.items():
             typed = re.sub(r'[][" ]', "", json.dumps(value))
-            say(f"    {f'{key}={typed}':<24} {kind.model_fields[key].description}")
+            say(f"    {f'{key}={typed}':<24} {kind.model_fields[key].description or ''}")
 
 
 def cache(
