@@ -108,7 +108,7 @@ def test_the_python_examples_run(page, at_stand_ins):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_no_command_hides_from_the_tests(page):
     text = page.read_text()
-    assert set(re.findall(r"^```(.*)", text, re.MULTILINE)[::2]) <= {"sh", "python", "csv"}
+    assert set(re.findall(r"^```(.*)", text, re.MULTILINE)[::2]) <= {"sh", "python", "csv", "toml"}
     prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
     assert not re.findall(r"^ {4,}(?:\$|pleura|pip|make|dask|python|curl) .*", prose, re.MULTILINE)
     spans = " ".join(re.findall(r"`[^`]+`", prose))

@@ -136,7 +136,7 @@ def test_a_file_name_of_odd_bytes_is_shown_harmlessly(run, small_model, clip, tm
     ("extra", "status", "message"),
     [
         (["--cv", "random"], 2, "leave-one-patient-out"),
-        (["--recipe", "magic"], 2, "no recipe 'magic'"),
+        (["--recipe", "magic"], 2, "'magic' is not installed"),
         (["--set", "depth=3"], 2, "no setting 'depth'"),
         (["--jobs", "0"], 2, "--jobs"),
         (["--folds", "1"], 2, "--folds"),

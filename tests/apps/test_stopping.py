@@ -132,6 +132,6 @@ def test_ctrl_c_leaves_things_as_they_were(name, event, ending, number, words):
 
 
 def test_ctrl_c_cannot_part_a_model_from_its_report(words):
-    before = earlier("m.pleura", "m.html")
+    before = earlier("m.pleura", "m.html", "m.private.html")
     signalled("os.rename", "m.html", words("train"))
     assert files_here().keys() == before.keys() and b"earlier" not in files_here().values()

@@ -8,7 +8,7 @@ import pleura
 from pleura.audits.shortcuts import find_shortcuts
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.targets import Classes
-from pleura.extraction.intake import Intake
+from pleura.extraction.intake import take_in
 from pleura.extraction.near_duplicates import Preview
 from pleura.extraction.roster import Roster
 from pleura.imaging.perceptual_hash import PerceptualHash
@@ -102,9 +102,8 @@ def test_sources_too_small_to_hold_out_still_show_in_the_overlap():
 def test_real_confounds_are_found_and_no_two_patients_are_tied(shared_data, name, kind):
     cohort = pleura.load_cohort(shared_data / name)
     part = replace(cohort, entries=cohort.entries[::4])
-    intake = Intake(part, None, Runner(jobs=1, cache=False, progress=False))
-    intake.admit(Modality.XRAY)
-    roster = intake.roster()
+    runner = Runner(jobs=1, cache=False, progress=False)
+    roster = take_in(part, None, [], Modality.XRAY, runner).roster
     assert undermining(roster)[kind].figures["auc"] > 0.75
     assert roster.units.max() == roster.patients.max()
 

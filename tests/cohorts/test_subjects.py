@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -74,7 +75,7 @@ def write(write_dicom):
 
 
 def roster_of(entries, headers=None):
-    count = len(entries)
+    entries, count = [replace(entry, label="a") for entry in entries], len(entries)
     return Roster.build(
         entries,
         Classes().settled(entries),

@@ -127,11 +127,10 @@ def test_blank_and_tiny_pictures_tie_nothing(films, tmp_path):
     assert len(roster.entries) == 5 and not tied(roster)
 
 
-def test_a_file_whose_pixels_are_cut_short_fails_at_the_glance(films):
+def test_a_file_whose_pixels_are_cut_short_is_named(films):
     films[1].write_bytes(films[1].read_bytes()[:3000])
-    intake = admitted(cohort_of(films[:5]))
-    assert [entry.name for entry, _ in intake.failures] == ["1.png"]
-    assert list(intake.digests) == [0, 2, 3, 4]
+    with pytest.raises(CohortError, match=r"1\.png: the file is damaged"):
+        admitted(cohort_of(films[:5]))
 
 
 def test_a_second_run_decodes_nothing_and_finds_the_same(films, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from chest_films import synthetic_film
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from model_parts import with_parts
+from PIL import Image
 
 import pleura
 from pleura.extraction.extractor import Extractor
@@ -157,21 +158,21 @@ def test_an_older_model_keeps_a_scans_own_surroundings_and_sheds_an_added_border
     assert margins(content_box(framed, "added", Modality.ULTRASOUND)).tolist() == [5, 6, 7, 8]
 
 
-def test_a_mask_and_overlay_regions_are_in_the_files_own_pixels():
+def test_a_mask_and_overlay_regions_are_in_the_files_own_pixels(tmp_path):
     mask = synthetic_film(0)[1]
     layers, extractor = (
         [(255, (30, 0, 50, 4))],
         Extractor(make_recipe("kurtosis-entropy:lungs=built-in", None)),
     )
-    plain = extractor.view(scan_of(FILM), mask)
-    framed = extractor.view(
-        scan_of(padded(FILM, layers)), padded(mask[None], [(0, layers[0][1])])[0]
-    )
+    Image.fromarray(mask).save(tmp_path / "plain.png")
+    Image.fromarray(padded(mask[None], [(0, layers[0][1])])[0]).save(tmp_path / "framed.png")
+    _, plain = extractor.extract(scan_of(FILM), tmp_path / "plain.png")
+    _, framed = extractor.extract(scan_of(padded(FILM, layers)), tmp_path / "framed.png")
     np.testing.assert_array_equal(framed.lungs, plain.lungs)
 
     def view(frames, regions):
         recipe = make_recipe("dtcwt-lda", {"overlay_regions": regions})
-        return Extractor(recipe).view(scan_of(frames)).frames
+        return Extractor(recipe).extract(scan_of(frames))[1].frames
 
     cleaned = view(CLIP, "0,0,150,90")
     assert not np.array_equal(cleaned, view(CLIP, ""))

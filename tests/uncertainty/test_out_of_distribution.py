@@ -10,7 +10,7 @@ from pleura.scans.simulator import Condition, simulate_clip
 from pleura.uncertainty.modality_rules import REASONS, misfit
 from pleura.uncertainty.out_of_distribution import (
     DOUBTS,
-    MOST_LOOKS,
+    MOST_DESCRIPTORS,
     OutOfDistributionDetector,
     upside_down,
 )
@@ -82,7 +82,7 @@ def test_limits_come_from_unseen_patients_not_from_their_copies(clips):
 
 
 def test_a_large_cohort_leaves_totals_of_the_same_size(films):
-    rows = np.random.default_rng(0).integers(20, size=2 * MOST_LOOKS)
+    rows = np.random.default_rng(0).integers(20, size=2 * MOST_DESCRIPTORS)
     known = OutOfDistributionDetector.fit(films[rows], rows % 2, rows, Modality.XRAY, 0)
     assert known.whitening.shape == fit(films[:6]).whitening.shape
     assert refused(known, films[20:]) == 0

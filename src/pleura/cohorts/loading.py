@@ -179,7 +179,7 @@ class _Listing(NamedTuple):
     def of_frame(cls, frame: Any) -> "_Listing":
         """Rows are numbered as they would be in a spreadsheet, from 2."""
         frame = frame.reset_index() if any(frame.index.names) else frame
-        rows, in_memory, gaps = {}, {}, frame.isna().to_numpy()
+        rows, in_memory, gaps = dict[int, list[str]](), {}, frame.isna().to_numpy()
         for number, cells in enumerate(frame.itertuples(index=False), 2):
             rows[number] = texts = []
             for cell, gap in zip(cells, gaps[number - 2], strict=True):
@@ -253,7 +253,7 @@ def _labelled(
         names = clinical.split(",") if isinstance(clinical, str) else clinical
         kinds, guessed = clinical_kinds(table, names), [name.strip() for name in names]
     answers = [target.column] if isinstance(target, Score) else target.names
-    for column in [table.require(name, exact=True) for name in answers] or [columns["label"]]:
+    for column in [table.find(name) for name in answers] or [columns["label"]]:
         check_not_telling(
             table, list(kinds), {**columns, "label": column, "path": table.find("path")}
         )

@@ -18,6 +18,7 @@ from pleura.learning.predictors import QuadraticPredictor, design_matrix, fit_co
 from pleura.learning.samples import Codes, Samples
 
 Matrix = NDArray[np.floating]
+_Link = Literal["softmax", "pairs", "identity"]
 
 # The heaviest leave little but the gap between the class means, which is all that a few patients
 # can show of a weak signal.
@@ -76,7 +77,7 @@ class MultipleKernelRidge(Classifier):
     """
 
     predictor_: QuadraticPredictor
-    _link: ClassVar[Literal["softmax", "pairs", "identity"]] = "softmax"
+    _link: ClassVar[_Link] = "softmax"
 
     def __init__(self, names: Sequence[str], *, random_state: int = 0) -> None:
         self.names = names
@@ -192,7 +193,7 @@ class MultipleKernelRidge(Classifier):
 class FindingsRidge(MultipleKernelRidge):
     """Of several findings, which share one factorisation. An unknown cell counts as average."""
 
-    _link = "pairs"
+    _link: ClassVar[_Link] = "pairs"
 
     def _encode(self, labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
         self.classes_ = np.arange(2 * labels.shape[1])

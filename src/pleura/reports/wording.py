@@ -172,7 +172,7 @@ def _findings_headline(questions: list[QuestionResult]) -> str:
     if not aucs:
         return "could not be measured: every finding has too few patients."
     if len(questions) == 1:
-        text = f"had an AUC of {with_interval(*aucs.values())}"
+        text = f"had an AUC of {with_interval(next(iter(aucs.values())))}"
     else:
         text = f"had a mean AUC of {np.mean([one.value for one in aucs.values()]):.2f}"
     weak = ", ".join(name for name, auc in aucs.items() if auc.low <= 0.5)

@@ -25,7 +25,7 @@ class Calibration(Fitted):
 
     power: float = Field(gt=0, le=100)
     smoothing: float = Field(ge=0, lt=1)
-    shifts: tuple[FiniteFloat, ...] = ()
+    shifts: tuple[FiniteFloat, ...] = Field((), exclude_if=lambda shifts: not shifts)
     """Added to each class's logit, as in Platt scaling. These can change the likeliest class."""
 
     def apply(self, probabilities: Probabilities) -> Probabilities:
