@@ -12,7 +12,7 @@ from pleura.uncertainty.out_of_distribution import (
     DOUBTS,
     MOST_DESCRIPTORS,
     OutOfDistributionDetector,
-    upside_down,
+    _upside_down,
 )
 
 BLANK = describe(np.zeros((8, 8), np.float32))
@@ -53,9 +53,9 @@ def test_every_synthetic_condition_passes(clips):
 
 def test_an_upside_down_scan_is_doubted(clips):
     known = fit(clips[:24])
-    reasons = {known.doubt(look) for look in upside_down(clips[24:])}
+    reasons = {known.doubt(look) for look in _upside_down(clips[24:])}
     assert DOUBTS[-1] in reasons
-    assert refused(known, upside_down(clips[24:])) > 0.7
+    assert refused(known, _upside_down(clips[24:])) > 0.7
 
 
 def test_a_rule_that_the_training_scans_break_is_dropped():
