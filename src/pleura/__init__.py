@@ -7,7 +7,7 @@ from pleura.errors import PleuraError
 from pleura.version import __version__
 
 if TYPE_CHECKING:
-    from pleura.api import audit, evaluate, extract_features, train
+    from pleura.api import audit, evaluate, extract_features, train, validate
     from pleura.cohorts.cohort import Cohort
     from pleura.cohorts.loading import load_cohort
     from pleura.evaluation.metrics import score_predictions
@@ -46,6 +46,7 @@ __all__ = [
     "signs_of",
     "train",
     "train_segmenter",
+    "validate",
 ]
 
 # Imported on first use, so that `pleura --help` and a prediction do not wait for scikit-learn.
@@ -70,6 +71,7 @@ _HOMES = {
     "signs_of": "models.signs",
     "train": "api",
     "train_segmenter": "evaluation.segmentation",
+    "validate": "api",
 }
 
 

@@ -12,7 +12,9 @@ from pleura.cohorts.cohort import Cohort
 from pleura.cohorts.loading import (
     Data,
     Inputs,
+    StrPath,
     load_cohort,
+    load_for_model,
     load_inputs,
     merge_labels,
     target_options,
@@ -25,13 +27,14 @@ from pleura.evaluation.splits import Protocol, Scheme, choose_scheme
 from pleura.extraction.extractor import Extractor, usual_modality
 from pleura.extraction.intake import take_in
 from pleura.extraction.roster import Roster
-from pleura.models.model import Model
+from pleura.models.model import Model, load_model
 from pleura.recipes.recipe import Recipe
 from pleura.recipes.registry import DEFAULT_RECIPE, make_recipe, make_recipes
 from pleura.reports.records import audit_record
 from pleura.reports.result import Result
 from pleura.runner import Runner, RunOptions
 from pleura.study import Study, run_study
+from pleura.validation import run_validation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,6 +87,45 @@ def train(
     model = study.model(about)
     study.results[0].runner.discard_checkpoints()
     return model
+
+
+class ValidationOptions(RunOptions, total=False):
+    """The keywords of `validate` and `adapt`. Each is the command's option of the same name."""
+
+    label: str | None
+    merge: Mapping[str, Sequence[str]] | None
+    subject: str | None
+    subject_pattern: str | None
+    each_file_a_patient: bool
+    modality: str | None
+    seed: int
+    skip_bad: bool
+    stress: int | None
+
+
+def validate(
+    model: Model | StrPath,
+    data: Cohort | Data,
+    *,
+    against: str | Sequence[str] = (),
+    **options: Unpack[ValidationOptions],
+) -> Result:
+    """Test a saved model on labelled scans that it has not seen, and say whether it holds there.
+
+    `against` names columns with a reader's or another tool's answers, to compare it with.
+    """
+    model, cohort = _model_and_cohort(model, data, options)
+    protocol = Protocol(scheme=Scheme.SAVED, **_only(options, "seed", "stress"))
+    study = run_validation(
+        model,
+        cohort,
+        protocol,
+        _runner(options),
+        against=[against] if isinstance(against, str) else against,
+        stated=parse_modality(options.get("modality")),
+        skip_bad=options.get("skip_bad", False),
+    )
+    return Result(study)
 
 
 def audit(
@@ -173,7 +215,26 @@ def _study(
     return run_study(cohort, test, recipes, protocol, runner, **choices)
 
 
-def _runner(options: StudyOptions) -> Runner:
+def _model_and_cohort(
+    model: Model | StrPath, data: Cohort | Data, options: ValidationOptions
+) -> tuple[Model, Cohort]:
+    if unknown := options.keys() - ValidationOptions.__optional_keys__:
+        raise UsageError(f"There is no option {min(unknown)!r}.")
+    model = model if isinstance(model, Model) else load_model(model)
+    patients = options.get("subject"), options.get("subject_pattern")
+    cohort = load_for_model(
+        data,
+        model.classifier.target,
+        model.clinical,
+        rule=SubjectRule(*patients, options.get("each_file_a_patient", False)),
+        allow_missing_files=options.get("skip_bad", False),
+        modality=model.modality,
+        **_only(options, "label", "merge"),
+    )
+    return model, cohort
+
+
+def _runner(options: RunOptions) -> Runner:
     return Runner(**_only(options, "jobs", "cache", "progress", "cluster"))
 
 

@@ -1,7 +1,7 @@
 """A whole study: extraction, cross-validation of each recipe, comparisons and the audit."""
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -24,7 +24,15 @@ from pleura.evaluation.biomarkers import Biomarker, biomarkers
 from pleura.evaluation.comparison import Difference, Run, Significance, paired_differences
 from pleura.evaluation.cross_validation import CrossValidation, cross_validate
 from pleura.evaluation.metrics import METRICS_TYPES, Metrics, Reliability
-from pleura.evaluation.splits import LEAKY_SCHEMES, Protocol, Scheme, assign_folds, leaky_folds
+from pleura.evaluation.splits import (
+    LEAKY_SCHEMES,
+    NEVER_TESTED,
+    Protocol,
+    Scheme,
+    assign_folds,
+    leaky_folds,
+)
+from pleura.evaluation.verdict import Claim, is_miscalibrated
 from pleura.extraction.dataset import Dataset
 from pleura.extraction.extractor import Extractor, usual_modality
 from pleura.extraction.intake import Intake, bad_files, check_memory, take_in
@@ -71,7 +79,7 @@ class RecipeResult:
 
     title: str
     classifier: ScanClassifier
-    """Not fitted."""
+    """Not fitted, unless it is a saved model's."""
     validation: CrossValidation
     questions: list[QuestionResult]
     robustness: Robustness | None
@@ -88,6 +96,23 @@ class RecipeResult:
     def tested_scans(self) -> int:
         """Their count, over all folds."""
         return sum(len(fold.scans) for fold in self.validation.folds)
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether it began from a saved model, whose features were not chosen here."""
+        return self.classifier.predictor is not None
+
+    def by_question(self, record: Callable[[QuestionResult], Mapping[str, Any]]) -> dict[str, Any]:
+        """A record for each question, laid out as in metrics.json."""
+        return self.classifier.target.nest(
+            {one.question.name: record(one) for one in self.questions}
+        )
+
+    def is_miscalibrated(self, one: QuestionResult) -> bool:
+        """Whether a question's probabilities or conformal sets were not as good as promised."""
+        patients = len(np.unique(one.levels["scan"].scores.units))
+        missed = is_miscalibrated(one.reliability, self.recipe.error_rate, patients)
+        return self.recipe.calibrate and missed
 
     @property
     def histories(self) -> list[History]:
@@ -136,6 +161,8 @@ class RecipeResult:
     @cached_property
     def biomarkers(self) -> list[Biomarker]:
         """How each feature differs between the classes."""
+        if self.is_saved:
+            return []
         labels = self.roster.labels[~self.roster.external]
         return biomarkers(self.training, labels, self.roster.classes, self.recipe.feature_names())
 
@@ -151,6 +178,10 @@ class Study:
     baseline: RecipeResult | None
     """The clinical columns alone, at the first recipe's operating point."""
     differences: list[Difference]
+    saved: Model | None = None
+    """The model that was validated or adapted."""
+    readers: Sequence[RecipeResult] = ()
+    """The answers of people or of other tools, to compare with."""
 
     @property
     def roster(self) -> Roster:
@@ -166,6 +197,23 @@ class Study:
     def testing(self) -> str:
         """How the metrics were measured, in words."""
         return self.protocol.in_words(self.roster, self.folds)
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        """In a validation, each question's metrics beside those on the model's card."""
+        if self.saved is None or self.protocol.scheme != Scheme.SAVED:
+            return []
+        card, result = self.saved.card, self.results[0]
+        return [
+            Claim(
+                one.question.name,
+                one.levels["scan"].overall,
+                card.findings.get(one.question.name, card).figures.get("scan", {}),
+                result.is_miscalibrated(one),
+                float(one.levels["scan"].scores.refused.mean()),
+            )
+            for one in result.questions
+        ]
 
     @cached_property
     def audit(self) -> DataAudit:
@@ -192,6 +240,18 @@ class Study:
                 told.append(
                     f"In use, {result.title} would refuse {refused} of the {result.tested_scans} "
                     "test scans as unlike those it learnt from. The metrics include them."
+                )
+            if off := [one for one in result.questions if result.is_miscalibrated(one)]:
+                worst = min(off, key=lambda one: one.reliability.coverage)
+                error = worst.reliability.expected_calibration_error
+                names = ", ".join(one.question.name for one in off if one.question.name)
+                told.append(
+                    f"On these patients, {result.title} is not calibrated"
+                    f"{f' for {names}' if names else ''}: the truth was ruled out for "
+                    f"{1 - worst.reliability.coverage:.0%} of scans, where at most "
+                    f"{result.recipe.error_rate:.0%} is the aim"
+                    f"{'' if error is None else f', and the calibration error is {error:.2f}'}. "
+                    "Do not rely on its probabilities or on the status ok."
                 )
             if result.recipe.made_for != self.intake.modality:
                 made_for = f"{result.recipe.made_for}, not {self.intake.modality}"
@@ -227,7 +287,7 @@ class Study:
             "evidence": result.evidence,
             "altered": result.robustness.finding.figures if result.robustness else {},
             "about": about,
-            **self.target.nest([_card_metrics(one) for one in result.questions]),
+            **result.by_question(card_metrics),
         }
         return Model(result.final, Card.model_validate(card), self)
 
@@ -280,15 +340,15 @@ def run_study(
             estimator=_adapted(estimator, roster.target, protocol.seed),
         )
         test_of = RobustnessTest(extractor, roster, folds, protocol.stress)
-        results.append(_result(title, classifier, data, roster, protocol, runner, test_of))
+        results.append(cross_validated(title, classifier, data, roster, protocol, runner, test_of))
         if cohort.clinical:
             recipe = extractor.recipe.model_copy(update=_UNGUARDED)
             alone = replace(classifier, recipe=recipe, estimator=SelectedLda(0))
             honest = replace(protocol, scheme=protocol.honest_scheme)
             values = data.without_pictures()
-            baselines[title] = _result(CLINICAL_ONLY, alone, values, roster, honest, runner)
+            baselines[title] = cross_validated(CLINICAL_ONLY, alone, values, roster, honest, runner)
     pairs = [*combinations(results, 2), *zip(results, baselines.values(), strict=False)]
-    differences = [one for pair in pairs for one in _differences(*pair)]
+    differences = [one for pair in pairs for one in differences_between(*pair)]
     return Study(
         protocol, intake, folds, results, next(iter(baselines.values()), None), differences
     )
@@ -345,7 +405,7 @@ def _usual_pool(roster: Roster, recipe: Recipe) -> Pool:
     return "max" if worst else target.pools[0]
 
 
-def _result(
+def cross_validated(
     title: str,
     classifier: ScanClassifier,
     data: Dataset,
@@ -354,8 +414,9 @@ def _result(
     runner: Runner,
     robustness: RobustnessTest | None = None,
 ) -> RecipeResult:
+    """A classifier's result in each repeat of the protocol."""
     kfold, shared, runs = protocol.honest_scheme == Scheme.KFOLD, SharedFits(), []
-    leaky = _leaky(classifier, data, protocol, runner) if protocol.scheme in LEAKY_SCHEMES else []
+    leaky = _leaky(classifier, data, protocol, runner) if protocol.scheme in LEAKY_SCHEMES else {}
     for repeat in range(protocol.repeats):
         seed = (protocol.seed + repeat) % 2**32
         folds = assign_folds(roster, replace(protocol, seed=seed))
@@ -368,42 +429,57 @@ def _result(
             description="Testing folds" if robustness else "Testing clinical values",
             also=None if repeat else robustness,
         )
-        runs.append((validation, measure(validation, roster.target, seed), folds))
-    (validation, first, _), questions = runs[0], []
-    for place, (question, levels) in enumerate(zip(roster.target.questions(), first, strict=True)):
-        decisions = [fold.decisions[place] for fold in validation.folds]
-        equal_priors = classifier.recipe.equal_priors and not decisions[0].at_prevalence
-        questions.append(
-            QuestionResult(
-                question,
-                levels,
-                levels["scan"].reliability(equal_priors=equal_priors),
-                [decision.threshold for decision in decisions],
-                [Run.of(metrics[place]["scan"], folds) for _, metrics, folds in runs],
-                leaky[place]["scan"] if leaky else None,
-            )
-        )
+        runs.append((validation, seed))
+    questions = [
+        replace(one, leaky=leaky[one.question.name]["scan"]) if leaky else one
+        for one in question_results(classifier, runs)
+    ]
     summary = robustness.summary(title) if robustness else None
-    return RecipeResult(title, classifier, validation, questions, summary, roster, runner, shared)
+    return RecipeResult(title, classifier, runs[0][0], questions, summary, roster, runner, shared)
 
 
-def measure(validation: CrossValidation, target: Target, seed: int) -> list[dict[str, Metrics]]:
-    """For each question, the metrics by frame, by scan and by patient."""
-    measured = []
+def question_results(
+    classifier: ScanClassifier, runs: Sequence[tuple[CrossValidation, int]]
+) -> list[QuestionResult]:
+    """For each question that some scan has a label for. Each run comes with its seed."""
+    measured = [measure(validation, classifier.target, seed) for validation, seed in runs]
+    results = []
+    for place, question in enumerate(classifier.target.questions()):
+        if levels := measured[0].get(question.name):
+            decisions = [fold.decisions[place] for fold in runs[0][0].folds]
+            equal_priors = classifier.recipe.equal_priors and not decisions[0].at_prevalence
+            repeats = [
+                Run.of(metrics[question.name]["scan"], validation.fold_of_scan)
+                for metrics, (validation, _) in zip(measured, runs, strict=True)
+            ]
+            reliability = levels["scan"].reliability(equal_priors=equal_priors)
+            thresholds = [decision.threshold for decision in decisions]
+            results.append(QuestionResult(question, levels, reliability, thresholds, repeats))
+    return results
+
+
+def measure(
+    validation: CrossValidation, target: Target, seed: int
+) -> dict[str, dict[str, Metrics]]:
+    """By the name of each question that has labels, the metrics by frame, scan and patient."""
+    measured = {}
+    tested = validation.data.labels.truth[validation.fold_of_scan != NEVER_TESTED]
     for place, question in enumerate(target.questions()):
+        if np.isnan(tested[:, place]).all():
+            continue
         rows = validation.levels(place)
         levels = {
             name: METRICS_TYPES[target.kind](one, question, seed) for name, one in rows.items()
         }
         if len(rows["frame"].labels) == len(rows["scan"].labels):
             levels["frame"] = levels["scan"]
-        measured.append(levels)
+        measured[question.name] = levels
     return measured
 
 
 def _leaky(
     classifier: ScanClassifier, data: Dataset, protocol: Protocol, runner: Runner
-) -> list[dict[str, Metrics]]:
+) -> dict[str, dict[str, Metrics]]:
     frames = data.by_frame()
     folds = leaky_folds(classifier.target.strata(frames.labels.truth), protocol)
     recipe = classifier.recipe.model_copy(update={"calibrate": False, **_UNGUARDED})
@@ -415,7 +491,8 @@ def _leaky(
     return measure(by_patient, classifier.target, protocol.seed)
 
 
-def _differences(first: RecipeResult, second: RecipeResult) -> Sequence[Difference]:
+def differences_between(first: RecipeResult, second: RecipeResult) -> list[Difference]:
+    """For each question, `first` minus `second` on the same scans."""
     return [
         Difference(
             first.title,
@@ -429,7 +506,8 @@ def _differences(first: RecipeResult, second: RecipeResult) -> Sequence[Differen
     ]
 
 
-def _card_metrics(result: QuestionResult) -> dict[str, object]:
+def card_metrics(result: QuestionResult) -> dict[str, object]:
+    """What a model card keeps of a question's result."""
     shares = ("expected_calibration_error", "coverage", "uncertain")
     reliability = {name: getattr(result.reliability, name) for name in shares}
     return {

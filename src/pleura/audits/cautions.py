@@ -41,7 +41,7 @@ def _about_data(intake: Intake) -> Iterator[str]:
         if missing := sum(entry.clinical[name] is None for entry in entries):
             yield (
                 f"{name} is missing for {missing} of {len(entries)} scans, and was filled in from "
-                "each fold's training patients."
+                "the training patients."
             )
 
 
@@ -59,13 +59,13 @@ def _about_ties(roster: Roster) -> Iterator[str]:
 def _about_classes(roster: Roster, protocol: Protocol, folds: Codes) -> Iterator[str]:
     where = "one source" if protocol.scheme == Scheme.SOURCE else "one fold"
     for question, truth in zip(roster.target.questions(), roster.truth.T, strict=True):
-        if not question.classes:
+        if not question.classes or np.isnan(truth).all():
             continue
         tested, unseen = (folds != NEVER_TESTED) & ~np.isnan(truth), set()
         counts = count_by_class(
             truth[tested].astype(int), roster.units[tested], len(question.classes)
         )
-        for fold in tested_folds(folds):
+        for fold in tested_folds(folds) if protocol.scheme != Scheme.SAVED else ():
             held = np.flatnonzero(folds == fold)
             unseen |= set(np.setdiff1d(truth[held], truth[training_rows(roster.units, held)]))
         for code, name in enumerate(question.classes):

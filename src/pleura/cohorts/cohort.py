@@ -7,8 +7,9 @@ from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
+from pleura.cohorts.table import Table
 from pleura.cohorts.targets import Classes, Target, sorted_classes
-from pleura.errors import ScanError
+from pleura.errors import ScanError, UsageError
 from pleura.scans.finding import Location
 from pleura.scans.reader import ScanLike, read
 from pleura.scans.scan import Scan
@@ -92,6 +93,8 @@ class Cohort:
     target: Target = field(default_factory=Classes)
     notes: tuple[str, ...] = ()
     """What the user should be told about how the data was read."""
+    table: Table | None = None
+    """The manifest, if it came from just one."""
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -107,3 +110,10 @@ class Cohort:
     def classes(self) -> tuple[str, ...]:
         """The labels, in order."""
         return sorted_classes(self.entries)
+
+    def column(self, name: str) -> dict[int | None, str]:
+        """The cells of one of the manifest's columns, by `Entry.row`."""
+        if self.table is None:
+            raise UsageError(f"{self.name} is not one manifest, so it has no column {name!r}.")
+        cells = self.table.sound_cells(self.table.require(name))
+        return dict(zip(self.table.rows, cells, strict=True))

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pleura.cohorts.clinical import check_not_telling, clinical_kinds, with_outliers_named
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
-from pleura.cohorts.manifest import NOT_FOUND, manifest_entries, with_findings, with_score
+from pleura.cohorts.manifest import (
+    NOT_FOUND,
+    implied_findings,
+    manifest_entries,
+    with_findings,
+    with_score,
+    with_values,
+)
 from pleura.cohorts.numbers import looks_like_number
 from pleura.cohorts.spelling import encodable, folded, header_key, parse_modality, unified
 from pleura.cohorts.subjects import SubjectRule, shared_id_note
@@ -79,6 +86,77 @@ def load_cohort(
     return replace(cohort, notes=(*cohort.notes, *shared_id_note(cohort.entries), *notes))
 
 
+def load_for_model(
+    data: "Cohort | Data",
+    target: Target,
+    clinical: Mapping[str, ClinicalKind],
+    *,
+    label: str | None = None,
+    merge: Mapping[str, Sequence[str]] | None = None,
+    rule: SubjectRule | None = None,
+    allow_missing_files: bool = False,
+    modality: str | None = None,
+) -> Cohort:
+    """A clinic's scans, labelled in the terms of a model's `target` where they have labels.
+
+    If some scans have a label, the others are left out. For a score, `label` names its column.
+    """
+    rule = rule or SubjectRule()
+    cohort = load_inputs(data, clinical=clinical, rule=rule, label=label or True, modality=modality)
+    if any(clinical.keys() - entry.clinical.keys() for entry in cohort):
+        raise UsageError(f"This model needs a manifest with the columns {', '.join(clinical)}.")
+    cohort = merge_labels(cohort, merge or {})
+    entries = _in_terms_of(target, cohort, label)
+    known = [entry for entry in entries if entry.label]
+    cohort = replace(cohort, entries=tuple(known or entries), target=target)
+    if 0 < len(known) < len(entries):
+        left = f"Scans left out because they have no label: {len(entries) - len(known)}."
+        cohort = replace(cohort, notes=(*cohort.notes, left))
+    if not known:
+        return cohort
+    return _checked(cohort, rule, needs_label=True, allow_missing_files=allow_missing_files)
+
+
+def _in_terms_of(target: Target, cohort: Cohort, label: str | None) -> list[Entry]:
+    table, entries = cohort.table, list(cohort.entries)
+    headers = set(map(header_key, table.headers)) if table else set()
+    if isinstance(target, Classes):
+        if unknown := [
+            one for one in cohort.classes if folded(one) not in map(folded, target.names)
+        ]:
+            raise CohortError(
+                f"{cohort.name} has labels that the model lacks: {', '.join(unknown)}. Its classes "
+                f"are {', '.join(target.names)}. Rename a label with --merge CLASS=LABEL."
+            )
+        return entries
+    if isinstance(target, Score):
+        column = label or target.column
+        if table and header_key(column) in headers and len(table.rows) == len(entries):
+            entries = with_score([replace(one, label="") for one in entries], table, column)
+        elif cohort.classes and not any(entry.values for entry in entries):
+            raise CohortError(f"{cohort.name} has no column {column!r}. Name it with --label.")
+        return [
+            replace(one, values=dict.fromkeys([target.column], *one.values.values()))
+            if one.values
+            else one
+            for one in entries
+        ]
+    columns = [name for name in target.names if header_key(name) in headers]
+    stated = entries
+    if table and columns and len(table.rows) == len(entries):
+        stated = with_findings(entries, table, columns)
+    labelled = [
+        with_values(own, implied | dict(own.values))
+        for own, implied in zip(stated, implied_findings(entries, target.names), strict=True)
+    ]
+    if cohort.classes and not any(entry.values for entry in labelled):
+        raise CohortError(
+            f"{cohort.name}: no column or label names one of the model's findings, which are "
+            f"{', '.join(target.names)}. Rename a label with --merge FINDING=LABEL."
+        )
+    return [entry if entry.values else replace(entry, label="") for entry in labelled]
+
+
 def target_options(target: Target) -> dict[str, Any]:
     """The keywords with which `load_cohort` reads this kind of target."""
     if isinstance(target, Score):
@@ -120,6 +198,7 @@ def load_inputs(
     if isinstance(inputs, Cohort):
         return inputs
     entries, notes, expected = list[Entry](), list[str](), parse_modality(modality)
+    table = None
     several = isinstance(inputs, Iterable) and not (
         isinstance(inputs, str) or (hasattr(inputs, "shape") and getattr(inputs, "ndim", 2) > 1)
     )
@@ -160,9 +239,10 @@ def load_inputs(
         else:
             entries.append(alone)
     entries = rule.apply(entries) if rule else entries
-    return Cohort(
-        "inputs", tuple(entries), clinical or {}, notes=(*notes, *shared_id_note(entries))
-    )
+    notes += shared_id_note(entries)
+    only = table if table and not several else None
+    name = only.name if only else "inputs"
+    return Cohort(name, tuple(entries), clinical or {}, notes=tuple(notes), table=only)
 
 
 class _Listing(NamedTuple):
@@ -267,7 +347,7 @@ def _labelled(
         entries = with_score(entries, table, target.column)
     for name in kinds:
         entries = with_outliers_named(entries, name, trusted=name not in guessed)
-    return Cohort(table.name, tuple(rule.apply(entries)), kinds, target=target)
+    return Cohort(table.name, tuple(rule.apply(entries)), kinds, target=target, table=table)
 
 
 def _patient_columns(table: Table, rule: SubjectRule) -> dict[str, int | None]:

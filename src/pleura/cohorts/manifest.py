@@ -12,8 +12,9 @@ from pathlib import Path, PureWindowsPath
 from pleura.cohorts.clinical import read_clinical
 from pleura.cohorts.cohort import ClinicalKind, Entry
 from pleura.cohorts.numbers import decimal_mark, parse_number
-from pleura.cohorts.spelling import folded, is_missing, is_unrecorded, unified, zone_key
+from pleura.cohorts.spelling import folded, header_key, is_missing, is_unrecorded, unified, zone_key
 from pleura.cohorts.table import Table
+from pleura.cohorts.targets import well_class
 from pleura.errors import Message, ScanError
 from pleura.scans.archives import find_in_zip
 from pleura.scans.finding import is_collection, locate_scans, marked_slice
@@ -23,7 +24,7 @@ NOT_FOUND = Message("not_listed_file", "no such file")
 MAX_PATH_LENGTH = 4096
 _YES = "1 1.0 1,0 y yes true t x + present positive pos ja wahr oui vrai si sí sim verdadero 是"
 _NO = "0 0.0 0,0 n no false f absent negative neg nein falsch non faux não nao falso 否"
-_ANSWERS = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
+YES_OR_NO = dict.fromkeys(_YES.split(), 1.0) | dict.fromkeys(_NO.split(), 0.0)
 _NO_ID = re.compile(
     r"anon(ym(ous|i[sz]ed)?)?|unknown|unk|missing|none|n/k|tb[cd]|no id|redacted|\?+"
 )
@@ -88,7 +89,9 @@ def with_findings(entries: Sequence[Entry], table: Table, names: Sequence[str]) 
     labelled, signed = [], {name for name in names if "+" in columns[name]}
     for index, entry in enumerate(entries):
         cells = {name: column[index] for name, column in columns.items()}
-        values = {name: _ANSWERS[key] for name in names if (key := folded(cells[name])) in _ANSWERS}
+        values = {
+            name: YES_OR_NO[key] for name in names if (key := folded(cells[name])) in YES_OR_NO
+        }
         problems = [
             f"{name} is {cell!r}; write yes or no, 1 or 0, or leave it empty if it is unknown"
             for name, cell in cells.items()
@@ -96,13 +99,31 @@ def with_findings(entries: Sequence[Entry], table: Table, names: Sequence[str]) 
         ]
         dashes = [name for name in names if cells[name] == "-" and name in signed]
         values |= dict.fromkeys(dashes, 0.0)
-        label = ";".join(name for name in values if values[name]) or (
-            "none" if values else "unknown"
-        )
-        labelled.append(
-            replace(entry, label=label, values=values, problems=(*entry.problems, *problems))
-        )
+        labelled.append(replace(with_values(entry, values), problems=(*entry.problems, *problems)))
     return labelled
+
+
+def with_values(entry: Entry, findings: Mapping[str, float]) -> Entry:
+    """The entry with these findings, and a label that lists those present."""
+    present = ";".join(name for name in findings if findings[name])
+    return replace(entry, label=present or ("none" if findings else "unknown"), values=findings)
+
+
+def implied_findings(entries: Sequence[Entry], names: Sequence[str]) -> list[dict[str, float]]:
+    """What each label says of these findings. One that no label names stays unknown.
+
+    A label may list several. Beside a label that means no disease, every other is `abnormal`.
+    """
+    listed = [{header_key(part) for part in re.split("[;|]", one.label)} for one in entries]
+    labels = sorted({entry.label for entry in entries} - {""})
+    well = None if (code := well_class(labels)) is None else labels[code]
+    for entry, keys in zip(entries, listed, strict=True):
+        keys |= {"abnormal"} if well and entry.label not in ("", well) else set()
+    named = [name for name in names if any(header_key(name) in keys for keys in listed)]
+    return [
+        {name: float(header_key(name) in keys) for name in named} if entry.label else {}
+        for entry, keys in zip(entries, listed, strict=True)
+    ]
 
 
 def with_score(entries: Sequence[Entry], table: Table, name: str) -> list[Entry]:

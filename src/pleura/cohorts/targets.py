@@ -102,9 +102,9 @@ class Target(BaseModel):
         """An entry's truth, as columns of a table of predictions."""
         return {"label": entry.label}
 
-    def nest(self, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        """A record for each question, laid out as in metrics.json."""
-        return dict(records[0])
+    def nest(self, records: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        """Records by their question's name, laid out as in metrics.json."""
+        return dict(records[""])
 
 
 class Classes(Target):
@@ -251,9 +251,9 @@ class Findings(Target):
             f"label_{name}": None if value is None else int(value) for name, value in own.items()
         }
 
-    def nest(self, records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    def nest(self, records: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         """Under `findings`, by name."""
-        return {"findings": dict(zip(self.names, records, strict=True))}
+        return {"findings": dict(records)}
 
 
 class Score(Target):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.evaluation.splits import tested_folds, training_rows
+from pleura.evaluation.splits import NEVER_TESTED, tested_folds, training_rows
 from pleura.extraction.dataset import Dataset
 from pleura.learning.folds import INNER_FOLDS
 from pleura.learning.predictors import LearnsInEpochs, RanksFeatures, WeighsSources
@@ -104,6 +104,14 @@ class CrossValidation:
         by_scan = OutOfFold.joined(scans)
         by_patient = self._by_patient(question, by_scan, patients[by_scan.scans], unusual)
         return {"frame": OutOfFold.joined(frames), "scan": by_scan, "subject": by_patient}
+
+    @property
+    def fold_of_scan(self) -> Codes:
+        """For each scan, its fold's place in `folds`, or `NEVER_TESTED`."""
+        numbers = np.full(len(self.data), NEVER_TESTED)
+        for number, fold in enumerate(self.folds):
+            numbers[fold.scans] = number
+        return numbers
 
     @property
     def refusals(self) -> dict[int, str]:

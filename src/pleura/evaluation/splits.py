@@ -27,6 +27,8 @@ class Scheme(StrEnum):
     IMAGE = "leave-one-image-out"
     IMAGE_KFOLD = "image-kfold"
     EXTERNAL = "external"
+    SAVED = "saved-model"
+    """A model is tested as it is, and nothing is fitted."""
 
 
 LEAKY_SCHEMES = {Scheme.IMAGE: Scheme.PATIENT, Scheme.IMAGE_KFOLD: Scheme.KFOLD}
@@ -77,6 +79,7 @@ class Protocol:
             Scheme.SOURCE: f"leaving out each of {count} sources in turn",
             Scheme.HOLDOUT: f"one hold-out split by {unit}",
             Scheme.EXTERNAL: "an external test set",
+            Scheme.SAVED: "external validation of the saved model",
         }[self.honest_scheme]
 
 
@@ -86,7 +89,7 @@ def choose_scheme(name: str | None, *, has_test_set: bool) -> Scheme:
         if name not in (None, Scheme.EXTERNAL):
             raise UsageError("--test replaces cross-validation, so leave out --cv.")
         return Scheme.EXTERNAL
-    choices = [scheme for scheme in Scheme if scheme != Scheme.EXTERNAL]
+    choices = [scheme for scheme in Scheme if scheme not in (Scheme.EXTERNAL, Scheme.SAVED)]
     for scheme in choices:
         if (name or Scheme.KFOLD).lower().replace("-", "") == scheme.replace("-", ""):
             return scheme
@@ -100,6 +103,8 @@ def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
     """A fold number from 0, or `NEVER_TESTED`, for each scan."""
     _check_classes(roster, np.flatnonzero(~roster.external), "The data")
     match protocol.honest_scheme:
+        case Scheme.SAVED:
+            return np.zeros(len(roster.labels), np.intp)
         case Scheme.KFOLD:
             strata = roster.target.strata(roster.truth)
             folds = patient_folds(strata, roster.units, protocol.folds, protocol.seed)

@@ -46,6 +46,8 @@ class Intake:
     modality: Modality
     skipped: list[Failure]
     numbers: Mapping[tuple[Path, int | None], str]
+    cohort: Cohort
+    test: Cohort | None
 
     def number(self, entry: Entry) -> str:
         """What a report calls a scan in place of its path: `row 12`, or in a folder `scan 12`."""
@@ -60,10 +62,15 @@ def take_in(
     runner: Runner,
     skip_bad: bool = False,
     positive: str | None = None,
+    *,
+    settled: bool = False,
 ) -> Intake:
-    """Extract every scan for every recipe. Unless `skip_bad`, one error names all bad files."""
+    """Extract every scan for every recipe. Unless `skip_bad`, one error names all bad files.
+
+    For a saved model, the cohort's target is `settled` already, and no augmented copy is needed.
+    """
     entries, previewer = [*cohort, *(test or ())], Previewer(modality, runner.cache)
-    work = _Work(extractors, previewer, extractors[0].stated if extractors else None)
+    work = _Work(extractors, previewer, extractors[0].stated if extractors else None, not settled)
     # A checksum of the name stands in for a shuffle, which the order of the rows does not change.
     keys = [str(zlib.crc32(os.fsencode(entry.path.name))) for entry in entries]
     surveyed = set(even_sample([entry.label for entry in entries], keys, MOST_SURVEYED))
@@ -92,9 +99,10 @@ def take_in(
 
     seen = [replace(one.seen, entry=entries[place]) for place, one in taken.items()]
     used = [one.entry for one in seen]
+    training = used[: external.count(False)]
     roster = Roster.build(
         used,
-        cohort.target.settled(used[: external.count(False)], positive),
+        cohort.target if settled else cohort.target.settled(training, positive),
         external,
         [one.digest for one in seen],
         [one.patient for one in taken.values()],
@@ -112,7 +120,7 @@ def take_in(
         + (f"row {entry.row}" if entry.row else f"scan {place + 1}")
         for place, entry in enumerate(entries)
     }
-    return Intake(roster, datasets, modality, skipped, numbers)
+    return Intake(roster, datasets, modality, skipped, numbers, cohort, test)
 
 
 def bad_files(failures: Sequence[Failure], heading: str = "") -> CohortError:
@@ -155,6 +163,7 @@ class _Work:
     extractors: Sequence[Extractor]
     previewer: Previewer
     stated: Modality | None
+    augment: bool
     # Ids need only match within this run, and workers on other machines lack the user's key.
     key: bytes = field(default_factory=secrets.token_bytes)
 
@@ -175,7 +184,7 @@ class _Work:
 
     def _extract(self, extractor: Extractor, entry: Entry, opened: OpenedScan) -> Extracted:
         plain, copies = extractor.version(entry, opened, None, self.previewer.cached), []
-        for augmentation in extractor.recipe.augmentations():
+        for augmentation in extractor.recipe.augmentations() if self.augment else ():
             copy = attempt(extractor.version, entry, opened, augmentation, self.previewer.cached)
             usable = isinstance(copy, Extracted) and len(copy.numbers) == len(plain.numbers)
             copies.append(copy.values if isinstance(copy, Extracted) and usable else plain.values)

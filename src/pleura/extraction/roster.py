@@ -51,15 +51,20 @@ class Roster:
 
     @classmethod
     def of_listing(
-        cls, cohort: Cohort, test: Cohort | None = None, positive: str | None = None
+        cls,
+        cohort: Cohort,
+        test: Cohort | None = None,
+        positive: str | None = None,
+        *,
+        settled: bool = False,
     ) -> Self:
-        """From the manifest alone, before any file is opened."""
+        """From the manifest alone, before any file is opened. A model's target is `settled`."""
         for data in filter(None, (cohort, test)):
             if not all(entry.subject or entry.problems for entry in data):
                 raise CohortError(f"{data.name} has no patient ids.\n{WAYS_TO_NAME_PATIENTS}")
         entries = [*cohort, *(test or ())]
         external = [place >= len(cohort) for place in range(len(entries))]
-        target = cohort.target.settled(cohort.entries, positive)
+        target = cohort.target if settled else cohort.target.settled(cohort.entries, positive)
         return cls.build(entries, target, external, list(map(str, range(len(entries)))))
 
     @classmethod

@@ -93,7 +93,7 @@ class ScanClassifier:
     ) -> Self:
         """Learn from `data`, and calibrate on its out-of-fold predictions in `inner_folds`."""
         fitted = self._with_estimator(data, np.arange(len(data)), shared)
-        decisions = self._plain_decisions()
+        decisions = self.plain_decisions()
         if self.recipe.calibrate:
             held, frames = self.out_of_fold(data, inner_folds, shared)
             decisions = self._fit_decisions(data, held, frames)
@@ -202,7 +202,8 @@ class ScanClassifier:
             )
         return for_findings(estimator).fit(samples, truth, units)
 
-    def _plain_decisions(self) -> list[Decision]:
+    def plain_decisions(self) -> list[Decision]:
+        """One a question, before any calibration."""
         return [
             DECISION_TYPES[self.target.kind].plain(
                 self.target,
@@ -220,7 +221,7 @@ class ScanClassifier:
     ) -> list[Decision]:
         recipe, (truth, patients, units), decisions = self.recipe, data.labels, []
         aims = Aims(recipe.error_rate, recipe.sensitivity, recipe.equal_priors)
-        for plain, own, labels in zip(self._plain_decisions(), frames, truth.T, strict=True):
+        for plain, own, labels in zip(self.plain_decisions(), frames, truth.T, strict=True):
             known = held & ~np.isnan(labels)
             rows, about = known[data.owners], (labels[known], patients[known], units[known])
             decisions.append(

@@ -45,6 +45,8 @@ class Model:
     card: Card
     evaluation: Any = field(default=None)
     """The study behind the card. It names files and patients, so it is never saved."""
+    name: str = "the model"
+    """What reports call it: its file's name, once it has been loaded from one."""
 
     def __repr__(self) -> str:
         return f"Model({self.recipe.name}, {self.modality}: {', '.join(self.classes) or 'a score'})"
@@ -219,4 +221,4 @@ def built_in_models() -> dict[str, Path]:
 
 def load_model(path: StrPath) -> Model:
     """Open a `.pleura` file, or a built-in model by its name. This runs no code from it."""
-    return Model(*read_model(built_in_models().get(str(path), Path(path))))
+    return Model(*read_model(built_in_models().get(str(path), Path(path))), name=Path(path).stem)

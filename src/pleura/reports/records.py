@@ -20,11 +20,18 @@ def metrics_record(study: Study) -> dict[str, Any]:
     recipes = {result.title: _recipe_record(result) for result in study.results}
     record: dict[str, Any] = {"recipes": recipes} if len(recipes) > 1 else recipes.popitem()[1]
     if study.baseline:
-        record["clinical_only"] = study.target.nest(
-            [
-                {level: one.levels[level].record() for level in ("scan", "subject")}
-                for one in study.baseline.questions
-            ]
+        record["clinical_only"] = _plain_record(study.baseline)
+    if study.readers:
+        record["readers"] = {reader.title: _plain_record(reader) for reader in study.readers}
+    if study.claims:
+        record["validation"] = study.target.nest(
+            {
+                claim.question: {
+                    "verdict": claim.verdict.value,
+                    "card": {name: figure.model_dump() for name, figure in claim.card.items()},
+                }
+                for claim in study.claims
+            }
         )
     record["differences"] = [
         {"first": one.first, "second": one.second}
@@ -125,8 +132,14 @@ def finding_record(
     }
 
 
+def _plain_record(result: RecipeResult) -> dict[str, Any]:
+    return result.by_question(
+        lambda one: {level: one.levels[level].record() for level in ("scan", "subject")}
+    )
+
+
 def _recipe_record(result: RecipeResult) -> dict[str, Any]:
-    record = result.classifier.target.nest([_question_record(one) for one in result.questions])
+    record = result.by_question(_question_record)
     if result.histories:
         record["losses"] = [asdict(history) for history in result.histories]
     if result.count_curve:

@@ -11,7 +11,7 @@ import numpy as np
 from pleura.cohorts.cohort import ClinicalKind
 from pleura.evaluation.bootstrap import Estimate
 from pleura.evaluation.metrics import Metrics
-from pleura.evaluation.splits import tested_folds, training_rows
+from pleura.evaluation.splits import Scheme, tested_folds, training_rows
 from pleura.extraction.roster import Roster
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.folds import count_by_class
@@ -107,7 +107,9 @@ def fold_counts(study: Study) -> list[Headcount]:
     """Who was tested in each fold, if the folds are few."""
     roster, folds = study.roster, tested_folds(study.folds)
     counts = []
-    for fold in folds if len(folds) <= FOLDS_SHOWN else []:
+    for fold in (
+        folds if len(folds) <= FOLDS_SHOWN and study.protocol.scheme != Scheme.SAVED else []
+    ):
         held = np.flatnonzero(study.folds == fold)
         if len(folds) == 1:
             counts.append(Headcount.of("Trained on", roster, training_rows(roster.units, held)))
@@ -143,7 +145,7 @@ def family_shares(result: RecipeResult) -> list[FamilyShare]:
 def exhibits(result: RecipeResult) -> tuple[list[Exhibit], Codes]:
     """The recipe's own pictures, and the label of each point in them."""
     data, roster = result.training, result.roster
-    if result.classifier.estimator is not None or result.classifier.target.kind != "classes":
+    if result.is_saved or result.classifier.estimator or result.classifier.target.kind != "classes":
         return [], roster.labels
     shown = result.recipe.exhibits(data.samples, lambda: result.final.estimator, roster.classes)  # type: ignore[arg-type,return-value]
     return shown, roster.labels[~roster.external][data.owners]

@@ -1,12 +1,15 @@
 """Metrics in words that a clinician would use."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from pleura.errors import Abstention
 from pleura.evaluation.bootstrap import Estimate
 from pleura.evaluation.comparison import Difference
+from pleura.evaluation.verdict import Claim, Verdict
+from pleura.models.card import Figure
 from pleura.study import QuestionResult, RecipeResult, Study
 
 LEVEL_NAMES = {"frame": "frame", "scan": "scan", "subject": "patient"}
@@ -22,6 +25,13 @@ METRIC_NAMES = {
     "spearman": "Spearman",
     "weighted_kappa": "Weighted kappa",
 }
+VERDICTS = {
+    Verdict.HOLDS: "The model {model} holds on these patients{about}.",
+    Verdict.UNCLEAR: "These patients are too few to tell whether {model} holds{about}.",
+    Verdict.NEEDS_ADAPTING: "The model {model} does not hold as it is{about}: it still ranks the "
+    "scans, but its threshold, probabilities or refusals are off. `pleura adapt` refits those.",
+    Verdict.FAILS: "The model {model} does not hold on these patients{about}.",
+}
 POOL_NAMES = {
     "mean": "the mean of their scans'",
     "max": "that of their worst scan",
@@ -29,7 +39,7 @@ POOL_NAMES = {
 }
 
 
-def with_interval(estimate: Estimate, style: str = ".2f") -> str:
+def with_interval(estimate: Estimate | Figure, style: str = ".2f") -> str:
     """A value, with its confidence interval in brackets."""
     return f"{estimate.value:{style}} ({estimate.low:{style}} to {estimate.high:{style}})"
 
@@ -44,7 +54,9 @@ def headline(result: RecipeResult) -> str:
     tested = np.concatenate([fold.scans for fold in result.validation.folds])
     patients = len(np.unique(result.roster.patients[tested]))
     found = _HEADLINES[result.classifier.target.kind](result.questions)
-    return f"On {patients} patients that it had not seen, {result.title} {found}"
+    # Only the user can know whether a saved model was trained on these patients.
+    unseen = "" if result.is_saved else " that it had not seen"
+    return f"On {patients} patients{unseen}, {result.title} {found}"
 
 
 def comparison(difference: Difference) -> str:
@@ -86,8 +98,9 @@ def reliability_lines(result: RecipeResult) -> Iterator[str]:
     found = first.reliability
     if not others and found.expected_calibration_error is not None:
         equal = recipe.equal_priors and not result.validation.folds[0].decisions[0].at_prevalence
+        calibrated = recipe.calibrate and not result.is_miscalibrated(first)
         yield (
-            f"The probabilities are {'' if recipe.calibrate else 'not '}calibrated, and take the "
+            f"The probabilities are {'' if calibrated else 'not '}calibrated, and take the "
             f"classes to be {'equally common' if equal else 'as common as in training'}. Their "
             f"expected calibration error is {found.expected_calibration_error:.3f}."
         )
@@ -123,9 +136,33 @@ def leakage_caution(result: QuestionResult) -> str:
     )
 
 
+def verdict_lines(study: Study) -> Iterator[str]:
+    """Whether a saved model holds here, what to do about it, and how many scans it refused."""
+    result, by_verdict = study.results[0], defaultdict[Verdict, list[Claim]](list)
+    for claim in study.claims:
+        by_verdict[claim.verdict].append(claim)
+    for verdict in (one for one in reversed(Verdict) if one in by_verdict):
+        claims = by_verdict[verdict]
+        names = ", ".join(claim.question for claim in claims if claim.question)
+        text = VERDICTS[verdict].format(model=result.title, about=f" for {names}" if names else "")
+        yield f"{text} {_beside_card(claims[0])}".strip() if len(claims) == 1 else text
+    unmeasured = sum(isinstance(error, Abstention) for _, error in study.intake.skipped)
+    refused, scans = len(result.validation.refusals) + unmeasured, result.tested_scans + unmeasured
+    yield f"It refused {refused:,} of {scans:,} scans ({refused / scans:.0%})."
+
+
+def _beside_card(claim: Claim) -> str:
+    if claim.ranking not in claim.here:
+        return ""
+    text = f"{METRIC_NAMES[claim.ranking]} is {with_interval(claim.here[claim.ranking])} here"
+    card = claim.card.get(claim.ranking)
+    return f"{text}, and {with_interval(card) if card else 'not given'} on its card."
+
+
 def summary(study: Study) -> str:
     """What the command prints."""
-    lines = [line for result in study.results for line in _result_lines(result)]
+    lines = [*verdict_lines(study), ""] if study.claims else []
+    lines += [line for result in study.results for line in _result_lines(result)]
     lines.append(f"Tested by {study.testing}.")
     if (positive := getattr(study.target, "positive", None)) is not None:
         lines.append(f"The positive class is {study.target.names[positive]}.")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pleura.apps.command import inspect, predict, serve, study
+from pleura.apps.command import inspect, predict, serve, study, validate
 from pleura.apps.command.terminal import describe, say, warn
 from pleura.errors import PleuraError, UsageError
 from pleura.version import __version__
@@ -28,6 +28,7 @@ app.command("train", help="Evaluate a recipe, then save it as a model with its r
     study.study
 )
 app.command()(predict.predict)
+app.command()(validate.validate)
 app.command()(study.audit)
 app.command()(predict.explain)
 app.command()(predict.segment)

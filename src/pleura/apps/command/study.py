@@ -149,7 +149,7 @@ def audit(
     no_cache: shared.NoCache = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a finding a line.")] = False,
 ) -> None:
-    """Descriptor for copies, conflicting labels, shortcuts and brittleness."""
+    """Look for copies, conflicting labels, shortcuts and brittleness."""
     from pleura.recipes.registry import parse_settings
 
     cohort = pleura.load_cohort(

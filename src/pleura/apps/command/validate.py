@@ -1,0 +1,70 @@
+"""The commands that check a saved model on a clinic's own scans."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pleura
+from pleura.apps.command import options as shared
+from pleura.apps.command.terminal import say, warn
+from pleura.outputs import check_free
+
+
+def validate(
+    model_name: shared.Model,
+    data: shared.Data,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A folder for the report and its tables.")
+    ] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[FINDING=]COLUMN",
+            help="A reader's or another tool's answers to compare.",
+        ),
+    ] = None,
+    label: shared.Label = None,
+    merge: shared.Merge = None,
+    modality: shared.Modality = None,
+    subject: shared.Subject = None,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    stress: shared.Stress = None,
+    skip_bad: shared.SkipBad = False,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    cluster: shared.Cluster = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+    as_json: shared.Json = False,
+) -> None:
+    """Test a saved model on your own labelled scans."""
+    from pleura.recipes.registry import parse_assignments
+    from pleura.reports.result import result_files
+
+    check_free(result_files(output, biomarkers=False) if output else [], force=force)
+    result = pleura.validate(
+        model_name,
+        data,
+        against=against or (),
+        label=label,
+        merge=parse_assignments(merge or [], "--merge"),
+        modality=modality,
+        subject=subject,
+        subject_pattern=subject_pattern,
+        each_file_a_patient=each_file_a_patient,
+        stress=stress,
+        skip_bad=skip_bad,
+        seed=seed,
+        jobs=jobs,
+        cluster=cluster,
+        cache=not no_cache,
+    )
+    for note in result.evaluation.intake.cohort.notes:
+        warn(note)
+    say(json.dumps(result.metrics) if as_json else repr(result))
+    if output:
+        result.save(output, force=force)
+        warn(f"Wrote {output / 'report.html'} and its tables")

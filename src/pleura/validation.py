@@ -1,0 +1,105 @@
+"""External validation: a saved model on a clinic's own labelled scans, beside its card."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pleura.audits.robustness import RobustnessTest
+from pleura.cohorts.cohort import Cohort
+from pleura.cohorts.readers import reader_answers
+from pleura.evaluation.cross_validation import CrossValidation, Fold
+from pleura.evaluation.splits import Protocol, assign_folds
+from pleura.extraction.extractor import Extractor
+from pleura.extraction.intake import Intake, take_in
+from pleura.extraction.roster import Roster
+from pleura.learning.samples import Codes
+from pleura.models.classifier import Outcomes, ScanClassifier, SharedFits
+from pleura.models.model import Model
+from pleura.runner import Runner
+from pleura.scans.scan import Modality
+from pleura.study import RecipeResult, Study, differences_between, question_results
+from pleura.uncertainty.decision import EVEN
+
+
+def run_validation(
+    model: Model,
+    cohort: Cohort,
+    protocol: Protocol,
+    runner: Runner,
+    *,
+    against: Sequence[str] = (),
+    stated: Modality | None = None,
+    skip_bad: bool = False,
+) -> Study:
+    """Test a model as it is. `against` names columns with a reader's or another tool's answers."""
+    columns = {name: reader_answers(cohort, name) for name in against}
+    intake, folds = take_in_for(model, cohort, protocol, runner, stated, skip_bad)
+    extractor = Extractor(model.recipe, model.modality, stated)
+    altered = RobustnessTest(extractor, intake.roster, folds, protocol.stress)
+    with runner.as_current():
+        altered(model.classifier, np.arange(len(folds)))
+    result = saved_model_result(model.name, model.classifier, intake, runner, protocol.seed)
+    readers, differences = [], []
+    for name, answers in columns.items():
+        said = np.array([answers[entry.row] for entry in intake.roster.entries])
+        ours, theirs = _beside_reader(result, name, said, protocol.seed)
+        readers.append(theirs)
+        differences += differences_between(ours, theirs)
+    results = [replace(result, robustness=altered.summary(model.name))]
+    return Study(protocol, intake, folds, results, None, differences, model, readers)
+
+
+def take_in_for(
+    model: Model,
+    cohort: Cohort,
+    protocol: Protocol,
+    runner: Runner,
+    stated: Modality | None,
+    skip_bad: bool,
+) -> tuple[Intake, Codes]:
+    """The scans as the model measures them, and their folds."""
+    assign_folds(Roster.of_listing(cohort, settled=True), protocol)  # Before the long work.
+    extractor = Extractor(model.recipe, model.modality, stated)
+    intake = take_in(cohort, None, [extractor], model.modality, runner, skip_bad, settled=True)
+    return intake, assign_folds(intake.roster, protocol)
+
+
+def saved_model_result(
+    title: str, classifier: ScanClassifier, intake: Intake, runner: Runner, seed: int
+) -> RecipeResult:
+    """A fitted classifier's answers for every scan, as one fold."""
+    (data,), roster = intake.datasets, intake.roster
+    validation = CrossValidation(data, [Fold.of(classifier, data, np.arange(len(data)))])
+    questions = question_results(classifier, [(validation, seed)])
+    return RecipeResult(
+        title, classifier, validation, questions, None, roster, runner, SharedFits()
+    )
+
+
+def _beside_reader(
+    result: RecipeResult, title: str, said: np.ndarray, seed: int
+) -> tuple[RecipeResult, RecipeResult]:
+    """The model and the reader, both on the scans that the reader answered.
+
+    `said` has the reader's probabilities, shaped (scans, questions, classes), with NaN for none.
+    """
+    classifier, data = result.classifier, result.validation.data
+    truth = np.where(np.isnan(said[..., 0]), np.nan, data.labels.truth)
+    both = replace(data, labels=data.labels._replace(truth=truth))
+    plain = [one.model_copy(update={"threshold": EVEN}) for one in classifier.plain_decisions()]
+    frames = list(np.nan_to_num(said).transpose(1, 0, 2))
+    answers = [decision.decide(own) for decision, own in zip(plain, frames, strict=True)]
+    outcomes = Outcomes(frames, answers, [""] * len(data), np.zeros(len(data), bool))
+    fold = replace(result.validation.folds[0], outcomes=outcomes, decisions=plain)
+    ours = CrossValidation(both, result.validation.folds)
+    theirs = CrossValidation(both.without_pictures(), [fold])
+    return (
+        replace(result, validation=ours, questions=question_results(classifier, [(ours, seed)])),
+        replace(
+            result,
+            title=title,
+            validation=theirs,
+            questions=question_results(classifier, [(theirs, seed)]),
+        ),
+    )
