@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -54,6 +55,9 @@ class StudyOptions(RunOptions, total=False):
     seed: int
     skip_bad: bool
     stress: int | None
+    by: str | Sequence[str] | None
+    prevalence: float | None
+    learning_curve: bool | None
 
 
 def evaluate(
@@ -101,6 +105,8 @@ class ValidationOptions(RunOptions, total=False):
     seed: int
     skip_bad: bool
     stress: int | None
+    by: str | Sequence[str] | None
+    prevalence: float | None
 
 
 def validate(
@@ -115,7 +121,7 @@ def validate(
     `against` names columns with a reader's or another tool's answers, to compare it with.
     """
     model, cohort = _model_and_cohort(model, data, options)
-    protocol = Protocol(scheme=Scheme.SAVED, **_only(options, "seed", "stress"))
+    protocol = _protocol(Scheme.SAVED, options)
     study = run_validation(
         model,
         cohort,
@@ -189,10 +195,7 @@ def _study(
         )
     test, skip_bad = options.get("test"), options.get("skip_bad", False)
     runner = _runner(options)
-    protocol = Protocol(
-        scheme=choose_scheme(options.get("cv"), has_test_set=test is not None),
-        **_only(options, "folds", "holdout", "repeats", "seed", "positive", "stress"),
-    )
+    protocol = _protocol(choose_scheme(options.get("cv"), has_test_set=test is not None), options)
     for option, scheme in (("folds", Scheme.KFOLD), ("holdout", Scheme.HOLDOUT)):
         if options.get(option) is not None and protocol.honest_scheme != scheme:
             raise UsageError(f"--{option} belongs to --cv {scheme}.")
@@ -232,6 +235,13 @@ def _model_and_cohort(
         **_only(options, "label", "merge"),
     )
     return model, cohort
+
+
+def _protocol(scheme: Scheme, options: Mapping[str, Any]) -> Protocol:
+    by = [options["by"]] if isinstance(options.get("by"), str) else options.get("by") or ()
+    columns = tuple(name.strip() for names in by for name in names.split(","))
+    given = _only(options, *(one.name for one in fields(Protocol)))
+    return Protocol(**given | {"scheme": scheme, "by": columns})
 
 
 def _runner(options: RunOptions) -> Runner:

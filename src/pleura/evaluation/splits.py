@@ -49,6 +49,12 @@ class Protocol:
     """Of two classes, the one that sensitivity is about."""
     stress: int = 48
     """Test scans that are tried again shrunk, recompressed, brightened and cropped."""
+    by: tuple[str, ...] = ()
+    """Columns of the manifest whose subgroups get metrics of their own."""
+    prevalence: float | None = None
+    """The share of cases at which predictive values are also given."""
+    learning_curve: bool | None = None
+    """Whether to fit again to fewer patients. By default, only where that is quick."""
 
     def __post_init__(self) -> None:
         if self.folds < 2:
@@ -57,6 +63,8 @@ class Protocol:
             raise UsageError(f"--holdout is a share between 0 and 1, not {self.holdout}.")
         if not 0 <= self.seed < 2**32:
             raise UsageError(f"--seed must lie between 0 and {2**32 - 1}, not {self.seed}.")
+        if self.prevalence is not None and not 0 < self.prevalence < 1:
+            raise UsageError(f"--prevalence is a share between 0 and 1, not {self.prevalence}.")
         if self.stress < 0:
             raise UsageError(f"--stress must be 0 or more, not {self.stress}.")
         if self.repeats < 1:

@@ -63,6 +63,12 @@ Stress = Annotated[
     int | None,
     Option(metavar="N", help="Test scans that are tried again altered; 0 for none.  [default: 48]"),
 ]
+By = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Columns whose subgroups get their own metrics.")
+]
+Prevalence = Annotated[
+    float | None, Option(metavar="SHARE", help="Also give predictive values at this prevalence.")
+]
 Test = Annotated[
     Path | None, Option(metavar="DATA", help="An external test set, in place of cross-validation.")
 ]
