@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -17,13 +18,17 @@ from pleura.audits.cautions import cautions
 from pleura.audits.data import DataAudit, audit_data, misfit_finding
 from pleura.audits.robustness import Robustness, RobustnessTest
 from pleura.audits.shortcuts import AuditFinding
-from pleura.cohorts.cohort import Cohort
+from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Cohort
+from pleura.cohorts.spelling import role_of
 from pleura.cohorts.targets import Pool, Question, Target
-from pleura.errors import CohortError, UsageError
+from pleura.errors import CohortError, PleuraError, UsageError
 from pleura.evaluation.biomarkers import Biomarker, biomarkers
+from pleura.evaluation.bootstrap import Estimate
 from pleura.evaluation.comparison import Difference, Run, Significance, paired_differences
 from pleura.evaluation.cross_validation import CrossValidation, cross_validate
-from pleura.evaluation.metrics import METRICS_TYPES, Metrics, Reliability
+from pleura.evaluation.diagnostic import Diagnostic
+from pleura.evaluation.learning_curve import LearningCurve, is_quick, learning_curve
+from pleura.evaluation.metrics import Metrics, Reliability, measure
 from pleura.evaluation.splits import (
     LEAKY_SCHEMES,
     NEVER_TESTED,
@@ -32,6 +37,7 @@ from pleura.evaluation.splits import (
     assign_folds,
     leaky_folds,
 )
+from pleura.evaluation.subgroups import read_column, subgroups
 from pleura.evaluation.verdict import Claim, is_miscalibrated
 from pleura.extraction.dataset import Dataset
 from pleura.extraction.extractor import Extractor, usual_modality
@@ -71,6 +77,21 @@ class QuestionResult:
     runs: list[Run]
     leaky: Metrics | None = None
     """By frame, with the patient's other frames in training."""
+
+    @cached_property
+    def diagnostics(self) -> list[Diagnostic]:
+        """By scan: of the positive class, or else of each class. A score has none."""
+        return Diagnostic.each(self.levels["scan"])
+
+    @property
+    def distinct_levels(self) -> dict[str, Metrics]:
+        """Without a level that only repeats the scans, as frames do for films."""
+        answers = self.levels["scan"].scores.predicted
+        return {
+            level: metrics
+            for level, metrics in self.levels.items()
+            if level == "scan" or not np.array_equal(metrics.scores.predicted, answers)
+        }
 
 
 @dataclass(frozen=True)
@@ -182,6 +203,8 @@ class Study:
     """The model that was validated or adapted."""
     readers: Sequence[RecipeResult] = ()
     """The answers of people or of other tools, to compare with."""
+    notes: Sequence[str] = ()
+    """Sentences for the first screen that are not warnings, such as what adapting changed."""
 
     @property
     def roster(self) -> Roster:
@@ -193,10 +216,68 @@ class Study:
         """What was predicted."""
         return self.roster.target
 
+    @property
+    def is_adaptation(self) -> bool:
+        """Whether a saved model was refitted to these patients, and not only tested on them."""
+        return self.saved is not None and self.protocol.scheme != Scheme.SAVED
+
     @cached_property
     def testing(self) -> str:
         """How the metrics were measured, in words."""
         return self.protocol.in_words(self.roster, self.folds)
+
+    def column(self, name: str) -> list[ClinicalValue]:
+        """A manifest's column, with a value for each scan that was used. None is not given."""
+        values = {}
+        for external, cohort in enumerate((self.intake.cohort, self.intake.test)):
+            with suppress(PleuraError):  # Of two cohorts, only one may have the column.
+                cells = zip(cohort, read_column(cohort, name)[0], strict=True) if cohort else ()
+                values |= {(external, entry.path, entry.row): cell for entry, cell in cells}
+        scans = zip(self.roster.external.tolist(), self.roster.entries, strict=True)
+        return [values.get((external, entry.path, entry.row)) for external, entry in scans]
+
+    @cached_property
+    def subgroups(self) -> dict[str, dict[str, Codes]]:
+        """The tested scans by each column of `--by`, and by source, zone, category and fold."""
+        tested, by = np.flatnonzero(self.folds != NEVER_TESTED), self.protocol.by
+        clinical = self.intake.cohort.clinical.items()
+        usual = ["source", "zone", *(n for n, kind in clinical if kind == ClinicalKind.CATEGORY)]
+        asked, found = {role_of(name) or name for name in by}, {}
+        for name in [*by, *(one for one in usual if one not in asked)]:
+            values, fewest = self.column(name), 1 if role_of(name) == "source" else 2
+            own = [values[scan] for scan in tested]
+            groups = subgroups(own, self.roster.patients[tested], fewest=fewest)
+            if len(groups) > 1 or name in by:
+                found[name] = {group: tested[places] for group, places in groups.items()}
+        if self.protocol.honest_scheme == Scheme.KFOLD:
+            folds = {
+                f"Fold {n + 1}": np.flatnonzero(self.folds == n) for n in np.unique(self.folds)
+            }
+            found["test fold"] = folds
+        return found
+
+    @cached_property
+    def subgroup_metrics(self) -> dict[tuple[str, str, str], dict[str, dict[str, Estimate]]]:
+        """By a result's title, a question's name and a column: each subgroup's metrics by scan."""
+        return {
+            (result.title, one.question.name, column): {
+                name: one.levels["scan"].within(scans) for name, scans in groups.items()
+            }
+            for result in self.results
+            for one in result.questions
+            for column, groups in self.subgroups.items()
+        }
+
+    @cached_property
+    def learning_curves(self) -> dict[str, LearningCurve]:
+        """By a result's title, where one was asked for or is quick."""
+        asked = self.protocol.learning_curve
+        curves = {
+            one.title: learning_curve(one.classifier, one.validation, one.runner)
+            for one in self.results
+            if not one.is_saved and (is_quick(one.validation) if asked is None else asked)
+        }
+        return {title: curve for title, curve in curves.items() if curve}
 
     @cached_property
     def claims(self) -> list[Claim]:
@@ -349,9 +430,11 @@ def run_study(
             baselines[title] = cross_validated(CLINICAL_ONLY, alone, values, roster, honest, runner)
     pairs = [*combinations(results, 2), *zip(results, baselines.values(), strict=False)]
     differences = [one for pair in pairs for one in differences_between(*pair)]
-    return Study(
-        protocol, intake, folds, results, next(iter(baselines.values()), None), differences
-    )
+    baseline = next(iter(baselines.values()), None)
+    study = Study(protocol, intake, folds, results, baseline, differences)
+    if protocol.learning_curve:  # A network must be fitted before its checkpoints are discarded.
+        _ = study.learning_curves
+    return study
 
 
 def software_versions() -> dict[str, str]:
@@ -456,25 +539,6 @@ def question_results(
             thresholds = [decision.threshold for decision in decisions]
             results.append(QuestionResult(question, levels, reliability, thresholds, repeats))
     return results
-
-
-def measure(
-    validation: CrossValidation, target: Target, seed: int
-) -> dict[str, dict[str, Metrics]]:
-    """By the name of each question that has labels, the metrics by frame, scan and patient."""
-    measured = {}
-    tested = validation.data.labels.truth[validation.fold_of_scan != NEVER_TESTED]
-    for place, question in enumerate(target.questions()):
-        if np.isnan(tested[:, place]).all():
-            continue
-        rows = validation.levels(place)
-        levels = {
-            name: METRICS_TYPES[target.kind](one, question, seed) for name, one in rows.items()
-        }
-        if len(rows["frame"].labels) == len(rows["scan"].labels):
-            levels["frame"] = levels["scan"]
-        measured[question.name] = levels
-    return measured
 
 
 def _leaky(

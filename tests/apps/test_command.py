@@ -39,7 +39,7 @@ def test_evaluate_writes_its_three_files_and_keeps_them(run, synthetic_manifest,
     command = ["evaluate", synthetic_manifest.parent, *options, "-o", tmp_path / "out"]
     done = run(*command)
     assert done.status == 0 and done.out.startswith("On 18 patients")
-    files = {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()}
+    files = {file.name: file.read_bytes() for file in (tmp_path / "out").glob("*.*")}
     assert set(files) == {"report.html", "private.html", "predictions.csv", "metrics.json"}
     metrics = json.loads(files["metrics.json"])
     for level in ("frame", "scan", "subject"):

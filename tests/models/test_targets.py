@@ -52,7 +52,7 @@ def test_findings_are_scored_where_they_are_known(findings_model):
     auc = oracle.roc_auc_score(rows["label_left"], rows["p_left"])
     assert metrics["left"]["scan"]["auc"]["value"] == pytest.approx(auc) and auc > 0.9
     assert metrics["right"]["subject"]["count"] == 40
-    assert "Each finding, by patient" in result.html and "mean AUC" in repr(result)
+    assert "Each finding, by scan" in result.html and "mean AUC" in repr(result)
 
 
 def test_a_saved_model_names_the_findings_and_maps_each(findings_model, tmp_path):

@@ -52,8 +52,9 @@ def test_the_page_needs_no_other_file_and_users_text_stays_text(result):
     page = Page(result.html)
     assert "script" not in page.tags and HOSTILE in page.text
     assert len(page.addresses) > 3
-    assert all(address.startswith("data:image/") for address in page.addresses)
-    roc = ElementTree.fromstring(base64.b64decode(page.addresses[0].partition(",")[2]))
+    assert all(address.startswith(("data:image/", "#")) for address in page.addresses)
+    first = next(address for address in page.addresses if address.startswith("data:"))
+    roc = ElementTree.fromstring(base64.b64decode(first.partition(",")[2]))
     assert HOSTILE in "".join(roc.itertext())
 
 
@@ -75,7 +76,7 @@ def test_results_are_given_for_each_clinical_category(edit_manifest, quick):
     cohort = pleura.load_cohort(manifest, clinical="sex")
     result = pleura.evaluate(cohort, "dtcwt-lda", settings=quick, stress=0)
     right = (result.predictions["prediction"] == result.predictions["label"]).to_numpy()
-    table = Page(result.html).text.partition("Each sex, by scan")[2].partition("What was taken")[0]
+    table = Page(result.html).text.partition("Each sex, by scan")[2].partition("test fold")[0]
     assert (
         f"{right[::3].sum()} of 12" in table and f"{right.sum() - right[::3].sum()} of 24" in table
     )

@@ -9,6 +9,7 @@ proportion of independent patients, that is exactly the Clopper-Pearson interval
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +50,11 @@ class Draws:
         low, high = np.quantile(self.lower, _TAIL), np.quantile(self.upper, 1 - _TAIL)
         return Estimate(self.value, min(float(low), self.value), max(float(high), self.value))
 
+    @property
+    def parts(self) -> tuple[Any, Any, Any]:
+        """The value, the lower draws and the upper draws."""
+        return self.value, self.lower, self.upper
+
     def __sub__(self, other: "Draws") -> "Draws":
         return Draws(self.value - other.value, self.lower - other.upper, self.upper - other.lower)
 
@@ -82,6 +88,28 @@ def class_draws(
     overall["balanced_accuracy"] = means["sensitivity"]
     overall |= means if positive is None else by_class[positive]
     return _as_draws(overall), {code: _as_draws(metrics) for code, metrics in by_class.items()}
+
+
+def two_by_two_draws(
+    cases: NDArray[np.bool_], calls: Sequence[NDArray[np.bool_]], units: Codes, *, seed: int
+) -> list[dict[str, Draws]]:
+    """Sensitivity, specificity, PPV and NPV of each set of `calls`.
+
+    A predictive value is left out if its answer was never given.
+    """
+    bootstrap, found = _Bootstrap(units, seed), []
+    cells = [side & said for call in calls for side in (cases, ~cases) for said in (call, ~call)]
+    case, control = bootstrap.pseudo_weight(cases), bootstrap.pseudo_weight(~cases)
+    either = np.maximum(case, control)
+    for hits, misses, alarms, rejections in bootstrap.sums(*cells).reshape(len(calls), 4, -1):
+        shares = {
+            "sensitivity": (hits, hits + misses, case),
+            "specificity": (rejections, alarms + rejections, control),
+            "ppv": (hits, hits + alarms, either),
+            "npv": (rejections, rejections + misses, either),
+        }
+        found.append(_as_draws({k: _proportion(*one) for k, one in shares.items() if one[1][0]}))
+    return found
 
 
 def score_draws(

@@ -1,18 +1,18 @@
 """Metrics with 95% confidence intervals, for one level: frames, scans or patients."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pleura.cohorts.targets import Question
+from pleura.cohorts.targets import Question, Target
 from pleura.errors import UsageError
-from pleura.evaluation.bootstrap import Draws, Estimate, class_draws, score_draws
-from pleura.evaluation.cross_validation import OutOfFold
-from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS
+from pleura.evaluation.bootstrap import Draws, Estimate, class_draws, mean_draws, score_draws
+from pleura.evaluation.cross_validation import CrossValidation, OutOfFold
+from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS, NEVER_TESTED
 from pleura.learning.folds import class_weights, count_by_class, held_out_weights
 from pleura.learning.samples import Codes
 from pleura.models.prediction import percent
@@ -68,6 +68,21 @@ class Metrics:
             for code, draws in self._draws[1].items()
         }
 
+    def within(self, scans: Codes) -> dict[str, Estimate]:
+        """The metrics of a subgroup. If it has too few of a class, those that the rest allow."""
+        scores = self.scores[np.isin(self.scores.scans, scans)]
+        if found := replace(self, scores=scores).overall:
+            return found
+        sides = {"accuracy": scores} if self.question.classes else {}
+        if (positive := self.question.positive) is not None:
+            cases = scores.labels == positive
+            sides |= {"sensitivity": scores[cases], "specificity": scores[~cases]}
+        return {
+            name: mean_draws(one.predicted == one.labels, one.units, seed=self.seed).estimate
+            for name, one in sides.items()
+            if len(np.unique(one.units)) >= MIN_PATIENTS_A_CLASS
+        }
+
     def merits(self) -> np.ndarray:
         """A number for each row, higher for a better answer, whose mean compares recipes."""
         return (self.scores.predicted == self.scores.labels) * class_weights(self.scores.labels)
@@ -93,7 +108,7 @@ class Metrics:
             error += abs(said - found) * weights[rows].sum() / weights.sum()
         covered = scores.sets[np.arange(len(right)), scores.labels]
         correct = scores.predicted == scores.labels
-        return Reliability.of(scores, covered, correct, float(error), bins)
+        return Reliability.of(scores, covered, correct, float(error), bins, equal_priors)
 
     def record(self) -> dict[str, Any]:
         """As in metrics.json."""
@@ -168,6 +183,8 @@ class Reliability:
     expected_calibration_error: float | None = None
     """The mean gap between the likeliest class's probability and how often it was the truth."""
     bins: list[Bin] = field(default_factory=list)
+    classes_weighted_equally: bool = False
+    """Whether the calibration error and the bins count each class as equally common."""
 
     @classmethod
     def of(cls, scores: OutOfFold, covered: Any, right: Any, *calibration: Any) -> "Reliability":
@@ -185,9 +202,31 @@ METRICS_TYPES: dict[str, type[Metrics]] = {
 """By the kind of target."""
 
 
+def measure(
+    validation: CrossValidation, target: Target, seed: int
+) -> dict[str, dict[str, Metrics]]:
+    """By the name of each question that has labels, the metrics by frame, scan and patient."""
+    measured = {}
+    tested = validation.data.labels.truth[validation.fold_of_scan != NEVER_TESTED]
+    for place, question in enumerate(target.questions()):
+        if np.isnan(tested[:, place]).all():
+            continue
+        rows = validation.levels(place)
+        levels = {
+            name: METRICS_TYPES[target.kind](one, question, seed) for name, one in rows.items()
+        }
+        if len(rows["frame"].labels) == len(rows["scan"].labels):
+            levels["frame"] = levels["scan"]
+        measured[question.name] = levels
+    return measured
+
+
 def as_record(estimates: dict[str, Estimate]) -> dict[str, Any]:
-    """Each estimate as its value and the ends of its confidence interval."""
-    return {name: asdict(estimate) for name, estimate in estimates.items()}
+    """Each estimate as its value and the ends of its confidence interval. Infinity is null."""
+    return {
+        name: {end: number if np.isfinite(number) else None for end, number in asdict(one).items()}
+        for name, one in estimates.items()
+    }
 
 
 def score_predictions(

@@ -7,6 +7,7 @@ import numpy as np
 
 from pleura.cohorts.targets import MAX_CLASSES
 from pleura.errors import CohortError, UsageError, listing
+from pleura.evaluation.subgroups import check_columns
 from pleura.extraction.roster import Roster, text_codes
 from pleura.learning.folds import count_by_class, patient_folds
 from pleura.learning.samples import Codes
@@ -108,7 +109,14 @@ NEVER_TESTED = -1
 
 
 def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
-    """A fold number from 0, or `NEVER_TESTED`, for each scan."""
+    """A fold number from 0, or `NEVER_TESTED`, for each scan.
+
+    Given a listing, it also checks the protocol's options, so that none fails after the long work.
+    """
+    if roster.to_test:
+        check_columns(roster.to_test, protocol.by)
+    if protocol.prevalence and roster.target.kind == "score":
+        raise UsageError("--prevalence is for classes or findings. A score has no cases.")
     _check_classes(roster, np.flatnonzero(~roster.external), "The data")
     match protocol.honest_scheme:
         case Scheme.SAVED:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -38,6 +38,8 @@ class Roster:
     pictures: Codes
     """Equal for exact and near copies."""
     previews: Sequence[Preview] = ()
+    to_test: Cohort | None = None
+    """Of a listing, the cohort whose scans will be tested."""
 
     @cached_property
     def labels(self) -> Codes:
@@ -65,7 +67,8 @@ class Roster:
         entries = [*cohort, *(test or ())]
         external = [place >= len(cohort) for place in range(len(entries))]
         target = cohort.target if settled else cohort.target.settled(cohort.entries, positive)
-        return cls.build(entries, target, external, list(map(str, range(len(entries)))))
+        listed = cls.build(entries, target, external, list(map(str, range(len(entries)))))
+        return replace(listed, to_test=test or cohort)
 
     @classmethod
     def build(

@@ -1,5 +1,8 @@
 """The report and the private page: HTML that needs no other file."""
 
+import math
+import re
+from dataclasses import dataclass
 from datetime import date
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -7,15 +10,34 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pleura.cohorts.spelling import encodable
 from pleura.evaluation.bootstrap import RESAMPLES
 from pleura.models.card import NOTICE
-from pleura.reports import plots, privacy, sections, wording
+from pleura.reports import paper, plots, privacy, sections, wording
+from pleura.reports.encoding import data_url
 from pleura.study import Study, software_versions
 
 
-def render(template: str, study: Study) -> str:
+@dataclass(frozen=True)
+class Page:
+    """A page, and its plots and tables by the paths of their files."""
+
+    html: str
+    files: dict[str, str]
+
+
+def render(template: str, study: Study) -> Page:
     """`report.html` has row numbers in place of paths and ids, and no pixels of any scan.
 
     `private.html` has the worst mistakes and the scans that the report numbers.
     """
+    files: dict[str, str] = {}
+
+    def keep(pattern: str, name: str, content: str) -> str:
+        stem = "-".join(re.findall("[a-z0-9]+", name.lower()))[:60]
+        path, number = pattern.format(stem), 1
+        while path in files:
+            path = pattern.format(f"{stem}-{(number := number + 1)}")
+        files[path] = content
+        return path
+
     environment = Environment(
         loader=PackageLoader("pleura.reports"),
         autoescape=True,
@@ -23,9 +45,10 @@ def render(template: str, study: Study) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    modules = {"plots": plots, "privacy": privacy, "sections": sections, "wording": wording}
-    environment.globals |= modules
-    environment.filters["number"] = study.intake.number
+    environment.globals |= {"paper": paper, "plots": plots, "privacy": privacy, "keep": keep}
+    environment.globals |= {"sections": sections, "wording": wording}
+    environment.filters |= {"number": study.intake.number, "styled": _styled}
+    environment.filters["svg_url"] = lambda svg: data_url(svg.encode(), "svg+xml")
     page = environment.get_template(template).render(
         study=study,
         roster=study.roster,
@@ -35,4 +58,8 @@ def render(template: str, study: Study) -> str:
         today=date.today().isoformat(),
         notice=NOTICE,
     )
-    return encodable(page)
+    return Page(wording.isolated(encodable(page)), files)
+
+
+def _styled(number: float, style: str) -> str:
+    return "∞" if math.isinf(number) else style % number

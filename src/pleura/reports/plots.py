@@ -1,6 +1,7 @@
-"""The report's pictures, each as an address that holds the picture itself."""
+"""The report's plots, each as the text of an SVG file."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,31 +14,38 @@ import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from sklearn.metrics import roc_curve
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import precision_recall_curve, roc_curve
 
-from pleura.evaluation.metrics import Metrics, Reliability
+from pleura.cohorts.spelling import encodable
+from pleura.evaluation.diagnostic import Diagnostic
+from pleura.evaluation.learning_curve import LearningCurve
+from pleura.evaluation.metrics import Metrics
 from pleura.learning.exhibits import Scatter
 from pleura.learning.samples import Codes
 from pleura.learning.schedule import History
-from pleura.reports.encoding import data_url
+from pleura.reports.wording import METRIC_NAMES, isolated
 
 Arguments = ParamSpec("Arguments")
+Legend = list[tuple[Line2D, str]]
 
 MOST_POINTS = 2000
 # Okabe and Ito's colours, with dashes too, so that lines differ without colour.
-_LINES = cycler(color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333"]) + cycler(
-    linestyle=["-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2))]
-)
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333", "#56b4e9", "#8c6d1f"]
+_DASHES = [(), (4, 2), (6, 2, 1, 2), (1, 1.5), (5, 1, 1, 1, 1, 1), (9, 2), (2, 4), (9, 2, 3, 2)]
+MOST_CURVES = len(_COLOURS)
+_GUIDE = {"color": "#999999", "linestyle": "-", "linewidth": 0.8, "zorder": 0}
+_WIDTH, _HEIGHT, _LINE = 4.6, 3.3, 0.19  # Inches.
 
 
 @contextmanager
 def _style() -> Iterator[None]:
     settings = {
-        "axes.prop_cycle": _LINES,
+        "axes.prop_cycle": cycler(color=_COLOURS, linestyle=[(0, one) for one in _DASHES]),
         "axes.spines.right": False,
         "axes.spines.top": False,
-        "legend.frameon": False,
         "font.size": 9,
         "svg.fonttype": "none",
         "svg.hashsalt": "pleura",
@@ -45,101 +53,154 @@ def _style() -> Iterator[None]:
     }
     with matplotlib.rc_context(settings), warnings.catch_warnings():  # type: ignore[arg-type]
         # The browser draws the text, with its own fonts.
-        warnings.filterwarnings("ignore", "Glyph")
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         yield
 
 
-def plot(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, str]:
-    """Turn a function that draws on axes into one that returns the picture."""
+def plot(draw: Callable[Concatenate[Axes, Arguments], Legend]) -> Callable[Arguments, str]:
+    """Turn a function that draws on axes, and returns their legend, into one that returns SVG."""
 
     @wraps(draw)
     def picture(*args: Arguments.args, **kwargs: Arguments.kwargs) -> str:
-        svg = io.BytesIO()
+        svg = io.StringIO()
         with _style():
-            figure = Figure(figsize=(4.6, 3.6))
-            draw(figure.add_axes((0.13, 0.13, 0.84, 0.83)), *args, **kwargs)
+            figure = Figure()
+            axes = figure.add_axes((0, 0, 1, 1))
+            _add_legend(figure, axes, draw(axes, *args, **kwargs))
             figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        return data_url(svg.getvalue(), "svg+xml")
+        return isolated(svg.getvalue())
 
     return picture
 
 
+def _add_legend(figure: Figure, axes: Axes, legend: Legend) -> None:
+    """Under the axes, and placed by hand: Matplotlib cannot measure text in a reader's fonts."""
+    lines = []
+    for curve, name in legend:
+        narrow = sum(letter.isascii() and not letter.isupper() for letter in name) > 0.7 * len(name)
+        first, *rest = textwrap.wrap(encodable(name), 44 if narrow else 28)
+        lines += [(curve, first), *((None, text) for text in rest)]
+    under = _LINE * len(lines) + 0.05
+    height = _HEIGHT + under
+    figure.set_size_inches(_WIDTH, height)
+    axes.set_position((0.14, (under + 0.47) / height, 0.83, (_HEIGHT - 0.57) / height))
+    for number, (mark, text) in enumerate(lines):
+        middle = (under - _LINE * (number + 0.5)) / height
+        figure.text(0.12, middle - 0.04 / height, text, gid=f"legend-{number}")
+        if mark:
+            sample = Line2D([0.01, 0.055, 0.1], [middle] * 3, markevery=[1])
+            sample.update_from(mark)
+            sample.set(transform=figure.transFigure, clip_on=False)
+            figure.add_artist(sample)
+
+
 @plot
-def roc_plot(axes: Axes, *questions: Metrics) -> None:
-    """The ROC curve of each positive class, or else of each class against the rest."""
-    lines, names = [], []
-    for metrics in questions:
-        scores, classes, positive = (
-            metrics.scores,
-            metrics.question.classes,
-            metrics.question.positive,
-        )
-        for code in metrics.by_class if positive is None else [positive]:
-            false_alarms, found, _ = roc_curve(scores.labels == code, scores.probabilities[:, code])
-            lines += axes.plot(false_alarms, found)
-            names.append(f"{classes[code][:30]} (AUC {metrics.by_class[code]['auc'].value:.2f})")
-    axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle="-", linewidth=0.8, zorder=0)
+def roc_plot(axes: Axes, each: Sequence[Diagnostic]) -> Legend:
+    """The ROC curve of each class against the rest."""
+    axes.plot([0, 1], [0, 1], **_GUIDE)
     axes.set(xlabel="False alarms (1 - specificity)", ylabel="Cases found (sensitivity)")
-    axes.legend(lines, names, loc="lower right")
+    return [
+        (
+            axes.plot(*roc_curve(one.cases, one.chances)[:2])[0],
+            f"{one.name} (AUC {one.metrics.by_class[one.code]['auc'].value:.2f})",
+        )
+        for one in each
+    ]
 
 
 @plot
-def reliability_plot(axes: Axes, reliability: Reliability) -> None:
-    """A reliability diagram."""
-    points = [(one.confidence, one.accuracy) for one in reliability.bins]
-    axes.plot([0, 1], [0, 1], color="#bbbbbb", linestyle="-", linewidth=0.8)
-    axes.plot(*zip(*points, strict=True), color="C0", linestyle="-", marker="o", clip_on=False)
-    for point, one in zip(points, reliability.bins, strict=True):
-        axes.annotate(str(one.count), point, xytext=(-6, 4), textcoords="offset points", ha="right")
-    axes.set(xlabel="Probability of the likeliest class", ylabel="How often it was right")
-    axes.set(xlim=(0, 1.01), ylim=(0, 1.04))
+def precision_plot(axes: Axes, each: Sequence[Diagnostic]) -> Legend:
+    """Precision-recall curves."""
+    legend = []
+    for one in each:
+        precision, recall, _ = precision_recall_curve(
+            one.cases, one.chances, drop_intermediate=True
+        )
+        (line,) = axes.plot(recall, precision, drawstyle="steps-post")
+        legend.append((line, f"{one.name} (AP {one.average_precision:.2f})"))
+    axes.set(xlabel="Recall (sensitivity)", ylabel="Precision (PPV)", ylim=(0, 1.03))
+    return legend
 
 
 @plot
-def count_plot(axes: Axes, curve: dict[str, list[float]]) -> None:
+def decision_plot(axes: Axes, each: Sequence[Diagnostic]) -> Legend:
+    """Decision curves, each beside a thin line for treating everyone."""
+    legend, thresholds = [], np.arange(1, 100) / 100
+    for one in each:
+        (line,) = axes.plot(thresholds, one.net_benefit(thresholds))
+        everyone = (one.cases.mean() - thresholds) / (1 - thresholds)
+        axes.plot(thresholds, everyone, color=line.get_color(), linestyle="-", lw=0.6, alpha=0.6)
+        legend.append((line, one.name))
+    top = max(one.cases.mean() for one in each)
+    axes.axhline(0, **_GUIDE)
+    axes.set(xlabel="Threshold probability", ylabel="Net benefit", ylim=(-top / 4, 1.05 * top))
+    return legend
+
+
+@plot
+def calibration_plot(axes: Axes, each: Sequence[Diagnostic]) -> Legend:
+    """The observed share against the mean probability, in bins of equal size."""
+    legend = []
+    for one in each:
+        bins = int(np.clip(len(one.cases) // 10, 3, 10))
+        found, said = calibration_curve(one.cases, one.chances, n_bins=bins, strategy="quantile")
+        legend.append((axes.plot(said, found, marker="o", ms=3.5)[0], one.name))
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    axes.set(xlabel="Predicted probability", ylabel="Observed share")
+    return legend
+
+
+@plot
+def learning_plot(axes: Axes, curve: LearningCurve) -> Legend:
+    """The metric and its confidence interval, against the number of training patients."""
+    values, low, high = np.array([(one.value, one.low, one.high) for one in curve.estimates]).T
+    axes.errorbar(curve.patients, values, [values - low, high - values], marker="o", capsize=3)
+    axes.set(xlabel="Training patients", ylabel=METRIC_NAMES[curve.metric], xticks=curve.patients)
+    return []
+
+
+@plot
+def count_plot(axes: Axes, curve: dict[str, list[float]]) -> Legend:
     """Accuracy against the number of features."""
     counts = np.arange(1, len(curve["accuracy"]) + 1)
-    axes.plot(counts, curve["accuracy"], label="Accuracy")
-    axes.plot(counts, curve["balanced_accuracy"], label="Balanced accuracy")
     axes.set(xlabel="Image features kept", ylabel="Frames right, on new patients", ylim=(0, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(loc="lower right")
+    return [(axes.plot(counts, values)[0], METRIC_NAMES[name]) for name, values in curve.items()]
 
 
 @plot
-def loss_plot(axes: Axes, histories: Sequence[History]) -> None:
-    """Each fold's training and validation loss."""
-    for fold, history in enumerate(histories):
-        curves = (
-            ("Trained on", history.training, "C0", "-"),
-            ("Validation", history.validation, "C1", "--"),
-        )
-        for name, losses, colour, dashes in curves:
-            epochs, label = np.arange(len(losses)) + 1, None if fold else name
-            axes.plot(epochs, losses, color=colour, linestyle=dashes, linewidth=1, label=label)
-    axes.set(xlabel="Epoch", ylabel="Cross-entropy", ylim=(0, None))
+def epoch_plot(axes: Axes, histories: Sequence[History], measure: str, *fields: str) -> Legend:
+    """For each fold, two fields of its history: in training, and on the validation set."""
+    lines = {}
+    for history in histories:
+        for code, name in enumerate(("Training", "Validation")):
+            values = getattr(history, fields[code])
+            look = {"color": _COLOURS[code], "linestyle": (0, _DASHES[code]), "linewidth": 1}
+            (lines[name],) = axes.plot(np.arange(len(values)) + 1, values, **look)
+    axes.set(xlabel="Epoch", ylabel=measure, ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.legend(loc="upper right")
+    return [(line, name) for name, line in lines.items()]
 
 
 @plot
-def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str]) -> None:
-    """Points, marked by their `codes`."""
-    step, marks = -(-len(codes) // MOST_POINTS), []
+def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str]) -> Legend:
+    """Points, marked by their `codes`. Nine marks and eight colours make 72 that differ."""
+    step = -(-len(codes) // MOST_POINTS)
     points, shown = scatter.points[::step], codes[::step]
-    for code, marker in zip(range(len(names)), cycle("o^sDvPX*")):
-        marks += axes.plot(
-            *points[shown == code].T, linestyle="none", marker=marker, ms=3.5, mew=0, alpha=0.6
-        )
     axes.set(xlabel=scatter.axes[0], ylabel=scatter.axes[1])
-    axes.legend(marks, [name[:30] for name in names], markerscale=2, frameon=True, loc="best")
+    look = {"linestyle": "none", "ms": 4, "mew": 0, "alpha": 0.7}
+    return [
+        (axes.plot(*points[shown == code].T, marker=marker, **look)[0], name)
+        for (code, name), marker in zip(enumerate(names), cycle("o^sDvPX*<"))
+    ]
 
 
 @plot
-def agreement_plot(axes: Axes, metrics: Metrics) -> None:
+def agreement_plot(axes: Axes, metrics: Metrics) -> Legend:
     """Predicted against true scores."""
     step, scores = -(-len(metrics.scores.labels) // MOST_POINTS), metrics.scores
     ends = [scores.labels.min(), scores.labels.max()]
-    axes.plot(ends, ends, color="#bbbbbb", linestyle="-", linewidth=0.8)
+    axes.plot(ends, ends, **_GUIDE)
     axes.scatter(scores.labels[::step], scores.predicted[::step], 14, "C0", alpha=0.4, linewidths=0)
     axes.set(xlabel="True score", ylabel="Predicted score")
+    return []

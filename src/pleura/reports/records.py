@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from pleura.audits.shortcuts import AuditFinding
@@ -17,7 +18,7 @@ from pleura.study import QuestionResult, RecipeResult, Study, software_versions
 
 def metrics_record(study: Study) -> dict[str, Any]:
     """One recipe's metrics stand at the top level; several stand under `recipes`."""
-    recipes = {result.title: _recipe_record(result) for result in study.results}
+    recipes = {result.title: _recipe_record(study, result) for result in study.results}
     record: dict[str, Any] = {"recipes": recipes} if len(recipes) > 1 else recipes.popitem()[1]
     if study.baseline:
         record["clinical_only"] = _plain_record(study.baseline)
@@ -50,6 +51,8 @@ def metrics_record(study: Study) -> dict[str, Any]:
         "scheme": study.protocol.honest_scheme.value,
         "testing": study.testing,
         "seed": study.protocol.seed,
+        "prevalence": study.protocol.prevalence,
+        "notes": list(study.notes),
         "cautions": study.cautions,
         "audit": [finding_record(one, study.roster, study.intake.number) for one in study.findings],
         "versions": software_versions(),
@@ -138,8 +141,10 @@ def _plain_record(result: RecipeResult) -> dict[str, Any]:
     )
 
 
-def _recipe_record(result: RecipeResult) -> dict[str, Any]:
-    record = result.by_question(_question_record)
+def _recipe_record(study: Study, result: RecipeResult) -> dict[str, Any]:
+    record = result.by_question(partial(_question_record, study, result.title))
+    if curve := study.learning_curves.get(result.title):
+        record["learning_curve"] = asdict(curve)
     if result.histories:
         record["losses"] = [asdict(history) for history in result.histories]
     if result.count_curve:
@@ -157,7 +162,7 @@ def _recipe_record(result: RecipeResult) -> dict[str, Any]:
     }
 
 
-def _question_record(result: QuestionResult) -> dict[str, Any]:
+def _question_record(study: Study, title: str, result: QuestionResult) -> dict[str, Any]:
     record: dict[str, Any] = {level: metrics.record() for level, metrics in result.levels.items()}
     if result.leaky:
         record["split_by_image"] = {
@@ -175,4 +180,24 @@ def _question_record(result: QuestionResult) -> dict[str, Any]:
         ]
     if result.question.positive is not None:
         record["thresholds"] = result.thresholds
+    for one in result.diagnostics:
+        own, *others = one.operating_points
+        record.setdefault("diagnostic", {})[one.name] = {
+            **as_record(own.estimates(study.protocol.prevalence) | one.calibration),
+            "average_precision": one.average_precision,
+            "operating_points": [
+                {"aim": point.aim, "threshold": point.threshold}
+                | as_record(point.estimates(study.protocol.prevalence))
+                for point in others
+            ],
+        }
+    record["subgroups"] = {
+        column: {
+            name: as_record(estimates)
+            for name, estimates in study.subgroup_metrics[
+                title, result.question.name, column
+            ].items()
+        }
+        for column in study.subgroups
+    }
     return record | {"reliability": asdict(result.reliability)}

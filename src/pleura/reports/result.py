@@ -2,6 +2,8 @@
 
 import html
 import json
+import re
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -18,9 +20,11 @@ from pleura.study import Study
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pleura.reports.page import Page
+
 
 def result_files(folder: Path, *, biomarkers: bool) -> list[Path]:
-    """What `Result.save` writes."""
+    """What `Result.save` writes, apart from the report's plots and tables."""
     names = ["report.html", "private.html", "predictions.csv", "metrics.json"]
     names += ["biomarkers.csv"] if biomarkers else []
     return [folder / name for name in names]
@@ -60,9 +64,13 @@ class Result:
 
         return pd.DataFrame(biomarker_rows(self.evaluation))
 
-    @cached_property
+    @property
     def html(self) -> str:
         """The content of report.html."""
+        return self._page.html
+
+    @cached_property
+    def _page(self) -> "Page":
         from pleura.reports.page import render
 
         return render("report.html", self.evaluation)
@@ -72,10 +80,10 @@ class Result:
         """The content of private.html, which shows patients' scans and names their files."""
         from pleura.reports.page import render
 
-        return render("private.html", self.evaluation)
+        return render("private.html", self.evaluation).html
 
     def save(self, folder: StrPath, *, biomarkers: bool = False, force: bool = False) -> None:
-        """Write the report, the private page, predictions.csv and metrics.json."""
+        """Write the report with its plots and tables, the private page, predictions and metrics."""
         contents = [
             self.html,
             self.private_html,
@@ -84,8 +92,16 @@ class Result:
         ]
         if biomarkers:
             contents.append("".join(csv_lines(biomarker_rows(self.evaluation))))
-        files = zip(result_files(Path(folder), biomarkers=biomarkers), contents, strict=True)
-        write_files({path: text.encode() for path, text in files}, force=force)
+        paths = result_files(Path(folder), biomarkers=biomarkers)
+        files = {Path(folder, name): text for name, text in self._page.files.items()}
+        files |= zip(paths, contents, strict=True)
+        earlier = paths[0].read_bytes() if force and paths[0].is_file() else b""
+        write_files({path: text.encode() for path, text in files.items()}, force=force)
+        # A plot or table of the report that was replaced would pass for one of this report's.
+        for name in re.findall(rb'data-file="((?:plots|tables)/[a-z0-9-]+\.(?:svg|csv))"', earlier):
+            if (stale := Path(folder, name.decode())) not in files:
+                with suppress(OSError):
+                    stale.unlink()
 
     def __repr__(self) -> str:
         return summary(self.evaluation)

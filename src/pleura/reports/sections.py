@@ -1,145 +1,313 @@
-"""The rows behind the report's tables."""
+"""The report's tables of results, each of which is also written as a CSV file."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import starmap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from itertools import zip_longest
+from typing import Literal
 
 import numpy as np
 
-from pleura.cohorts.cohort import ClinicalKind
+from pleura.evaluation.biomarkers import ALPHA
 from pleura.evaluation.bootstrap import Estimate
+from pleura.evaluation.comparison import Difference
+from pleura.evaluation.diagnostic import Diagnostic
 from pleura.evaluation.metrics import Metrics
-from pleura.evaluation.splits import Scheme, tested_folds, training_rows
-from pleura.extraction.roster import Roster
 from pleura.learning.exhibits import Exhibit
-from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
-from pleura.reports.wording import LEVEL_NAMES
+from pleura.reports import wording
+from pleura.reports.tables import csv_line
+from pleura.reports.wording import LEVEL_NAMES, METRIC_NAMES
 from pleura.study import RecipeResult, Study
 
-FOLDS_SHOWN = 12
-SUBGROUPS_SHOWN = 30
+MOST_COLUMNS = 7
+"""Beside the rows' names, across an A4 page."""
+BIOMARKERS_SHOWN, FEATURES_SHOWN = 10, 5
+CHANCES = (0.1, 0.3, 0.5, 0.7, 0.9)
+Rows = Iterable[tuple[str, Mapping[str, Estimate]]]
 
 
 @dataclass(frozen=True)
-class Headcount:
-    """Patients and scans of each class, in one part of the data."""
+class Count:
+    """So many out of so many."""
 
-    title: str
-    patients: Codes
-    scans: Codes
-
-    @classmethod
-    def of(cls, title: str, roster: Roster, rows: Codes) -> "Headcount":
-        """Of these rows of the roster."""
-        labels, classes = roster.labels[rows], len(roster.classes)
-        patients = count_by_class(labels, roster.patients[rows], classes)
-        return cls(title, patients, np.bincount(labels, minlength=classes))
+    count: int
+    total: int
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Of each class, the tested scans of one subgroup, and those of them that were right."""
+class Table:
+    """A row is its name, then text, numbers, counts or estimates. A short row lacks patients."""
 
-    title: str
-    right: Codes
-    tested: Codes
+    name: str
+    """Of its file."""
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    style: str = "%.2f"
+    kind: Literal["numbers", "words", "confusion"] = "numbers"
 
+    def parts(self) -> Iterator[range]:
+        """The columns of each part, when it is cut into parts that fit a page."""
+        columns = len(self.header) - 1
+        width = -(-columns // -(-columns // MOST_COLUMNS))
+        for start in range(1, columns + 1, width):
+            yield range(start, min(start + width, columns + 1))
 
-@dataclass(frozen=True)
-class FamilyShare:
-    """A family's share of the chosen features, and of all features."""
-
-    family: str
-    chosen: float
-    offered: float
-
-
-def cohort_counts(roster: Roster) -> list[Headcount]:
-    """Of all scans, or of the training and the external ones."""
-    if not roster.external.any():
-        return [Headcount.of("All", roster, np.arange(len(roster.labels)))]
-    parts = {"Training": ~roster.external, "External test": roster.external}
-    return [Headcount.of(title, roster, np.flatnonzero(part)) for title, part in parts.items()]
-
-
-def source_counts(roster: Roster) -> list[Headcount]:
-    """Of each source, if there are several."""
-    sources = _subgroups([entry.source for entry in roster.entries])
-    return [Headcount.of(name, roster, rows) for name, rows in sources.items()]
-
-
-def subgroup_tallies(result: RecipeResult) -> dict[str, list[Tally]]:
-    """By source, by zone, and by each clinical column of categories, where those vary."""
-    scores = result.questions[0].levels["scan"].scores
-    entries = [result.roster.entries[scan] for scan in scores.scans]
-    columns = {"source": [one.source for one in entries], "zone": [one.zone for one in entries]}
-    for name, kind in result.classifier.clinical.items():
-        if kind == ClinicalKind.CATEGORY:
-            columns[name] = [str(entry.clinical[name] or "") for entry in entries]
-    patients = result.roster.patients[scores.scans].tolist()
-    for name in columns.keys() - {"source"}:  # A value that one patient has could be their name.
-        bearers = Counter(value for value, _ in set(zip(columns[name], patients, strict=True)))
-        columns[name] = [one if bearers[one] > 1 or not one else "other" for one in columns[name]]
-    by_class = partial(np.bincount, minlength=len(result.roster.classes))
-
-    def tally(title: str, rows: Codes) -> Tally:
-        labels = scores.labels[rows]
-        return Tally(title, by_class(labels[scores.predicted[rows] == labels]), by_class(labels))
-
-    return {
-        name: list(starmap(tally, subgroups.items()))
-        for name, values in columns.items()
-        if (subgroups := _subgroups(values))
-    }
+    def csv(self) -> str:
+        """At full precision, with a column for each end of a confidence interval."""
+        columns: list[Sequence[object]] = []
+        for title, *cells in zip_longest(self.header, *self.rows):
+            kinds = set(map(type, cells))
+            ends = ("low", "high") if Estimate in kinds else ("of",) if Count in kinds else ()
+            header = [title, *(f"{title} ({end})" for end in ends)]
+            split = [astuple(c) if isinstance(c, Estimate | Count) else [c] for c in cells]
+            columns += zip_longest(header, *split)
+        return "".join(map(csv_line, zip(*columns, strict=True)))
 
 
-def _subgroups(values: Sequence[str]) -> dict[str, Codes]:
-    """The places of each of the commonest values. Empty if there is only one."""
-    names = np.array([value or "not given" for value in values], object)
-    largest = [name for name, _ in Counter(names).most_common(SUBGROUPS_SHOWN)]
-    return {name: np.flatnonzero(names == name) for name in largest if len(largest) > 1}
+def estimates(
+    name: str, caption: str, rows: Rows, names: Sequence[str], style: str = "%.2f"
+) -> Table:
+    """A column for each metric in `names`."""
+    cells = [[title, *(map(found.get, names) if found else ())] for title, found in rows]
+    header = ["", *(METRIC_NAMES[metric.removesuffix("_at_prevalence")] for metric in names)]
+    return Table(name, caption, header, cells, style)
 
 
-def fold_counts(study: Study) -> list[Headcount]:
-    """Who was tested in each fold, if the folds are few."""
-    roster, folds = study.roster, tested_folds(study.folds)
-    counts = []
-    for fold in (
-        folds if len(folds) <= FOLDS_SHOWN and study.protocol.scheme != Scheme.SAVED else []
-    ):
-        held = np.flatnonzero(study.folds == fold)
-        if len(folds) == 1:
-            counts.append(Headcount.of("Trained on", roster, training_rows(roster.units, held)))
-        counts.append(Headcount.of(f"Tested in fold {fold + 1}", roster, held))
-    return counts
-
-
-def level_rows(levels: Mapping[str, Metrics]) -> list[tuple[str, dict[str, Estimate]]]:
-    """A row each for frames, scans and patients."""
-    return [
+def overall(result: RecipeResult) -> Iterator[Table]:
+    """By frame, scan and patient, and then by class; or for findings, a table a level."""
+    first = result.questions[0]
+    scans = first.levels["scan"]
+    if first.question.name:
+        for level in ("scan", "subject"):
+            if any(level in one.distinct_levels for one in result.questions):
+                each = {one.question.name: one.levels[level] for one in result.questions}
+                rows = [
+                    (
+                        f"{name}\n{one.scores.labels.sum():,} of {len(one.scores.labels):,}",
+                        one.overall,
+                    )
+                    for name, one in each.items()
+                ]
+                by = LEVEL_NAMES[level]
+                yield estimates(f"findings-by-{by}", f"Each finding, by {by}", rows, scans.names)
+        return
+    rows = [
         (f"By {LEVEL_NAMES[level]} ({len(metrics.scores.labels):,})", metrics.overall)
-        for level, metrics in levels.items()
+        for level, metrics in first.distinct_levels.items()
     ]
+    yield estimates("metrics", "Overall", rows, scans.names)
+    if len(first.question.classes) > 2:
+        rows = [(name, scans.by_class.get(c, {})) for c, name in enumerate(first.question.classes)]
+        yield estimates("classes", "Each class against the rest, by scan", rows, scans.names[2:])
 
 
-def class_rows(metrics: Metrics, classes: Sequence[str]) -> list[tuple[str, dict[str, Estimate]]]:
-    """A row for each class against the rest."""
-    return [(name, metrics.by_class.get(code, {})) for code, name in enumerate(classes)]
+def confusion(name: str, caption: str, metrics: Metrics) -> Table:
+    """Truth in rows, and answers in columns."""
+    classes = metrics.question.classes
+    rows = [
+        [truth, *(Count(count, sum(counts)) for count in counts)]
+        for truth, counts in zip(classes, metrics.confusion.tolist(), strict=True)
+    ]
+    return Table(name, caption, ["Truth ↓ Answer →", *classes], rows, kind="confusion")
 
 
-def family_shares(result: RecipeResult) -> list[FamilyShare]:
-    """How often each family of features was chosen, beside its share of all features."""
+def beside_card(study: Study) -> Table:
+    """A validation's metrics, beside those on the model's card."""
+    names, rows = wording.main_metrics(study.results[0].questions[0]), list[list[object]]()
+    for claim in study.claims:
+        card = {name: Estimate(**figure.model_dump()) for name, figure in claim.card.items()}
+        about = f"{claim.question}, " if claim.question else ""
+        here = [*map(claim.here.get, names), claim.verdict.value] if claim.here else []
+        rows.append([capital(f"{about}here"), *here])
+        rows.append([capital(f"{about}on its card"), *map(card.get, names), ""])
+    header = ["", *(METRIC_NAMES[name] for name in names), "Verdict"]
+    return Table("beside-card", "By scan, here and on the model's card", header, rows)
+
+
+def side_by_side(study: Study) -> Table:
+    """Every recipe, the clinical values alone and each reader."""
+    methods = [*study.results, *filter(None, [study.baseline]), *study.readers]
+    rows = [
+        (f"{method.title}\n{one.question.name}".strip(), one.levels["scan"].overall)
+        for name in study.target.questions()
+        for method in methods
+        for one in method.questions
+        if one.question.name == name.name
+    ]
+    return estimates("comparison", "By scan", rows, wording.main_metrics(methods[0].questions[0]))
+
+
+def differences(study: Study) -> Iterator[Table]:
+    """A table for each pair of methods."""
+    pairs: dict[str, list[Difference]] = {}
+    for one in study.differences:
+        pairs.setdefault(f"{one.first} minus {one.second}", []).append(one)
+    questions = study.results[0].questions
+    by_patient = any("subject" in one.distinct_levels for one in questions)
+    for caption, found in pairs.items():
+        rows = [
+            (f"By {LEVEL_NAMES[level]}\n{one.question}".strip(), gaps)
+            for one in found
+            for level, gaps in one.levels.items()
+            if level == "scan" or by_patient
+        ]
+        yield estimates("difference", caption, rows, questions[0].levels["scan"].names, "%+.2f")
+
+
+def diagnostics(result: RecipeResult) -> list[Diagnostic]:
+    """Of the positive class, of each class, or of each finding."""
+    return [each for one in result.questions for each in one.diagnostics]
+
+
+def predictive_values(each: Sequence[Diagnostic], prevalence: float | None) -> Iterator[Table]:
+    """Among these scans, and at the stated prevalence."""
+    found = {one: one.operating_points[0].estimates(prevalence) for one in each}
+    rows = [(f"{one.name}\nprevalence {one.cases.mean():.1%}", found[one]) for one in each]
+    names = ("ppv", "npv", "lr_positive", "lr_negative")
+    yield estimates("predictive-values", "Among these scans", rows, names)
+    if prevalence:
+        at, rows = f"at a prevalence of {100 * prevalence:g}%", [(o.name, found[o]) for o in each]
+        stated = ("ppv_at_prevalence", "npv_at_prevalence")
+        yield estimates("predictive-values-at-prevalence", capital(at), rows, stated, "%.3f")
+        moved = [[one.name, *one.at_prevalence(np.array(CHANCES), prevalence)] for one in each]
+        header = ["The model's probability", *map(str, CHANCES)]
+        caption = f"What the model's probability means {at}"
+        yield Table("probabilities-at-prevalence", caption, header, moved, "%.3f")
+
+
+def operating_points(each: Sequence[Diagnostic]) -> Table:
+    """Of several classes or findings, only the points for 0.90, to keep the table short."""
+    names, rows = ("sensitivity", "specificity", "ppv", "npv", "lr_positive", "lr_negative"), []
+    for one in each:
+        for point in one.operating_points[1:]:
+            if len(each) == 1 or point.aim.endswith("0.90"):
+                found = map(point.estimates().get, names)
+                rows.append([f"{one.name}\nfor {point.aim}", point.threshold, *found])
+    header = ["", "Threshold", *(METRIC_NAMES[name] for name in names)]
+    return Table("operating-points", "Operating points, by scan", header, rows)
+
+
+def calibration(result: RecipeResult) -> Iterator[Table]:
+    """Brier score, slope and intercept; and for findings, their thresholds and conformal sets."""
+    names = ("brier", "calibration_slope", "calibration_intercept")
+    rows = [(one.name, one.calibration) for one in diagnostics(result)]
+    yield estimates("calibration", "By scan, with every scan counting once", rows, names)
+    shares = ("expected_calibration_error", "uncertain", "coverage")
+    cells = [
+        [one.question.name, wording.threshold_in_words(one)]
+        + [getattr(one.reliability, share) for share in shares]
+        for one in result.questions
+        if one.question.name
+    ]
+    header = ["", "Threshold", "Calibration error", "Uncertain", "Coverage"]
+    yield Table("thresholds", "Thresholds and conformal sets", header, cells)
+
+
+def subgroup_tables(study: Study, result: RecipeResult, column: str) -> Iterator[Table]:
+    """Each subgroup's metrics, and for classes the scans that were right."""
+    first, groups = result.questions[0], study.subgroups[column]
+    found = {
+        one.question.name: study.subgroup_metrics[result.title, one.question.name, column]
+        for one in result.questions
+    }
+    titles = {
+        name: f"{name}\n{len(set(study.roster.patients[scans])):,} patients, {len(scans):,} scans"
+        for name, scans in groups.items()
+    }
+    names, file = wording.main_metrics(first), f"by-{column}"
+    if len(found) > 1:
+        for metric in names if column in study.protocol.by else ["auc"]:
+            rows = [[titles[g], *(one[g].get(metric) for one in found.values())] for g in groups]
+            caption = f"{METRIC_NAMES[metric]} in each {column}, by scan"
+            yield Table(f"{file}-{metric}", caption, ["", *found], rows)
+        return
+    measured = [(titles[name], one) for name, one in found[first.question.name].items()]
+    yield estimates(file, f"Metrics in each {column}, by scan", measured, names)
+    if study.target.kind == "classes" and column != "test fold":
+        scores, classes, tallies = first.levels["scan"].scores, first.question.classes, []
+        for name, scans in groups.items():
+            own = scores[np.isin(scores.scans, scans)]
+            right = own.predicted == own.labels
+            parts = [*(right[own.labels == code] for code in range(len(classes))), right]
+            tallies.append([name, *(Count(int(part.sum()), len(part)) for part in parts)])
+        caption = f"Each {column}, by scan: right answers"
+        yield Table(f"{file}-right", caption, ["", *classes, "All"], tallies)
+
+
+def audit(study: Study) -> Table:
+    """Every finding, with the verdict that `pleura audit` gives it."""
+    rows = [
+        [
+            capital(wording.CHECK_NAMES.get(one.kind, one.kind)),
+            one.text,
+            one.verdict,
+            wording.p_value(one.figures["p_value"]) if "p_value" in one.figures else "",
+        ]
+        for one in study.findings
+    ]
+    return Table("audit", "", ["Check", "Finding", "Undermines", "p-value"], rows, kind="words")
+
+
+def evidence(result: RecipeResult) -> Iterator[Table]:
+    """The weight of each source of evidence, and the features that were selected."""
     recipe = result.recipe
+    shares = [[capital(source), share] for source, share in result.evidence.items()]
+    yield Table("evidence", "Weights", ["Evidence", "Mean of the folds"], shares)
+    if not result.chosen:
+        return
     offered = Counter(map(recipe.feature_family, recipe.feature_names()))
     chosen = Counter(map(recipe.feature_family, Counter(result.chosen).elements()))
-    return [
-        FamilyShare(family, chosen[family] / chosen.total(), count / offered.total())
-        for family, count in sorted(offered.items(), key=lambda item: -chosen[item[0]])
-        if chosen
+    rows = [
+        [family, chosen[family] / chosen.total(), offered[family] / offered.total()]
+        for family in sorted(offered, key=lambda family: -chosen[family])
     ]
+    header = ["Family", "Share of those chosen", "Share of all"]
+    yield Table("feature-families", "Feature families", header, rows)
+    most = [[_feature(result, name), folds] for name, folds in result.chosen.items()]
+    yield Table("features", "Chosen most often", ["Feature", "Folds"], most[:FEATURES_SHOWN])
+
+
+def robustness(result: RecipeResult) -> Table:
+    """The answers for altered scans."""
+    rows: list[list[object]] = []
+    if found := result.robustness:
+        rows = [["As they are", found.untouched, "", ""]]
+        for name, one in found.altered.items():
+            rows.append([capital(name), one.balanced_accuracy, one.changed, one.refused])
+    header = ["", "Balanced accuracy", "Share of answers changed", "Share refused"]
+    return Table("robustness", "", header, rows)
+
+
+def biomarkers(result: RecipeResult) -> Iterator[Table]:
+    """The strongest features, if they differ significantly between the classes."""
+    shown = [one for one in result.biomarkers if min(one.kruskal_wallis, one.anova) < ALPHA][
+        :BIOMARKERS_SHOWN
+    ]
+    if not shown:
+        return
+    medians = [[_feature(result, one.feature), *one.medians.values()] for one in shown]
+    yield Table("biomarker-medians", "Medians", ["Feature", *shown[0].medians], medians, "%.3g")
+    rows = [
+        [_feature(result, one.feature)]
+        + [wording.p_value(p) for p in (one.shapiro_wilk, one.anova, one.kruskal_wallis)]
+        + ["; ".join(one.differing_pairs)]
+        for one in shown
+    ]
+    header = ["Feature", "Shapiro-Wilk p", "ANOVA p", "Kruskal-Wallis p", "Tukey-Kramer pairs"]
+    yield Table("biomarker-tests", "Tests", header, rows, kind="words")
+
+
+def settings(result: RecipeResult) -> Table:
+    """The recipe's settings, spelt as `--set` takes them."""
+    rows, fields = [], type(result.recipe).model_fields
+    for name, value in result.recipe.model_dump(mode="json").items():
+        text = str(value).lower() if isinstance(value, bool | None) else str(value)
+        if name == "threshold" and result.classifier.target.kind == "classes":
+            text = wording.threshold_in_words(result.questions[0])
+        rows.append([name, text, fields[name].description or ""])
+    return Table("settings", result.title, ["Setting", "Value", "Meaning"], rows, kind="words")
 
 
 def exhibits(result: RecipeResult) -> tuple[list[Exhibit], Codes]:
@@ -151,16 +319,22 @@ def exhibits(result: RecipeResult) -> tuple[list[Exhibit], Codes]:
     return shown, roster.labels[~roster.external][data.owners]
 
 
-def cluster_counts(clusters: Codes, labels: Codes, classes: int) -> Codes:
+def cluster_counts(clusters: Codes, labels: Codes, classes: Sequence[str]) -> Table:
     """Scans by cluster and class."""
-    cells = np.bincount(clusters * classes + labels, minlength=(clusters.max() + 1) * classes)
-    return cells.reshape(-1, classes)
-
-
-def finding_rows(result: RecipeResult, level: str) -> list[tuple[str, dict[str, Estimate]]]:
-    """A row for each finding, with its count of cases."""
-    levels = {one.question.name: one.levels[level] for one in result.questions}
-    return [
-        (f"{name} ({one.scores.labels.sum():,} of {len(one.scores.labels):,})", one.overall)
-        for name, one in levels.items()
+    rows = [
+        [
+            f"Cluster {one + 1}",
+            *np.bincount(labels[clusters == one], minlength=len(classes)).tolist(),
+        ]
+        for one in range(clusters.max() + 1)
     ]
+    return Table("clusters", "", ["", *classes], rows)
+
+
+def capital(text: str) -> str:
+    """With its first letter in upper case, and the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def _feature(result: RecipeResult, name: str) -> str:
+    return f"{capital(result.recipe.in_words(name))}\n{name}"

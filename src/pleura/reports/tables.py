@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping
-from itertools import chain
 
 from pleura.cohorts.spelling import encodable
 
@@ -19,13 +18,14 @@ def as_text(text: str) -> str:
 
 def csv_lines(rows: Iterable[Row]) -> Iterable[str]:
     """The first row's keys as a header, then a line a row."""
-    rows = iter(rows)
-    first = next(rows, None)
-    if first is None:
-        return
-    for cells in chain([list(first)], (row.values() for row in chain([first], rows))):
-        line = io.StringIO()
-        csv.writer(line).writerow(
-            as_text(cell) if isinstance(cell, str) else cell for cell in cells
-        )
-        yield encodable(line.getvalue().removesuffix("\r\n")) + "\n"
+    for number, row in enumerate(rows):
+        if not number:
+            yield csv_line(row)
+        yield csv_line(row.values())
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    """One row, with its line ending."""
+    line = io.StringIO()
+    csv.writer(line).writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
+    return encodable(line.getvalue().removesuffix("\r\n")) + "\n"

@@ -1,5 +1,6 @@
 """Metrics in words that a clinician would use."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import numpy as np
 from pleura.errors import Abstention
 from pleura.evaluation.bootstrap import Estimate
 from pleura.evaluation.comparison import Difference
+from pleura.evaluation.learning_curve import LearningCurve
 from pleura.evaluation.verdict import Claim, Verdict
 from pleura.models.card import Figure
 from pleura.study import QuestionResult, RecipeResult, Study
@@ -24,19 +26,44 @@ METRIC_NAMES = {
     "mae": "Mean absolute error",
     "spearman": "Spearman",
     "weighted_kappa": "Weighted kappa",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "lr_positive": "LR+",
+    "lr_negative": "LR\N{MINUS SIGN}",
+    "brier": "Brier score",
+    "calibration_slope": "Calibration slope",
+    "calibration_intercept": "Calibration intercept",
 }
 VERDICTS = {
-    Verdict.HOLDS: "The model {model} holds on these patients{about}.",
+    Verdict.HOLDS: "{Model} holds on these patients{about}.",
     Verdict.UNCLEAR: "These patients are too few to tell whether {model} holds{about}.",
-    Verdict.NEEDS_ADAPTING: "The model {model} does not hold as it is{about}: it still ranks the "
+    Verdict.NEEDS_ADAPTING: "{Model} does not hold as it is{about}: it still ranks the "
     "scans, but its threshold, probabilities or refusals are off. `pleura adapt` refits those.",
-    Verdict.FAILS: "The model {model} does not hold on these patients{about}.",
+    Verdict.FAILS: "{Model} does not hold on these patients{about}.",
 }
+CHECK_NAMES = {
+    "image_size": "image size",
+    "aspect_ratio": "aspect ratio",
+    "file_type": "file type",
+    "frames": "count and rate of frames",
+    "outside_lungs": "picture outside the lungs",
+    "conflicting_labels": "conflicting labels",
+    "wrong_pictures": "wrong pictures",
+    "altered_scans": "robustness test",
+}
+_LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
+_RIGHT_TO_LEFT = re.compile(f"{_LETTERS}(?:[ 0-9\u200c\u200d_-]{{1,20}}{_LETTERS})*")
+_COMPARED = ("not clearly unlike", "better than", "worse than")
 POOL_NAMES = {
     "mean": "the mean of their scans'",
     "max": "that of their worst scan",
     "sum": "the sum of their scans'",
 }
+
+
+def isolated(text: str) -> str:
+    """With each phrase of a right-to-left script set apart, lest it reorder the numbers by it."""
+    return _RIGHT_TO_LEFT.sub("\N{RIGHT-TO-LEFT ISOLATE}\\g<0>\N{POP DIRECTIONAL ISOLATE}", text)
 
 
 def with_interval(estimate: Estimate | Figure, style: str = ".2f") -> str:
@@ -49,20 +76,65 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def headline(result: RecipeResult) -> str:
-    """The result in a sentence, and whether it beats guessing."""
+def headline(study: Study, result: RecipeResult) -> str:
+    """The result in a sentence, whether it beats guessing, and what casts doubt on it."""
     tested = np.concatenate([fold.scans for fold in result.validation.folds])
     patients = len(np.unique(result.roster.patients[tested]))
     found = _HEADLINES[result.classifier.target.kind](result.questions)
     # Only the user can know whether a saved model was trained on these patients.
     unseen = "" if result.is_saved else " that it had not seen"
-    return f"On {patients} patients{unseen}, {result.title} {found}"
+    subject = f"the model {result.title}" if study.is_adaptation else result.title
+    text = f"On {patients} patients{unseen}, {subject} {found}"
+    others = [one.robustness.finding for one in study.results if one.robustness]
+    own = [one for one in study.findings if one not in others]
+    own += [result.robustness.finding] if result.robustness else []
+    doubts = [CHECK_NAMES.get(one.kind, one.kind) for one in own if one.undermines]
+    if doubts:
+        text += f" The audit undermines this result ({', '.join(doubts)}): read the warnings first."
+    if any(map(result.is_miscalibrated, result.questions)):
+        text += " Its probabilities are not calibrated on these patients."
+    return text
+
+
+def comparisons(study: Study) -> Iterator[str]:
+    """Which is better, in one sentence for each pair of methods."""
+    pairs = defaultdict[tuple[str, str], list[Difference]](list)
+    for one in study.differences:
+        pairs[one.first, one.second].append(one)
+    for (first, second), found in pairs.items():
+        names = {s: ", ".join(one.question for one in found if one.sign == s) for s in (1, -1, 0)}
+        parts = [f"{_COMPARED[sign]} {second} for {text}" for sign, text in names.items() if text]
+        several = f"{first} is {'; '.join(parts)}."
+        yield several if len(found) > 1 else comparison(found[0])
+
+
+def learning_verdict(curve: LearningCurve) -> str:
+    """Whether more patients would help."""
+    gain, (*_, fewer, most) = curve.last_gain, curve.patients
+    if gain.low > 0:
+        verdict = "The curve is still rising, so more patients would probably help."
+    elif curve.estimates[-1].value > 0.99:
+        verdict = "It has no room left to rise on patients like these."
+    elif gain.value >= 0.01:
+        verdict = "More patients may help, but a rise of this size could be luck."
+    elif gain.high < 0.02:
+        verdict = "The curve is flat, so a few more patients are unlikely to help."
+    else:
+        verdict = "It shows no rise, but the test patients are too few to rule one out."
+    change = f"{METRIC_NAMES[curve.metric]} changed by {with_interval(gain, '+.2f')}"
+    return f"From {fewer} to {most} training patients, {change}. {verdict}"
+
+
+def main_metrics(result: QuestionResult) -> tuple[str, ...]:
+    """The three that a summary shows."""
+    two = ("sensitivity", "specificity", "auc")
+    return result.levels["scan"].headlines if result.question.positive is None else two
 
 
 def comparison(difference: Difference) -> str:
     """Which of two methods is better. With repeats, all runs decide."""
     gap, tests = difference.levels["scan"].get(difference.metric), difference.significance
-    verdict = ("not clearly unlike", "better than", "worse than")[difference.sign]
+    verdict = _COMPARED[difference.sign]
     about = f"For {difference.question}, " if difference.question else ""
     text = f"{about}{difference.first} is {verdict} {difference.second}"
     name = METRIC_NAMES[difference.metric]
@@ -97,12 +169,12 @@ def reliability_lines(result: RecipeResult) -> Iterator[str]:
     recipe, (first, *others) = result.recipe, result.questions
     found = first.reliability
     if not others and found.expected_calibration_error is not None:
-        equal = recipe.equal_priors and not result.validation.folds[0].decisions[0].at_prevalence
-        calibrated = recipe.calibrate and not result.is_miscalibrated(first)
+        off = not recipe.calibrate or result.is_miscalibrated(first)
+        verdict = "are not calibrated" if off else "show no clear miscalibration"
+        equal = ", with every class counting equally" if found.classes_weighted_equally else ""
         yield (
-            f"The probabilities are {'' if calibrated else 'not '}calibrated, and take the "
-            f"classes to be {'equally common' if equal else 'as common as in training'}. Their "
-            f"expected calibration error is {found.expected_calibration_error:.3f}."
+            f"The probabilities {verdict} on these patients. Their expected calibration error is "
+            f"{found.expected_calibration_error:.3f}{equal}."
         )
     if not others and recipe.calibrate:
         sure = found.accuracy_when_sure
@@ -139,12 +211,14 @@ def leakage_caution(result: QuestionResult) -> str:
 def verdict_lines(study: Study) -> Iterator[str]:
     """Whether a saved model holds here, what to do about it, and how many scans it refused."""
     result, by_verdict = study.results[0], defaultdict[Verdict, list[Claim]](list)
+    model = "the model" if result.title == "the model" else f"the model {result.title}"
     for claim in study.claims:
         by_verdict[claim.verdict].append(claim)
     for verdict in (one for one in reversed(Verdict) if one in by_verdict):
         claims = by_verdict[verdict]
         names = ", ".join(claim.question for claim in claims if claim.question)
-        text = VERDICTS[verdict].format(model=result.title, about=f" for {names}" if names else "")
+        about = f" for {names}" if names else ""
+        text = VERDICTS[verdict].format(model=model, Model=f"T{model[1:]}", about=about)
         yield f"{text} {_beside_card(claims[0])}".strip() if len(claims) == 1 else text
     unmeasured = sum(isinstance(error, Abstention) for _, error in study.intake.skipped)
     refused, scans = len(result.validation.refusals) + unmeasured, result.tested_scans + unmeasured
@@ -162,22 +236,22 @@ def _beside_card(claim: Claim) -> str:
 def summary(study: Study) -> str:
     """What the command prints."""
     lines = [*verdict_lines(study), ""] if study.claims else []
-    lines += [line for result in study.results for line in _result_lines(result)]
+    lines += [line for result in study.results for line in _result_lines(study, result)]
     lines.append(f"Tested by {study.testing}.")
     if (positive := getattr(study.target, "positive", None)) is not None:
         lines.append(f"The positive class is {study.target.names[positive]}.")
-    lines += map(comparison, study.differences)
+    lines += [*comparisons(study), *study.notes]
     return "\n".join([*lines, *(f"Note: {caution}" for caution in study.cautions)])
 
 
-def _result_lines(result: RecipeResult) -> Iterator[str]:
+def _result_lines(study: Study, result: RecipeResult) -> Iterator[str]:
     first, *others = result.questions
-    names = first.levels["scan"].headlines
-    rows = {f"By {LEVEL_NAMES[level]}": metrics for level, metrics in first.levels.items()}
+    names = main_metrics(first)
+    rows = {f"By {LEVEL_NAMES[level]}": metrics for level, metrics in first.distinct_levels.items()}
     if others:
         rows = {one.question.name: one.levels["scan"] for one in result.questions}
     width = max(10, *map(len, rows)) + 2
-    yield from (headline(result), "")
+    yield from (headline(study, result), "")
     yield " " * width + "".join(f"{METRIC_NAMES[name]:<22}" for name in names).rstrip()
     for title, metrics in rows.items():
         cells = [with_interval(metrics.overall[name]) for name in names if metrics.overall]
@@ -194,12 +268,23 @@ def _result_lines(result: RecipeResult) -> Iterator[str]:
 
 
 def _classes_headline(questions: list[QuestionResult]) -> str:
-    scans = questions[0].levels["scan"]
-    found, chance = scans.overall["balanced_accuracy"], 1 / len(scans.by_class)
-    verdict = "" if found.low > chance else " This is not clearly better than guessing."
+    scans, question = questions[0].levels["scan"], questions[0].question
+    found, auc = scans.overall["balanced_accuracy"], scans.overall["auc"]
+    chance = 1 / len(scans.by_class)
+    beats_guessing = found.low > chance or auc.low > 0.5
+    verdict = "" if beats_guessing else " This is not clearly better than guessing."
+    if question.positive is not None:
+        hits, spared = (scans.overall[name] for name in ("sensitivity", "specificity"))
+        return (
+            f"had a sensitivity of {with_interval(hits, '.0%')} and a specificity of "
+            f"{with_interval(spared, '.0%')} for {question.classes[question.positive]}, with an "
+            f"AUC of {with_interval(auc)}. These are by scan, with 95% confidence intervals."
+            f"{verdict}"
+        )
     return (
         f"got {found.value:.0%} of scans right when every class counts equally (95% confidence "
-        f"interval {found.low:.0%} to {found.high:.0%}), where guessing gets {chance:.0%}.{verdict}"
+        f"interval {found.low:.0%} to {found.high:.0%}), where guessing gets {chance:.0%}. Its "
+        f"mean AUC was {with_interval(auc)}.{verdict}"
     )
 
 
