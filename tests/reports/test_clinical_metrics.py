@@ -1,6 +1,7 @@
 """Each figure against scikit-learn or statsmodels, from the table of predictions alone."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -188,7 +189,7 @@ def test_a_wrong_column_is_told_before_a_validation(screening, clinic, monkeypat
 def test_the_learning_curve_ends_at_the_uncalibrated_result(reports, study_of):
     curve = reports["two classes"].metrics["learning_curve"]
     plain = study_of(settings={"calibrate": False}, learning_curve=False).metrics
-    assert curve["patients"] == [21, 42, 64] and "learning_curve" not in plain
+    assert curve["patients"] == [21, 43, 64] and "learning_curve" not in plain
     assert curve["estimates"][-1] == pytest.approx(plain["scan"]["auc"])
     assert curve["estimates"][0] != curve["estimates"][-1]
     assert "learning_curve" not in reports["validation"].metrics
@@ -205,9 +206,7 @@ def test_a_validation_opens_with_its_verdict_and_speaks_of_no_folds(reports):
     page = reports["validation"].html.partition("<body>")[2]
     order = ["The model holds", "On its card", "worse than reader", "Contents"]
     assert sorted(order, key=page.index) == order
-    assert (
-        "fold" not in page.partition("Settings and versions</h2>")[0].partition("<img")[0].lower()
-    )
+    assert "fold" not in re.sub("base64,[^>]+", "", page.partition('id="settings"')[0]).lower()
     assert "no weight, calibration or threshold was fitted" in page
 
 

@@ -55,6 +55,7 @@ def test_no_column_is_lost_on_a4(opened, reports, kind):
         for sheet in pypdfium2.PdfDocument(page.pdf(format="A4"))
     )
     last_column = page.locator("td.estimate:last-child small").all_text_contents()
+    printed = " ".join(printed.split())
     assert len(last_column) > 5 and [cell for cell in last_column if cell not in printed] == []
 
 
@@ -88,7 +89,7 @@ def test_seven_classes_have_names_and_lines_that_differ(opened, reports):
     legend = " ".join(page.locator("[id^=legend] text").all_text_contents())
     assert "left (AUC" in legend and "right (AUC" in legend and legend.count("AUC") == 7
     styles = set(re.findall(r'style="([^"]*stroke-width: 1.5[^"]*)"', roc))
-    for part in ("stroke: (#\\w+)", "(?:dasharray: ([^;]+)|linecap)"):
+    for part in ("stroke: (#\\w+)", "(?:.*dasharray: ([^;]+))?"):
         assert len({re.search(part, style)[1] for style in styles}) == 7
 
 

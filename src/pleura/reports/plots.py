@@ -83,7 +83,7 @@ def _add_legend(figure: Figure, axes: Axes, legend: Legend) -> None:
     under = _LINE * len(lines) + 0.05
     height = _HEIGHT + under
     figure.set_size_inches(_WIDTH, height)
-    axes.set_position((0.14, (under + 0.47) / height, 0.83, (_HEIGHT - 0.57) / height))
+    axes.set_position((0.17, (under + 0.47) / height, 0.8, (_HEIGHT - 0.57) / height))
     for number, (mark, text) in enumerate(lines):
         middle = (under - _LINE * (number + 0.5)) / height
         figure.text(0.12, middle - 0.04 / height, text, gid=f"legend-{number}")
