@@ -204,7 +204,7 @@ def test_two_classes_lead_with_sensitivity_and_what_undermines_it(reports):
 
 def test_a_validation_opens_with_its_verdict_and_speaks_of_no_folds(reports):
     page = reports["validation"].html.partition("<body>")[2]
-    order = ["The model holds", "On its card", "worse than reader", "Contents"]
+    order = ["The model holds", "audit undermines", "On its card", "worse than reader", "Contents"]
     assert sorted(order, key=page.index) == order
     assert "fold" not in re.sub("base64,[^>]+", "", page.partition('id="settings"')[0]).lower()
     assert "no weight, calibration or threshold was fitted" in page
@@ -254,7 +254,7 @@ def test_a_table_in_the_way_stops_the_whole_save(reports, tmp_path):
 
 def test_leaving_sources_out_names_rows_by_source(study_of):
     page = study_of(cv="leave-one-source-out", settings={"calibrate": False}).html
-    assert page.count("synthetic-39") == 3 and "Fold " not in page
+    assert page.count("synthetic-39") == 2 and "Fold " not in page
 
 
 def test_the_report_gives_each_finding_of_the_audit_its_verdict(reports, tmp_path):

@@ -10,7 +10,7 @@ from pleura.cohorts.spelling import header_key, role_of
 from pleura.errors import Abstention, parts_of
 from pleura.evaluation.bootstrap import RESAMPLES
 from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS, NEVER_TESTED, Scheme
-from pleura.evaluation.subgroups import is_measurement, subgroups
+from pleura.evaluation.subgroups import NOT_GIVEN, is_measurement, subgroups
 from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
 from pleura.reports import wording
@@ -70,13 +70,18 @@ def participants(study: Study) -> Iterator[Table]:
             if is_measurement(values):
                 numbers = np.array(values, float)
                 rows.append([f"{name}, mean (SD)", *(_mean(numbers[one]) for one in firsts)])
-                groups = {"not given": np.flatnonzero(np.isnan(numbers))}
+                groups = {NOT_GIVEN: np.flatnonzero(np.isnan(numbers))}
             else:
                 groups = subgroups(values, roster.patients)
             for group, scans in groups.items():
                 if np.isin(firsts[-1], scans).any():
                     shares = (_share(np.isin(one, scans)) for one in firsts)
-                    rows.append([f"{name}: {group}", *shares])
+                    rows.append(
+                        [
+                            f"{name}: {'missing or unreadable' if group == NOT_GIVEN else group}",
+                            *shares,
+                        ]
+                    )
         yield Table("participants", caption, ["", *roster.classes, "All"], rows)
 
 

@@ -217,14 +217,17 @@ def subgroup_tables(study: Study, result: RecipeResult, column: str) -> Iterator
         for name, scans in groups.items()
     }
     names, file = wording.main_metrics(first), f"by-{column}"
+    shown = [name for name in groups if any(one[name] for one in found.values())]
+    caption = f"by {column}"
+    if lacking := len(groups) - len(shown):
+        caption += f" (left out for too few patients: {lacking} of {len(groups)})"
     if len(found) > 1:
         for metric in names if column in study.protocol.by else ["auc"]:
-            rows = [[titles[g], *(one[g].get(metric) for one in found.values())] for g in groups]
-            caption = f"{METRIC_NAMES[metric]} in each {column}, by scan"
-            yield Table(f"{file}-{metric}", caption, ["", *found], rows)
-        return
-    measured = [(titles[name], one) for name, one in found[first.question.name].items()]
-    yield estimates(file, f"Metrics in each {column}, by scan", measured, names)
+            rows = [[titles[g], *(one[g].get(metric) for one in found.values())] for g in shown]
+            yield Table(f"{file}-{metric}", f"{METRIC_NAMES[metric]} {caption}", ["", *found], rows)
+    else:
+        measured = [(titles[name], found[first.question.name][name]) for name in shown]
+        yield estimates(file, f"Metrics {caption}", measured, names)
     if study.target.kind == "classes" and column != "test fold":
         scores, classes, tallies = first.levels["scan"].scores, first.question.classes, []
         for name, scans in groups.items():

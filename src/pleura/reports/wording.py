@@ -85,15 +85,19 @@ def headline(study: Study, result: RecipeResult) -> str:
     unseen = "" if result.is_saved else " that it had not seen"
     subject = f"the model {result.title}" if study.is_adaptation else result.title
     text = f"On {patients} patients{unseen}, {subject} {found}"
-    others = [one.robustness.finding for one in study.results if one.robustness]
-    own = [one for one in study.findings if one not in others]
-    own += [result.robustness.finding] if result.robustness else []
-    doubts = [CHECK_NAMES.get(one.kind, one.kind) for one in own if one.undermines]
-    if doubts:
-        text += f" The audit undermines this result ({', '.join(doubts)}): read the warnings first."
     if any(map(result.is_miscalibrated, result.questions)):
         text += " Its probabilities are not calibrated on these patients."
-    return text
+    return text if study.claims else f"{text} {_doubts(study, result)}".strip()
+
+
+def _doubts(study: Study, result: RecipeResult) -> str:
+    """What the audit holds against this result, and not only against another recipe's."""
+    others = [
+        one.robustness.finding for one in study.results if one.robustness and one is not result
+    ]
+    kinds = [one.kind for one in study.findings if one.undermines and one not in others]
+    names = ", ".join(CHECK_NAMES.get(kind, kind) for kind in kinds)
+    return f"The audit undermines this result ({names}): read the warnings first." if kinds else ""
 
 
 def comparisons(study: Study) -> Iterator[str]:
@@ -120,7 +124,7 @@ def learning_verdict(curve: LearningCurve) -> str:
     elif gain.high < 0.02:
         verdict = "The curve is flat, so a few more patients are unlikely to help."
     else:
-        verdict = "It shows no rise, but the test patients are too few to rule one out."
+        verdict = "It rose little or not at all, but the test patients are too few to be sure."
     change = f"{METRIC_NAMES[curve.metric]} changed by {with_interval(gain, '+.2f')}"
     return f"From {fewer} to {most} training patients, {change}. {verdict}"
 
@@ -223,6 +227,7 @@ def verdict_lines(study: Study) -> Iterator[str]:
     unmeasured = sum(isinstance(error, Abstention) for _, error in study.intake.skipped)
     refused, scans = len(result.validation.refusals) + unmeasured, result.tested_scans + unmeasured
     yield f"It refused {refused:,} of {scans:,} scans ({refused / scans:.0%})."
+    yield from filter(None, [_doubts(study, result)])
 
 
 def _beside_card(claim: Claim) -> str:
