@@ -228,7 +228,7 @@ class Study:
 
     def column(self, name: str) -> list[ClinicalValue]:
         """A manifest's column, with a value for each scan that was used. None is not given."""
-        values = {}
+        values: dict[object, ClinicalValue] = {}
         for external, cohort in enumerate((self.intake.cohort, self.intake.test)):
             with suppress(PleuraError):  # Of two cohorts, only one may have the column.
                 cells = zip(cohort, read_column(cohort, name)[0], strict=True) if cohort else ()

@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from scipy.special import expit, logit
 from scipy.stats import spearmanr
 from sklearn import metrics as oracle
+from sklearn.neighbors import KNeighborsClassifier
 from statsmodels.stats.proportion import proportion_confint
 
 import pleura
@@ -193,6 +194,11 @@ def test_the_learning_curve_ends_at_the_uncalibrated_result(reports, study_of):
     assert curve["estimates"][-1] == pytest.approx(plain["scan"]["auc"])
     assert curve["estimates"][0] != curve["estimates"][-1]
     assert "learning_curve" not in reports["validation"].metrics
+
+
+def test_an_estimator_that_needs_more_patients_still_gets_its_report(study_of):
+    result = study_of(estimator=KNeighborsClassifier(60), learning_curve=True)
+    assert "There is no learning curve" in result.html
 
 
 def test_two_classes_lead_with_sensitivity_and_what_undermines_it(reports):

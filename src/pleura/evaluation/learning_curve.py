@@ -38,7 +38,7 @@ def is_quick(validation: CrossValidation) -> bool:
 def learning_curve(
     classifier: ScanClassifier, validation: CrossValidation, runner: Runner
 ) -> LearningCurve | None:
-    """None if the patients are too few to leave any out, or to measure."""
+    """None if the patients are too few to leave any out, to fit or to measure."""
     data, seed, folds = validation.data, classifier.seed, validation.folds
     truth, patients, units = data.labels
     unguarded = {"calibrate": False, "refuse_unfamiliar": False}
@@ -69,7 +69,10 @@ def learning_curve(
     if len(sizes) < 2:
         return None
     jobs = list(product(list(sizes.values())[:-1], folds))
-    fits = [*runner.map(tested, jobs, "Fitting to fewer patients"), *map(uncalibrated, folds)]
+    try:
+        fits = [*runner.map(tested, jobs, "Fitting to fewer patients"), *map(uncalibrated, folds)]
+    except ValueError:  # A user's estimator may need more rows, which must not cost the report.
+        return None
     metric, points = "spearman" if classifier.target.kind == "score" else "auc", []
     for start in range(0, len(fits), len(folds)):
         again = CrossValidation(data, fits[start : start + len(folds)])

@@ -129,7 +129,10 @@ def refusals(study: Study, result: RecipeResult) -> Table:
     unmeasured = [
         error.reason for _, error in study.intake.skipped if isinstance(error, Abstention)
     ]
-    sides = {"no": unmeasured, "yes": list(result.validation.refusals.values())}
+    sides: dict[str, Iterable[str]] = {
+        "no": unmeasured,
+        "yes": list(result.validation.refusals.values()),
+    }
     rows = [
         [capital(cause), count, counted]
         for counted, reasons in sides.items()

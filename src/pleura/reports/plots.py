@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from itertools import cycle
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import matplotlib
 import numpy as np
@@ -30,13 +30,14 @@ from pleura.reports.wording import METRIC_NAMES, isolated
 
 Arguments = ParamSpec("Arguments")
 Legend = list[tuple[Line2D, str]]
+_Look = dict[str, Any]
 
 MOST_POINTS = 2000
 # Okabe and Ito's colours, with dashes too, so that lines differ without colour.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333", "#56b4e9", "#8c6d1f"]
 _DASHES = [(), (4, 2), (6, 2, 1, 2), (1, 1.5), (5, 1, 1, 1, 1, 1), (9, 2), (2, 4), (9, 2, 3, 2)]
 MOST_CURVES = len(_COLOURS)
-_GUIDE = {"color": "#999999", "linestyle": "-", "linewidth": 0.8, "zorder": 0}
+_GUIDE: _Look = {"color": "#999999", "linestyle": "-", "linewidth": 0.8, "zorder": 0}
 _WIDTH, _HEIGHT, _LINE = 4.6, 3.3, 0.19  # Inches.
 
 
@@ -175,7 +176,7 @@ def epoch_plot(axes: Axes, histories: Sequence[History], measure: str, *fields: 
     for history in histories:
         for code, name in enumerate(("Training", "Validation")):
             values = getattr(history, fields[code])
-            look = {"color": _COLOURS[code], "linestyle": (0, _DASHES[code]), "linewidth": 1}
+            look: _Look = {"color": _COLOURS[code], "linestyle": (0, _DASHES[code]), "linewidth": 1}
             (lines[name],) = axes.plot(np.arange(len(values)) + 1, values, **look)
     axes.set(xlabel="Epoch", ylabel=measure, ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -188,7 +189,7 @@ def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str
     step = -(-len(codes) // MOST_POINTS)
     points, shown = scatter.points[::step], codes[::step]
     axes.set(xlabel=scatter.axes[0], ylabel=scatter.axes[1])
-    look = {"linestyle": "none", "ms": 4, "mew": 0, "alpha": 0.7}
+    look: _Look = {"linestyle": "none", "ms": 4, "mew": 0, "alpha": 0.7}
     return [
         (axes.plot(*points[shown == code].T, marker=marker, **look)[0], name)
         for (code, name), marker in zip(enumerate(names), cycle("o^sDvPX*<"))
