@@ -2,7 +2,8 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test check install-check benchmark accuracy segmenter xray-pneumonia
+.PHONY: demo test check install-check benchmark accuracy segmenter \
+	chest-encoder xray-chest xray-pneumonia
 
 demo: .venv/.core
 	$(BIN)/pleura demo -o pleura-demo --force
@@ -35,9 +36,16 @@ segmenter: .venv/.dev
 		--credit "$$(cat src/pleura/imaging/lung_unet.credit.txt)" \
 		--jobs 1 --force -o src/pleura/imaging/lung_unet.onnx
 
-# The model that ships.
+# The thorax locator and the chest encoder that ship. Both built-in models must be made again after it.
+chest-encoder: .venv/.dev
+	$(BIN)/python -m pleura.networks.chest_training $(DATA) build/chest
+	cp build/chest/*.onnx build/chest/*.npy src/pleura/imaging/
+
+xray-chest: .venv/.dev
+	$(BIN)/python tools/xray_chest.py $(DATA) src/pleura/models/built_in/$@.pleura
+
 xray-pneumonia: .venv/.core
-	$(BIN)/pleura train $(DATA)/cxr-pneumonia --set embedding=none --set ages=0-12 --stress 840 \
+	$(BIN)/pleura train $(DATA)/cxr-pneumonia --set ages=0-12 --stress 200 \
 		--about "$$(cat src/pleura/models/built_in/$@.txt)" --force -o build/$@.pleura
 	cp build/$@.pleura src/pleura/models/built_in/
 

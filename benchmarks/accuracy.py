@@ -110,40 +110,6 @@ def altered_haralick() -> Iterator[str]:
     return altered("haralick-tree")
 
 
-def built_in_model() -> Iterator[str]:
-    """On patients that it was not trained on."""
-    model, multi = pleura.load_model("xray-pneumonia"), pleura.load_cohort(DATA / "cxr-multi")
-    trained = {entry.subject for entry in pleura.load_cohort(DATA / "cxr-pneumonia")}
-    films = [*multi, *pleura.load_cohort(DATA / "cxr-pneumonia" / "full-size")]
-    children = [one for one in films if one.source == "kermany" and one.subject not in trained]
-    others = [
-        DATA / "ct" / "images",
-        DATA / "ct" / "iqoth_malignant",
-        DATA / "lus",
-        DATA / "lus-blues",
-    ]
-    adults = [entry for entry in multi if entry.source != "kermany"]
-    # No limit for refusal was chosen with these in view.
-    met = trained | {entry.subject for entry in films}
-    rest = (DATA / "cxr-masks", DATA / "cxr-multi" / "other-pneumonia.csv")
-    fresh = [one for data in rest for one in pleura.load_cohort(data) if one.subject not in met]
-    for title, entries in (
-        ("Other children", children),
-        ("Other hospitals", adults),
-        ("Further adults", fresh),
-    ):
-        answers = list(model.predict_each([entry.path for entry in entries], progress=False))
-        ill = np.array([entry.label != "normal" for entry in entries])
-        given = np.array([answer.prediction or "" for answer in answers])
-        statuses = np.array([answer.status.value for answer in answers])
-        wrong = (statuses == "ok") & ((given == "pneumonia") != ill)
-        shares = (statuses == "refused", statuses == "uncertain", wrong)
-        cells = " | ".join(f"{np.mean(one):.1%}" for one in shares)
-        yield f"| {title} | {len(entries)} ({ill.sum()} ill) | {cells} |"
-    refused = [answer.status == "refused" for answer in model.predict_each(others, progress=False)]
-    yield f"| CT and ultrasound | {len(refused)} | {np.mean(refused):.1%} | | |"
-
-
 def ultrasound() -> Iterator[str]:
     lus, blues = DATA / "lus", DATA / "lus-blues"
     yield row("`lus`", shuffles(lus, "dtcwt-lda"))
@@ -274,7 +240,6 @@ SUITES = {
         altered_deep,
         altered_lungs_only,
         altered_haralick,
-        built_in_model,
         ultrasound,
         ultrasound_peer,
         neonatal,

@@ -21,10 +21,12 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 
-# Added to a command that holds the word, to make it quick and keep it offline.
+# Added to a command that holds the word, to make it quick and fit the stand-ins.
 QUICKER = {
     "evaluate": "--folds 2 --repeats 1 --set calibrate=false",
     "train": "--folds 2 --set calibrate=false",
+    "validate": "--merge viral=tuberculosis --merge bacterial=streptococcus",
+    "adapt": "--merge viral=tuberculosis --merge bacterial=streptococcus",
     "train-segmenter": "--epochs 1",
     "phase-cnn:fusion=late": "--set side=64 --set width=2 --set frames=1 --set epochs=1",
     "wavelet-cnn": "--set side=32 --set backbone=test_resnet --set weights=random --set epochs=1",
@@ -105,8 +107,8 @@ class Reader(ExitStack):
         if name in ("serve", "node"):
             self.start(words)
             return
-        if words[:2] == ["explain", "xray-pneumonia"]:  # It refuses a synthetic film.
-            words[1] = "films.pleura"
+        if name == "explain" and words[1].startswith("xray-"):  # Those refuse a synthetic film.
+            words = [name, "films.pleura", words[2], *words[-2:]]
         done = self.run(*words, *" ".join(QUICKER.get(word, "") for word in words).split())
         if "--segmenter" in words:  # After its one epoch, it finds no lungs.
             assert "masks to" in done.out, done.err

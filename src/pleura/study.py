@@ -49,12 +49,13 @@ from pleura.learning.folds import count_by_class
 from pleura.learning.predictors import Estimator
 from pleura.learning.samples import Codes
 from pleura.learning.schedule import History
-from pleura.models.card import Card
+from pleura.models.card import DECILES, Card
 from pleura.models.classifier import ScanClassifier, SharedFits
 from pleura.models.model import Model
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
+from pleura.uncertainty.chest_checks import ChestChecks, ChestDetector
 from pleura.uncertainty.decision import EVEN
 from pleura.version import __version__
 
@@ -139,6 +140,12 @@ class RecipeResult:
     def histories(self) -> list[History]:
         """A network's losses, fold by fold."""
         return [fold.history for fold in self.validation.folds if fold.history]
+
+    @property
+    def learnt_films(self) -> int:
+        """How many of the tested films the chest encoder was trained on."""
+        tested = np.concatenate([fold.scans for fold in self.validation.folds])
+        return int(ChestChecks(*self.validation.data.descriptors[tested].T).learnt.sum())
 
     @cached_property
     def training(self) -> Dataset:
@@ -307,7 +314,9 @@ class Study:
     def findings(self) -> list[AuditFinding]:
         """The whole audit, with what undermines the result first."""
         tests = [result.robustness.finding for result in self.results if result.robustness]
-        misfits = misfit_finding(self.results[0].validation.data.descriptors, self.intake.modality)
+        first, modality = self.results[0], self.intake.modality
+        wrong = first.recipe.detector_type().misfits(first.validation.data.descriptors, modality)
+        misfits = misfit_finding(wrong, modality)
         return sorted([*self.audit.findings, misfits, *tests], key=lambda one: not one.undermines)
 
     @cached_property
@@ -333,6 +342,12 @@ class Study:
                     f"{result.recipe.error_rate:.0%} is the aim"
                     f"{'' if error is None else f', and the calibration error is {error:.2f}'}. "
                     "Do not rely on its probabilities or on the status ok."
+                )
+            if result.recipe.detector_type() is ChestDetector and (learnt := result.learnt_films):
+                told.append(
+                    f"Pleura's chest encoder was trained on {learnt} of the test films, with their "
+                    f"labels, so {result.title} was not tested on unseen patients and its metrics "
+                    "are too high. Use other films, or --set chest=none."
                 )
             if result.recipe.made_for != self.intake.modality:
                 made_for = f"{result.recipe.made_for}, not {self.intake.modality}"
@@ -370,7 +385,7 @@ class Study:
             "about": about,
             **result.by_question(card_metrics),
         }
-        return Model(result.final, Card.model_validate(card), self)
+        return Model(result.final, Card.model_validate(card), self, result.recipe.name)
 
 
 def run_study(
@@ -397,7 +412,9 @@ def run_study(
     assign_folds(listed, protocol)
     made_for = [recipe.made_for for recipe in recipes.values()]
     modality = usual_modality(cohort.entries, stated or (made_for[0] if all(made_for) else None))
-    extractors = [Extractor(one.settled(modality), modality, stated) for one in recipes.values()]
+    extractors = [
+        Extractor.settled(one, cohort.entries, modality, stated) for one in recipes.values()
+    ]
     one_split = protocol.scheme in (Scheme.HOLDOUT, Scheme.EXTERNAL)
     for extractor in extractors:
         check_memory(len(cohort), extractor.recipe, 1 if one_split else runner.workers)
@@ -574,7 +591,14 @@ def card_metrics(result: QuestionResult) -> dict[str, object]:
     """What a model card keeps of a question's result."""
     shares = ("expected_calibration_error", "coverage", "uncertain")
     reliability = {name: getattr(result.reliability, name) for name in shares}
+    scores, question = result.levels["scan"].scores, result.question
+    columns = dict(zip(question.classes, scores.probabilities.T, strict=False))
+    columns = {question.name: columns[question.name]} if question.name else columns
     return {
+        "deciles": {
+            name: np.quantile(values, DECILES).tolist()
+            for name, values in (columns or {"score": scores.predicted}).items()
+        },
         "figures": {
             level: {name: asdict(estimate) for name, estimate in metrics.overall.items()}
             for level, metrics in result.levels.items()

@@ -32,9 +32,9 @@ def test_a_released_model_opens_whole_and_predicts_as_it_always_did(path):
         assert released[part].items() <= resaved[part].items()
 
 
-def test_the_built_in_model_scores_a_film_as_it_always_did():
-    """It stands for every released model that looks at the lungs of a film."""
-    model = pleura.load_model("xray-pneumonia")
+def test_a_released_model_of_films_scores_one_as_it_always_did():
+    """It was `xray-pneumonia`, and stands for every released model that segments the lungs."""
+    model = pleura.load_model(RELEASED / "films" / "format-1-xray-pneumonia.pleura")
     values = model.recipe.extract(model.recipe.view(pleura.read(RELEASED / "synthetic-film.png")))
     assert model.classifier.predictor.scores(Samples(values))[0, 0] == pytest.approx(
         2.991, abs=0.02

@@ -1,4 +1,3 @@
-import io
 import subprocess
 import sys
 from dataclasses import replace
@@ -18,12 +17,14 @@ from pleura.scans.scan import Modality
 from pleura.scans.simulator import simulate_clip
 
 QUIET = {"stress": 0, "progress": False}
+# The chest encoder knows only real films, so it is tested in test_chest_models.py.
+AS_IT_IS = "auto:chest=none"
 ILL = {"ill": ["viral", "bacterial"]}
 
 
 @pytest.fixture(scope="module")
 def film_model(film_manifest):
-    return pleura.train(pleura.load_cohort(film_manifest, merge=ILL), stress=8)
+    return pleura.train(pleura.load_cohort(film_manifest, merge=ILL), AS_IT_IS, stress=8)
 
 
 def test_it_is_the_default_and_tells_the_modality_from_the_pictures(film_model, synthetic_manifest):
@@ -111,7 +112,7 @@ def test_random_labels_and_hidden_copies_score_at_chance(tmp_path):
         labels = np.repeat(np.random.default_rng(seed).permutation(["a", "b"] * 20), 2)
         table = pd.DataFrame(rows, columns=["path", "subject"]).assign(label=labels)
         table.to_csv(tmp_path / "manifest.csv")
-        result = pleura.evaluate(tmp_path, **QUIET)
+        result = pleura.evaluate(tmp_path, AS_IT_IS, **QUIET)
         figures.append(result.metrics["scan"]["balanced_accuracy"]["value"])
     assert np.mean(figures) < 0.62
     assert (result.predictions.groupby(np.arange(80) // 2)["fold"].nunique() == 1).all()
@@ -141,14 +142,14 @@ def test_another_recipe_or_a_stray_header_does_not_set_the_modality(
 def test_clips_among_films_are_told_at_the_top(film_manifest, synthetic_manifest, tmp_path):
     clips = pleura.load_cohort(synthetic_manifest).entries[:8:2]
     rows = [(entry.path, "normal", f"clip-{entry.subject}") for entry in clips]
-    model = pleura.train(with_rows(film_manifest, tmp_path, *rows), **QUIET)
+    model = pleura.train(with_rows(film_manifest, tmp_path, *rows), AS_IT_IS, **QUIET)
     assert any("do not look like xray: 4 of 34" in caution for caution in model.card.cautions)
 
 
 def test_one_mistyped_label_does_not_spoil_the_calibration(film_manifest, tmp_path):
     Image.fromarray(synthetic_film(77)[0]).save(tmp_path / "typo.png")
     folder = with_rows(film_manifest, tmp_path, ("typo.png", "nromal", "synthetic-77"))
-    model = pleura.train(pleura.load_cohort(folder, merge=ILL), **QUIET)
+    model = pleura.train(pleura.load_cohort(folder, merge=ILL), AS_IT_IS, **QUIET)
     assert model.predict(film_manifest.parent / "0.png").probabilities["normal"] > 0.8
 
 
@@ -197,28 +198,7 @@ def test_slices_beyond_the_lungs_are_left_out():
 
 
 def test_features_have_a_name_each(film_manifest):
-    table = pleura.extract_features(film_manifest)
+    table = pleura.extract_features(film_manifest, AS_IT_IS)
     assert len(table) == 30 and table.filter(like="lungs.").notna().all(axis=None)
-    inside = pleura.extract_features(film_manifest, "auto:whole=false")
+    inside = pleura.extract_features(film_manifest, f"{AS_IT_IS},whole=false")
     assert inside.equals(table.drop(columns=table.filter(like="picture.").columns))
-
-
-def test_the_built_in_model_answers_for_childrens_films_only(shared_data, run):
-    films = shared_data / "cxr-pneumonia" / "full-size"
-    others = [shared_data / "lus" / "covid", shared_data / "formats" / "ct_series"]
-    rows = pd.read_csv(io.StringIO(run("predict", "xray-pneumonia", films, *others).out))
-    truth = pd.read_csv(films / "manifest.csv")["label"]
-    assert (rows["prediction"][: len(truth)] == truth).mean() > 0.9
-    assert set(rows["status"][len(truth) :]) == {"refused"}
-
-
-def test_the_built_in_model_is_seldom_sure_of_an_adult(shared_data):
-    adults = shared_data / "cxr-multi" / "other-pneumonia.csv"
-    answers = pleura.load_model("xray-pneumonia").predict_each(adults, progress=False)
-    assert np.mean([answer.status == "ok" for answer in answers]) < 0.25
-
-
-def test_the_built_in_model_says_whom_it_is_for():
-    card = pleura.load_model("xray-pneumonia").card
-    assert all(words in card.about for words in ("Kermany", "CC BY 4.0", "children"))
-    assert any("aspect ratio" in caution.lower() for caution in card.cautions)

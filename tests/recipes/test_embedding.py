@@ -145,7 +145,8 @@ def test_a_vector_is_a_map_of_one_patch(tmp_path):
 
 def test_a_released_models_bare_graph_takes_pixels_as_they_are():
     graph = export_graph(torch.nn.Identity(), torch.zeros(1, 1, 64, 64))
-    recipe = Auto.model_validate({"embedding": graph, "lungs": None}, context=FROM_MODEL_FILE)
+    settings = {"embedding": graph, "lungs": None, "chest": None}
+    recipe = Auto.model_validate(settings, context=FROM_MODEL_FILE)
     assert np.array_equal(recipe.embedding.maps(noise(64))[0], noise(64))
 
 

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from pleura.audits.shortcuts import AuditFinding, find_shortcuts
 from pleura.extraction.roster import Roster
-from pleura.imaging.descriptor import Descriptor
 from pleura.learning.samples import Codes
 from pleura.scans.scan import Modality
-from pleura.uncertainty.modality_rules import faults
 from pleura.uncertainty.out_of_distribution import RULE_BROKEN_BY
 
 
@@ -81,11 +80,11 @@ def _conflicts(roster: Roster, copies: list[tuple[int, ...]]) -> AuditFinding:
     )
 
 
-def misfit_finding(looks: Descriptor, modality: Modality) -> AuditFinding:
+def misfit_finding(misfits: NDArray[np.bool_], modality: Modality) -> AuditFinding:
     """Enough of them teach a model to answer for such pictures too."""
-    rows = np.flatnonzero(np.any(list(faults(looks, modality).values()), axis=0))
-    many = len(rows) > max(1, RULE_BROKEN_BY * len(looks))
-    text = f"Scans that do not look like {modality}: {len(rows)} of {len(looks)}."
+    rows = np.flatnonzero(misfits)
+    many = len(rows) > max(1, RULE_BROKEN_BY * len(misfits))
+    text = f"Scans that do not look like {modality}: {len(rows)} of {len(misfits)}."
     if many:
         text += " A model that learns from so many will not refuse their like. Check the modality."
     return AuditFinding("wrong_pictures", text, many, {"scans": len(rows)}, tuple(rows.tolist()))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -83,7 +83,14 @@ class Extractor:
         if recipe.modality:
             return cls(recipe, None, stated)
         modality = recipe.made_for or stated or usual_modality(entries)
-        return cls(recipe.settled(modality), modality, stated)
+        return cls.settled(recipe, entries, modality, stated)
+
+    @classmethod
+    def settled(
+        cls, recipe: Recipe, entries: Sequence[Entry], modality: Modality, stated: Modality | None
+    ) -> Self:
+        """With the recipe settled on the modality, and suited to a few of the scans."""
+        return cls(recipe.settled(modality).suited_to(_few_scans(entries)), modality, stated)
 
     def open(self, entry: Entry) -> OpenedScan:
         """The entry's scan, which keeps the frames that it decodes. An unfit one is refused."""
@@ -101,7 +108,8 @@ class Extractor:
     ) -> tuple[Extracted, View]:
         """The scan's arrays, and the view that they were measured on. `mask` is the user's own."""
         scan, view = self._view(scan, mask, augmentation)
-        arrays = view.numbers, self.recipe.extract(view), image_descriptor(scan)
+        descriptor = image_descriptor(scan) if view.descriptor is None else view.descriptor
+        arrays = view.numbers, self.recipe.extract(view), descriptor
         return Extracted(*arrays, scan.view, scan.age_years), view
 
     def version(
@@ -172,18 +180,22 @@ def check_fit(scan: Scan, needed: Modality | None) -> None:
 def usual_modality(entries: Sequence[Entry], otherwise: Modality | None = None) -> Modality:
     """Of a few of the scans: by their headers if half have one, else `otherwise`, else by eye."""
     headers, pictures = Counter[Modality](), Counter[Modality | None]()
-    places = equal_intervals(len(entries), MODALITY_VOTERS)
-    for place in places:
-        with suppress(ScanError):
-            scan = read(entries[place].content)
-            if scan.modality:
-                headers[scan.modality] += 1
-            elif not otherwise:
+    for scan in (scans := list(_few_scans(entries))):
+        if scan.modality:
+            headers[scan.modality] += 1
+        elif not otherwise:
+            with suppress(ScanError):
                 pictures[looks_like(image_descriptor(scan))] += 1
-    enough = 2 * headers.total() >= len(places)
+    enough = 2 * headers.total() >= max(len(scans), 1)
     votes = headers if enough else Counter() if otherwise else headers + pictures
     known = sorted(one for one in votes if one and one != Modality.OTHER)
     return max(known, key=votes.__getitem__, default=otherwise or Modality.ULTRASOUND)
+
+
+def _few_scans(entries: Sequence[Entry]) -> Iterator[Scan]:
+    for place in equal_intervals(len(entries), MODALITY_VOTERS):
+        with suppress(ScanError):
+            yield read(entries[place].content)
 
 
 def each_scan(

@@ -163,3 +163,26 @@ def _mirrored(name: str) -> str:
     """
     turn = 360 if "_edges." in name else 180
     return re.sub(r"\d+(?=deg)", lambda angle: str((180 - int(angle[0])) % turn), name)
+
+
+MAP_SIDE = 48
+
+
+def spread_over_cells(
+    places: NDArray[np.floating], weights: NDArray[np.floating]
+) -> NDArray[np.float32]:
+    """A map on which each feature's weight lies over its cell. See `Grid.place`."""
+    cells, owners = np.unique(places, axis=0, return_inverse=True)
+    across = ((np.arange(MAP_SIDE) + 0.5) / MAP_SIDE).astype(np.float32)
+    spread = np.zeros((MAP_SIDE, MAP_SIDE), np.float32)
+    for (y, x, height, width), total in zip(
+        cells, np.bincount(owners.ravel(), weights), strict=True
+    ):
+        patch = np.outer(bell(across, y, height), bell(across, x, width))
+        spread += total * patch / patch.sum()
+    return spread
+
+
+def bell(places: NDArray[np.float32], middle: float, width: float) -> NDArray[np.float32]:
+    """A Gaussian window for a cell of this width."""
+    return np.exp(-0.5 * ((places - float(middle)) / (0.55 * float(width))) ** 2)

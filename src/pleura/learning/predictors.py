@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, runtime_checkable
 
@@ -35,6 +35,8 @@ class Contributions:
     clinical: dict[str, float]
     features: NDArray[np.float64]
     """In the order of the recipe's features. Those past its end count for nothing."""
+    slopes: NDArray[np.float64] | None = None
+    """How fast the score changes with each feature, if the predictor can tell."""
 
 
 class Predictor(Fitted):
@@ -250,7 +252,8 @@ class QuadraticPredictor(LinearPredictor):
         centred, bend = self.centred(samples), self.curvature[answer] - self.curvature[rival]
         slopes = centred @ self.loadings @ bend @ self.loadings.T
         slopes += self.weights[:, answer] - self.weights[:, rival]
-        return self.by_input((centred * slopes).mean(axis=0), self.features)
+        found = self.by_input((centred * slopes).mean(axis=0), self.features)
+        return replace(found, slopes=self.by_input(slopes.mean(axis=0), self.features).features)
 
     def centred(self, samples: Samples) -> NDArray[np.float64]:
         """What could not be measured says nothing."""

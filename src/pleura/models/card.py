@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 NOTICE = "For research only. Pleura is not a medical device, and its output is not a diagnosis."
+DECILES = tuple(tenth / 10 for tenth in range(1, 10))
 
 
 class _Part(BaseModel):
@@ -29,6 +30,18 @@ class FindingMetrics(_Part):
 
     figures: dict[str, dict[str, Figure]]
     reliability: dict[str, float]
+    deciles: dict[str, list[float]] = {}
+
+
+class Parent(_Part):
+    """The model that another was adapted from. `sha256` is of its `to_bytes()`."""
+
+    name: str
+    sha256: str
+    created: str
+    training: dict[str, ClassCount]
+    testing: str
+    cautions: tuple[str, ...]
 
 
 class Card(_Part):
@@ -50,6 +63,9 @@ class Card(_Part):
     """How much each source of evidence counted."""
     reliability: dict[str, float] = {}
     """Of the held-out scans: calibration error, and the shares covered, uncertain and refused."""
+    deciles: dict[str, list[float]] = {}
+    """Of each class's probability, or of the score, among the held-out scans. They show drift."""
+    parent: Parent | None = None
     altered: dict[str, float] = {}
     """Balanced accuracy on some held-out scans, as they were and after each alteration."""
     about: str = ""

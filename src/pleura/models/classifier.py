@@ -17,11 +17,11 @@ from pleura.imaging.frame_choice import equal_intervals
 from pleura.learning.folds import INNER_FOLDS, patient_folds
 from pleura.learning.predictors import Estimator, Predictor
 from pleura.learning.samples import Codes, Probabilities, Samples
-from pleura.recipes.recipe import Recipe
+from pleura.recipes.recipe import Detector, Recipe
 from pleura.scans.scan import Modality
 from pleura.uncertainty.decision import Aims, Answers, Decision, FindingDecision, ScoreDecision
 from pleura.uncertainty.modality_rules import misfit
-from pleura.uncertainty.out_of_distribution import Familiarity, OutOfDistributionDetector
+from pleura.uncertainty.out_of_distribution import Familiarity
 from pleura.uncertainty.population import Population
 
 DECISION_TYPES: dict[str, type[Decision]] = {
@@ -85,7 +85,7 @@ class ScanClassifier:
     predictor: Predictor | None = None
     decisions: Sequence[Decision] = ()
     """One a question."""
-    detector: OutOfDistributionDetector | None = None
+    detector: Detector | None = None
     population: Population = field(default_factory=Population)
 
     def fit(
@@ -95,19 +95,13 @@ class ScanClassifier:
         fitted = self._with_estimator(data, np.arange(len(data)), shared)
         decisions = self.plain_decisions()
         if self.recipe.calibrate:
-            held, frames = self.out_of_fold(data, inner_folds, shared)
-            decisions = self._fit_decisions(data, held, frames)
-        views, ages, clinical = zip(*data.contexts, strict=True)
-        population = Population.fit(views, ages, ClinicalRanges.fit(clinical, self.clinical))
-        stated = {
-            name: value for name in ("views", "ages") if (value := getattr(self.recipe, name))
-        }
-        return replace(
-            fitted,
-            decisions=decisions,
-            detector=self._fit_detector(data) if self.recipe.refuse_unfamiliar else None,
-            population=population.model_copy(update=stated),
-        )
+            decisions = self._fit_decisions(data, *self.out_of_fold(data, inner_folds, shared))
+        return fitted._for_patients(data, decisions)
+
+    def recalibrated(self, data: Dataset) -> Self:
+        """A fitted classifier with all but its predictor fitted to scans that it has not seen."""
+        held, frames = np.ones(len(data), bool), self.of_frames(data.samples)
+        return self._for_patients(data, self._fit_decisions(data, held, frames))
 
     def out_of_fold(
         self, data: Dataset, folds: Codes | None = None, shared: SharedFits | None = None
@@ -161,6 +155,19 @@ class ScanClassifier:
     def _widths(self) -> list[int]:
         return [question.width for question in self.target.questions()]
 
+    def _for_patients(self, data: Dataset, decisions: Sequence[Decision]) -> Self:
+        views, ages, clinical = zip(*data.contexts, strict=True)
+        population = Population.fit(views, ages, ClinicalRanges.fit(clinical, self.clinical))
+        stated = {
+            name: value for name in ("views", "ages") if (value := getattr(self.recipe, name))
+        }
+        return replace(
+            self,
+            decisions=decisions,
+            detector=self._fit_detector(data) if self.recipe.refuse_unfamiliar else None,
+            population=population.model_copy(update=stated),
+        )
+
     def _familiarity(self, descriptor: NDArray[Any], values: NDArray[Any]) -> Familiarity:
         if self.detector:
             return self.detector.familiarity(descriptor, values)
@@ -193,14 +200,16 @@ class ScanClassifier:
         self, estimator: Estimator, samples: Samples, truth: Truth, units: Codes
     ) -> Estimator:
         from pleura.learning.adapters import for_findings, for_score
+        from pleura.learning.last_layer import LastLayer
 
+        if isinstance(self.target, Score):
+            truth = np.interp(truth, self.target.scale, (0, 1))
+        if isinstance(estimator, LastLayer):
+            return estimator.fit(samples, truth, units)
         if isinstance(self.target, Classes):
             return estimator.fit(samples, truth[:, 0].astype(np.intp), units)
-        if isinstance(self.target, Score):
-            return for_score(estimator).fit(
-                samples, np.interp(truth, self.target.scale, (0, 1)), units
-            )
-        return for_findings(estimator).fit(samples, truth, units)
+        adapted = for_score if isinstance(self.target, Score) else for_findings
+        return adapted(estimator).fit(samples, truth, units)
 
     def plain_decisions(self) -> list[Decision]:
         """One a question, before any calibration."""
@@ -219,21 +228,25 @@ class ScanClassifier:
     def _fit_decisions(
         self, data: Dataset, held: NDArray[np.bool_], frames: Sequence[Probabilities]
     ) -> list[Decision]:
+        """A saved model's decision stays as it is where the new labels cannot tell better."""
         recipe, (truth, patients, units), decisions = self.recipe, data.labels, []
-        aims = Aims(recipe.error_rate, recipe.sensitivity, recipe.equal_priors)
-        for plain, own, labels in zip(self.plain_decisions(), frames, truth.T, strict=True):
-            known = held & ~np.isnan(labels)
-            rows, about = known[data.owners], (labels[known], patients[known], units[known])
-            decisions.append(
-                plain.fit(own[rows], data.owners[rows], *about, aims)
-                if known.any()
-                else plain.with_nothing_ruled_out(aims.error_rate)
-            )
+        aims = Aims(
+            recipe.error_rate, recipe.sensitivity, recipe.equal_priors, bool(self.decisions)
+        )
+        for place, (plain, own) in enumerate(zip(self.plain_decisions(), frames, strict=True)):
+            known = held & ~np.isnan(truth[:, place])
+            rows, about = known[data.owners], (truth[known, place], patients[known], units[known])
+            if self.decisions and not plain.can_be_fitted(about[0], about[2]):
+                decisions.append(self.decisions[place])
+            elif known.any():
+                decisions.append(plain.fit(own[rows], data.owners[rows], *about, aims))
+            else:
+                decisions.append(plain.with_nothing_ruled_out(aims.error_rate))
         return decisions
 
-    def _fit_detector(self, data: Dataset) -> OutOfDistributionDetector:
+    def _fit_detector(self, data: Dataset) -> Detector:
         labels, units = self.target.coarse(data.labels.truth)[0], data.labels.units
-        detector = OutOfDistributionDetector.fit(
+        detector = self.recipe.detector_type().fit(
             data.descriptors, labels, units, self.modality, self.seed
         )
         by_frame = labels[data.owners], units[data.owners]

@@ -45,7 +45,7 @@ class Model:
     card: Card
     evaluation: Any = field(default=None)
     """The study behind the card. It names files and patients, so it is never saved."""
-    name: str = "the model"
+    name: str = "unnamed"
     """What reports call it: its file's name, once it has been loaded from one."""
 
     def __repr__(self) -> str:
@@ -106,7 +106,7 @@ class Model:
         outcome = attempt(lambda _: extractor.extract(opened, mask_file), entry)
         if isinstance(outcome, ScanError):
             return Prediction.unanswered(entry, outcome), None
-        answer, data = self._answer(entry, outcome[0])
+        answer, data = self.answer(entry, outcome[0])
         return answer, None if answer.prediction is None else Grounds(opened, outcome[1], data)
 
     def predict_each(
@@ -128,8 +128,7 @@ class Model:
             raise self._needs_clinical("load the cohort with clinical=model.clinical")
         extractor = Extractor(self.recipe, self.modality, parse_modality(modality))
         runner = Runner(**run)
-        portable = Model(replace(self.classifier, estimator=None), self.card)
-        work = partial(portable._predict_entry, extractor, runner.cache)
+        work = partial(self.portable()._predict_entry, extractor, runner.cache)
         outcomes = each_scan(work, cohort.entries, runner, "Classifying scans")
         return (
             Prediction.unanswered(entry, outcome) if isinstance(outcome, ScanError) else outcome
@@ -177,6 +176,10 @@ class Model:
             for own in patients.values()
         ]
 
+    def portable(self) -> "Model":
+        """Without what only training needs, to be sent to a worker."""
+        return Model(replace(self.classifier, estimator=None), self.card)
+
     def to_bytes(self) -> bytes:
         """The content of its model file."""
         return write_model(self.classifier, self.card)
@@ -186,9 +189,10 @@ class Model:
         write_files({Path(path): self.to_bytes()}, force=force)
 
     def _predict_entry(self, extractor: Extractor, cached: bool, entry: Entry) -> Prediction:
-        return self._answer(entry, extractor.plain(entry, cached))[0]
+        return self.answer(entry, extractor.plain(entry, cached))[0]
 
-    def _answer(self, entry: Entry, extracted: Extracted) -> tuple[Prediction, Dataset]:
+    def answer(self, entry: Entry, extracted: Extracted) -> tuple[Prediction, Dataset]:
+        """The answer for a scan that has been measured, and the scan as the classifier took it."""
         classifier, data = self.classifier, Dataset.of([extracted], [entry.clinical], self.clinical)
         outcomes = classifier.predict(data)
         if refusal := outcomes.refusals[0]:

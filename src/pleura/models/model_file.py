@@ -19,7 +19,6 @@ from pleura.models.classifier import DECISION_TYPES, ScanClassifier
 from pleura.recipes.registry import recipe_package, recipe_type
 from pleura.recipes.settings import FROM_MODEL_FILE
 from pleura.scans.scan import Modality
-from pleura.uncertainty.out_of_distribution import OutOfDistributionDetector
 from pleura.uncertainty.population import Population
 
 
@@ -36,18 +35,18 @@ class _Document(BaseModel):
     clinical: dict[str, ClinicalKind]
     card: Card
     predictor: dict[str, Any]
-    familiarity: OutOfDistributionDetector | None = None
+    familiarity: dict[str, Any] | None = None
     population: Population
 
 
-def write_model(classifier: ScanClassifier, card: Card) -> bytes:
-    """The bytes of a `.pleura` file."""
+def write_model(classifier: ScanClassifier, card: Card, context: str | None = None) -> bytes:
+    """The bytes of a `.pleura` file. `context` is pydantic's, for the recipe's settings."""
     decisions = [decision.model_dump() for decision in classifier.decisions]
     return pack(
         {
             "recipe": classifier.recipe.name,
             "package": recipe_package(classifier.recipe),
-            "settings": classifier.recipe.model_dump(),
+            "settings": classifier.recipe.model_dump(context=context),
             "modality": classifier.modality,
             "classes": classifier.target.names,
             "target": classifier.target.model_dump(exclude={"names"}),
@@ -93,15 +92,19 @@ def _classifier(document: _Document) -> ScanClassifier:
     )
     each = stored if isinstance(stored, list) else [stored]
     decisions = [DECISION_TYPES[target.kind].model_validate(one) for one in each]
+    recipe, detector = (
+        kind.model_validate(document.settings, context=FROM_MODEL_FILE),
+        document.familiarity,
+    )
     return ScanClassifier(
-        recipe=kind.model_validate(document.settings, context=FROM_MODEL_FILE),
+        recipe=recipe,
         target=target,
         modality=document.modality,
         clinical=document.clinical,
         pool=decisions[0].pool if decisions else "mean",
         predictor=_predictor(document.predictor, kind.predictor_type),
         decisions=decisions,
-        detector=document.familiarity,
+        detector=None if detector is None else recipe.detector_type().model_validate(detector),
         population=document.population,
     )
 
@@ -123,7 +126,9 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
             moments[coding["name"]] = predictor["centre"][column], predictor["reach"][column] / 4
         column += len(coding["fill"])
     return stored | {
-        "settings": {"borders": "added"} | settings,
+        "settings": {"borders": "added"}
+        | ({"chest": None} if stored["recipe"] == "auto" else {})
+        | settings,
         "target": {"kind": "classes"} | {key: decision.get(key) for key in ("positive", "well")},
         "decision": decision
         | {"usual_slices": settings.get("slices"), "pool": "max" if focal else "mean"},

@@ -10,7 +10,11 @@ from pleura.cohorts.targets import Target
 from pleura.errors import Message, Refusal, ScanError, parts_of
 from pleura.uncertainty.decision import Answers
 
-UNUSUAL = Message("unusual", "few of the scans that the model learned from are like this")
+UNUSUAL = Message(
+    "unusual",
+    "few of the scans that the model learned from are like this; test it on your own labelled "
+    "scans with `pleura validate`",
+)
 
 
 class Status(StrEnum):
@@ -77,19 +81,24 @@ class Prediction:
         """A code for each part of `reason`, which stays the same when the wording changes."""
         return tuple(part.code for part in parts_of(self.reason))
 
+    def answer_in_words(self) -> str:
+        """The class, the findings, or the score with its interval."""
+        if isinstance(self.prediction, float):
+            return f"{self.prediction:.3g} ({self.low:.3g} to {self.high:.3g})"
+        return (self.prediction or "").replace(";", ", ")
+
     def in_words(self) -> str:
         """The answer as one line of text."""
         if self.prediction is None:
             return f"{self.status}: {self.reason}"
+        answer = self.answer_in_words()
         if not isinstance(self.prediction, str):
-            score = f"{self.prediction:.3g} ({self.low:.3g} to {self.high:.3g})"
-            return (
-                f"uncertain, {score}; {self.reason}" if self.status == Status.UNCERTAIN else score
-            )
+            uncertain = self.status == Status.UNCERTAIN
+            return f"uncertain, {answer}; {self.reason}" if uncertain else answer
         likeliest_first = sorted(self.probabilities.items(), key=lambda item: -item[1])
         chances = ", ".join(f"{name} {percent(chance)}" for name, chance in likeliest_first[:3])
         lead = "uncertain, leaning to " if self.status == Status.UNCERTAIN else ""
-        return "; ".join(filter(None, [f"{lead}{self.prediction} ({chances})", self.reason]))
+        return "; ".join(filter(None, [f"{lead}{answer} ({chances})", self.reason]))
 
     def row(self, classes: Sequence[str]) -> dict[str, str | float | None]:
         """The columns of a predictions table, for a model's `classes`. A score has none."""

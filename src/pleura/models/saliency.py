@@ -1,6 +1,6 @@
 """Why a model answered as it did: a saliency map, and the top reasons in words."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pleura.cohorts.loading import StrPath
 from pleura.errors import Refusal, ScanError
 from pleura.features.signs import Signs, measure_signs
+from pleura.features.structure import MAP_SIDE, bell
 from pleura.imaging.borders import Box
 from pleura.imaging.fan import Fan
 from pleura.imaging.resizing import resize
@@ -26,23 +27,9 @@ from pleura.scans.scan import Modality, Scan
 
 Map = NDArray[np.float32]
 
-SIDE = 48
 PATCHES = 6
 _LEAST_INSIDE = 0.2
-_ACROSS = ((np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
 _REGIONS = (("upper", "middle", "lower"), ("left", "centre", "right"))
-
-
-def from_places(places: NDArray[np.floating], weights: NDArray[np.floating]) -> Map:
-    """Each feature's contribution, spread over its cell. See `Recipe.feature_places`."""
-    totals: defaultdict[tuple[float, ...], float] = defaultdict(float)
-    for cell, weight in zip(map(tuple, places.tolist()), weights.tolist(), strict=True):
-        totals[cell] += weight
-    evidence = np.zeros((SIDE, SIDE), np.float32)
-    for (down, across, height, width), total in totals.items():
-        patch = np.outer(_bell(_ACROSS, down, height), _bell(_ACROSS, across, width))
-        evidence += total * patch / patch.sum()
-    return evidence
 
 
 def occlusion_sensitivity(
@@ -65,33 +52,29 @@ def occlusion_sensitivity(
     for row, column in np.argwhere(tried):
         y, x = middles[[row, column]]
         # In place, since a film has millions of pixels.
-        np.outer(2 * _bell(down, y, 1 / PATCHES), _bell(across, x, 1 / PATCHES), out=covered)
+        np.outer(2 * bell(down, y, 1 / PATCHES), bell(across, x, 1 / PATCHES), out=covered)
         covered.clip(0, 1, out=covered)
         covered *= change
         covered += frame
         with suppress(ScanError):  # Nothing may be left to measure.
             falls[row, column] = whole - margin(Scan.from_array(covered.clip(0, 1, out=covered)))
     falls[tried] -= np.median(falls[tried])  # What smoothing does anywhere says nothing of a place.
-    spread = resize(falls, SIDE, SIDE) * resize(inside, SIDE, SIDE)
-    return spread * np.float32((PATCHES / SIDE) ** 2)
+    spread = resize(falls, MAP_SIDE, MAP_SIDE) * resize(inside, MAP_SIDE, MAP_SIDE)
+    return spread * np.float32((PATCHES / MAP_SIDE) ** 2)
 
 
 def map_on_whole_picture(evidence: Map, box: Box) -> Map:
     """A map of a box as a map of the picture around it, with no evidence on the border."""
     if box.is_whole:
         return evidence
-    return resize(box.paste(resize(evidence, *box.shape)), SIDE, SIDE)
+    return resize(box.paste(resize(evidence, *box.shape)), MAP_SIDE, MAP_SIDE)
 
 
 def by_region(evidence: Map) -> dict[str, float]:
     """A map's sum in each ninth of the picture, by that region's name."""
-    sums = evidence.reshape(3, SIDE // 3, 3, SIDE // 3).sum(axis=(1, 3))
+    sums = evidence.reshape(3, MAP_SIDE // 3, 3, MAP_SIDE // 3).sum(axis=(1, 3))
     names = (f"the pattern in the picture's {y} {x}" for y, x in product(*_REGIONS))
     return dict(zip(names, sums.ravel().tolist(), strict=True))
-
-
-def _bell(places: Map, middle: float, width: float) -> Map:
-    return np.exp(-0.5 * ((places - float(middle)) / (0.55 * float(width))) ** 2)
 
 
 REASONS_FOR, REASONS_AGAINST = 3, 1
@@ -191,9 +174,9 @@ def _explained(
         (scores,) = predictor.scores(Samples.of_scans([one], [values], model.clinical))
         return float(scores[answer] - scores[rival])
 
-    if (places := recipe.feature_places(view)) is not None:
-        own = predictor.contributions(samples[np.array([row])], answer, rival)
-        evidence = from_places(places, own.features)
+    own = predictor.contributions(samples[np.array([row])], answer, rival)
+    if (drawn := recipe.saliency(view, own)) is not None:
+        evidence = drawn
     else:
         (frame,) = scan.frames([view.numbers[row]])
         evidence = occlusion_sensitivity(frame, margin, signs.fan if signs else None)

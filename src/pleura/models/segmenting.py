@@ -12,6 +12,7 @@ from pleura.extraction.extractor import check_fit
 from pleura.imaging.borders import content_box
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.segmenter import BUILT_IN, Segmenter, load_segmenter
+from pleura.imaging.thorax import built_in_locator
 from pleura.recipes.lung_step import find_lungs
 from pleura.scans.reader import ScanLike, read
 from pleura.scans.scan import Modality, with_frame_cache
@@ -29,7 +30,10 @@ def segment(scan: ScanLike, segmenter: Segmenter | StrPath = BUILT_IN) -> LungMa
     segmenter = segmenter if isinstance(segmenter, Segmenter) else load_segmenter(segmenter)
     scan = with_frame_cache(scan)
     box = content_box(scan)
-    return box.paste(find_lungs(scan.name, box.crop(scan).frames()[0], segmenter))
+    (film,) = box.crop(scan).frames()
+    thorax = built_in_locator().locate(film)
+    found = thorax if thorax.is_chest else None
+    return box.paste(find_lungs(scan.name, film, segmenter, found))
 
 
 def mask_paths(entries: Sequence[Entry], folder: Path) -> list[Path]:

@@ -20,6 +20,7 @@ from pleura.imaging.intensity import around_lungs, lung_box, normalise_intensity
 from pleura.imaging.lung_masks import LungMask
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import Segmenter
+from pleura.learning.predictors import Contributions
 from pleura.recipes.embedding import Embedder
 from pleura.recipes.lung_step import segmented
 from pleura.recipes.recipe import View
@@ -82,6 +83,8 @@ def _prepared(pictures: Iterable[Picture], side: int, middle_grey: float | None)
 SOURCES = {
     "picture": "texture of the whole picture",
     "lungs": "texture of the lungs",
+    "encoder": "features of the chest encoder",
+    "findings": "findings of the chest encoder",
     "motion": "texture of the lung's movement",
     "signs": "measured signs and motion",
     "embedding": "pretrained embedding",
@@ -169,15 +172,17 @@ class Evidence:
             return structure.banded_structure(small, grid.rows)
         return structure.structure(small, grid)
 
-    def places(self, view: View) -> NDArray[np.float64] | None:
+    def saliency(self, view: View, contributions: Contributions) -> Picture | None:
         """None for ultrasound, whose cells span the picture and whose signs have no cell."""
         if self._ultrasound:
             return None
         places, in_lungs = self._places
-        if view.lungs is None:
-            return places
-        starts, stops = lung_box(view.lungs).T
-        return np.where(in_lungs, places * np.tile(stops - starts, 2) + [*starts, 0, 0], places)
+        if view.lungs is not None:
+            starts, stops = lung_box(view.lungs).T
+            places = np.where(
+                in_lungs, places * np.tile(stops - starts, 2) + [*starts, 0, 0], places
+            )
+        return structure.spread_over_cells(places, contributions.features)
 
     @cached_property
     def _places(self) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

@@ -9,13 +9,16 @@ from pleura.errors import Abstention, Message, ScanError
 from pleura.imaging.lung_masks import LungMask, resize_mask
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import Segmenter
+from pleura.imaging.thorax import Thorax
 from pleura.scans.scan import Frames, Scan
 
 
-def segmented(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> tuple[LungMask, str]:
-    """The lungs, and any reason to doubt them."""
+def segmented(
+    name: str, film: NDArray[np.float32], segmenter: Segmenter, thorax: Thorax | None = None
+) -> tuple[LungMask, str]:
+    """The lungs, and any reason to doubt them. With a `thorax`, they are looked for there."""
     try:
-        return segmenter.segment(film)
+        return thorax.lungs(film, segmenter) if thorax else segmenter.segment(film)
     except ValueError as error:
         reason = Message(
             "segmenter_failed", "the segmenter could not be used: {cause}", cause=str(error)
@@ -23,9 +26,11 @@ def segmented(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> tup
         raise ScanError(name, reason) from error
 
 
-def find_lungs(name: str, film: NDArray[np.float32], segmenter: Segmenter) -> LungMask:
+def find_lungs(
+    name: str, film: NDArray[np.float32], segmenter: Segmenter, thorax: Thorax | None = None
+) -> LungMask:
     """A mask of the film's size, or an `Abstention`."""
-    mask, doubt = segmented(name, film, segmenter)
+    mask, doubt = segmented(name, film, segmenter, thorax)
     if doubt:
         advice = Message("maybe_not_frontal_chest", "it may not be an upright frontal chest film")
         raise Abstention(name, Message.joined([doubt, advice]))

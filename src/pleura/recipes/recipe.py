@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -18,12 +18,14 @@ from pleura.imaging.frame_choice import choose_frames
 from pleura.imaging.lung_masks import LungMask, picture_halves
 from pleura.imaging.resizing import resize
 from pleura.learning.exhibits import Exhibit
-from pleura.learning.predictors import Estimator, LinearPredictor, Predictor
+from pleura.learning.predictors import Contributions, Estimator, LinearPredictor, Predictor
 from pleura.learning.samples import Codes, Samples
 from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.settings import FIT_ONLY, OR_NONE, AgeRange, Lungs, Views
 from pleura.scans.scan import Frames, Modality, Picture, Scan
+from pleura.uncertainty.chest_checks import ChestDetector
 from pleura.uncertainty.decision import EVEN
+from pleura.uncertainty.out_of_distribution import OutOfDistributionDetector
 
 if TYPE_CHECKING:
     from pleura.features.signs import Signs
@@ -33,6 +35,7 @@ BUILT_IN_RECIPES = (
 )  # fmt: skip
 DEFINED: dict[str, type["Recipe"]] = {}
 """Others' recipes that this process has defined, by name. The latest wins, as in a notebook."""
+Detector = OutOfDistributionDetector | ChestDetector
 _SIDE, _FRAMES = 256, 5
 
 
@@ -48,6 +51,8 @@ class View:
     motion: Picture | None = None
     """Of a moving clip, where the lung changes."""
     signs: "Signs | None" = None
+    descriptor: NDArray[np.float32] | None = None
+    """What the recipe's own detector goes by, in place of the image descriptor."""
     box: Box | None = None
     """The part of the scan's picture that the recipe was given. Extraction fills it in."""
 
@@ -134,6 +139,10 @@ class Recipe(BaseModel):
         """With whatever it left open decided, for scans of this modality."""
         return self if self.made_for else self.model_copy(update={"scans": modality.value})
 
+    def suited_to(self, scans: Iterable[Scan]) -> Self:
+        """With whatever a few of the cohort's scans decide. It sees no label."""
+        return self
+
     def within(self, box: Box) -> Self:
         """With any setting that is in the file's pixels moved to those of a crop."""
         return self
@@ -186,9 +195,13 @@ class Recipe(BaseModel):
         """A feature as an explanation names it. Features with the same words count as one."""
         return self.feature_family(name)
 
-    def feature_places(self, view: View) -> NDArray[np.float64] | None:
-        """Where each feature lies, if all have a place: down, across, height and width, 0 to 1."""
+    def saliency(self, view: View, contributions: Contributions) -> Picture | None:
+        """A map of one frame's contributions, if they have places. Else occlusion finds one."""
         return None
+
+    def detector_type(self) -> type[Detector]:
+        """The out-of-distribution detector that suits the recipe's descriptors."""
+        return OutOfDistributionDetector
 
     def ood_features(self) -> Codes:
         """The features whose reconstruction error marks a scan as out of distribution."""

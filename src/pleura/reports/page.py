@@ -38,13 +38,7 @@ def render(template: str, study: Study) -> Page:
         files[path] = content
         return path
 
-    environment = Environment(
-        loader=PackageLoader("pleura.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates()
     environment.globals |= {"paper": paper, "plots": plots, "privacy": privacy, "keep": keep}
     environment.globals |= {"sections": sections, "wording": wording}
     environment.filters |= {"number": study.intake.number, "styled": _styled}
@@ -55,10 +49,21 @@ def render(template: str, study: Study) -> Page:
         classes=study.roster.classes,
         resamples=RESAMPLES,
         versions=software_versions(),
-        today=date.today().isoformat(),
-        notice=NOTICE,
     )
     return Page(wording.isolated(encodable(page)), files)
+
+
+def templates() -> Environment:
+    """The pages' templates, which escape every value."""
+    environment = Environment(
+        loader=PackageLoader("pleura.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"today": date.today().isoformat(), "notice": NOTICE}
+    return environment
 
 
 def _styled(number: float, style: str) -> str:

@@ -51,6 +51,33 @@ class Calibration(Fitted):
         return cls(power=POWERS[row], smoothing=smoothings[column, 0])
 
     @classmethod
+    def fit_with_shifts(
+        cls, probabilities: Probabilities, labels: Codes, weights: Floats, patients: int
+    ) -> Self:
+        """Bias-corrected temperature scaling. A class that no scan has is not shifted."""
+        from scipy.optimize import minimize
+
+        logs, classes = np.log(probabilities + _TINY), probabilities.shape[1]
+        seen = np.bincount(labels, weights, classes) > 0
+
+        def of(found: Floats) -> Self:
+            shifts = seen * (found[1:] - found[1:][seen].mean())
+            smoothing = classes / (patients + classes)
+            return cls(power=np.exp(found[0]), smoothing=smoothing, shifts=tuple(shifts))
+
+        def loss(found: Floats) -> float:
+            scores = np.exp(found[0]) * logs + of(found).shifts
+            errors = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(labels)), labels]
+            return (
+                patients * np.average(errors, weights=weights)
+                + found[0] ** 2
+                + found[1:] @ found[1:] / 8
+            )
+
+        bounds = [np.log(POWERS[[0, -1]]), *[(-20, 20)] * classes]
+        return of(minimize(loss, np.zeros(1 + classes), bounds=bounds).x)
+
+    @classmethod
     def fit_platt(cls, probabilities: Probabilities, labels: Codes, units: Codes) -> Self:
         """Of two classes, at their prevalence in `labels`. Few cases change the slope little."""
         from scipy.optimize import minimize

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, FiniteFloat
 
 from pleura.cohorts.targets import Pool, Question, Row, Score, Target
-from pleura.learning.folds import held_out_weights
+from pleura.learning.folds import count_by_class, held_out_weights
 from pleura.learning.predictors import Fitted
 from pleura.learning.samples import Codes, Floats, Probabilities, starts_of
 from pleura.uncertainty.calibration import (
@@ -60,6 +60,8 @@ class Aims:
     error_rate: float = 0.1
     sensitivity: float | None = None
     equal_priors: bool = True
+    new_site: bool = False
+    """Not a setting: the scores come from another site's model, and may all lean one way."""
 
 
 class Decision(Fitted):
@@ -107,6 +109,10 @@ class Decision(Fitted):
         by_scan = Labelled(calibrated.of_scans(frames, scans), labels, units, ones)
         by_patient, _ = calibrated.of_patients(by_scan, patients)
         return calibrated.model_copy(update=calibrated._fit_limits(by_scan, by_patient, aims))
+
+    def can_be_fitted(self, labels: Floats, units: Codes) -> bool:
+        """Whether two classes have two patients each."""
+        return bool((count_by_class(labels.astype(np.intp), units) > 1).sum() > 1)
 
     def as_labels(self, truth: Floats) -> NDArray[Any]:
         """A column of known truth, in the type of the answers."""
@@ -214,9 +220,8 @@ class Decision(Fitted):
     def _fit_calibration(self, scans: Labelled, aims: Aims) -> dict[str, object]:
         weights = held_out_weights(scans.labels, scans.units, equal=aims.equal_priors)
         patients = len(np.unique(scans.units))
-        return {
-            "calibration": Calibration.fit(scans.probabilities, scans.labels, weights, patients)
-        }
+        fit = Calibration.fit_with_shifts if aims.new_site else Calibration.fit
+        return {"calibration": fit(scans.probabilities, scans.labels, weights, patients)}
 
     def _fit_limits(self, scans: Labelled, patients: Labelled, aims: Aims) -> dict[str, object]:
         scan, patient = (
@@ -303,6 +308,10 @@ class ScoreDecision(Decision):
     def with_nothing_ruled_out(self, error_rate: float) -> Self:
         """Every interval is the whole scale."""
         return self.model_copy(update={"radii": (1, 1)})
+
+    def can_be_fitted(self, labels: Floats, units: Codes) -> bool:
+        """Whether the scores differ at all."""
+        return len(np.unique(labels)) > 1
 
     def as_labels(self, truth: Floats) -> NDArray[Any]:
         """The scores as they are."""

@@ -267,6 +267,11 @@ class OutOfDistributionDetector(Fitted):
             limits=_limits(descriptors, labels, units, random),
         )
 
+    @staticmethod
+    def misfits(descriptors: Descriptor, modality: Modality) -> NDArray[np.bool_]:
+        """Which pictures are surely not of this modality."""
+        return np.array(list(faults(descriptors, modality).values())).any(axis=0)
+
     def with_features(
         self, samples: Samples, features: Codes, labels: Codes, units: Codes, seed: int
     ) -> Self:

@@ -12,7 +12,7 @@ Data = Annotated[
     ),
 ]
 Model = Annotated[
-    str, Argument(metavar="MODEL", help="A .pleura file, or the built-in xray-pneumonia.")
+    str, Argument(metavar="MODEL", help="A .pleura file, xray-chest or xray-pneumonia.")
 ]
 Inputs = Annotated[list[str], Argument(help="Scans, folders or manifests.", metavar="PATH...")]
 OneRecipe = Annotated[

@@ -20,7 +20,7 @@ _UNENCRYPTED = "Scans and the token cross the network unencrypted, unless a prox
 def serve(
     model_names: Annotated[
         list[str],
-        Argument(metavar="MODEL...", help=".pleura files, or the built-in xray-pneumonia."),
+        Argument(metavar="MODEL...", help=".pleura files, xray-chest or xray-pneumonia."),
     ],
     port: Annotated[
         int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")
