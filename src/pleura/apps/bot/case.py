@@ -130,7 +130,7 @@ def answer_text(
     ranked = sorted(prediction.probabilities.items(), key=lambda item: -item[1])
     values = "; ".join(f"{label(n, words)} = {text or words.unknown}" for n, text in typed.items())
     result = [
-        words.headlines[prediction.status].format(answer=prediction.prediction),
+        words.headlines[prediction.status].format(answer=prediction.answer_in_words()),
         *(f"{name}: {percent(share)}" for name, share in ranked),
         prediction.reason and words.reason.format(reason=words.translated(prediction.reason)),
     ]

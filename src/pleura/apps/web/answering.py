@@ -88,7 +88,7 @@ def _scans_among(files: Sequence[SentFile], modality: Modality | None) -> list[S
     found = [find_picture_series(names)] if modality == Modality.CT else []
     taken = set(chain(*found))
     for file in filter(is_zip, by_path):
-        with suppress(ScanError):  # It then gets a row that says explained.
+        with suppress(ScanError):  # It then gets a row that says why.
             if zipped := locate_scans(file, modality):
                 found += [location.files for location in zipped]
                 taken.add(file)
@@ -97,7 +97,7 @@ def _scans_among(files: Sequence[SentFile], modality: Modality | None) -> list[S
         found += [one.files for one in others if on_disk(one.files[0]) not in taken]
     scans = [SentScan([as_sent(path) for path in paths]) for paths in found]
     scans = [scan for scan in scans if not all(map(_is_litter, scan.files))]
-    # If nothing is a scan, each file gets a row that says explained.
+    # If nothing is a scan, each file gets a row that says why.
     return scans or [SentScan([file]) for file in files]
 
 
@@ -137,7 +137,8 @@ def answer_patient(
         if scan.zone and explanation:
             zones.append(ScanSigns(path="", subject="one", zone=scan.zone, signs=explanation.signs))
     patient = model.pool(predictions)
-    summed = with_patient_sums(zones)[0] if zones and patient.prediction else ScanSigns(path="")
+    answered = zones and patient.prediction is not None
+    summed = with_patient_sums(zones)[0] if answered else ScanSigns(path="")
     reply = PatientReply(
         patient=Answer.model_validate(_answer(model, patient)),
         scans=answers,
@@ -168,6 +169,7 @@ def _answer(model: Model, prediction: Prediction) -> dict[str, Any]:
 def _explained(explanation: Explanation) -> ScanExplanation:
     signs = explanation.signs
     return ScanExplanation(
+        explained=explanation.explained,
         rival=explanation.rival,
         reasons=[str(reason) for reason in explanation.reasons],
         signs=signs.in_words() if signs else [],

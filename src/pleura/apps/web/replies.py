@@ -59,7 +59,8 @@ class Row(_Reply):
     """The file's name as it was sent. For a series, that of its first file."""
     subject: str | None
     """A pseudonym for the patient id in a DICOM header."""
-    prediction: str | None
+    prediction: str | float | None
+    """A class, the findings joined by `;` or else `none`, or a score with its `low` and `high`."""
     status: Status
     reason: str | None
 
@@ -83,6 +84,8 @@ class Pictures(_Reply):
 class ScanExplanation(_Reply):
     """What the model used, which is not always disease."""
 
+    explained: str
+    """The class or finding that positive evidence favours."""
     rival: str
     """The class that negative evidence favours."""
     reasons: list[str]

@@ -8,6 +8,8 @@ const METRICS = {
   sensitivity: "Sensitivity",
   specificity: "Specificity",
   auc: "AUC",
+  mae: "Mean absolute error",
+  spearman: "Spearman",
 };
 
 // Rounding must not promise perfection.
@@ -15,8 +17,11 @@ const shown = (value) => (value < 1 ? Math.min(value, 0.999) : value).toFixed(3)
 
 export function card({ name, recipe, positive, card: { about, cautions, figures, ...rest } }) {
   const level = figures.subject ? "subject" : "scan";
-  const tiles = Object.entries(METRICS).map(([key, title]) => {
-    const figure = figures[level]?.[key];
+  const measured = [
+    ...Object.entries(METRICS).map(([key, title]) => [title, figures[level]?.[key]]),
+    ...Object.entries(rest.findings).map(([name, one]) => [`AUC, ${name}`, one.figures.scan.auc]),
+  ];
+  const tiles = measured.map(([title, figure]) => {
     if (!figure) return null;
     const range = make("small", `${shown(figure.low)} to ${shown(figure.high)}`);
     return make("div", make("dt", title), make("dd", make("b", shown(figure.value)), range));
@@ -27,7 +32,7 @@ export function card({ name, recipe, positive, card: { about, cautions, figures,
   const meaning = positive === null ? "means over the classes" : `for finding ${positive}`;
   const method =
     `Figures are by ${level === "subject" ? "patient" : "scan"}, with 95% intervals. ` +
-    `Sensitivity and specificity are ${meaning}. ` +
+    (figures[level]?.sensitivity ? `Sensitivity and specificity are ${meaning}. ` : "") +
     `Tested by ${rest.testing}. ` +
     `Trained on ${rest.created} with the recipe ${recipe}, on ${classes.join(", ")}.`;
   return [

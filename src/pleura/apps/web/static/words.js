@@ -16,7 +16,11 @@ export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "
 export const fieldName = (name) => capital(name.replaceAll("_", " "));
 
 /** A mark as well as words, so that no status rests on colour. The style draws that of a refusal. */
-export function verdict({ status, prediction }) {
+export function verdict({ status, prediction: said, low, high }) {
+  const prediction =
+    typeof said === "number"
+      ? `${said.toPrecision(3)} (${low.toPrecision(3)} to ${high.toPrecision(3)})`
+      : said?.replaceAll(";", ", ");
   return {
     ok: { mark: "→", words: prediction },
     uncertain: { mark: "?", words: `Uncertain, leaning to ${prediction}` },
@@ -37,8 +41,8 @@ export const scanName = ({ row, files }) =>
 /** A lone scan speaks for itself, as it does in `pleura predict`. */
 export const leading = (reply) => (reply.scans.length === 1 ? reply.scans[0] : reply.patient);
 
-export const evidenceKey = ({ row, explanation }) =>
-  `Orange and outlined: for ${row.prediction}. Blue and hatched: for ${explanation.rival}. ` +
+export const evidenceKey = ({ explanation }) =>
+  `Orange and outlined: for ${explanation.explained}. Blue and hatched: for ${explanation.rival}. ` +
   "This is what the model used, which is not always disease.";
 
 export const SIGNS_KEY =
