@@ -7,7 +7,7 @@ from pleura.errors import PleuraError
 from pleura.version import __version__
 
 if TYPE_CHECKING:
-    from pleura.api import audit, evaluate, extract_features, train, validate
+    from pleura.api import adapt, audit, evaluate, extract_features, train, validate
     from pleura.cohorts.cohort import Cohort
     from pleura.cohorts.loading import load_cohort
     from pleura.evaluation.metrics import score_predictions
@@ -33,6 +33,7 @@ __all__ = [
     "Scan",
     "View",
     "__version__",
+    "adapt",
     "audit",
     "evaluate",
     "explain",
@@ -58,6 +59,7 @@ _HOMES = {
     "Result": "reports.result",
     "Scan": "scans.scan",
     "View": "recipes.recipe",
+    "adapt": "api",
     "audit": "api",
     "evaluate": "api",
     "explain": "models.saliency",

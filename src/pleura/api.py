@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+from pleura.adaptation import run_adaptation
 from pleura.audits.data import audit_data
+from pleura.audits.drift import measure_drift
 from pleura.audits.shortcuts import AuditFinding
 from pleura.cohorts.cohort import Cohort
 from pleura.cohorts.loading import (
@@ -31,6 +32,7 @@ from pleura.extraction.roster import Roster
 from pleura.models.model import Model, load_model
 from pleura.recipes.recipe import Recipe
 from pleura.recipes.registry import DEFAULT_RECIPE, make_recipe, make_recipes
+from pleura.reports.drift import DriftResult
 from pleura.reports.records import audit_record
 from pleura.reports.result import Result
 from pleura.runner import Runner, RunOptions
@@ -115,12 +117,20 @@ def validate(
     *,
     against: str | Sequence[str] = (),
     **options: Unpack[ValidationOptions],
-) -> Result:
+) -> Result | DriftResult:
     """Test a saved model on labelled scans that it has not seen, and say whether it holds there.
 
-    `against` names columns with a reader's or another tool's answers, to compare it with.
+    `against` names columns with a reader's or another tool's answers, to compare it with. If no
+    scan has a label, the result is a report of drift.
     """
     model, cohort = _model_and_cohort(model, data, options)
+    if not cohort.classes:
+        if against or options.get("by") or options.get("prevalence"):
+            raise UsageError(
+                f"--against, --by and --prevalence need labels; {cohort.name} has none."
+            )
+        stated = parse_modality(options.get("modality"))
+        return DriftResult(measure_drift(model, cohort, _runner(options), stated))
     protocol = _protocol(Scheme.SAVED, options)
     study = run_validation(
         model,
@@ -132,6 +142,35 @@ def validate(
         skip_bad=options.get("skip_bad", False),
     )
     return Result(study)
+
+
+def adapt(
+    model: Model | StrPath,
+    data: Cohort | Data,
+    *,
+    sensitivity: float | None = None,
+    about: str = "",
+    **options: Unpack[ValidationOptions],
+) -> Model:
+    """A model for one clinic, from a saved one and that clinic's labelled scans.
+
+    `Result.of` the new model has the metrics before and after, on patients held out from adapting.
+    """
+    model, cohort = _model_and_cohort(model, data, options)
+    if not cohort.classes:
+        raise CohortError(
+            f"{cohort.name} has no labels, so there is nothing to adapt the model to."
+        )
+    return run_adaptation(
+        model,
+        cohort,
+        _protocol(Scheme.KFOLD, options),
+        _runner(options),
+        sensitivity=sensitivity,
+        about=about,
+        stated=parse_modality(options.get("modality")),
+        skip_bad=options.get("skip_bad", False),
+    )
 
 
 def audit(
@@ -240,8 +279,8 @@ def _model_and_cohort(
 def _protocol(scheme: Scheme, options: Mapping[str, Any]) -> Protocol:
     by = [options["by"]] if isinstance(options.get("by"), str) else options.get("by") or ()
     columns = tuple(name.strip() for names in by for name in names.split(","))
-    given = _only(options, *(one.name for one in fields(Protocol)))
-    return Protocol(**given | {"scheme": scheme, "by": columns})
+    names = ("folds", "holdout", "repeats", "seed", "positive", "stress", "prevalence")
+    return Protocol(scheme=scheme, by=columns, **_only(options, *names, "learning_curve"))
 
 
 def _runner(options: RunOptions) -> Runner:

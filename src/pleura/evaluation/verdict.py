@@ -54,7 +54,7 @@ class Claim:
         if at_threshold or self.miscalibrated or self.refused > MOST_REFUSED:
             return Verdict.NEEDS_ADAPTING
         claimed = self.card.get(self.ranking)
-        shown = claimed and ranking.low > max(claimed.value - MARGIN, guessing)
+        shown = claimed and ranking.low > max(min(claimed.value - MARGIN, claimed.low), guessing)
         return Verdict.HOLDS if shown else Verdict.UNCLEAR
 
     def _fell(self, metric: str) -> bool:

@@ -29,6 +29,7 @@ app.command("train", help="Evaluate a recipe, then save it as a model with its r
 )
 app.command()(predict.predict)
 app.command()(validate.validate)
+app.command()(validate.adapt)
 app.command()(study.audit)
 app.command()(predict.explain)
 app.command()(predict.segment)

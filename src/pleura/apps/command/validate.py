@@ -1,4 +1,4 @@
-"""The commands that check a saved model on a clinic's own scans."""
+"""The commands that check a saved model on a clinic's own scans, and adapt it to them."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ import typer
 import pleura
 from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import say, warn
-from pleura.outputs import check_free
+from pleura.outputs import check_free, check_suffix, write_files
 
 
 def validate(
@@ -42,7 +42,7 @@ def validate(
     force: shared.Force = False,
     as_json: shared.Json = False,
 ) -> None:
-    """Test a saved model on your own labelled scans."""
+    """Test a saved model on your own labelled scans. Without labels, report drift."""
     from pleura.recipes.registry import parse_assignments
     from pleura.reports.result import result_files
 
@@ -66,9 +66,70 @@ def validate(
         cluster=cluster,
         cache=not no_cache,
     )
-    for note in result.evaluation.intake.cohort.notes:
+    read = result.evaluation.intake if isinstance(result, pleura.Result) else result.drift
+    for note in read.cohort.notes:
         warn(note)
     say(json.dumps(result.metrics) if as_json else repr(result))
     if output:
         result.save(output, force=force)
         warn(f"Wrote {output / 'report.html'} and its tables")
+
+
+def adapt(
+    model_name: shared.Model,
+    data: shared.Data,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The new model: NAME.pleura.")],
+    sensitivity: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Set the threshold to find this share.")
+    ] = None,
+    about: Annotated[str, typer.Option(metavar="TEXT", help="Words for the card.")] = "",
+    by: shared.By = None,
+    prevalence: shared.Prevalence = None,
+    label: shared.Label = None,
+    merge: shared.Merge = None,
+    modality: shared.Modality = None,
+    subject: shared.Subject = None,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    stress: shared.Stress = None,
+    skip_bad: shared.SkipBad = False,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    cluster: shared.Cluster = None,
+    no_cache: shared.NoCache = False,
+    force: shared.Force = False,
+    as_json: shared.Json = False,
+) -> None:
+    """Refit a saved model to your own labelled scans, and save it with its report."""
+    from pleura.recipes.registry import parse_assignments
+
+    check_suffix(output, ".pleura")
+    written = [output, output.with_suffix(".html"), output.with_suffix(".private.html")]
+    check_free(written, force=force)
+    model = pleura.adapt(
+        model_name,
+        data,
+        sensitivity=sensitivity,
+        about=about,
+        by=by,
+        prevalence=prevalence,
+        label=label,
+        merge=parse_assignments(merge or [], "--merge"),
+        modality=modality,
+        subject=subject,
+        subject_pattern=subject_pattern,
+        each_file_a_patient=each_file_a_patient,
+        stress=stress,
+        skip_bad=skip_bad,
+        seed=seed,
+        jobs=jobs,
+        cluster=cluster,
+        cache=not no_cache,
+    )
+    result = pleura.Result.of(model)
+    contents = [model.to_bytes(), result.html.encode(), result.private_html.encode()]
+    write_files(dict(zip(written, contents, strict=True)), force=force)
+    for note in result.evaluation.intake.cohort.notes:
+        warn(note)
+    say(json.dumps(result.metrics) if as_json else repr(result))
+    warn(f"Wrote {', '.join(map(str, written))}")
