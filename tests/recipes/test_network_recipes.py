@@ -68,7 +68,11 @@ def test_a_network_has_no_table_of_features(synthetic_manifest):
 def test_a_trained_network_predicts_the_same_without_pytorch(synthetic_manifest, tmp_path):
     pytest.importorskip("torch")
     model = pleura.train(synthetic_manifest, TINY_PHASE, folds=2, settings={"calibrate": False})
-    assert "Loss during training" in pleura.Result.of(model).html
+    result = pleura.Result.of(model)
+    assert "Loss during training" in result.html and "Accuracy during training" in result.html
+    for history in result.metrics["losses"]:
+        assert len(history["training_accuracy"]) == len(history["training"])
+        assert len(history["validation_accuracy"]) == len(history["validation"])
     model.save(tmp_path / "m.pleura")
     clip = pleura.load_cohort(synthetic_manifest).entries[0].path
     script = "import sys; sys.modules['torch'] = None; from pleura.__main__ import main; main()"

@@ -22,10 +22,12 @@ class Schedule:
 
 @dataclass
 class History:
-    """The mean loss in each epoch."""
+    """The mean loss in each epoch, and for a classifier the share of frames that were right."""
 
     training: list[float] = field(default_factory=list)
     validation: list[float] = field(default_factory=list)
+    training_accuracy: list[float] = field(default_factory=list)
+    validation_accuracy: list[float] = field(default_factory=list)
 
     @property
     def epochs_since_best(self) -> int:

@@ -41,6 +41,7 @@ class _Standardised(Network):
     def __init__(self, body: nn.Module, pictures: Pictures) -> None:
         super().__init__()
         self.body = body
+        self._right: list[Tensor] = []
         moments = [np.mean([one, one**2], axis=(2, 3), dtype=float) for one in pictures]
         mean, square = np.mean(moments, axis=0)
         self.register_buffer("mean", torch.tensor(mean).float()[:, None, None])
@@ -55,7 +56,13 @@ class _Standardised(Network):
 
     def loss(self, *batch: Tensor) -> Tensor:
         pictures, labels, weights = batch
-        return (functional.cross_entropy(self(pictures), labels, reduction="none") * weights).mean()
+        logits = self(pictures)
+        self._right.append(logits.argmax(dim=1) == labels)
+        return (functional.cross_entropy(logits, labels, reduction="none") * weights).mean()
+
+    def take_accuracy(self) -> list[float]:
+        right, self._right = torch.cat(self._right), []
+        return [right.float().mean().item()]
 
 
 class _GraphClassifier(Classifier):

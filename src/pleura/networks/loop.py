@@ -73,6 +73,10 @@ class Dropout(nn.Module):
 class Network(nn.Module):
     """`forward` is what is exported, and `loss` what is trained."""
 
+    def take_accuracy(self) -> list[float]:
+        """The share that `loss` found right since the last call. Empty, unless it classifies."""
+        return []
+
     @abstractmethod
     def loss(self, *batch: Tensor) -> Tensor:
         """The mean loss on the arrays that `LoadBatch` gives."""
@@ -163,12 +167,14 @@ class _Trainer:
         if not total.isfinite():
             raise PleuraError("Training diverged. Lower the learning rate.")
         self.history.training.append(total.item() / len(rows))
+        self.history.training_accuracy += self.network.take_accuracy()
 
     @torch.no_grad()
     def validate(self, rows: Codes) -> None:
         self.network.eval()
         total = sum(self._loss(batch, None).item() * len(batch) for batch in self._batches(rows))
         self.history.validation.append(total / len(rows))
+        self.history.validation_accuracy += self.network.take_accuracy()
         if self.history.epochs_since_best == 0:
             self.best_weights = copy.deepcopy(self.network.state_dict())
 
