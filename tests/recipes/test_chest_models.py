@@ -89,9 +89,8 @@ def test_a_weak_finding_is_never_asserted(adults, shared_data):
 
 def test_a_study_of_the_encoders_own_training_films_is_warned_of(shared_data):
     def warned(name):
-        cautions = pleura.evaluate(listed(shared_data / name, 6), folds=2, **QUIET).metrics[
-            "cautions"
-        ]
+        films = listed(shared_data / name, 99).drop_duplicates("subject").groupby("label").head(6)
+        cautions = pleura.evaluate(films, folds=2, **QUIET).metrics["cautions"]
         return any("chest encoder was trained on" in caution for caution in cautions)
 
     assert warned("cxr-nih")
