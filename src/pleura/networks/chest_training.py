@@ -115,7 +115,7 @@ class Training:
             if isinstance(published, str):
                 mask, doubt = _read(self.data / "cxr-masks" / published), ""
             else:
-                film = _read(file).astype(np.float32) / 255
+                film = _film(file)
                 mask, doubt = built_in_segmenter().segment(film, (MASK_SIDE, MASK_SIDE))
             sides = [np.uint8(255) * (mask == value) for value in LUNGS.values()]
             masks.append(torch.stack([_square(side, MASK_SIDE) for side in sides]))
@@ -174,9 +174,7 @@ class Training:
         self._fit("encoder", network, 6e-4, shares, loss)
         self._export(network, thorax.FRAME_SIDE, chest_encoder.BUILT_IN_FILE.name)
         files = table["file"][table["abnormal"].notna()]
-        hashes = [
-            chest_encoder.perceptual_hash(_read(file).astype(np.float32) / 255) for file in files
-        ]
+        hashes = [chest_encoder.perceptual_hash(_film(file)) for file in files]
         np.save(self.folder / chest_encoder.HASHES_FILE.name, np.unique(hashes, axis=0))
 
     def _fit(
@@ -281,6 +279,10 @@ def _age_loss(means: Tensor, ages: Tensor) -> Tensor:
 
 def _read(file: str | Path) -> NDArray[np.uint8]:
     return np.asarray(Image.open(file).convert("L"))
+
+
+def _film(file: str) -> NDArray[np.float32]:
+    return np.divide(_read(file), 255, dtype=np.float32)
 
 
 def _square(picture: NDArray[np.uint8], side: int) -> Tensor:

@@ -60,13 +60,11 @@ class Calibration(Fitted):
         logs, classes = np.log(probabilities + _TINY), probabilities.shape[1]
         seen = np.bincount(labels, weights, classes) > 0
 
-        def of(found: Floats) -> Self:
-            shifts = seen * (found[1:] - found[1:][seen].mean())
-            smoothing = classes / (patients + classes)
-            return cls(power=np.exp(found[0]), smoothing=smoothing, shifts=tuple(shifts))
+        def shifts(found: Floats) -> Floats:
+            return seen * (found[1:] - found[1:][seen].mean())
 
         def loss(found: Floats) -> float:
-            scores = np.exp(found[0]) * logs + of(found).shifts
+            scores = np.exp(found[0]) * logs + shifts(found)
             errors = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(labels)), labels]
             return (
                 patients * np.average(errors, weights=weights)
@@ -75,7 +73,9 @@ class Calibration(Fitted):
             )
 
         bounds = [np.log(POWERS[[0, -1]]), *[(-20, 20)] * classes]
-        return of(minimize(loss, np.zeros(1 + classes), bounds=bounds).x)
+        best = minimize(loss, np.zeros(1 + classes), bounds=bounds).x
+        smoothing = classes / (patients + classes)
+        return cls(power=np.exp(best[0]), smoothing=smoothing, shifts=tuple(shifts(best)))
 
     @classmethod
     def fit_platt(cls, probabilities: Probabilities, labels: Codes, units: Codes) -> Self:

@@ -270,7 +270,7 @@ class OutOfDistributionDetector(Fitted):
     @staticmethod
     def misfits(descriptors: Descriptor, modality: Modality) -> NDArray[np.bool_]:
         """Which pictures are surely not of this modality."""
-        return np.array(list(faults(descriptors, modality).values())).any(axis=0)
+        return np.logical_or.reduce(list(faults(descriptors, modality).values()))
 
     def with_features(
         self, samples: Samples, features: Codes, labels: Codes, units: Codes, seed: int
