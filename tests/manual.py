@@ -104,7 +104,7 @@ class Reader(ExitStack):
         words = [name, *arguments]
         if NOT_RUN & set(words):
             return
-        if name in ("serve", "node"):
+        if name in ("serve", "node", "label"):
             self.start(words)
             return
         if name == "explain" and words[1].startswith("xray-"):  # Those refuse a synthetic film.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -182,6 +183,16 @@ def audit(
 ) -> list[dict[str, Any]]:
     """The findings of an evaluation's audit, worst first. Bad files are a finding too."""
     cohort = cohort if isinstance(cohort, Cohort) else load_cohort(cohort, allow_missing_files=True)
+    if not cohort.classes:
+        entries = (replace(e, label="unlabelled", subject=e.subject or e.name) for e in cohort)
+        cohort = Cohort(cohort.name, tuple(entries))
+        modality = usual_modality(cohort.entries, parse_modality(options.get("modality")))
+        intake = take_in(cohort, None, [], modality, _runner(options), skip_bad=True)
+        found = audit_data(intake.roster, modality).findings
+        findings = [finding for finding in found if finding.kind == "duplicates"]
+        untried = "No scan has a label, so shortcuts and brittleness could not be looked for."
+        findings.append(AuditFinding("no_labels", untried, inconclusive=True))
+        return audit_record(findings, intake.roster, intake.skipped)
     try:
         options["skip_bad"] = True
         study = evaluate(cohort, recipe, settings=settings, **options).evaluation

@@ -48,6 +48,10 @@ class Entry:
     source: str = ""
     zone: str = ""
     mask: Path | None = None
+    frames: tuple[int, ...] = ()
+    """The frames that the user chose, counted from 0. If there are none, all may be used."""
+    overlays: tuple[tuple[int, int, int, int], ...] = ()
+    """Boxes round burned-in marks: left, top, width and height, in pixels."""
     clinical: Mapping[str, ClinicalValue] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
 

@@ -13,6 +13,7 @@ from pleura.cohorts.clinical import check_not_telling, clinical_kinds, with_outl
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.cohorts.manifest import (
     NOT_FOUND,
+    YES_OR_NO,
     implied_findings,
     manifest_entries,
     with_findings,
@@ -20,9 +21,18 @@ from pleura.cohorts.manifest import (
     with_values,
 )
 from pleura.cohorts.numbers import looks_like_number
-from pleura.cohorts.spelling import encodable, folded, header_key, parse_modality, unified
+from pleura.cohorts.selection import UNUSABLE_COLUMN
+from pleura.cohorts.spelling import (
+    encodable,
+    folded,
+    header_key,
+    is_missing,
+    parse_modality,
+    role_of,
+    unified,
+)
 from pleura.cohorts.subjects import SubjectRule, shared_id_note
-from pleura.cohorts.table import Table, read_table
+from pleura.cohorts.table import Table, read_table, some
 from pleura.cohorts.targets import MAX_CLASSES, Classes, Findings, Score, Target
 from pleura.errors import CohortError, ScanError, UsageError, listing
 from pleura.scans.archives import ZipPath
@@ -64,6 +74,8 @@ def load_cohort(
     in the column `score`. `subject` names that column if its name is unusual. `clinical` names the
     columns that a model may use beside the pictures. `merge` joins labels under a new name. With
     `modality="ct"`, a folder of numbered pictures is one series. Every problem is raised at once.
+    Rows marked unusable are left out, and so are rows with no label if any row has one. The
+    cohort's `notes` say which.
     """
     target, expected = _target(label, findings, score, merge), parse_modality(modality)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
@@ -80,10 +92,40 @@ def load_cohort(
         entries = folder_entries(path, None if each_file_a_patient else expected)
         cohort = Cohort(str(path), tuple(rule.apply(entries)))
         _check_class_folders(path, cohort.classes)
-    cohort = _checked(cohort, rule, needs_label=True, allow_missing_files=allow_missing_files)
+    cohort = _without_unlabelled(cohort)
+    labelled = bool(cohort.classes)
+    cohort = _checked(cohort, rule, needs_label=labelled, allow_missing_files=allow_missing_files)
     cohort = merge_labels(cohort, merge or {})
     notes = _about_labels(cohort) if isinstance(target, Classes) else ()
     return replace(cohort, notes=(*cohort.notes, *shared_id_note(cohort.entries), *notes))
+
+
+def _without_unlabelled(cohort: Cohort) -> Cohort:
+    """A row with no label stays if it has another problem, which may be why it has none."""
+    if (table := cohort.table) is None:
+        return cohort
+    marks = zip(table.rows, table.sound_cells(table.find(UNUSABLE_COLUMN)), strict=True)
+    # Any text but a no is a mark, since people also write the reason there.
+    unusable = {
+        row for row, cell in marks if not is_missing(cell) and YES_OR_NO.get(folded(cell), 1)
+    }
+    usable = [entry for entry in cohort if entry.row not in unusable]
+    known = {e.row for e in usable if (e.label if cohort.target.kind == "classes" else e.values)}
+    unlabelled = {
+        entry.row or 0
+        for entry in usable
+        if known and entry.row not in known and set(entry.problems) <= {NOT_FOUND}
+    }
+    if not usable:
+        raise CohortError(f"{cohort.name}: every row is marked unusable.")
+    notes = [
+        f"Scans left out because they {why}: {len(rows):,} of {len(cohort):,} "
+        f"(row{'s' if len(rows) > 1 else ''} {some(sorted(rows), 10)})."
+        for why, rows in (("have no label", unlabelled), ("are marked unusable", unusable))
+        if rows
+    ]
+    entries = tuple(entry for entry in usable if entry.row not in unlabelled)
+    return replace(cohort, entries=entries, notes=(*cohort.notes, *notes))
 
 
 def load_for_model(
@@ -326,14 +368,16 @@ def _labelled(
     columns = _patient_columns(table, rule)
     if isinstance(target, Classes):
         advice = " Name the column of diagnoses with --label, or use --findings or --score."
-        columns["label"] = table.require(label or "label", advice, exact=bool(label))
+        # A column of unknown purpose may be the labels under another name.
+        if label or table.find("label") is not None or not all(map(role_of, table.headers)):
+            columns["label"] = table.require(label or "label", advice, exact=bool(label))
     if isinstance(clinical, Mapping):
         kinds, guessed = dict(clinical), []
     else:
         names = clinical.split(",") if isinstance(clinical, str) else clinical
         kinds, guessed = clinical_kinds(table, names), [name.strip() for name in names]
     answers = [target.column] if isinstance(target, Score) else target.names
-    for column in [table.find(name) for name in answers] or [columns["label"]]:
+    for column in [table.find(name) for name in answers] or [columns.get("label")]:
         check_not_telling(
             table, list(kinds), {**columns, "label": column, "path": table.find("path")}
         )

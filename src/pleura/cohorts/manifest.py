@@ -12,6 +12,7 @@ from pathlib import Path, PureWindowsPath
 from pleura.cohorts.clinical import read_clinical
 from pleura.cohorts.cohort import ClinicalKind, Entry
 from pleura.cohorts.numbers import decimal_mark, parse_number
+from pleura.cohorts.selection import BOXES_COLUMN, FRAMES_COLUMN, parse_boxes, parse_frames
 from pleura.cohorts.spelling import folded, header_key, is_missing, is_unrecorded, unified, zone_key
 from pleura.cohorts.table import Table
 from pleura.cohorts.targets import well_class
@@ -43,6 +44,8 @@ def manifest_entries(
     texts = {field: _texts(table, field, column) for field, column in columns.items()}
     names = table.sound_cells(table.require("path"), ids=True)
     masks = table.sound_cells(table.find("mask"))
+    chosen = table.sound_cells(table.find(FRAMES_COLUMN), names=True)
+    boxed = table.sound_cells(table.find(BOXES_COLUMN))
     for name in clinical:
         table.sound_cells(table.find(name), names=True)
     finder = PathFinder(folder, [*names, *masks])
@@ -62,6 +65,11 @@ def manifest_entries(
                 f"has {len(cells)} cells under {len(table.headers)} headers; "
                 f"put quotes around a value that holds {table.separator!r}"
             )
+        try:
+            frames, overlays = parse_frames(chosen[index]), parse_boxes(boxed[index])
+        except ValueError as error:
+            frames, overlays = (), ()
+            problems.append(str(error))
         text = {field: column[index] for field, column in texts.items()}
         entries.append(
             Entry(
@@ -76,6 +84,8 @@ def manifest_entries(
                 source=text.get("source", ""),
                 zone=text.get("zone", ""),
                 mask=None if is_missing(mask) else finder.find(mask) or folder / mask,
+                frames=frames,
+                overlays=overlays,
                 clinical=values,
                 problems=tuple(problems),
             )

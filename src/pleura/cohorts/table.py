@@ -59,6 +59,7 @@ class Table:
     """By row number. A row may be shorter or longer than the headers."""
     separator: str = ""
     hidden_columns: frozenset[int] = frozenset()
+    header_row: int = 1
 
     def cells(self, column: int | None) -> list[str]:
         """A column's text, or all empty if there is no such column."""
@@ -81,7 +82,7 @@ class Table:
         for cause, texts in _damage_in(set(cells), names=names, ids=ids):
             found = {row: text for row, text in zip(self.rows, cells, strict=True) if text in texts}
             first = next(iter(found.values()))
-            places = _some([f"{_letters(column)}{row}" for row in found])
+            places = some([f"{_letters(column)}{row}" for row in found])
             lines.append(f"{places}: {'this' if first == UNCALCULATED else repr(first)} {cause}.")
         if lines:
             heading = f"{self.name}: the column {self.headers[column]!r} has damaged cells:"
@@ -161,11 +162,11 @@ def read_table(path: Path) -> Table:
         raise CohortError(f"{path}: there are no rows under the header.")
     if hidden := sorted(best.sheet.hidden_rows & rows.keys()):
         raise CohortError(
-            f"{path}: these rows are hidden or filtered out: {_some(hidden)}. Are they meant to "
+            f"{path}: these rows are hidden or filtered out: {some(hidden)}. Are they meant to "
             "be used? If so, show them again; if not, delete them or copy the rest to a new file."
         )
     hidden_columns = frozenset(best.sheet.hidden_columns)
-    return Table(str(path), best.headers, rows, best.sheet.separator, hidden_columns)
+    return Table(str(path), best.headers, rows, best.sheet.separator, hidden_columns, best.row)
 
 
 def _drop_trimmings(rows: dict[int, list[str]], headers: list[str]) -> None:
@@ -185,7 +186,8 @@ def _drop_trimmings(rows: dict[int, list[str]], headers: list[str]) -> None:
         del rows[number]
 
 
-def _some(places: Sequence[object], most: int = 20) -> str:
+def some(places: Sequence[object], most: int = 20) -> str:
+    """The first few places, and how many more there are."""
     shown = ", ".join(map(str, places[:most]))
     return f"{shown} and {len(places) - most:,} more" if len(places) > most else shown
 
@@ -238,15 +240,24 @@ def _read_sheets(path: Path) -> list[Sheet]:
     return _text_sheets(path, content)
 
 
+def raw_rows(path: Path, separator: str) -> list[list[str]]:
+    """Every row of a text manifest as it was typed, titles and totals too."""
+    return list(_text_rows(path, _decoded(path, path.read_bytes()), separator))
+
+
 def _text_sheets(path: Path, content: bytes) -> list[Sheet]:
+    text = _decoded(path, content)
+    return [Sheet(_text_rows(path, text, mark), separator=mark) for mark in SEPARATORS]
+
+
+def _decoded(path: Path, content: bytes) -> str:
     from ftfy import guess_bytes
 
     try:
         # UTF-16, UTF-8 or Windows-1252: the encodings in which Excel saves text.
-        text = guess_bytes(content)[0].removeprefix("\ufeff")
+        return guess_bytes(content)[0].removeprefix("\ufeff")
     except UnicodeError as error:
         raise CohortError(f"{path}: not a table. Save it as CSV (UTF-8) or XLSX.") from error
-    return [Sheet(_text_rows(path, text, mark), separator=mark) for mark in SEPARATORS]
 
 
 def _text_rows(path: Path, text: str, separator: str) -> Iterator[list[str]]:

@@ -117,7 +117,11 @@ class Classes(Target):
 
     def settled(self, entries: Sequence["Entry"], positive: str | None = None) -> Self:
         """Of two classes, the positive is the stated one, the one not well, or the second."""
-        classes = sorted_classes(entries)
+        if not (classes := sorted_classes(entries)):
+            raise CohortError(
+                "No scan has a label. Give them labels with `pleura label`, in a manifest's "
+                "column 'label', or by putting each in the folder of its class."
+            )
         keys, well = [folded(name) for name in classes], well_class(classes)
         if positive is not None:
             if len(keys) != 2 or folded(positive) not in keys:

@@ -1,5 +1,6 @@
 """Running a recipe's first half over scans: in threads, or on a cluster."""
 
+import hashlib
 import os
 import re
 from collections import Counter
@@ -15,18 +16,20 @@ from numpy.typing import NDArray
 
 from pleura.cache import Cache
 from pleura.cohorts.cohort import Entry
+from pleura.cohorts.selection import BOXES_COLUMN, FRAMES_COLUMN
 from pleura.errors import Message, Refusal, ScanError
 from pleura.imaging.augmentation import Augmentation
 from pleura.imaging.borders import Box, content_box
 from pleura.imaging.descriptor import Descriptor, image_descriptor
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.lung_masks import LungMask, read_mask
+from pleura.imaging.overlays import remove_in_regions
 from pleura.learning.samples import ScanRows
 from pleura.recipes.recipe import Recipe, View
 from pleura.runner import Runner
 from pleura.scans.archives import on_disk
 from pleura.scans.reader import OpenedScan, open_scan, read
-from pleura.scans.scan import BLANK_WITHIN, Modality, Scan, with_frame_cache
+from pleura.scans.scan import BLANK_WITHIN, Frames, Modality, Scan, with_frame_cache
 from pleura.scans.source import Source
 from pleura.uncertainty.modality_rules import looks_like
 
@@ -101,7 +104,8 @@ class Extractor:
 
     def view_entry(self, entry: Entry) -> View:
         """What the recipe sees of an entry."""
-        return self._view(self.open(entry).scan, entry.mask, None)[1]
+        view = self._view(as_chosen(self.open(entry).scan, entry), entry.mask, None)[1]
+        return replace(view, numbers=_in_file(view.numbers, entry))
 
     def extract(
         self, scan: Scan, mask: Path | None = None, augmentation: Augmentation | None = None
@@ -116,15 +120,23 @@ class Extractor:
         self, entry: Entry, opened: OpenedScan, augmentation: Augmentation | None, cached: bool
     ) -> Extracted:
         """As `extract`, through the cache."""
-        scan, mask = opened.scan, entry.mask if self.recipe.lungs else None
+        scan, mask = as_chosen(opened.scan, entry), entry.mask if self.recipe.lungs else None
+
+        def measured() -> Extracted:
+            found = self.extract(scan, mask, augmentation)[0]
+            return replace(found, numbers=_in_file(found.numbers, entry))
+
         if not (cache := self._cache if cached else None):
-            return self.extract(scan, mask, augmentation)[0]
+            return measured()
         digests = opened.digest + (Source.from_file(str(mask)).digest().hex() if mask else "")
+        if entry.frames or entry.overlays:  # Hashed together, since the key is a file's name.
+            chosen = repr((digests, entry.frames, entry.overlays))
+            digests = hashlib.sha256(chosen.encode()).hexdigest()
         key = f"{digests}-{scan.modality}-{augmentation.key if augmentation else ''}"
         if stored := cache.load(key):
             arrays = stored["numbers"].tolist(), stored["values"], stored["descriptor"]
             return Extracted(*arrays, scan.view, scan.age_years)
-        found = self.extract(scan, mask, augmentation)[0]
+        found = measured()
         cache.store(
             key, {name: getattr(found, name) for name in ("numbers", "values", "descriptor")}
         )
@@ -165,6 +177,30 @@ class Extractor:
         box = content_box(scan, self.recipe.borders, self.modality or scan.modality)
         scan = with_frame_cache(scan, [scan.frame_count // 2])  # The descriptor's frame.
         return box.crop(scan), box.crop_mask(mask), box
+
+
+def as_chosen(scan: Scan, entry: Entry) -> Scan:
+    """The scan with only the frames that its row names, and without the overlays that it boxes."""
+    if not (entry.frames or entry.overlays):
+        return scan
+    numbers, (rows, columns) = entry.frames or range(scan.frame_count), scan.shape
+    if numbers[-1] >= scan.frame_count:
+        reason = f"{FRAMES_COLUMN} names frame {numbers[-1] + 1}, but there are {scan.frame_count}"
+        raise ScanError(scan.name, reason)
+    if any(left >= columns or top >= rows for left, top, *_ in entry.overlays):
+        reason = f"{BOXES_COLUMN} has a box outside the picture of {columns} x {rows} pixels"
+        raise ScanError(scan.name, reason)
+
+    def decode(places: Sequence[int]) -> Frames:
+        return remove_in_regions(scan.decode([numbers[at] for at in places]), entry.overlays)
+
+    # Frames with gaps between them have no one rate.
+    rate = scan.frame_rate if numbers[-1] - numbers[0] < len(numbers) else None
+    return replace(scan, frame_count=len(numbers), decode=decode, frame_rate=rate)
+
+
+def _in_file(numbers: list[int], entry: Entry) -> list[int]:
+    return [entry.frames[number] for number in numbers] if entry.frames else numbers
 
 
 def check_fit(scan: Scan, needed: Modality | None) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pleura.apps.command import inspect, predict, serve, study, validate
+from pleura.apps.command import inspect, label, predict, serve, study, validate
 from pleura.apps.command.terminal import describe, say, warn
 from pleura.errors import PleuraError, UsageError
 from pleura.version import __version__
@@ -22,6 +22,7 @@ app = typer.Typer(
 app.command()(study.demo)
 app.command()(inspect.recipes)
 app.command()(inspect.inspect)
+app.command()(label.label)
 app.command()(inspect.features)
 app.command("evaluate", help="Test recipes on patients that they have not seen.")(study.study)
 app.command("train", help="Evaluate a recipe, then save it as a model with its report.")(

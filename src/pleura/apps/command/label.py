@@ -1,0 +1,106 @@
+"""The command that labels scans on a local page."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pleura.apps.command import options as shared
+from pleura.apps.command.terminal import say, warn
+from pleura.extras import needing_extra
+
+
+def label(
+    data: Annotated[Path, Argument(help="A folder of scans, or a manifest.")],
+    classes: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The classes to choose from.")
+    ] = None,
+    label: shared.Label = None,
+    findings: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Findings to mark, in place of --classes.")
+    ] = None,
+    score: Annotated[
+        str | None, Option(metavar="COLUMN", help="A grade to give, in place of --classes.")
+    ] = None,
+    top: Annotated[int, Option(metavar="N", min=1, max=9, help="The highest grade.")] = 3,
+    rater: Annotated[
+        str | None, Option(metavar="NAME", help="Label as a second rater, blind to the first.")
+    ] = None,
+    settle: Annotated[
+        str | None, Option(metavar="NAME", help="Give kappa, and settle with this second rater.")
+    ] = None,
+    add_new: Annotated[
+        bool, Option("--add-new", help="Add the folder's scans that the manifest lacks.")
+    ] = False,
+    subject_pattern: shared.SubjectPattern = None,
+    each_file_a_patient: shared.EachFile = False,
+    modality: shared.Modality = None,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")
+    ] = 8001,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs a token in PLEURA_SERVE_TOKEN.")
+    ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A name by which other computers reach this one."),
+    ] = None,
+    no_cache: shared.NoCache = False,
+) -> None:
+    """Label scans by keyboard on a local page, into a manifest."""
+    from pleura.apps.label.hints import Hints
+    from pleura.apps.label.sheet import open_sheet
+    from pleura.apps.label.task import Task
+    from pleura.apps.service import logging_to, stopped_by_signals
+    from pleura.cohorts.loading import load_inputs
+    from pleura.cohorts.spelling import parse_modality
+    from pleura.cohorts.subjects import SubjectRule
+
+    with needing_extra("serve", "pleura label"):
+        from pleura.apps.label.app import create_app
+        from pleura.apps.web.limits import Limits
+        from pleura.apps.web.middleware import TOKEN_VARIABLE, Access
+        from pleura.apps.web.server import address_of, listen, prepared_server
+
+    task = Task.of(
+        classes=",".join(classes or []),
+        label=label,
+        findings=",".join(findings or []),
+        score=score,
+        top=top,
+        rater=rater,
+        settle=settle,
+    )
+    access = Access.for_host(host, allow_host or [], os.environ.get(TOKEN_VARIABLE, ""))
+    rule, stated = SubjectRule(None, subject_pattern, each_file_a_patient), parse_modality(modality)
+    with listen(host, port) as listener:
+        by_folder = dict.fromkeys(task.columns, task.choices if task.kind == "classes" else ())
+        sheet = open_sheet(data, rule, stated, by_folder, add_new=add_new)
+        cohort = load_inputs(data if data.is_dir() else sheet.path, modality=modality)
+        for note in cohort.notes:
+            warn(f"{note}\nTo label them too, give --add-new.")
+        rows = sheet.read([*task.answer_columns(), *task.second, *task.original, "subject"])
+        if nameless := sum(not row["subject"] for row in rows.values()):
+            warn(f"Scans with no patient id: {nameless:,}. Type it on the page.")
+        if task.settling:
+            warn("\n".join(task.agreement(list(task.pairs(rows).values()))))
+        # The whole scan is shown, so a mistyped choice of frames can be mended on the page.
+        entries = [replace(entry, problems=()) for entry in cohort]
+        hints, limits = Hints(entries, stated, not no_cache), Limits()
+        with (
+            logging_to(warn),
+            prepared_server({}, access, limits, 1) as server,
+            hints.searching(),
+            stopped_by_signals(lambda *_: setattr(server, "should_exit", True)),
+        ):
+            server.config.app = create_app(sheet, task, entries, hints, access, limits)
+            if access.shared:
+                warn(
+                    "Scans and the token cross the network unencrypted, unless a proxy adds HTTPS."
+                )
+            warn(f"Each answer is saved in {sheet.path}.")
+            warn("Open this address in a browser. Ctrl-C stops the server.")
+            say(address_of(listener))
+            server.run([listener])

@@ -1,0 +1,1 @@
+"""`pleura label`: a local page on which a rater labels scans into a manifest."""
