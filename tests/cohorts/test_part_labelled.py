@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pleura
-from pleura.errors import CohortError, ScanError
+from pleura.errors import CohortError, PleuraError, ScanError
 from pleura.extraction.extractor import Extractor
 from pleura.recipes.registry import make_recipe
 
@@ -43,6 +43,16 @@ def test_audit_needs_no_labels_but_training_does(synthetic_manifest, tmp_path, r
     assert "1 exact" in done.out and "No scan has a label" in done.out, done.err
     with pytest.raises(CohortError, match="No scan has a label"):
         pleura.train(pleura.load_cohort(tmp_path, each_file_a_patient=True))
+
+
+@pytest.mark.parametrize("target", [{"label": "y"}, {"findings": "y"}, {"score": "y"}])
+def test_an_empty_column_is_neither_trained_nor_tested_on(edit_manifest, target):
+    full = edit_manifest(lambda table: table.assign(y=table.index // 2 % 2), "full.csv")
+    empty = pleura.load_cohort(edit_manifest(lambda table: table.assign(y="")), **target)
+    with pytest.raises(CohortError, match="No scan has a label"):
+        pleura.evaluate(empty)
+    with pytest.raises(PleuraError, match="test set"):
+        pleura.evaluate(pleura.load_cohort(full, **target), test=empty)
 
 
 def test_chosen_frames_and_boxes_are_honoured_through_the_cache(edit_manifest, quick):

@@ -125,6 +125,9 @@ def _without_unlabelled(cohort: Cohort) -> Cohort:
         if rows
     ]
     entries = tuple(entry for entry in usable if entry.row not in unlabelled)
+    if not known:  # There is nothing to predict, so it can be audited but never trained on.
+        entries = tuple(replace(entry, label="") for entry in entries)
+        cohort = replace(cohort, target=Classes())
     return replace(cohort, entries=entries, notes=(*cohort.notes, *notes))
 
 

@@ -138,6 +138,8 @@ class Classes(Target):
 
     def encode(self, entries: Sequence["Entry"]) -> Truth:
         """Each class as its place in `names`."""
+        if not all(entry.label for entry in entries):
+            raise CohortError("The test set has no labels.")
         codes = {folded(name): code for code, name in enumerate(self.names)}
         if unknown := {entry.label for entry in entries if folded(entry.label) not in codes}:
             names = ", ".join(sorted(unknown))

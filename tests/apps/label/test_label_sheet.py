@@ -9,12 +9,13 @@ import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
 
-from pleura.apps.label.app import create_app
+from pleura.apps.label.app import create_app, pictures
 from pleura.apps.label.hints import Hints
 from pleura.apps.label.sheet import ConflictError, Sheet, open_sheet, suggested_patient
 from pleura.apps.label.task import Task
 from pleura.apps.web.limits import Limits
 from pleura.apps.web.middleware import Access
+from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import load_cohort, load_inputs
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import PleuraError, UsageError
@@ -48,6 +49,7 @@ def post(client, scan, cells):
         ("2024-03-01/NB07/day2/L1.mp4", "NB07"),
         ("synthetic-009-04-R1.mp4", "synthetic-009"),
         ("clip_0003.mp4", ""),
+        ("covid19/day 2/IMG_0003_L1.mp4", ""),
         ("20240301/L1.mp4", ""),
     ],
 )
@@ -129,7 +131,8 @@ def test_a_second_rater_is_blind_and_settling_keeps_kappa(tmp_path):
     scans = client.get("/v1/session").json()["scans"]
     assert "well" not in str(scans) and "ill" not in str(scans)
     assert post(client, scans[0], {"label": "ill"}).status_code == 422
-    for scan, label in zip(scans, ["well", "ill", "ill", "ill"], strict=True):
+    for scan in scans:
+        label = ["well", "ill", "ill", "ill"][scan["id"]]
         assert post(client, scan, {"label (rater B)": label}).is_success
 
     client = client_of(path, classes="well,ill", settle="B")
@@ -147,6 +150,15 @@ def test_the_kappa_of_a_score_is_weighted():
     pairs = [([a, ""], [b, ""]) for a, b in ("00", "01", "33", "32")]
     # The mean squared difference is 1/2, and would be 7/2 by chance.
     assert "weighted kappa 0.86" in Task.of(score="grade").agreement(pairs)[0]
+
+
+def test_a_ct_series_is_one_row_whose_slices_do_not_play(tmp_path, write_series):
+    slices = np.random.default_rng(0).integers(-1000, 400, (3, 32, 32), np.int16)
+    write_series(list(slices))
+    (entry,) = load_inputs(opened(tmp_path).path)
+    shown = pictures(entry, None)
+    assert (shown["numbers"], len(set(shown["frames"])), shown["rate"]) == ([0, 1, 2], 3, None)
+    assert len(pictures(Entry.of(np.eye(40)), None)["frames"]) == 1
 
 
 def test_wrong_requests_change_nothing(tmp_path):

@@ -82,6 +82,8 @@ def label(
         for note in cohort.notes:
             warn(f"{note}\nTo label them too, give --add-new.")
         rows = sheet.read([*task.answer_columns(), *task.second, *task.original, "subject"])
+        patients = len({row["subject"] for row in rows.values()} - {""})
+        warn(f"Scans: {len(rows):,}. Patients: {patients:,}. Check each patient id on the page.")
         if nameless := sum(not row["subject"] for row in rows.values()):
             warn(f"Scans with no patient id: {nameless:,}. Type it on the page.")
         if task.settling:

@@ -66,6 +66,8 @@ def create_app(
     # A tab may outlive its server, and the next one may list other scans or ask another thing.
     named = (ascii((sheet.path.resolve(), task, entry.name)).encode() for entry in entries)
     keys = [hashlib.sha256(name).hexdigest()[:16] for name in named]
+    # A file's name, its folder and so its place in the list often tell its class.
+    order = sorted(range(len(entries)), key=keys.__getitem__ if task.blind else None)
     files = {
         file.name: (file.read_bytes(), _TYPES[file.suffix])
         for module in (web.__file__, __file__)
@@ -103,14 +105,13 @@ def create_app(
             {
                 "id": place,
                 "key": keys[place],
-                # A file's name or folder often tells its class.
-                "name": f"Scan {place + 1}" if task.blind else entry.name,
+                "name": f"Scan {number}" if task.blind else entry.name,
                 "cells": {column: row[column] for column in task.editable},
                 "answer": task.answer(row, task.answers),
                 "raters": pair,
             }
-            for place, entry in enumerate(entries)
-            if (row := rows.get(entry.name))
+            for number, place in enumerate(order, 1)
+            if (row := rows.get((entry := entries[place]).name))
             and (((pair := pairs.get(entry.name)) and pair[0] != pair[1]) or not task.settling)
         ]
         names = task.columns if task.kind == "findings" else task.choices

@@ -30,6 +30,10 @@ _ROLES = ("path", "label", "subject", "zone")
 _WRITE_TRIES, _LOCK_SECONDS = 6, 10
 _PATIENT = re.compile(r"(?i)(?<![a-z])(patient|pat|pt|p|subject|subj|sub|case|baby|id)[ _-]?\d+")
 _ZONE = re.compile(r"(?i)(?<![a-z0-9])([lr])[ _-]?([1-9])(?![a-z0-9])")
+_NOT_A_PATIENT = re.compile(
+    r"(?i)(?<![a-z])(clip|cine|loop|vid(eo)?|im(g|age)?|scan|frame|series|study|exam|visit|day"
+    r"|zone|covid|[lr])[ _-]?\d+"
+)
 _DATE = re.compile(r"(19|20)\d\d[ ._-]?[01]\d[ ._-]?[0-3]\d|\d\d?[ ._-]\d\d?[ ._-](19|20)\d\d")
 _DESCRIPTIONS = ["SeriesDescription", "ImageComments", "ViewName", "ProtocolName"]
 
@@ -184,7 +188,8 @@ def suggested_patient(path: str) -> str:
     # Only the first number counts. A later one may be the visit, and would split a patient.
     zone = _ZONE.search(name)
     for text in (*folders, name[: zone.start()] if zone else ""):
-        if numbered := re.search(r"[^\W_]\D*?\d+|\d", _DATE.sub("", text)):
+        plain = _NOT_A_PATIENT.sub("", _DATE.sub("", text))
+        if numbered := re.search(r"[^\W_]\D*?\d+|\d", plain):
             return numbered[0]
     return ""
 
