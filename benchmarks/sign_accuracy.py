@@ -1,13 +1,17 @@
 """`python -m benchmarks.sign_accuracy [NAME...]` prints the tables of docs/signs.md.
 
-All but `simulated` need the public data sets, as `benchmarks.accuracy` does.
+All but `simulated` and `double_lung_point` need the public data sets.
 """
 
 import csv
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from zlib import crc32
 
 import cv2
 import numpy as np
@@ -16,14 +20,26 @@ from sklearn.metrics import roc_auc_score
 
 import pleura
 from benchmarks.accuracy import DATA
-from pleura.features.signs import measure_signs
+from pleura.features.signs import Signs, measure_signs
+from pleura.imaging.borders import content_box
 from pleura.imaging.resizing import resize
+from pleura.reports import sign_drawing
 from pleura.scans.scan import Scan
 from pleura.scans.simulator import simulate_clip
 
 # The measures were developed on seeds below 100, and on the even patients of `lus-blues`.
 UNSEEN_SEEDS = range(1000, 1120)
 RESAMPLES = 500
+SAID = {
+    "pleura": "Pleural line",
+    "A-lines": "A-lines seen",
+    "B-lines": r"\d B-line",
+    "white lung": "white lung",
+    "double lung point": "double lung point",
+    "consolidation": "Possible consolidation",
+    "effusion": "Possible effusion",
+}
+GRADED_FOR = {1: "B-lines", 2: "white lung", 3: "consolidation"}
 
 
 def manifest(name: str) -> list[dict[str, str]]:
@@ -42,46 +58,82 @@ def with_interval(metric: Callable, truth: Sequence, found: Sequence, patients: 
     return f"{metric(truth, found):.3f} ({low:.2f} to {high:.2f})"
 
 
-def rank_correlation(truth: np.ndarray, found: np.ndarray) -> float:
-    return spearmanr(truth, found).statistic if np.ptp(found) else np.nan
+@cache
+def measured(name: str) -> list[tuple[dict[str, str], Signs]]:
+    """Every scan of a set, whether or not it is assessable."""
+    scans = ((row, pleura.read(DATA / name / row["path"])) for row in manifest(name))
+    return [(row, measure_signs(content_box(scan).crop(scan))) for row, scan in scans]
+
+
+def auc(scans: Sequence[tuple[dict[str, str], Signs]], sign: str) -> str:
+    truth = [int(row[sign]) for row, _ in scans]
+    scores = [getattr(signs, sign).score for _, signs in scans]
+    return with_interval(roc_auc_score, truth, scores, [row["subject"] for row, _ in scans])
 
 
 def blues() -> Iterator[str]:
-    """B-lines AUC, A-lines AUC, grade against severity, and the share with sliding."""
-    clips = [
-        (row, measure_signs(pleura.read(DATA / "lus-blues" / row["path"])).row())
-        for row in manifest("lus-blues")
-    ]
-    for title, parities in (("Even, developed on", [0]), ("Odd, held out", [1]), ("All", [0, 1])):
-        part = [clip for clip in clips if int(clip[0]["subject"].split("-")[1]) % 2 in parities]
-        cells = [
-            with_interval(
-                metric,
-                [int(row[rated]) for row, _ in part],
-                [found[measured] for _, found in part],
-                [row["subject"] for row, _ in part],
-            )
-            for metric, rated, measured in (
-                (roc_auc_score, "b_lines", "b_lines"),
-                (roc_auc_score, "a_lines", "a_lines"),
-                (rank_correlation, "severity", "grade"),
-            )
-        ]
-        yield f"| {title} | {len(part)} | {' | '.join(cells)} |"
-    sliding = [found["sliding"] >= 0.5 for _, found in clips if found["sliding"] is not None]
-    yield f"Sliding is seen in {np.mean(sliding):.0%} of {len(sliding)} clips."
-    yield f"Clips by grade: {np.bincount([found['grade'] for _, found in clips], minlength=4)}"
+    """B-lines and A-lines AUC, on all clips and on those that are assessable."""
+    for title, parity in (("Even, developed on", 0), ("Odd, held out", 1)):
+        part = [one for one in measured("lus-blues") if int(one[0]["subject"][6:]) % 2 == parity]
+        for clips in (part, [one for one in part if one[1].assessable]):
+            yield f"| {title} | {len(clips)} | {auc(clips, 'b_lines')} | {auc(clips, 'a_lines')} |"
 
 
 def other_scanners() -> Iterator[str]:
-    """AUC against the notes that come with `lus`."""
-    rows = [row for row in manifest("lus") if row["b_lines"]]
-    found = [measure_signs(pleura.read(DATA / "lus" / row["path"])).row() for row in rows]
-    for sign, *also in (["b_lines"], ["a_lines"], ["consolidation", "effusion"]):
-        truth = [int(any(row[name] == "1" for name in (sign, *also))) for row in rows]
-        scores, patients = [one[sign] for one in found], [row["subject"] for row in rows]
-        figure = with_interval(roc_auc_score, truth, scores, patients)
-        yield f"| `{sign}` | {sum(truth)} of {len(rows)} | {figure} |"
+    """AUC against the notes that come with `lus`. Half of its groups were held out."""
+    noted = [one for one in measured("lus") if one[0]["b_lines"]]
+    held_out = [one for one in noted if crc32(one[0]["group"].encode()) % 2]
+    for sign in ("b_lines", "a_lines", "consolidation", "effusion"):
+        cells = (
+            f"{sum(int(row[sign]) for row, _ in part)} of {len(part)} | {auc(part, sign)}"
+            for part in (held_out, noted)
+        )
+        yield f"| `{sign}` | {' | '.join(cells)} |"
+
+
+def disagreements(signs: Signs) -> list[str]:
+    """What the words or the grade claim and the pixels of the drawing lack, or the reverse."""
+    picture = sign_drawing.draw_signs(np.zeros(signs.fan.shape, np.float32), signs)
+    drawn = {
+        sign: bool(cv2.inRange(picture, colour, colour).any())
+        for sign, colour in sign_drawing.COLOURS.items()
+    }
+    words = "\n".join(signs.in_words())
+    faults = [sign for sign, said in SAID.items() if bool(re.search(said, words)) != drawn[sign]]
+    if (needed := GRADED_FOR.get(signs.grade)) and not drawn[needed]:
+        faults.append("grade")
+    if drawn["A-lines"] and (drawn["consolidation"] or drawn["effusion"]):
+        faults.append("A-lines in airless lung")
+    return faults
+
+
+def agreement() -> Iterator[str]:
+    """Whether words and drawing agree on each real scan, and how many are not read."""
+    scans = [*measured("lus"), *measured("lus-blues")]
+    for kind in ("video", "image"):
+        part = [(row, signs) for row, signs in scans if row["kind"] == kind]
+        faults = {row["path"]: found for row, signs in part if (found := disagreements(signs))}
+        yield (
+            f"{kind}: {len(part)} scans, {len(faults)} disagree {faults}, "
+            f"{sum(not signs.is_lung for _, signs in part)} taken for another organ, "
+            f"{sum(not signs.assessable for _, signs in part)} not assessable in all, "
+            f"{sum(signs.grade is None for _, signs in part)} with no grade, "
+            f"{sum(bool(signs.row()['double_lung_point']) for _, signs in part)} double lung points"
+        )
+    for scan in pleura.signs_of(sorted((DATA / "formats" / "ultrasound").iterdir())):
+        yield f"{Path(scan.path).name}: {scan.status} {scan.reason}"
+
+
+def double_lung_point() -> Iterator[str]:
+    """On synthetic clips with one, with white lung throughout, and with separate B-lines."""
+    for findings in (
+        {"b_lines": 6, "coalescence": 0.7, "double_lung_point": True},
+        {"b_lines": 6, "coalescence": 0.7},
+        {"b_lines": 2},
+    ):
+        clips = (simulate_clip("normal", seed=s, frames=6, **findings) for s in UNSEEN_SEEDS[:30])
+        found = [measure_signs(clip.scan).double_lung_point is not None for clip in clips]
+        yield f"| {findings} | {sum(found)} of {len(found)} |"
 
 
 def simulated() -> Iterator[str]:
@@ -100,6 +152,8 @@ def simulated() -> Iterator[str]:
         )
         scan = replace(clip.scan, pixel_spacing_mm=(clip.truth.pixel_spacing_mm,) * 2)
         clips.append((clip.truth, measure_signs(scan).row()))
+    yield f"| Not assessable | {sum(row['grade'] is None for _, row in clips)} of {len(clips)} |"
+    clips = [(truth, row) for truth, row in clips if row["grade"] is not None]
     auc = roc_auc_score([truth.sliding for truth, _ in clips], [row["sliding"] for _, row in clips])
     yield f"| Absent sliding, AUC | {auc:.3f} |"
     misses = np.abs([row["b_line_count"] - truth.b_lines for truth, row in clips])
@@ -146,7 +200,10 @@ def steadiness() -> Iterator[str]:
     yield f"A decoded clip takes {1000 * np.median(seconds):.0f} ms of processor time."
 
 
-SUITES = {suite.__name__: suite for suite in (blues, other_scanners, simulated, steadiness)}
+SUITES = {
+    suite.__name__: suite
+    for suite in (blues, other_scanners, agreement, double_lung_point, simulated, steadiness)
+}
 
 if __name__ == "__main__":
     for suite in sys.argv[1:] or SUITES:

@@ -53,6 +53,54 @@ def test_grades_and_scores_follow_the_loss_of_air():
     assert white.pleural_line.thickness > dry.pleural_line.thickness
 
 
+def test_no_pleural_line_means_no_signs_and_no_grade():
+    speckle = np.random.default_rng(0).normal(0, 0.02, (256, 256))
+    signs = measure_signs(Scan.from_array(np.linspace(0.7, 0.2, 256)[:, None] + speckle))
+    assert signs.in_words() == ["Not assessable: no clear pleural line is seen"]
+    assert signs.grade is signs.row()["b_lines"] is signs.row()["pleural_depth"] is None
+    assert np.isfinite(signs.features()[0])
+
+
+def test_an_echo_free_pool_is_effusion_and_holds_no_lines():
+    frame = simulate_clip("normal", seed=2, probe="linear", b_lines=3, frames=1).scan.frames()[0]
+    rows, columns = frame.shape
+    across = slice(3 * columns // 10, 7 * columns // 10)
+    frame[4 * rows // 10 : 7 * rows // 10, across] = 0.02
+    frame[7 * rows // 10 : 8 * rows // 10, across] = 0.8
+    signs = measure_signs(Scan.from_array(frame))
+    assert "Possible effusion" in signs.in_words()
+    assert not (signs.consolidation.present or signs.a_lines.rows or signs.b_lines.rays)
+    assert signs.grade is None
+
+
+def test_the_double_lung_point_is_found_where_wet_lung_meets_dry():
+    wet = {"seed": 1, "frames": 6, "probe": "convex", "b_lines": 6, "coalescence": 0.7}
+    half, whole = (
+        measure_signs(simulate_clip("normal", double_lung_point=point, **wet).scan)
+        for point in (True, False)
+    )
+    assert half.double_lung_point == pytest.approx(80, abs=6)
+    assert whole.double_lung_point is None
+
+
+def test_real_scans_are_not_read_beyond_what_they_show(shared_data):
+    def read(name):
+        (scan,) = pleura.signs_of(next(shared_data.glob(name)))
+        return scan
+
+    dark = read("lus/*/Reg_recommendations_alines_mov1.mov").signs
+    assert (dark.grade, dark.b_lines.merged, bool(dark.a_lines.rows)) == (0, False, True)
+    deep = read("lus/*/Cov-Atlas-Day+2.gif").signs
+    assert deep.row()["pleural_depth"] > 0.4
+    assert not deep.consolidation.present
+    fluid = read("lus/*/Pneu_Avi_Video_006.mp4").signs
+    assert (fluid.effusion.present, fluid.a_lines.rows, fluid.b_lines.rays) == (True, (), ())
+    unclear = read("lus-blues/videos/patient_29_L1.mp4")
+    assert (unclear.status, unclear.signs.grade) == ("uncertain", None)
+    heart = read("formats/ultrasound/cine_jpeg_fragmented.dcm")
+    assert (heart.status, heart.reason.code) == ("refused", "not_lung")
+
+
 def test_noise_is_not_sliding():
     frames = simulate_clip("pneumothorax", seed=1).scan.frames()
     noisy = frames + (frames > 0) * np.random.default_rng(0).normal(0, 0.05, frames.shape)
@@ -153,7 +201,8 @@ def test_any_picture_is_measured_or_refused(seed):
     assert np.isfinite(
         features if signs.sliding else features[: list(SIGN_FEATURES).index("sliding")]
     ).all()
-    assert all(0 <= signs.row()[name] <= 1 for name in ("a_lines", "b_lines", "consolidation"))
+    assert all(0 <= sign.score <= 1 for sign in (signs.a_lines, signs.b_lines, signs.consolidation))
+    assert signs.assessable or signs.row()["grade"] is None
 
 
 def test_a_real_clip_with_a_cropped_fan(shared_data):

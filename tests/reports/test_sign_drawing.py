@@ -1,7 +1,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
+from benchmarks.sign_accuracy import disagreements
 from pleura.features.signs import measure_signs
 from pleura.reports.sign_drawing import draw_signs, m_mode_strip
 from pleura.scans.simulator import simulate_clip
@@ -41,3 +43,16 @@ def test_no_stroke_covers_a_label():
         return np.count_nonzero(left[..., 2] > left[..., 0] + 40)
 
     assert letter(tuple(range(55, 66))) == letter(()) > 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_what_is_said_is_drawn(seed):
+    findings = [
+        {"b_lines": 0, "a_lines": 3},
+        {"b_lines": 8, "coalescence": 0.8},
+        {"b_lines": 6, "coalescence": 0.7, "double_lung_point": True},
+        {"b_lines": 4, "consolidation_mm": 12},
+    ][seed % 4]
+    signs = measure_signs(simulate_clip("normal", seed=seed, frames=4, **findings).scan)
+    assert signs.assessable
+    assert disagreements(signs) == []

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pleura.cohorts.loading import StrPath
 from pleura.errors import Refusal, ScanError
-from pleura.features.signs import Signs, measure_signs
+from pleura.features.signs import Signs, measure_signs, read_signs
 from pleura.features.structure import MAP_SIDE, bell
 from pleura.imaging.borders import Box
 from pleura.imaging.fan import Fan
@@ -164,7 +164,7 @@ def _explained(
     deciding = np.flatnonzero(np.isin(view.numbers, prediction.frames))
     row = deciding[predictor.probabilities(samples[deciding])[:, answer].argmax()]
 
-    signs = view.signs
+    signs = read_signs(view.signs) if view.signs else None
     if model.modality == Modality.ULTRASOUND and not signs:
         with suppress(ScanError):
             signs = measure_signs(scan)

@@ -10,7 +10,7 @@ from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import Inputs, load_inputs
 from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
-from pleura.errors import Refusal, ScanError
+from pleura.errors import Message, Refusal, ScanError
 from pleura.extraction.extractor import check_fit, each_scan
 from pleura.features.signs import SIGN_COLUMNS, Cell, Signs, measure_signs
 from pleura.imaging.borders import Box, content_box
@@ -20,6 +20,8 @@ from pleura.runner import Runner, RunOptions
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality, Scan, with_frame_cache
 from pleura.uncertainty.modality_rules import misfit
+
+_NOT_LUNG = Message("not_lung", "this does not look like ultrasound of the lung")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +73,7 @@ def with_patient_sums(scans: Sequence[ScanSigns]) -> list[ScanSigns]:
     """Scans that name no zone count as one zone, and only if none of the patient's names one."""
     worst: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for scan in scans:
-        if scan.subject and scan.signs:
+        if scan.subject and scan.signs and scan.signs.grade is not None:
             zones, zone = worst[scan.subject], scan.zone.strip().casefold()
             zones[zone] = max(zones.get(zone, 0), scan.signs.grade)
     for zones in worst.values():
@@ -102,12 +104,17 @@ def _measure(scan: Scan) -> Signs:
     box = content_box(scan)
     if reason := misfit(image_descriptor(box.crop(scan)), Modality.ULTRASOUND):
         raise Refusal(scan.name, reason)
-    return on_whole_picture(measure_signs(box.crop(scan)), box)
+    signs = measure_signs(box.crop(scan))
+    if not signs.is_lung:
+        raise Refusal(scan.name, _NOT_LUNG)
+    return on_whole_picture(signs, box)
 
 
 def _found(entry: Entry, outcome: Signs | ScanError) -> ScanSigns:
     named = ScanSigns(path=entry.name, subject=entry.subject, zone=entry.zone)
-    if isinstance(outcome, Signs):
-        return replace(named, signs=outcome)
-    failure = Prediction.unanswered(entry, outcome)
-    return replace(named, status=failure.status, reason=failure.reason)
+    if isinstance(outcome, ScanError):
+        failure = Prediction.unanswered(entry, outcome)
+        return replace(named, status=failure.status, reason=failure.reason)
+    if outcome.grade is None:
+        return replace(named, signs=outcome, status=Status.UNCERTAIN, reason=outcome.in_words()[-1])
+    return replace(named, signs=outcome)

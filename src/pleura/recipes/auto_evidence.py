@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.features import structure
-from pleura.features.signs import SIGN_FEATURES, signs_in
 from pleura.features.signs.grid import DEPTHS, sample_scan
+from pleura.features.signs.measurements import SIGN_FEATURES, measure_sample
 from pleura.features.structure import SIDE, Grid
 from pleura.imaging import overlays
 from pleura.imaging.ct_slices import lung_slices
@@ -37,7 +37,7 @@ def view_clip(scan: Scan, count: int, side: int) -> View:
     """The middle of each frame, away from lettering; the unwrapped lung; and how that changes."""
     scan = with_frame_cache(scan, equal_intervals(scan.frame_count, count))
     sample = sample_scan(scan)
-    signs, change = signs_in(sample), sample.change()
+    signs, change = measure_sample(sample), sample.change()
     numbers, frames = choose_frames(scan.frames, scan.frame_count, count)
     frames = overlays.remove_overlay(frames, overlays.find_overlay(frames))
     rows, columns = scan.shape
@@ -51,7 +51,7 @@ def view_clip(scan: Scan, count: int, side: int) -> View:
     return View(
         numbers,
         _prepared(middles, side, _CLIP_GREY),
-        close_ups=lung_of(signs.fan.unwrap(frames, side, side)),
+        close_ups=lung_of(sample.fan.unwrap(frames, side, side)),
         motion=None if change is None else lung_of(change[None])[0],
         signs=signs,
     )

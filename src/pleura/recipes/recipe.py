@@ -28,7 +28,7 @@ from pleura.uncertainty.decision import EVEN
 from pleura.uncertainty.out_of_distribution import OutOfDistributionDetector
 
 if TYPE_CHECKING:
-    from pleura.features.signs import Signs
+    from pleura.features.signs.measurements import Measurements
 
 BUILT_IN_RECIPES = (
     "auto", "dtcwt-lda", "haralick-tree", "kurtosis-entropy", "phase-cnn", "wavelet-cnn"
@@ -50,7 +50,7 @@ class View:
     """For each frame a second picture, of the lung alone."""
     motion: Picture | None = None
     """Of a moving clip, where the lung changes."""
-    signs: "Signs | None" = None
+    signs: "Measurements | None" = None
     descriptor: NDArray[np.float32] | None = None
     """What the recipe's own detector goes by, in place of the image descriptor."""
     box: Box | None = None

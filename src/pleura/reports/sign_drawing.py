@@ -13,8 +13,16 @@ Colour = tuple[int, int, int]
 SIGNS_CAUTION = "Sliding and grades are not validated on real patients."
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
-_PLEURA, _A_LINE, _B_LINE = (240, 228, 66), (86, 180, 233), (230, 159, 0)
-_CONSOLIDATION, _M_MODE = (204, 121, 167), (255, 255, 255)
+COLOURS: dict[str, Colour] = {
+    "pleura": (240, 228, 66),
+    "A-lines": (86, 180, 233),
+    "B-lines": (230, 159, 0),
+    "white lung": (213, 94, 0),
+    "double lung point": (0, 114, 178),
+    "consolidation": (204, 121, 167),
+    "effusion": (0, 158, 115),
+}
+_M_MODE = (255, 255, 255)
 _POINTS = 48
 _STRIP_SHAPE = (320, 320)
 
@@ -22,26 +30,36 @@ _STRIP_SHAPE = (320, 320)
 def draw_signs(frame: NDArray[np.float32], signs: Signs, side: int = 640) -> NDArray[np.uint8]:
     """An RGB picture whose longer side is `side`. B-lines are where they are in `signs.frame`.
 
-    The pleural line is solid, A-lines are dashed, B-lines dotted, and consolidation is boxed.
+    Each sign that `in_words` reports is drawn, and no other.
     """
     pen = _Pen(np.repeat(grey_within(frame, side)[..., None], 3, axis=2), signs)
+    if signs.is_lung and signs.effusion.present:
+        cells = signs.effusion.cells[:, signs.effusion.rays]
+        top, bottom = cells.argmax(axis=0), DEPTHS - cells[::-1].argmax(axis=0)
+        pen.box(np.flatnonzero(signs.effusion.rays), top, bottom, COLOURS["effusion"], "E")
+    if not signs.assessable:
+        return pen.labelled()
     line, patch = signs.pleural_line, signs.consolidation
     parts = sorted(stretches(line.seen), key=lambda part: part[0] - part[1])
     for place, (start, stop) in enumerate(parts):
         # Just above the line, so as not to hide it.
         rows = line.rows[start:stop] - line.thickness
-        pen.stroke(rows, np.arange(start, stop), _PLEURA, "" if place else "pleura")
+        pen.stroke(rows, np.arange(start, stop), COLOURS["pleura"], "" if place else "pleura")
     across = np.linspace(-14, 14, _POINTS // 2) + signs.a_lines.ray
     for row in signs.a_lines.rows:
-        pen.stroke(row, across.clip(0, RAYS - 1), _A_LINE, "A", dash=(3, 5))
+        pen.stroke(row, across.clip(0, RAYS - 1), COLOURS["A-lines"], "A", dash=(3, 5))
+    if signs.b_lines.merged:
+        for start, stop in stretches(signs.b_lines.white):
+            rays = np.arange(start, stop)
+            pen.box(rays, line.rows[rays] + 4, 0.75 * DEPTHS, COLOURS["white lung"], "W")
     for ray in signs.b_lines.rays:
         down = np.linspace(line.rows[ray] + 4, 0.85 * DEPTHS, _POINTS)
-        pen.stroke(down[::-1], ray, _B_LINE, "B", dash=(1, 2))
+        pen.stroke(down[::-1], ray, COLOURS["B-lines"], "B", dash=(1, 2))
+    if (point := signs.double_lung_point) is not None:
+        pen.stroke(line.rows[point] + np.array([16, 0]), point, COLOURS["double lung point"], "D")
     if patch.present:
-        rays = np.arange(patch.rays[0], patch.rays[1] + 1)
-        top = line.rows[rays]
-        outline = np.concatenate([top + patch.reach, top[::-1], top[:1] + patch.reach])
-        pen.stroke(outline, np.concatenate([rays, rays[::-1], rays[:1]]), _CONSOLIDATION, "C")
+        rays = np.flatnonzero(patch.occupied)
+        pen.box(rays, line.rows[rays], line.rows[rays] + patch.reach, COLOURS["consolidation"], "C")
     if signs.sliding:
         pen.stroke(np.array([8, 0]), signs.sliding.ray, _M_MODE, "M")
     return pen.labelled()
@@ -52,7 +70,7 @@ def m_mode_strip(signs: Signs) -> NDArray[np.uint8] | None:
 
     Sliding is grainy below the pleural line. Without it, flat stripes go all the way down.
     """
-    if signs.sliding is None:
+    if signs.sliding is None or not signs.assessable:
         return None
     strip = signs.sliding.m_mode[: max(DEPTHS // 3, int(3 * signs.pleural_line.depth))]
     strip = resize(strip / max(float(strip.max()), 1), *_STRIP_SHAPE)
@@ -88,6 +106,14 @@ class _Pen:
             cv2.polylines(self.picture, pieces, False, ink, width + extra, cv2.LINE_AA)
         if label:
             self._labels.append((label, colour, points[0].tolist()))
+
+    def box(
+        self, rays: NDArray[np.intp], top: ArrayLike, bottom: ArrayLike, colour: Colour, label: str
+    ) -> None:
+        """A closed outline between two rows on each of the rays."""
+        _, upper, lower = np.broadcast_arrays(rays, top, bottom)
+        outline = np.concatenate([lower, upper[::-1], lower[:1]])
+        self.stroke(outline, np.concatenate([rays, rays[::-1], rays[:1]]), colour, label)
 
     def labelled(self) -> NDArray[np.uint8]:
         """The finished picture. Labels go on last, so that no stroke covers one."""

@@ -6,7 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import Message
-from pleura.imaging.descriptor import DETAIL, GRID, LAYOUT, Descriptor, is_blank, traits
+from pleura.imaging.descriptor import (
+    DETAIL,
+    DIRECTIONS,
+    GRID,
+    LAYOUT,
+    SCALES,
+    TEXTURE,
+    Descriptor,
+    is_blank,
+    traits,
+)
 from pleura.scans.scan import Modality
 
 Flags = NDArray[np.bool_]
@@ -93,9 +103,23 @@ def faults(descriptors: Descriptor, modality: Modality | None) -> dict[str, Flag
     surely_film = (film > 0.9) & (film + body > 1.3) & (seen.layering < 0)
     match modality:
         case Modality.ULTRASOUND:
-            found["not-ultrasound"] = surely_ct | surely_film | (echo < -1.8)
+            found["not-ultrasound"] = surely_ct | surely_film | (echo + _beam(descriptors) < -0.1)
         case Modality.XRAY:
             found["not-xray"] = surely_ct | (film + body < 0.75)
         case Modality.CT:
             found["not-ct"] = (body < 0.2) | (surely_film & (section < film - 0.9))
     return found
+
+
+def _beam(descriptors: Descriptor) -> NDArray[np.float32]:
+    """What a beam leaves in any ultrasound, white lung too. About 2; 0 for a photograph.
+
+    Speckle is wider than it is tall, whichever way the coarse pattern runs, and the middle of the
+    picture is brighter than its sides.
+    """
+    stack = descriptors.shape[:-1]
+    texture = descriptors[..., TEXTURE].reshape(*stack, SCALES, DIRECTIONS)
+    layering = texture[..., 1] - texture[..., 0]
+    columns = descriptors[..., LAYOUT].reshape(*stack, GRID, GRID).mean(axis=-2)
+    middle = columns[..., 2:4].mean(axis=-1) - columns[..., :: GRID - 1].mean(axis=-1)
+    return np.asarray(3 * (layering[..., 0] - layering[..., -1] + middle), np.float32)

@@ -1,11 +1,11 @@
 """A-lines and B-lines, the artefacts under the pleural line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS
+from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS, Sample, stretches
 from pleura.features.signs.pleural_line import PleuralLine
 from pleura.imaging.checks import Mask
 from pleura.imaging.filters import TINY, blur, mean_where, opened, peaks, saturating, smooth
@@ -18,6 +18,7 @@ _WALL_MARGIN = 10
 _QUIETEST = 0.2
 
 _A_LINE_FROM = 0.03
+_FAINTEST_A_LINE = 0.02
 _NEAREST_MULTIPLE = 1.5
 _LOWER_EDGE = 6
 _MOST_A_LINES = 5
@@ -37,6 +38,18 @@ _HALF_SCORE_AT = 1.8
 _HALF_SCORE_SHIMMER = 0.28
 _LEAST_BANDING = 0.002
 _SURE_FROM = 0.55
+_DOUBTED_BELOW = 0.45
+_MERGED_FROM = 0.5
+# The shimmer of neighbouring frames, and that of broad streaks, at a score of one half.
+_HALF_SCORE_QUICK, _HALF_SCORE_BROAD = 0.26, 0.37
+_HALF_SCORE_OVER_MOTTLE = 1.9
+_AIRLESS_FROM = 0.43
+_LETTERING_FROM = 0.1
+# Rays on each side of a double lung point, and how many times brighter the wet side is,
+# next to the point and as a whole.
+_SIDE = 10
+_STEP_UP = 1.25
+_WET_OVER_DRY = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +67,9 @@ class ALines:
     """How far all ridges across the lung stand out, wherever they lie."""
 
 
-def find_a_lines(usual: Picture, held: Mask, line: PleuralLine, airless: float) -> ALines:
+def find_a_lines(
+    usual: Picture, held: Mask, line: PleuralLine, airless: float, least: float = _A_LINE_FROM
+) -> ALines:
     """`usual` is the mean of the clip, in which A-lines stay and speckle fades.
 
     Ridges in tissue are not echoes of air, so they count less as `airless` rises from 0 to 1.
@@ -67,7 +82,7 @@ def find_a_lines(usual: Picture, held: Mask, line: PleuralLine, airless: float) 
     ray = int(ridges.max(axis=0).argmax())
     profile, gap = ridges[:, ray], max(int(line.rows[ray]), 4)
     # A crop may hide the skin, so the spacing is allowed much play.
-    rows = peaks(profile, _A_LINE_FROM, apart=int(0.7 * gap))
+    rows = peaks(profile, least, apart=int(0.7 * gap))
     return ALines(
         score=saturating(float(profile.max()), _A_LINE_FROM),
         rows=rows[:_MOST_A_LINES],
@@ -96,6 +111,13 @@ class BLines:
     coalescence: float
     """The share of the pleural line that has white lung beneath it."""
     glow: float
+    white: Mask
+    """The rays of that white lung."""
+
+    @property
+    def merged(self) -> bool:
+        """Whether enough of the lung is white to report."""
+        return self.coalescence >= _MERGED_FROM
 
 
 def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
@@ -104,8 +126,7 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
     The gap between two rib shadows is a bright ray too. Unlike a B-line it is crossed by the bands
     of reverberation, and it stays put while the lung breathes.
     """
-    top = min(int(line.depth) + _CLEAR_OF_PLEURA, DEPTHS - 4 * _LAYERS)
-    bottom = int(top + 0.85 * (DEPTHS - top))
+    top, bottom = _lung_rows(line)
     lung = frames[:, top:bottom]
     layers = np.array([_in_layers(frame) for frame in lung])
     # A ray that leaves the picture early cannot be followed down.
@@ -160,7 +181,85 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
         persistence=float(np.mean([bool(rays) for rays in found])),
         coalescence=mean_where(white, line.seen & followed),
         glow=float((smooth(glow.mean(axis=0), 3) * followed).max()),
+        white=white & line.seen & followed,
     )
+
+
+def believed_b_lines(sample: Sample, aerated: Mask, line: PleuralLine, score: float) -> BLines:
+    """B-lines that start at the visible pleural line and run through `aerated` cells.
+
+    `score` is that of the whole picture. In a clip, two more measures of shimmer steady it.
+    """
+    lung = aerated & (smooth(line.seen.astype(np.float32), 8) > 0.05)
+    found = find_b_lines(sample.spread, lung, line)
+    if len(sample.run) and found.shimmer:
+        top, bottom = _lung_rows(line)
+        rows = slice(max(top - _CLEAR_OF_PLEURA, 1)), slice(top, bottom)
+        quick = measure_shimmer(sample.run, sample.held, *rows) / _HALF_SCORE_QUICK
+        softened = np.array([blur(frame, 0, 1.6) for frame in sample.spread])
+        broad = measure_shimmer(softened, sample.held, *rows) / _HALF_SCORE_BROAD
+        score = saturating(float(np.cbrt(score / (1 - score) * quick * broad)), 1)
+    if score < _DOUBTED_BELOW:
+        return replace(found, score=score, rays=(), coalescence=0.0, white=np.zeros(RAYS, bool))
+    return replace(found, score=score if found.rays or found.merged else _unseen(score))
+
+
+def believed_a_lines(
+    usual: Picture, aerated: Mask, line: PleuralLine, airless: float, wet: float
+) -> ALines:
+    """A-lines in `aerated` cells. `airless` and `wet` are the scores of signs that erase them.
+
+    Tissue has ridges too, but they are short, so ridges count against the mottle around them.
+    """
+    soft = blur(usual, 1, 2)
+    lung = aerated & (np.arange(DEPTHS)[:, None] > line.rows + _CLEAR_OF_PLEURA)
+    # Letters have sharp upright strokes, which an echo, blurred across the beam, does not.
+    strokes = np.sqrt(blur((usual - blur(usual, 0, 2)) ** 2, 1.5, 3))
+    lettering = lung & (strokes > max(_LETTERING_FROM, 3 * mean_where(strokes, lung)))
+    lung &= cv2.dilate(lettering.astype(np.uint8), np.ones((13, 29), np.uint8)) == 0
+    found = find_a_lines(usual, lung, line, 0, _FAINTEST_A_LINE)
+    ridges = soft - blur(soft, 5, 0)
+    mottle = np.sqrt(mean_where((ridges - blur(ridges, 0, 8)) ** 2, lung * line.seen * AIMED_AT))
+    height = _A_LINE_FROM * found.score / (1 - found.score)
+    evidence = height / (float(mottle) + 0.003) * (1 - airless) * (1 - wet) ** 0.5
+    score = saturating(evidence, _HALF_SCORE_OVER_MOTTLE)
+    if score >= 0.5 and found.rows and airless < _AIRLESS_FROM:
+        return replace(found, score=score)
+    return replace(found, score=_unseen(score), rows=())
+
+
+def find_double_lung_point(
+    usual: Picture, aerated: Mask, line: PleuralLine, a_lines: ALines, b_lines: BLines
+) -> int | None:
+    """The ray at which white lung ends abruptly beside A-lines, under one unbroken pleural line."""
+    if not (a_lines.rows and b_lines.rays):
+        return None
+    top, bottom = _lung_rows(line)
+    glow = np.maximum(np.median(usual[top : (top + bottom) // 2], axis=0), 0)
+    best, point = _STEP_UP, None
+    for start, stop in stretches(line.seen & aerated[(top + bottom) // 2]):
+        for ray in range(start + _SIDE, stop - _SIDE):
+            sides = glow[ray - _SIDE : ray], glow[ray : ray + _SIDE]
+            dry, wet = sides if a_lines.ray < ray else sides[::-1]
+            # The median, so that one thin B-line is not a wet side.
+            step = float(np.median(wet)) / (float(dry.mean()) + 0.05)
+            # Beyond the next rib, too, only the wet side glows.
+            left, right = (mean_where(glow[part], line.seen[part]) for part in np.s_[:ray, ray:])
+            overall = right / (left + 0.05) if a_lines.ray < ray else left / (right + 0.05)
+            b_lines_beyond = all((one > ray) == (a_lines.ray < ray) for one in b_lines.rays)
+            if step > best and overall > _WET_OVER_DRY and b_lines_beyond:
+                best, point = step, ray
+    return point
+
+
+def _unseen(score: float) -> float:
+    """The score of a sign that has no place in the drawing: below one half, but still in order."""
+    return min(score, 0.45 + score / 21)
+
+
+def _lung_rows(line: PleuralLine) -> tuple[int, int]:
+    top = min(int(line.depth) + _CLEAR_OF_PLEURA, DEPTHS - 4 * _LAYERS)
+    return top, int(top + 0.85 * (DEPTHS - top))
 
 
 def measure_shimmer(frames: Frames, held: Mask, wall: slice, lung: slice) -> float:

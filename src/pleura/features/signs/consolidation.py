@@ -1,15 +1,16 @@
-"""The brightness of the lung, and consolidation, which is dark with a bright far border.
+"""The brightness of the lung, and consolidation and effusion: dark, with a bright far border.
 
 Under air, echoes only fade with depth, but for thin A-lines. So a ray that grows brighter again
-has passed through tissue or fluid. An effusion looks the same by this measure.
+has passed through tissue or fluid. Fluid is told from tissue by having no echoes of its own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
-from pleura.features.signs.grid import AIMED_AT, DEPTHS
+from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS
 from pleura.features.signs.pleural_line import PleuralLine
 from pleura.imaging.checks import Mask
 from pleura.imaging.filters import TINY, blur, mean_where, opened, saturating, smooth
@@ -18,6 +19,14 @@ from pleura.scans.scan import Frames, Picture
 _THICKER_THAN_A_LINES = 17
 _CLEAR_OF_PLEURA = 6
 _CLEAR_FROM = 0.25
+# A rib's shadow, or gain that rises with depth, can give a raw score of up to this.
+_BELIEVED_FROM = 0.56
+_ECHO_FREE = 0.17
+_BRIGHT_BORDER = 0.5
+# The share of the picture that fluid fills at a score of one half.
+_LEAST_POOL = 0.035
+_ORGANS_FROM = 0.033
+_DEEPEST_CHEST_WALL = 0.3
 
 # From the pleural line, 0, to the bottom of the picture, 1.
 _LAYER_EDGES = (0.03, 0.15, 0.35, 0.6, 1)
@@ -38,6 +47,12 @@ class Consolidation:
         """Whether the score reaches one half."""
         return self.score >= 0.5
 
+    @property
+    def occupied(self) -> Mask:
+        """The rays that pass through it, if it is present."""
+        rays = np.arange(RAYS)
+        return (rays >= self.rays[0]) & (rays <= self.rays[1]) & self.present
+
 
 def find_consolidation(usual: Picture, held: Mask, line: PleuralLine) -> Consolidation:
     """Find it in `usual`, the mean of the clip."""
@@ -55,6 +70,62 @@ def find_consolidation(usual: Picture, held: Mask, line: PleuralLine) -> Consoli
         ),
         reach=_CLEAR_OF_PLEURA + float(np.argmax(rebound[:, ray] >= 0.9 * rebound[:, ray].max())),
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effusion:
+    """The largest pool that has no echoes and a bright far border."""
+
+    score: float
+    cells: Mask
+
+    @property
+    def present(self) -> bool:
+        """Whether the score reaches one half."""
+        return self.score >= 0.5
+
+    @property
+    def rays(self) -> Mask:
+        """The rays that pass through it, if it is present."""
+        return np.asarray(self.cells.any(axis=0) & self.present)
+
+
+def find_effusion(frame: Picture, inside: Mask, line: PleuralLine) -> Effusion:
+    """A rib's shadow is as dark as fluid, but nothing bright lies beneath it."""
+    soft = blur(frame, 1.5, 1.5)
+    broad = blur(frame, 2.5, 3) * inside
+    beneath = np.maximum.accumulate(broad[::-1], axis=0)[::-1]
+    dark = (soft < _ECHO_FREE) & (beneath > _BRIGHT_BORDER) & inside
+    dark[: min(int(line.depth), DEPTHS // 5)] = False
+    pools = np.asarray(
+        cv2.connectedComponents(opened(dark.astype(np.float32), 9, 9).astype(np.uint8))[1]
+    )
+    largest = np.bincount(pools[pools > 0], minlength=2)[1:].argmax() + 1
+    cells = pools == largest
+    return Effusion(score=saturating(float(cells.mean()), _LEAST_POOL), cells=cells)
+
+
+def believed_consolidation(
+    usual: Picture, held: Mask, line: PleuralLine, effusion: Effusion
+) -> Consolidation:
+    """As `find_consolidation`, but stricter, and only on rays that do not pass through fluid."""
+    found = find_consolidation(usual, held & ~effusion.rays, line)
+    odds = found.score / (1 - found.score)
+    return replace(found, score=saturating(odds, _BELIEVED_FROM / (1 - _BELIEVED_FROM)))
+
+
+def shows_organs(frame: Picture, inside: Mask, line: PleuralLine) -> bool:
+    """Whether this is the heart or another organ, and not lung.
+
+    Lung shows a line across the near field, and beneath it only rays and bands. An organ has
+    rounded parts at depth, and its best line is a short piece of some deep border.
+    """
+    parts = blur(frame, 3, 3)
+    parts = parts - blur(parts, 14, 0)
+    parts = parts - blur(parts, 0, 14)
+    deep = inside & (np.arange(DEPTHS)[:, None] > DEPTHS // 4)
+    no_wall = line.depth > _DEEPEST_CHEST_WALL * DEPTHS and line.seen.mean() < 0.5
+    return bool(no_wall and np.sqrt(mean_where(parts**2, deep)) > _ORGANS_FROM)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,6 +31,7 @@ LEAST_RUN_SECONDS = 0.5
 LEAST_RUN_FRAMES = 4
 RUN_FRAMES_A_SECOND = 15
 USUAL_FRAME_RATE = 25.0
+_MARGIN = (9, 13)
 _SMALLEST_SIDE = 32
 _LONGEST_SHAPE = 6
 _WORKING_SIDE = 512
@@ -117,6 +119,11 @@ def stretches(marked: Mask) -> list[tuple[int, int]]:
     """
     ends = np.flatnonzero(np.diff(marked, prepend=False, append=False)).tolist()
     return list(zip(ends[::2], ends[1::2], strict=True))
+
+
+def interior(held: Mask) -> Mask:
+    """The cells that are well clear of the edges of the fan and of the picture."""
+    return cv2.erode(held.astype(np.uint8), np.ones(_MARGIN, np.uint8), borderValue=(0,)) > 0
 
 
 def _live_frames(scan: Scan, rate: float) -> list[int]:

@@ -46,7 +46,8 @@ export const evidenceKey = ({ explanation }) =>
   "This is what the model used, which is not always disease.";
 
 export const SIGNS_KEY =
-  "Pleural line solid, A-lines dashed, B-lines dotted, consolidation boxed. " +
+  "Pleural line solid, A-lines dashed, B-lines dotted, consolidation (C), effusion (E) and " +
+  "white lung (W) outlined. " +
   "Signs are measured apart from the model, and can be wrong. " +
   "Sliding and grades are not validated on real patients.";
 
