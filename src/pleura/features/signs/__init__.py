@@ -34,6 +34,9 @@ Cell = str | int | float | None
 _GRADES = ("normal aeration", "B-lines", "merging B-lines", "consolidation")
 # Up to two B-lines are normal.
 _ABNORMAL_B_LINES = 3
+_SKIN_DEPTH = 0.125
+# Lung that nearly scores as consolidation is not called normal.
+_NORMAL_BELOW = 0.42
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -70,7 +73,7 @@ class Signs:
 
     @property
     def grade(self) -> int | None:
-        """Loss of aeration, from 0 to 3. None if not assessable, or if fluid hides the lung."""
+        """Loss of aeration, from 0 to 3. None if not assessable, hidden by fluid, or in doubt."""
         if not self.assessable:
             return None
         if self.consolidation.present:
@@ -82,7 +85,9 @@ class Signs:
         # Neighbours often pass for one broad line, which then wipes out the A-lines.
         dominant = self.b_lines.score > max(self.a_lines.score, 0.5)
         wet = dominant or self.double_lung_point is not None
-        return int(len(self.b_lines.rays) >= (1 if wet else _ABNORMAL_B_LINES))
+        if len(self.b_lines.rays) >= (1 if wet else _ABNORMAL_B_LINES):
+            return 1
+        return 0 if self.consolidation.score < _NORMAL_BELOW else None
 
     @property
     def irregularity(self) -> float:
@@ -143,7 +148,8 @@ class Signs:
             unseen = "No clear lung sliding; a pause in breathing or a poor view can cause this"
             words.append("Lung sliding seen" if self.sliding.score >= 0.5 else unseen)
         if self.grade is None:
-            return [*words, "No aeration grade: fluid hides the lung"]
+            cause = "fluid hides the lung" if fluid else "the lung may be airless"
+            return [*words, f"No aeration grade: {cause}"]
         return [*words, f"Aeration grade {self.grade} of 3: {_GRADES[self.grade]}"]
 
 
@@ -194,18 +200,25 @@ def read_signs(measured: Measurements) -> Signs:
     if b_lines.score < max(a_lines.score, 0.5):
         # Gain can make dry lung glow, but white lung shimmers and has no A-lines.
         b_lines = replace(b_lines, coalescence=0.0, white=np.zeros_like(b_lines.white))
+    moved = line.rows is not measured.pleural_line.rows
+    confidence = line_confidence(frames[b_lines.frame], line)
+    if airless >= 0.5 and line.depth < _SKIN_DEPTH * DEPTHS:
+        # Airless lung has no bright surface, so the best line over it is often the skin.
+        confidence /= 2
     return Signs(
         fan=sample.fan,
         frame=sample.numbers[b_lines.frame],
         pixel_mm=sample.pixel_mm,
         is_lung=not shows_organs(frames[len(frames) // 2], inside, measured.pleural_line),
-        confidence=line_confidence(frames[b_lines.frame], line),
+        confidence=confidence,
         pleural_line=line,
         a_lines=a_lines,
         b_lines=b_lines,
         consolidation=consolidation,
         effusion=effusion,
         double_lung_point=find_double_lung_point(usual, aerated, line, a_lines, b_lines),
-        sliding=measure_sliding(sample.run, sample.run_seconds, line),
+        sliding=measure_sliding(sample.run, sample.run_seconds, line)
+        if moved
+        else measured.sliding,
         _features=measured.features(),
     )

@@ -18,6 +18,7 @@ _WALL_MARGIN = 10
 _QUIETEST = 0.2
 
 _A_LINE_FROM = 0.03
+_LOWEST_A_LINE = 0.84
 _FAINTEST_A_LINE = 0.02
 _NEAREST_MULTIPLE = 1.5
 _LOWER_EDGE = 6
@@ -217,6 +218,8 @@ def believed_a_lines(
     strokes = np.sqrt(blur((usual - blur(usual, 0, 2)) ** 2, 1.5, 3))
     lettering = lung & (strokes > max(_LETTERING_FROM, 3 * mean_where(strokes, lung)))
     lung &= cv2.dilate(lettering.astype(np.uint8), np.ones((13, 29), np.uint8)) == 0
+    # The fitted fan can reach past the real one, whose lower edge is then a ridge.
+    lung[int(_LOWEST_A_LINE * DEPTHS) :] = False
     found = find_a_lines(usual, lung, line, 0, _FAINTEST_A_LINE)
     ridges = soft - blur(soft, 5, 0)
     mottle = np.sqrt(mean_where((ridges - blur(ridges, 0, 8)) ** 2, lung * line.seen * AIMED_AT))

@@ -10,7 +10,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS
+from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS, stretches
 from pleura.features.signs.pleural_line import PleuralLine
 from pleura.imaging.checks import Mask
 from pleura.imaging.filters import TINY, blur, mean_where, opened, saturating, smooth
@@ -124,7 +124,9 @@ def shows_organs(frame: Picture, inside: Mask, line: PleuralLine) -> bool:
     parts = parts - blur(parts, 14, 0)
     parts = parts - blur(parts, 0, 14)
     deep = inside & (np.arange(DEPTHS)[:, None] > DEPTHS // 4)
-    no_wall = line.depth > _DEEPEST_CHEST_WALL * DEPTHS and line.seen.mean() < 0.5
+    # Three pieces are the spaces between ribs, under a thick chest wall.
+    pieces = sum(stop - start >= 10 for start, stop in stretches(line.seen))
+    no_wall = line.depth > _DEEPEST_CHEST_WALL * DEPTHS and line.seen.mean() < 0.5 and pieces < 3
     return bool(no_wall and np.sqrt(mean_where(parts**2, deep)) > _ORGANS_FROM)
 
 

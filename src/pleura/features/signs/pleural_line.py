@@ -83,7 +83,8 @@ def believed_line(frames: Frames, held: Mask, first: PleuralLine) -> PleuralLine
     fine = blur(frames.mean(axis=0), 1.2, 2)
     layering = np.sqrt(blur((fine - blur(fine, 3, 0)) ** 2, 4, 5)) + 0.01
     above, below = np.roll(layering, 13, axis=0), np.roll(layering, -15, axis=0)
-    evidence = _air_surface(fine, 8, 2 * _REACH) * (above / (above + below)) ** 2
+    evidence = _air_surface(fine, 8, 2 * _REACH)
+    evidence *= (above / (above + below)) ** 2
     evidence *= _POSSIBLE_DEPTH[:, None] * held
     beneath = evidence * (np.arange(DEPTHS)[:, None] > first.rows + _REACH)
     deeper = _traced(frames, fine, beneath, _BEND_COST / 4)
