@@ -26,6 +26,8 @@ benchmark: .venv/.peers
 accuracy: .venv/.peers
 	$(BIN)/python -m benchmarks.accuracy $(ONLY)
 ifndef ONLY
+	$(BIN)/python -m benchmarks.chest $(DATA)
+	$(BIN)/python -m benchmarks.adaptation $(DATA)
 	$(BIN)/python -m benchmarks.sign_accuracy
 	$(BIN)/python -m benchmarks.refusal_accuracy
 endif
@@ -36,7 +38,8 @@ segmenter: .venv/.dev
 		--credit "$$(cat src/pleura/imaging/lung_unet.credit.txt)" \
 		--jobs 1 --force -o src/pleura/imaging/lung_unet.onnx
 
-# The thorax locator and the chest encoder that ship. Both built-in models must be made again after it.
+# The thorax locator and the chest encoder that ship. It needs a GPU.
+# Both built-in models must be made again after it.
 chest-encoder: .venv/.dev
 	$(BIN)/python -m pleura.networks.chest_training $(DATA) build/chest
 	cp build/chest/*.onnx build/chest/*.npy src/pleura/imaging/
@@ -45,7 +48,7 @@ xray-chest: .venv/.dev
 	$(BIN)/python tools/xray_chest.py $(DATA) src/pleura/models/built_in/$@.pleura
 
 xray-pneumonia: .venv/.core
-	$(BIN)/pleura train $(DATA)/cxr-pneumonia --set ages=0-12 --stress 200 \
+	$(BIN)/pleura train $(DATA)/cxr-pneumonia --set ages=0-12 \
 		--about "$$(cat src/pleura/models/built_in/$@.txt)" --force -o build/$@.pleura
 	cp build/$@.pleura src/pleura/models/built_in/
 

@@ -85,31 +85,6 @@ def auto_deep() -> Iterator[str]:
     return auto("auto:embedding=dinov2")
 
 
-def altered(recipe: str) -> Iterator[str]:
-    """Every film of `cxr-pneumonia`, altered after its fold's model was fitted."""
-    runs = [run["altered_scans"] for run in shuffles(DATA / "cxr-pneumonia", recipe, stress=840)]
-    yield f"| As they are | {np.mean([run['untouched'] for run in runs]):.3f} |"
-    for name in runs[0]["altered"]:
-        figure = np.mean([run["altered"][name]["balanced_accuracy"] for run in runs])
-        yield f"| {name} | {figure:.3f} |"
-
-
-def altered_core() -> Iterator[str]:
-    return altered("auto:embedding=none")
-
-
-def altered_deep() -> Iterator[str]:
-    return altered("auto:embedding=dinov2")
-
-
-def altered_lungs_only() -> Iterator[str]:
-    return altered("auto:embedding=none,whole=false")
-
-
-def altered_haralick() -> Iterator[str]:
-    return altered("haralick-tree")
-
-
 def ultrasound() -> Iterator[str]:
     lus, blues = DATA / "lus", DATA / "lus-blues"
     yield row("`lus`", shuffles(lus, "dtcwt-lda"))
@@ -236,10 +211,6 @@ SUITES = {
     for suite in (
         auto_core,
         auto_deep,
-        altered_core,
-        altered_deep,
-        altered_lungs_only,
-        altered_haralick,
         ultrasound,
         ultrasound_peer,
         neonatal,

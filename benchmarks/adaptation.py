@@ -65,7 +65,8 @@ def films(data, count):
 
 def clips(data, count):
     """A model of `lus` taken to `lus-blues`, which has too few patients for 50 or 100."""
-    model = pleura.train(data / "lus", **QUIET)
+    cohort = pleura.load_cohort(data / "lus", merge={"non_covid": ["healthy", "pneumonia"]})
+    model = pleura.train(cohort, **QUIET)
     return draws(model, manifest(data / "lus-blues"), (20, 35), count)
 
 

@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
-from sklearn.metrics import roc_auc_score
+from scipy.stats import rankdata
 
 import pleura
 from benchmarks.timing import best_times
@@ -156,18 +156,22 @@ def guessed(found, names):
     return found[names].fillna(found[names].median().fillna(0.5))
 
 
-def mean_auc(table, found, names):
-    return np.mean([roc_auc_score(table[name], found[name]) for name in names])
+def mean_auc(table, found, names, rows=slice(None)):
+    """From ranks, since scikit-learn's checks would take most of a bootstrap's time."""
+    truth, scores = table[names].to_numpy(bool)[rows], found[names].to_numpy()[rows]
+    cases = truth.sum(axis=0)
+    wins = (rankdata(scores, axis=0) * truth).sum(axis=0) - cases * (cases + 1) / 2
+    return np.mean(wins / (cases * (len(truth) - cases)))
 
 
 def with_interval(table, found, names):
     """The mean AUC, and its 95% confidence interval by cluster bootstrap over patients."""
     random, patients = np.random.default_rng(0), list(table.groupby("subject").indices.values())
-    scores = []
+    truth, scores = table[names].to_numpy(int), []
     for _ in range(300):
         rows = np.concatenate([patients[i] for i in random.choice(len(patients), len(patients))])
-        if table[names].iloc[rows].nunique().min() == 2:
-            scores.append(mean_auc(table.iloc[rows], found.iloc[rows], names))
+        if np.ptp(truth[rows], axis=0).all():
+            scores.append(mean_auc(table, found, names, rows))
     low, high = np.percentile(scores, [2.5, 97.5])
     return f"{mean_auc(table, found, names):.3f} ({low:.3f} to {high:.3f})"
 

@@ -131,7 +131,7 @@ def test_labels_are_read_in_the_models_terms(model, alike):
     table.loc[:3, "label"] = None
     result = pleura.validate(model, table, merge={"ill": ["tb"]}, **QUIET)
     assert result.metrics["scan"]["count"] == 76
-    assert "no label: 4" in result.evaluation.intake.cohort.notes[-1]
+    assert any("no label: 4 of 80" in caution for caution in result.metrics["cautions"])
 
 
 def test_findings_come_from_columns_or_labels_and_the_rest_stay_as_they_were(home, abroad):

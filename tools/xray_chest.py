@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 ABOUT = Path(pleura.__file__).parent / "models/built_in/xray-chest.txt"
 RECIPE = Auto(copies=0, ages=(12, 150)).settled(Modality.XRAY).model_copy(update={"lungs": None})
-TEXTURE_SHARES = (0, 0.2, 0.4, 0.6, 0.8)
+TEXTURE_SHARES = (0, 0.2, 0.4, 0.6)
 # A finding is asserted only if this many validation patients show at least this AUC.
 LEAST_CASES, LEAST_AUC = 10, 0.72
 # Nor is it asserted if its AUC on the card, at another hospital, is under this.

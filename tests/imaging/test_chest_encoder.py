@@ -26,7 +26,7 @@ def test_each_logit_is_the_pooling_of_its_map():
     _, seen = look(FILM)
     assert seen.maps.shape == (len(FINDINGS), GRID, GRID)
     np.testing.assert_allclose(seen.logits, np.log(np.exp(seen.maps).mean((1, 2))), atol=1e-4)
-    assert seen.embedding.shape == (7 * 128 + len(FINDINGS),)
+    assert seen.embedding.shape == (7 * 192 + len(FINDINGS),)
     assert seen.embedding.dtype == np.float32
 
 

@@ -1,5 +1,4 @@
 from collections import Counter
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ from PIL import Image
 
 pytest.importorskip("timm")
 
+import timm
 import torch
 
 from pleura.imaging import thorax
@@ -77,9 +77,20 @@ def test_a_peak_outside_the_box_costs_more():
 
 
 def test_every_stage_runs_and_leaves_graphs_that_open(data, monkeypatch):
-    monkeypatch.setattr(nets, "backbone", partial(nets.backbone, pretrained=False))
-    monkeypatch.setattr(training, "STEPS", {"locator": 1, "encoder": 1})
-    monkeypatch.setattr(training, "BATCH", 3)
+    def tiny(design):
+        if design.backbone == "vit":
+            return timm.models.VisionTransformer(64, 16, 1, 0, embed_dim=8, depth=1, num_heads=1)
+        return timm.create_model("test_efficientnet", in_chans=1, num_classes=0)
+
+    monkeypatch.setattr(nets, "backbone", tiny)
+    vit = nets.Design("vit", 64, 1, 2, 1e-3)
+    for name, design in {
+        "GENERALIST": vit,
+        "TEACHERS": [vit],
+        "LOCATOR": nets.Design("cnn", thorax.LOCATOR_SIDE, 1, 2, 1e-3),
+        "STUDENT": nets.Design("cnn", thorax.FRAME_SIDE, 1, 2, 1e-3),
+    }.items():
+        monkeypatch.setattr(training, name, design)
     training.main([str(data), str(data / "out")])
 
     locator = thorax.ThoraxLocator((data / "out/thorax.onnx").read_bytes())

@@ -27,6 +27,10 @@ def cautions(intake: Intake, protocol: Protocol, folds: Codes) -> list[str]:
 
 def _about_data(intake: Intake) -> Iterator[str]:
     entries = intake.roster.entries
+    yield from intake.cohort.left_out
+    yield from (
+        f"In the test set: {text}" for text in (intake.test.left_out if intake.test else ())
+    )
     if any(entry.source.lower().startswith("synthetic") for entry in entries):
         yield "These scans are synthetic. The metrics say nothing about real patients."
     refused = sum(isinstance(error, Abstention) for _, error in intake.skipped)

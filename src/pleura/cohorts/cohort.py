@@ -97,6 +97,8 @@ class Cohort:
     target: Target = field(default_factory=Classes)
     notes: tuple[str, ...] = ()
     """What the user should be told about how the data was read."""
+    left_out: tuple[str, ...] = ()
+    """Those of the notes that count the rows left out. They name no file, so a report has them."""
     table: Table | None = None
     """The manifest, if it came from just one."""
 

@@ -128,7 +128,7 @@ def _without_unlabelled(cohort: Cohort) -> Cohort:
     if not known:  # There is nothing to predict, so it can be audited but never trained on.
         entries = tuple(replace(entry, label="") for entry in entries)
         cohort = replace(cohort, target=Classes())
-    return replace(cohort, entries=entries, notes=(*cohort.notes, *notes))
+    return replace(cohort, entries=entries, notes=(*cohort.notes, *notes), left_out=tuple(notes))
 
 
 def load_for_model(
@@ -151,13 +151,9 @@ def load_for_model(
     if any(clinical.keys() - entry.clinical.keys() for entry in cohort):
         raise UsageError(f"This model needs a manifest with the columns {', '.join(clinical)}.")
     cohort = merge_labels(cohort, merge or {})
-    entries = _in_terms_of(target, cohort, label)
-    known = [entry for entry in entries if entry.label]
-    cohort = replace(cohort, entries=tuple(known or entries), target=target)
-    if 0 < len(known) < len(entries):
-        left = f"Scans left out because they have no label: {len(entries) - len(known)}."
-        cohort = replace(cohort, notes=(*cohort.notes, left))
-    if not known:
+    entries = tuple(_in_terms_of(target, cohort, label))
+    cohort = _without_unlabelled(replace(cohort, entries=entries, target=target))
+    if not cohort.classes:
         return cohort
     return _checked(cohort, rule, needs_label=True, allow_missing_files=allow_missing_files)
 

@@ -7,8 +7,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import dctn
-from scipy.special import logsumexp
 
 from pleura.imaging.graphs import Graph
 from pleura.imaging.resizing import resize
@@ -70,7 +68,7 @@ class ChestEncoder:
         """Read the `frame` of a `Thorax`."""
         output = self._graph.run(frame[None, None])[0]
         maps, features = output[:FRONTAL], output[FEATURES:]
-        logits = logsumexp(maps, axis=(1, 2), b=np.float32(1 / GRID**2))
+        logits = np.log(np.exp(maps, dtype=float).mean(axis=(1, 2))).astype(np.float32)
         zones = [
             zone.mean((1, 2))
             for band in np.array_split(features[:, 1:], 3, axis=1)
@@ -95,7 +93,7 @@ def is_frontal_chest(thorax: Thorax, encoding: Encoding) -> bool:
 def perceptual_hash(picture: Picture) -> NDArray[np.uint8]:
     """256 bits that survive resizing, compression and a change of contrast."""
     small = cv2.resize(resize(picture, 320, 320), (64, 64), interpolation=cv2.INTER_AREA)
-    waves = dctn(small, norm="ortho")[1:17, 1:17]
+    waves = cv2.dct(small)[1:17, 1:17]
     return np.packbits(waves > np.median(waves))
 
 

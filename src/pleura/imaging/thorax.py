@@ -12,7 +12,6 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from pleura.imaging.graphs import Graph, standardised_square
 from pleura.imaging.lung_masks import LungMask, largest_piece
@@ -140,7 +139,8 @@ def _centres(count: int) -> NDArray[np.float64]:
 
 def _fit(maps: Picture) -> tuple[Affine, Picture, float]:
     """The map from the standard frame to the view, the pixels' weights, and the misfit."""
-    weights = expit(maps[INSIDE]) * largest_piece(maps[INSIDE] > min(0, maps[INSIDE].max() - 2))
+    inside = 0.5 + 0.5 * np.tanh(maps[INSIDE] / 2)  # The sigmoid, without the wait for SciPy.
+    weights = inside * largest_piece(maps[INSIDE] > min(0, maps[INSIDE].max() - 2))
     rows, columns = np.nonzero(weights > 0.02)
     if len(rows) >= _LEAST_CELLS:
         centres = _centres(len(weights))

@@ -1,6 +1,7 @@
 """The thorax locator and the chest encoder as PyTorch modules, their losses, and their export."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,43 +15,68 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pleura.imaging import thorax
-from pleura.imaging.chest_encoder import FEATURES, GRID, LOG_AGE
-from pleura.networks.chest_views import IN_BOX
+from pleura.imaging.chest_encoder import FEATURES, FRONTAL, GRID, LOG_AGE
+from pleura.networks.chest_views import IN_BOX, resized
 from pleura.networks.loop import export_graph, with_metadata
 
-BACKBONE = "mobilenetv3_large_100.ra_in1k"
+
+@dataclass(frozen=True)
+class Design:
+    """A timm backbone, the side of its input, and how it is fine-tuned."""
+
+    backbone: str
+    side: int
+    steps: int = 0
+    batch: int = 0
+    rate: float = 0.0
+    layer_decay: float = 1.0
+    drop_path: float = 0.0
+    frozen: tuple[str, ...] = ()
 
 
-def backbone(frozen_stages: int, *, pretrained: bool = True) -> Any:
-    """MobileNetV3 for grey pictures. Its first stages cost the most to train, and stay fixed."""
-    body: Any = timm.create_model(BACKBONE, pretrained=pretrained, in_chans=1, num_classes=0)
-    freeze(body, ["conv_stem", "bn1", *(f"blocks.{stage}" for stage in range(frozen_stages))])
+def backbone(design: Design) -> Any:
+    """Pretrained, for grey pictures."""
+    size: dict[str, Any] = {"img_size": design.side} if design.backbone.startswith("vit") else {}
+    body = timm.create_model(
+        design.backbone, True, in_chans=1, num_classes=0, drop_path_rate=design.drop_path, **size
+    )
+    if design.frozen:
+        freeze(body, design.frozen)
     return body
 
 
 class Encoder(nn.Module):
-    """The maps of `imaging.chest_encoder`. Attention lets it compare one lung with the other."""
+    """Maps and features on a grid. A convolutional backbone gains attention across the chest."""
 
-    def __init__(self, body: Any, width: int = 128) -> None:
+    def __init__(self, body: Any, side: int, width: int = 192) -> None:
         super().__init__()
-        self.body, self.laterals = body, _laterals(body, 2, width)
-        self.places = nn.Parameter(0.2 * torch.randn(GRID**2, width))
-        self.attention = nn.Sequential(
-            Block(width, 2, mlp_ratio=2, qkv_bias=True), nn.LayerNorm(width)
-        )
-        self.head = nn.Conv2d(width, FEATURES, 1)
+        self.body, self.side, self.plain = body, side, hasattr(body, "pos_embed")
+        self.width = body.num_features if self.plain else width
+        if not self.plain:
+            self.laterals = _laterals(body, 2, width)
+            self.places = nn.Parameter(0.02 * torch.randn((side // 16) ** 2, width))
+            blocks = [Block(width, 4, mlp_ratio=2, qkv_bias=True) for _ in range(2)]
+            self.attention = nn.Sequential(*blocks, nn.LayerNorm(width))
+        self.head = nn.Conv2d(self.width, FEATURES, 1)
         nn.init.normal_(self.head.weight, std=0.005)
         start = torch.full((FEATURES,), -2.0).index_fill(0, torch.tensor(LOG_AGE), 3.5)
         self.head.bias = nn.Parameter(start)
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        """The maps, and then the features that they are made from."""
+    def features(self, pictures: Tensor) -> Tensor:
+        """A vector for each of the backbone's cells."""
+        pictures = resized(pictures, self.side)
+        if self.plain:
+            return _stages(self.body, pictures, 1, norm=True)[0]
         stages = _stages(self.body, pictures, 2)
         fine, coarse = (lateral(maps) for lateral, maps in zip(self.laterals, stages, strict=True))
         merged = fine + F.interpolate(coarse, scale_factor=2, mode="bilinear")
         tokens = self.attention(merged.flatten(2).transpose(1, 2) + self.places)
-        features = tokens.transpose(1, 2).reshape(merged.shape)
-        return torch.cat([self.head(features), features], 1)
+        return tokens.transpose(1, 2).reshape(merged.shape)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """The maps of `imaging.chest_encoder`, and then the features."""
+        features = self.features(pictures)
+        return resized(torch.cat([self.head(features).float(), features.float()], 1), GRID)
 
 
 class Locator(nn.Module):
@@ -79,8 +105,8 @@ class Locator(nn.Module):
         return F.interpolate(self.head(merged), scale_factor=2, mode="bilinear")
 
 
-def _stages(body: Any, pictures: Tensor, count: int) -> list[Tensor]:
-    return body.forward_intermediates(pictures, indices=count, intermediates_only=True)
+def _stages(body: Any, pictures: Tensor, count: int, **options: bool) -> list[Tensor]:
+    return body.forward_intermediates(pictures, indices=count, intermediates_only=True, **options)
 
 
 def _laterals(body: Any, count: int, width: int) -> nn.ModuleList:
@@ -127,6 +153,20 @@ def findings_loss(
     wanted = F.normalize(boxes.flatten(2).square(), p=1, dim=2)
     misplaced = F.kl_div(maps.flatten(2).log_softmax(2), wanted, reduction="none").sum(2)
     return (missed * present * boost + imagined + 0.5 * misplaced * boxed).sum(1).mean()
+
+
+def distillation_loss(maps: Tensor, taught: Tensor) -> Tensor:
+    """Match the teachers' logit for each finding, and where they put it."""
+    logits, wanted = pooled(maps), pooled(taught)
+    softened = 4 * F.binary_cross_entropy_with_logits(logits / 2, (wanted / 2).sigmoid())
+    places, wanted_places = (both.flatten(2).log_softmax(2) for both in (maps, taught))
+    misplaced = F.kl_div(places, wanted_places, reduction="none", log_target=True).sum(2)
+    return FRONTAL * (softened + (misplaced * (0.05 + 0.5 * wanted.sigmoid())).mean())
+
+
+def feature_loss(features: Tensor, taught: Tensor) -> Tensor:
+    """Match what sets this film apart from the others of its batch, cell by cell."""
+    return 2 * (1 - F.cosine_similarity(features, taught - taught.mean(0))).mean()
 
 
 def compact_graph(network: nn.Module, side: int, credit: str) -> bytes:

@@ -1,7 +1,9 @@
 """Training the thorax locator and the chest encoder that ship. `make chest-encoder` runs it.
 
-The built-in U-Net outlines the lungs of every training film. The locator learns those outlines,
-and the standard frame, among clutter. The encoder learns the findings and their boxes.
+1. `lungs`: the built-in U-Net outlines the lungs of every film.
+2. `locator`: a small network learns those outlines, and the standard frame, among clutter.
+3. `teachers`: three large networks learn the findings and their boxes. This needs a GPU.
+4. `student`: the encoder learns the teachers' maps and features, from degraded pictures.
 """
 
 import argparse
@@ -20,6 +22,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from PIL import Image
+from timm.optim import param_groups_layer_decay  # type: ignore[attr-defined]
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -29,13 +32,25 @@ from pleura.imaging.lung_masks import LUNGS, largest_piece
 from pleura.imaging.segmenter import built_in_segmenter
 from pleura.networks import chest_networks as nets
 from pleura.networks import chest_views as views
+from pleura.networks.chest_networks import Design
 from pleura.networks.chest_views import FILM_SIDE, TUBERCULOSIS
 
 log = logging.getLogger(__name__)
 
-STAGES = ("lungs", "locator", "encoder")
-STEPS = {"locator": 1760, "encoder": 2140}
-BATCH, WARM_UP = 16, 60
+STAGES = ("lungs", "locator", "teachers", "student")
+DINO_SMALL, DINO_BASE = (f"vit_{size}_patch14_dinov2.lvd142m" for size in ("small", "base"))
+FIRST_LAYERS = ("conv_stem", "bn1", "blocks.0", "blocks.1")
+LOCATOR = Design(
+    "mobilenetv3_large_100.ra_in1k", thorax.LOCATOR_SIDE, 1760, 16, 2e-3, frozen=FIRST_LAYERS
+)
+TEACHERS = (
+    Design(DINO_BASE, 252, 905, 48, 6e-5, 0.85, 0.2),
+    Design("convnext_tiny.fb_in22k", 320, 960, 48, 2e-4, 0.9, 0.2),
+    Design(DINO_SMALL, 308, 1300, 48, 8e-5, 0.85, 0.1),
+)
+GENERALIST = Design(DINO_SMALL, 224)
+STUDENT = Design("efficientnet_b0.ra_in1k", thorax.FRAME_SIDE, 1385, 80, 1.5e-3, drop_path=0.05)
+HEAD_RATE, WARM_UP = 1e-3, 100
 MASK_SIDE, BOX_SIDE = 160, 48
 # In the upper zones, a film cannot tell these from tuberculosis.
 LIKE_TUBERCULOSIS = ["infiltration", "pneumonia", "consolidation", "mass", "nodule", "fibrosis"]
@@ -127,27 +142,32 @@ class Training:
 
     def locator(self) -> None:
         """Train and export the thorax locator."""
-        network = nets.Locator(nets.backbone(frozen_stages=2))
+        network = nets.Locator(nets.backbone(LOCATOR))
 
         def loss(rows: Tensor) -> Tensor:
             pictures, targets = views.scenes(self._films, rows)
             return nets.locator_loss(network(views.standardised(pictures)), targets)
 
         usable = torch.load(self.folder / "lungs.pt")[2].numpy()
-        self._fit("locator", network, 2e-3, usable * (1 + self.table["mask"].notna()), loss)
-        self._export(network, thorax.LOCATOR_SIDE, thorax.BUILT_IN_FILE.name)
+        self._fit("locator", network, LOCATOR, usable * (1 + self.table["mask"].notna()), loss)
+        self._export(network, LOCATOR, thorax.BUILT_IN_FILE.name)
 
-    def encoder(self) -> None:
-        """Train and export the chest encoder, and list the films whose labels it learnt."""
-        table, labels = self.table, self._labels
-        network = nets.Encoder(nets.backbone(frozen_stages=3))
+    def teachers(self) -> None:
+        """Train each teacher on the labels and boxes."""
+        for index in range(len(TEACHERS)):
+            self._teacher(index)
+
+    def _teacher(self, index: int) -> None:
+        design, table = TEACHERS[index], self.table
+        network = nets.Encoder(nets.backbone(design), design.side)
+        labels = self._labels
         boost = ((labels == 0).sum(0) / (labels == 1).sum(0).clamp(min=1)).pow(0.4).clamp(1, 5)
         ages = self._tensor(table["age"])
         suspect = self._tensor(table[[*LIKE_TUBERCULOSIS, "pleural_thickening"]]).sum(1) > 0
         lower = torch.arange(GRID, device=self.device)[:, None] >= GRID // 2
 
         def loss(rows: Tensor) -> Tensor:
-            pictures, known, boxes = self._frames(rows)
+            pictures, known, boxes = self._frames(rows, 1)
             tbx = labels[rows, TUBERCULOSIS] == 1
             lesion = boxes[:, TUBERCULOSIS]
             present, clear = labels[rows] == 1, (labels[rows] == 0)[..., None, None]
@@ -159,70 +179,119 @@ class Training:
             unsure = suspect[rows, None, None] & ~lower
             clear[:, TUBERCULOSIS] = labelled & ~unsure & (lesion < views.OFF_BOX)
             clear[:, 0] |= tbx[:, None, None] & clear[:, TUBERCULOSIS]
-            other = views.not_chests(self._films, rows[:2], thorax.FRAME_SIDE)[:1]
-            seen = views.restyled(torch.cat([pictures, other]), torch.cat([known, known[:1]]), 0.55)
-            maps, refused = network(seen).split(len(rows))
-            means = maps[:, :FEATURES].mean((2, 3))
-            return (
-                nets.findings_loss(maps[:, :FRONTAL], present, clear, boxes, boost)
-                + _age_loss(means, ages[rows])
-                + F.softplus(-means[:, FRONTAL]).mean()
-                + 0.5 * F.softplus(refused[:, FRONTAL].mean())
-            )
+            maps = self._run(network, views.restyled(pictures, known, 0.6))
+            findings = nets.findings_loss(maps[:, :FRONTAL], present, clear, boxes, boost)
+            return findings + _age_loss(maps.mean((2, 3)), ages[rows])
 
-        shares = table["abnormal"].map({0: 0.8, 1: 1.2}).fillna(0.1) * (1 + (table["age"] < 16))
-        self._fit("encoder", network, 6e-4, shares, loss)
-        self._export(network, thorax.FRAME_SIDE, chest_encoder.BUILT_IN_FILE.name)
-        files = table["file"][table["abnormal"].notna()]
-        hashes = [chest_encoder.perceptual_hash(_film(file)) for file in files]
+        shares = table["abnormal"].map({0: 0.8, 1: 1.2}).fillna(0.2) * (1 + 2 * (table["age"] < 16))
+        self._fit("teacher", network, design, shares, loss)
+        torch.save(network.state_dict(), self.folder / f"teacher-{index}.pt")
+
+    def student(self) -> None:
+        """Distil the teachers into the encoder, export it, and hash the labelled films."""
+        teachers = [self._trained_teacher(index) for index in range(len(TEACHERS))]
+        generalist = nets.Encoder(nets.backbone(GENERALIST), GENERALIST.side)
+        generalist.to(self.device, torch.bfloat16).eval()
+        network = nets.Encoder(nets.backbone(STUDENT), STUDENT.side)
+        widths = [teachers[0].width, generalist.width]
+        network.projector = projector = nn.Conv2d(network.width, sum(widths), 1)
+        quick: Any = torch.compile(network) if self.device.type == "cuda" else network
+
+        def loss(rows: Tensor) -> Tensor:
+            pictures, known, _ = self._frames(rows, 1.2)
+            pictures, blended = views.mixed(pictures, 0.55)
+            with torch.no_grad():
+                clean = views.levelled(pictures, known).bfloat16()
+                taught = [teacher(clean) for teacher in teachers]
+                wanted = torch.stack([maps[:, :FEATURES] for maps in taught]).mean(0)
+                models = [maps[:, FEATURES:] for maps in (taught[0], generalist(clean))]
+            # The teachers see a clean film once. The student must match them on two degraded ones.
+            others = views.not_chests(self._films, rows[: len(rows) // 8 + 1], STUDENT.side)
+            seen = [views.restyled(pictures, known, strength) for strength in (0.4, 1)]
+            seen.append(views.restyled(others, known[: len(others)], 0.7))
+            *both, refused = self._run(quick, torch.cat(seen)).split(list(map(len, seen)))
+            total = 0.5 * F.softplus(refused[:, FRONTAL].mean((1, 2))).mean()
+            for maps in both:
+                means, wanted_means = maps[:, :FEATURES].mean((2, 3)), wanted.mean((2, 3))
+                projected = projector(maps[:, FEATURES:]).split(widths, 1)
+                total = total + (
+                    nets.distillation_loss(maps[:, :FRONTAL], wanted[:, :FRONTAL])
+                    + sum(map(nets.feature_loss, projected, models))
+                    + (F.softplus(-means[:, FRONTAL]) * ~blended).mean()
+                    + 0.3 * F.smooth_l1_loss(means[:, CHILD], wanted_means[:, CHILD])
+                    + F.smooth_l1_loss(means[:, LOG_AGE], wanted_means[:, LOG_AGE], beta=0.2)
+                )
+            return total
+
+        shares = self.table["abnormal"].map({0: 0.7, 1: 1.2}).fillna(0.7)
+        self._fit("student", network, STUDENT, shares, loss)
+        self._export(network, STUDENT, chest_encoder.BUILT_IN_FILE.name)
+        files = self.table["file"][self.table["abnormal"].notna()]
+        hashes = [
+            chest_encoder.perceptual_hash(np.divide(_read(file), 255, dtype=np.float32))
+            for file in files
+        ]
         np.save(self.folder / chest_encoder.HASHES_FILE.name, np.unique(hashes, axis=0))
 
     def _fit(
-        self, stage: str, network: Any, rate: float, shares: Any, loss: Callable[[Tensor], Tensor]
+        self,
+        stage: str,
+        network: Any,
+        design: Design,
+        shares: "pd.Series[Any]",
+        loss: Callable[[Tensor], Tensor],
     ) -> None:
         """AdamW with a cosine schedule, on films drawn in proportion to their `shares`."""
-        steps = STEPS[stage]
+        steps, batch = design.steps, design.batch
         network.to(self.device, memory_format=torch.channels_last).train()
+        groups = param_groups_layer_decay(network.body, 0.05, layer_decay=design.layer_decay)
+        groups = [group | {"peak": design.rate * group["lr_scale"]} for group in groups]
         new = [part for name, part in network.named_parameters() if not name.startswith("body.")]
-        groups = [
-            {"params": list(network.body.parameters()), "peak": rate},
-            {"params": new, "peak": 2.5 * rate},
-        ]
-        optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
-        draws = torch.multinomial(self._tensor(shares), steps * BATCH, replacement=True)
-        started, total = time.monotonic(), 0.0
-        for step, rows in enumerate(draws.view(steps, BATCH), 1):
-            progress = max((step - 0.5) / steps, (time.monotonic() - started) / self.seconds)
+        groups.append({"params": new, "peak": max(design.rate, HEAD_RATE), "weight_decay": 0.02})
+        optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        draws = torch.multinomial(self._tensor(shares), steps * batch, replacement=True)
+        started, total = time.monotonic(), torch.zeros((), device=self.device)
+        for step, rows in enumerate(draws.view(steps, batch), 1):
+            late = (time.monotonic() - started) / self.seconds
+            progress = max((step - 0.5) / steps, late)
             if progress >= 1:
                 break
             for group in optimiser.param_groups:
-                share = min(step / WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
-                group["lr"] = group["peak"] * share
+                rate = min(step / WARM_UP, 1) * (1 + math.cos(math.pi * progress)) / 2
+                group["lr"] = group["peak"] * rate
             value = loss(rows)
             optimiser.zero_grad()
             value.backward()
             nn.utils.clip_grad_norm_(network.parameters(), 2.0)
             optimiser.step()
-            total += (value.item() - total) * max(1 / step, 0.02)
-            if step % 50 == 0:
-                log.info("%s, step %d: loss %.3f", stage, step, total)
-                torch.save(network.state_dict(), self.folder / f"{stage}.pt")
-        log.info("%s ended at step %d: loss %.3f", stage, step, total)
+            total = total.lerp(value.detach(), max(1 / step, 0.02))
+            if step % 200 == 0:
+                log.info("%s, step %d: loss %.3f", stage, step, total.item())
+        log.info("%s ended at step %d: loss %.3f", stage, step, total.item())
         network.eval()
 
-    def _frames(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        pictures, known, boxes = views.frames(self._films, rows, 1)
-        able = self._labels[rows, TUBERCULOSIS] == 1
-        if able.any():
+    def _frames(self, rows: Tensor, jitter: float) -> tuple[Tensor, Tensor, Tensor]:
+        pictures, known, boxes = views.frames(self._films, rows, jitter)
+        if (able := self._labels[rows, TUBERCULOSIS] == 1).any():
             hosts = self._healthy[torch.randint_like(rows[able], len(self._healthy))]
             healthy = views.frames(self._films, hosts, 0.5)[0]
             pictures[able], boxes[able] = views.grafted(pictures[able], boxes[able], healthy)
         return pictures, known, F.adaptive_avg_pool2d(boxes, GRID)
 
-    def _export(self, network: nn.Module, side: int, name: str) -> None:
+    def _run(self, network: nn.Module, pictures: Tensor) -> Tensor:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
+            return network(pictures)
+
+    def _trained_teacher(self, index: int) -> nets.Encoder:
+        design = TEACHERS[index]
+        network = nets.Encoder(nets.backbone(design), design.side)
+        network.load_state_dict(torch.load(self.folder / f"teacher-{index}.pt", "cpu"))
+        return network.to(self.device, torch.bfloat16).eval()
+
+    def _export(self, network: nn.Module, design: Design, name: str) -> None:
         torch.save(network.state_dict(), (self.folder / name).with_suffix(".pt"))
         credit = CREDIT_FILE.read_text(encoding="utf-8")
-        (self.folder / name).write_bytes(nets.compact_graph(network, side, credit))
+        (self.folder / name).write_bytes(nets.compact_graph(network, design.side, credit))
 
     def _tensor(self, values: Any, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.tensor(np.array(values, float), dtype=dtype, device=self.device)

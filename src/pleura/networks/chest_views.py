@@ -136,6 +136,14 @@ def grafted(pictures: Tensor, boxes: Tensor, healthy: Tensor) -> tuple[Tensor, T
     return pictures, torch.lerp(boxes.flip(3) * covered, boxes, kept)
 
 
+def mixed(pictures: Tensor, share: float) -> tuple[Tensor, Tensor]:
+    """Mixup, evenly or region by region, with the next film of the batch; and which were mixed."""
+    regional = (3 * _field(pictures, 3, pictures.shape[-1])).sigmoid()
+    weight = torch.where(chance(pictures, 0.6), regional, uniform(pictures, 0, 0.5))
+    chosen, others = chance(pictures, share), _matched(pictures.roll(1, 0), pictures)
+    return torch.lerp(pictures, others, weight * chosen).clamp(0, 1), chosen.flatten()
+
+
 def restyled(pictures: Tensor, known: Tensor, strength: float) -> Tensor:
     """Frames as another machine, or a photograph, would give them, ready for the encoder."""
     border = uniform(pictures, -1, 1.5).clamp(0, 1)

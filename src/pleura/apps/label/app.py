@@ -16,7 +16,7 @@ from pleura.apps import web
 from pleura.apps.label.hints import Hints
 from pleura.apps.label.sheet import Cells, ConflictError, Sheet
 from pleura.apps.label.task import KEYS, Task
-from pleura.apps.web.app import _TYPES
+from pleura.apps.web.app import MEDIA_TYPES
 from pleura.apps.web.limits import Limits
 from pleura.apps.web.middleware import Access, AccessControl, LingeringClose
 from pleura.cohorts.cohort import Entry
@@ -69,10 +69,10 @@ def create_app(
     # A file's name, its folder and so its place in the list often tell its class.
     order = sorted(range(len(entries)), key=keys.__getitem__ if task.blind else None)
     files = {
-        file.name: (file.read_bytes(), _TYPES[file.suffix])
+        file.name: (file.read_bytes(), MEDIA_TYPES[file.suffix])
         for module in (web.__file__, __file__)
         for file in Path(module).with_name("static").iterdir()
-        if file.suffix in _TYPES
+        if file.suffix in MEDIA_TYPES
     }
 
     def entry_at(place: int, key: str) -> Entry:

@@ -21,7 +21,7 @@ from pleura.models.model import Model, load_model
 from pleura.version import __version__
 
 # Stated here, since on Windows the registry decides them, and a script of the wrong type won't run.
-_TYPES = {
+MEDIA_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
     ".js": "text/javascript",
@@ -78,9 +78,9 @@ def create_app(models: Mapping[str, Model], access: Access, queue: RequestQueue)
 
 def _add_page(app: FastAPI) -> None:
     files = {
-        file.name: (file.read_bytes(), _TYPES[file.suffix])
+        file.name: (file.read_bytes(), MEDIA_TYPES[file.suffix])
         for file in Path(__file__).with_name("static").iterdir()
-        if file.suffix in _TYPES
+        if file.suffix in MEDIA_TYPES
     }
 
     @app.get("/static/{name}", include_in_schema=False)
