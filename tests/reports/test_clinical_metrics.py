@@ -210,7 +210,13 @@ def test_two_classes_lead_with_sensitivity_and_what_undermines_it(reports):
 
 def test_a_validation_opens_with_its_verdict_and_speaks_of_no_folds(reports):
     page = reports["validation"].html.partition("<body>")[2]
-    order = ["The model holds", "audit undermines", "On its card", "worse than reader", "Contents"]
+    order = [
+        "holds on these patients",
+        "audit undermines",
+        "On its card",
+        "worse than reader",
+        "Contents",
+    ]
     assert sorted(order, key=page.index) == order
     assert "fold" not in re.sub("base64,[^>]+", "", page.partition('id="settings"')[0]).lower()
     assert "no weight, calibration or threshold was fitted" in page

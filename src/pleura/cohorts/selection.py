@@ -32,7 +32,7 @@ def parse_boxes(text: str) -> tuple[Box, ...]:
     >>> parse_boxes("0 0 40 12; 5,90,20,8")
     ((0, 0, 40, 12), (5, 90, 20, 8))
     """
-    boxes = []
+    boxes: list[Box] = []
     for part in () if is_missing(text) else text.split(";"):
         match = re.fullmatch(r"[ ,]+".join([r"(\d{1,5})"] * 4), part.strip())
         left, top, width, height = map(int, match.groups()) if match else (0, 0, 0, 0)

@@ -153,7 +153,7 @@ def test_busy_workers_hold_up_neither_health_nor_leaving(
     assert len(begun) == 2 and not list(uploads.iterdir())
 
 
-@pytest.mark.parametrize(("broken", "status"), [("examine", 422), ("_answer", 422), ("pool", 500)])
+@pytest.mark.parametrize(("broken", "status"), [("examine", 422), ("answer", 422), ("pool", 500)])
 def test_a_fault_is_logged_without_its_words(
     client, dicom_film, uploads, caplog, monkeypatch, broken, status
 ):
