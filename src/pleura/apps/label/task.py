@@ -95,7 +95,7 @@ class Task:
 
     @property
     def answers(self) -> list[str]:
-        """The columns that take this session's answers."""
+        """The columns that take this rater's answers."""
         return self.second if self.blind else self.answer_columns()
 
     @property
