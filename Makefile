@@ -42,7 +42,7 @@ segmenter: .venv/.dev
 # Both built-in models must be made again after it.
 chest-encoder: .venv/.dev
 	$(BIN)/python -m pleura.networks.chest_training $(DATA) build/chest
-	cp build/chest/*.onnx build/chest/*.npy src/pleura/imaging/
+	cp build/chest/*.onnx src/pleura/imaging/
 
 xray-chest: .venv/.dev
 	$(BIN)/python tools/xray_chest.py $(DATA) src/pleura/models/built_in/$@.pleura

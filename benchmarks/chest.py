@@ -9,6 +9,9 @@ random generator, and gives another film.
 import argparse
 import io
 import os
+import subprocess
+import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -25,6 +28,7 @@ from pleura.features.structure import MAP_SIDE
 from pleura.imaging.chest_encoder import FINDINGS
 from pleura.imaging.lung_masks import dice, resize_mask
 from pleura.imaging.segmenter import built_in_segmenter
+from pleura.models.model import built_in_models
 from pleura.models.saliency import consult
 from pleura.networks.chest_training import read_boxes, read_table
 
@@ -141,6 +145,8 @@ def outputs(model, table, alteration=None):
     """A row for each film, with its probabilities, status and answer."""
     if alteration:
         answers = each(lambda file: model.predict(picture_of(file, alteration)), table["file"])
+    elif model.name in built_in_models():
+        return _by_command(model.name, table)
     else:
         answers = model.predict_each(table["file"].tolist(), progress=False)
     rows = [
@@ -149,6 +155,17 @@ def outputs(model, table, alteration=None):
         for one in answers
     ]
     return pd.DataFrame(rows, table.index)
+
+
+def _by_command(name, table):
+    with tempfile.TemporaryDirectory() as folder:
+        listing, answers = Path(folder, "films.csv"), Path(folder, "answers.csv")
+        table["file"].rename("path").to_csv(listing, index=False)
+        command = [sys.executable, "-m", "pleura", "predict", name, listing, "-o", answers]
+        subprocess.run(command, capture_output=True, check=False)
+        found = pd.read_csv(answers, dtype={"prediction": str}).set_index(table.index)
+    found = found.rename(columns=lambda column: column.removeprefix("p_"))
+    return found.assign(said=found["prediction"].fillna("").str.split(";"))
 
 
 def guessed(found, names):
@@ -208,8 +225,15 @@ class Measures:
             answers = outputs(self.model, table)
             found = guessed(answers, names)
             yield f"{title}, {len(table)} films: {with_interval(table, found, names)}"
-            wrong = _sure(table, answers, names)[1].any(axis=1).mean()
-            yield f"  {_statuses(answers)}; ok and wrong {wrong:.1%}"
+            wrongly = _sure(table, answers, names)[1].any(axis=1)
+            yield f"  {_statuses(answers)}; ok and wrong {wrongly.mean():.1%}"
+            if len(names) == 1:
+                said, ill = answers["said"].map(lambda one, n=names[0]: n in one), table[names[0]]
+                yield (
+                    f"  sensitivity {said[ill].mean():.2f}, specificity {1 - said[~ill].mean():.2f}"
+                    f"; ok for {(answers['status'][~ill] == 'ok').mean():.1%} of the films without "
+                    f"it, and ok and wrong for {(wrongly[ill]).mean():.1%} of those with it"
+                )
             for name in names if len(names) > 1 else ():
                 yield f"  {name}, {table[name].sum()} cases: {with_interval(table, found, [name])}"
             groups = table.filter(["source", "sex", "view", "age"])

@@ -2,9 +2,9 @@
 
     python tools/xray_chest.py DATA OUTPUT.pleura
 
-Each finding's score is the encoder's logit plus a share of a texture model's. The texture model
-learns from the encoder's training patients. The share, the calibration and the thresholds
-come from validation patients, whom neither has seen.
+Each finding's score is the encoder's logit plus a share of a texture model's, and `abnormal` is the
+noisy-OR of the others. The texture model learns from the encoder's training patients. The share,
+the calibration and the thresholds come from validation patients, whom neither has seen.
 """
 
 import argparse
@@ -43,6 +43,8 @@ log = logging.getLogger(__name__)
 ABOUT = Path(pleura.__file__).parent / "models/built_in/xray-chest.txt"
 RECIPE = Auto(copies=0, ages=(12, 150)).settled(Modality.XRAY).model_copy(update={"lungs": None})
 TEXTURE_SHARES = (0, 0.2, 0.4, 0.6)
+# `abnormal` is a screen, so its threshold is set for sensitivity and not for specificity.
+SCREENING = 0.8
 # A finding is asserted only if this many validation patients show at least this AUC.
 LEAST_CASES, LEAST_AUC = 10, 0.72
 # Nor is it asserted if its AUC on the card, at another hospital, is under this.
@@ -95,10 +97,10 @@ def joined_predictor(training, validation):
 
     def joined(share):
         # All tuberculosis comes from one site, which texture would learn in place of the lesion.
-        shares = np.repeat([0 if name == "tuberculosis" else share for name in FINDINGS], 2)
+        shares = np.repeat([0, 0, *[share] * len(FINDINGS[2:])], 2)
         weights = np.zeros((len(names), 2 * len(FINDINGS)), np.float32)
         weights[cells] = shares * texture.weights
-        weights[logits, 1::2] = np.diag(1 - shares[1::2])
+        weights[logits, 1::2] = np.diag([0, *1 - shares[3::2]])
         return QuadraticPredictor(
             clinical=(),
             features=np.arange(len(names), dtype=np.int32),
@@ -109,6 +111,7 @@ def joined_predictor(training, validation):
             loadings=loadings,
             curvature=(shares[:, None, None] * texture.curvature).astype(np.float32),
             link="pairs",
+            noisy_or=1,
         )
 
     def merit(share):
@@ -143,7 +146,11 @@ def build(data):
         modality=Modality.XRAY,
         pool="max",
         predictor=predictor,
-    ).recalibrated(validation)
+    )
+    screening = replace(classifier, recipe=RECIPE.model_copy(update={"sensitivity": SCREENING}))
+    abnormal = screening.recalibrated(validation).decisions[0]
+    classifier = classifier.recalibrated(validation)
+    classifier = replace(classifier, decisions=[abnormal, *classifier.decisions[1:]])
 
     training = pd.concat([nih, tbx]).query("part == 'training'")
     card = Card(
@@ -178,7 +185,9 @@ def build(data):
         if own["figures"]["scan"].get("auc", {}).get("value", 0) < LEAST_AUC_ELSEWHERE:
             weak.add(name)
     weak = tuple(name for name in FINDINGS if name in weak)
-    classifier = replace(classifier, target=Findings(names=FINDINGS, unasserted=weak))
+    implies = dict.fromkeys(FINDINGS[1:], "abnormal")
+    target = Findings(names=FINDINGS, unasserted=weak, implies=implies)
+    classifier = replace(classifier, target=target)
     update = {
         "findings": {name: figures[name] for name in FINDINGS},
         "testing": f"patients that it had not seen: {'; '.join(places)}",

@@ -10,8 +10,10 @@ import numpy as np
 
 from pleura.audits.robustness import RobustnessTest
 from pleura.cohorts.cohort import Cohort
+from pleura.cohorts.targets import Findings
 from pleura.errors import UsageError
 from pleura.evaluation.splits import Protocol
+from pleura.experiment import cross_validated, differences_between
 from pleura.extraction.extractor import Extractor
 from pleura.learning.last_layer import LEAST_PATIENTS, LastLayer
 from pleura.learning.predictors import LinearPredictor
@@ -20,7 +22,7 @@ from pleura.models.classifier import ScanClassifier
 from pleura.models.model import Model
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
-from pleura.study import RecipeResult, Study, cross_validated, differences_between
+from pleura.study import RecipeResult, Study
 from pleura.validation import saved_model_result, take_in_for
 
 BEFORE, AFTER = "the model before adapting", "the adapted model"
@@ -43,6 +45,11 @@ def run_adaptation(
     classifier = adaptable(parent.classifier, sensitivity, protocol.seed)
     intake, folds = take_in_for(parent, cohort, protocol, runner, stated, skip_bad)
     (data,), roster = intake.datasets, intake.roster
+    if isinstance(target := classifier.target, Findings):
+        # What the clinic labelled keeps its own error rate, so only its own threshold rules it out.
+        unlabelled = set(compress(target.names, np.isnan(roster.truth).all(axis=0)))
+        implies = {name: broad for name, broad in target.implies.items() if name in unlabelled}
+        classifier = replace(classifier, target=target.model_copy(update={"implies": implies}))
     extractor = Extractor(parent.recipe, parent.modality, stated)
     altered = RobustnessTest(extractor, roster, folds, protocol.stress)
     after = cross_validated(AFTER, classifier, data, roster, protocol, runner, altered)

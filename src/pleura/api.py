@@ -27,6 +27,7 @@ from pleura.cohorts.subjects import SubjectRule
 from pleura.cohorts.targets import Pool
 from pleura.errors import CohortError, UsageError
 from pleura.evaluation.splits import Protocol, Scheme, choose_scheme
+from pleura.experiment import run_study
 from pleura.extraction.extractor import Extractor, usual_modality
 from pleura.extraction.intake import take_in
 from pleura.extraction.roster import Roster
@@ -37,7 +38,7 @@ from pleura.reports.drift import DriftResult
 from pleura.reports.records import audit_record
 from pleura.reports.result import Result
 from pleura.runner import Runner, RunOptions
-from pleura.study import Study, run_study
+from pleura.study import Study
 from pleura.validation import run_validation
 
 if TYPE_CHECKING:

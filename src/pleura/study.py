@@ -1,52 +1,43 @@
-"""A whole study: extraction, cross-validation of each recipe, comparisons and the audit."""
+"""What a study found: each recipe's results, their subgroups, the audit and the cautions."""
 
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import date
 from functools import cached_property
 from importlib import metadata
-from itertools import combinations
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from pleura.audits.cautions import cautions
+from pleura.audits.cautions import about_chest_encoder, cautions
 from pleura.audits.data import DataAudit, audit_data, misfit_finding
-from pleura.audits.robustness import Robustness, RobustnessTest
+from pleura.audits.robustness import Robustness
 from pleura.audits.shortcuts import AuditFinding
-from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Cohort
+from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
 from pleura.cohorts.spelling import role_of
-from pleura.cohorts.targets import Pool, Question, Target
-from pleura.errors import CohortError, PleuraError, UsageError
+from pleura.cohorts.targets import Question, Target
+from pleura.errors import PleuraError
 from pleura.evaluation.biomarkers import Biomarker, biomarkers
 from pleura.evaluation.bootstrap import Estimate
-from pleura.evaluation.comparison import Difference, Run, Significance, paired_differences
-from pleura.evaluation.cross_validation import CrossValidation, cross_validate
+from pleura.evaluation.comparison import Difference, Run
+from pleura.evaluation.cross_validation import CrossValidation
 from pleura.evaluation.diagnostic import Diagnostic
 from pleura.evaluation.learning_curve import LearningCurve, is_quick, learning_curve
-from pleura.evaluation.metrics import Metrics, Reliability, measure
+from pleura.evaluation.metrics import Metrics, Reliability
 from pleura.evaluation.splits import (
-    LEAKY_SCHEMES,
     NEVER_TESTED,
     Protocol,
     Scheme,
-    assign_folds,
-    leaky_folds,
 )
 from pleura.evaluation.subgroups import read_column, subgroups
 from pleura.evaluation.verdict import Claim, is_miscalibrated
 from pleura.extraction.dataset import Dataset
-from pleura.extraction.extractor import Extractor, usual_modality
-from pleura.extraction.intake import Intake, bad_files, check_memory, take_in
+from pleura.extraction.intake import Intake
 from pleura.extraction.roster import Roster
-from pleura.learning.adapters import OnFeatures
-from pleura.learning.discriminant import SelectedLda
 from pleura.learning.folds import count_by_class
-from pleura.learning.predictors import Estimator
 from pleura.learning.samples import Codes
 from pleura.learning.schedule import History
 from pleura.models.card import DECILES, Card
@@ -54,15 +45,12 @@ from pleura.models.classifier import ScanClassifier, SharedFits
 from pleura.models.model import Model
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
-from pleura.scans.scan import Modality
-from pleura.uncertainty.chest_checks import ChestChecks, ChestDetector
+from pleura.uncertainty.chest_checks import ChestDetector
 from pleura.uncertainty.decision import EVEN
 from pleura.version import __version__
 
-CLINICAL_ONLY = "clinical values only"
 USUAL_REFUSALS = 0.05
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "av", "pillow", "pydicom", "onnxruntime")
-_UNGUARDED = {"refuse_unfamiliar": False}
 
 
 @dataclass(frozen=True)
@@ -140,12 +128,6 @@ class RecipeResult:
     def histories(self) -> list[History]:
         """A network's losses, fold by fold."""
         return [fold.history for fold in self.validation.folds if fold.history]
-
-    @property
-    def learnt_films(self) -> int:
-        """How many of the tested films the chest encoder was trained on."""
-        tested = np.concatenate([fold.scans for fold in self.validation.folds])
-        return int(ChestChecks(*self.validation.data.descriptors[tested].T).learnt.sum())
 
     @cached_property
     def training(self) -> Dataset:
@@ -343,12 +325,8 @@ class Study:
                     f"{'' if error is None else f', and the calibration error is {error:.2f}'}. "
                     "Do not rely on its probabilities or on the status ok."
                 )
-            if result.recipe.detector_type() is ChestDetector and (learnt := result.learnt_films):
-                told.append(
-                    f"Pleura's chest encoder was trained on {learnt} of the test films, with their "
-                    f"labels, so {result.title} was not tested on unseen patients and its metrics "
-                    "are too high. Use other films, or --set chest=none."
-                )
+            if result.recipe.detector_type() is ChestDetector:
+                told += about_chest_encoder(self.roster, self.folds, result.title)
             if result.recipe.made_for != self.intake.modality:
                 made_for = f"{result.recipe.made_for}, not {self.intake.modality}"
                 told.append(f"{result.recipe.name} is for {made_for}.")
@@ -388,203 +366,12 @@ class Study:
         return Model(result.final, Card.model_validate(card), self, result.recipe.name)
 
 
-def run_study(
-    cohort: Cohort,
-    test: Cohort | None,
-    recipes: Mapping[str, Recipe],
-    protocol: Protocol,
-    runner: Runner,
-    *,
-    stated: Modality | None = None,
-    skip_bad: bool = False,
-    pool: Pool | None = None,
-    estimator: object = None,
-) -> Study:
-    """Test every recipe on the same folds.
-
-    The modality is the headers', else the `stated` one, a recipe's own, or the pictures'.
-    """
-    if test and dict(test.clinical) != dict(cohort.clinical):
-        raise CohortError(f"Load {test.name} with clinical=cohort.clinical, as the training data.")
-    # Wrong settings, missing extras and too few patients are told before the long work.
-    listed = Roster.of_listing(cohort, test, protocol.positive)
-    _check_settings(listed.target, recipes, pool, protocol.seed)
-    assign_folds(listed, protocol)
-    made_for = [recipe.made_for for recipe in recipes.values()]
-    modality = usual_modality(cohort.entries, stated or (made_for[0] if all(made_for) else None))
-    extractors = [
-        Extractor.settled(one, cohort.entries, modality, stated) for one in recipes.values()
-    ]
-    one_split = protocol.scheme in (Scheme.HOLDOUT, Scheme.EXTERNAL)
-    for extractor in extractors:
-        check_memory(len(cohort), extractor.recipe, 1 if one_split else runner.workers)
-    intake = take_in(cohort, test, extractors, modality, runner, skip_bad, protocol.positive)
-    try:
-        folds = assign_folds(intake.roster, protocol)
-    except CohortError as error:
-        if not intake.skipped:
-            raise
-        raise bad_files(intake.skipped, f"{error}\nThese scans were left out:") from error
-
-    roster, results, baselines = intake.roster, [], {}
-    for title, extractor, data in zip(recipes, extractors, intake.datasets, strict=True):
-        classifier = ScanClassifier(
-            recipe=extractor.recipe,
-            target=roster.target,
-            modality=modality,
-            clinical=cohort.clinical,
-            pool=pool or _usual_pool(roster, extractor.recipe),
-            seed=protocol.seed,
-            estimator=_adapted(estimator, roster.target, protocol.seed),
-        )
-        test_of = RobustnessTest(extractor, roster, folds, protocol.stress)
-        results.append(cross_validated(title, classifier, data, roster, protocol, runner, test_of))
-        if cohort.clinical:
-            recipe = extractor.recipe.model_copy(update=_UNGUARDED)
-            alone = replace(classifier, recipe=recipe, estimator=SelectedLda(0))
-            honest = replace(protocol, scheme=protocol.honest_scheme)
-            values = data.without_pictures()
-            baselines[title] = cross_validated(CLINICAL_ONLY, alone, values, roster, honest, runner)
-    pairs = [*combinations(results, 2), *zip(results, baselines.values(), strict=False)]
-    differences = [one for pair in pairs for one in differences_between(*pair)]
-    baseline = next(iter(baselines.values()), None)
-    study = Study(protocol, intake, folds, results, baseline, differences)
-    if protocol.learning_curve:  # A network must be fitted before its checkpoints are discarded.
-        _ = study.learning_curves
-    return study
-
-
 def software_versions() -> dict[str, str]:
     """Of Pleura, Python and the libraries that a result depends on."""
     import cv2
 
     ours = {"pleura": __version__, "python": platform.python_version(), "opencv": cv2.__version__}
     return ours | {name: metadata.version(name) for name in _LIBRARIES}
-
-
-def _check_settings(
-    target: Target, recipes: Mapping[str, Recipe], pool: Pool | None, seed: int
-) -> None:
-    question = target.questions()[0]
-    one_sided = any(one.threshold != EVEN or one.sensitivity for one in recipes.values())
-    if pool not in (None, *target.pools):
-        raise UsageError(f"For this target, --pool is one of: {', '.join(target.pools)}.")
-    if one_sided and question.positive is None:
-        raise UsageError("A threshold or a sensitivity needs two classes, or findings.")
-    if question.well is None and (one_sided or pool == "max"):
-        advice = "Name the disease with --positive." if len(question.classes) == 2 else ""
-        raise UsageError(
-            f"It is not plain which of {', '.join(question.classes)} means no disease, and "
-            f"{'the threshold' if one_sided else '--pool max'} depends on that. "
-            f"{advice or 'Call that class normal, with --merge normal=NAME.'}"
-        )
-    for recipe in recipes.values():
-        if recipe.modality:
-            recipe.estimator(seed)
-
-
-def _adapted(estimator: Any, target: Target, seed: int) -> Estimator | None:
-    """A user's scikit-learn estimator, with `seed` wherever it has none of its own."""
-    if estimator is None:
-        return None
-    if not hasattr(estimator, "get_params") or isinstance(estimator, type):
-        raise UsageError("estimator= takes a scikit-learn estimator, such as LogisticRegression().")
-    given = estimator.get_params()
-    seeds = {key: seed for key in given if key.endswith("random_state") and given[key] is None}
-    return OnFeatures(clone(estimator).set_params(**seeds), getattr(target, "scale", None))
-
-
-def _usual_pool(roster: Roster, recipe: Recipe) -> Pool:
-    """The worst scan decides where disease can lie in one series or one zone alone."""
-    target, training = roster.target, ~roster.external
-    kinds = np.unique(np.column_stack([roster.patients, roster.labels])[training], axis=0)
-    mixed = np.bincount(kinds[:, 0]) > 1
-    several = np.bincount(roster.patients[training]) > 1
-    focal = recipe.deciding_share() < 1 or mixed.sum() > several.sum() / 10
-    worst = target.kind == "classes" and target.questions()[0].well is not None and focal
-    return "max" if worst else target.pools[0]
-
-
-def cross_validated(
-    title: str,
-    classifier: ScanClassifier,
-    data: Dataset,
-    roster: Roster,
-    protocol: Protocol,
-    runner: Runner,
-    robustness: RobustnessTest | None = None,
-) -> RecipeResult:
-    """A classifier's result in each repeat of the protocol."""
-    kfold, shared, runs = protocol.honest_scheme == Scheme.KFOLD, SharedFits(), []
-    leaky = _leaky(classifier, data, protocol, runner) if protocol.scheme in LEAKY_SCHEMES else {}
-    for repeat in range(protocol.repeats):
-        seed = (protocol.seed + repeat) % 2**32
-        folds = assign_folds(roster, replace(protocol, seed=seed))
-        validation = cross_validate(
-            replace(classifier, seed=seed),
-            data,
-            folds,
-            runner,
-            shared=(SharedFits() if repeat else shared) if kfold else None,
-            description="Testing folds" if robustness else "Testing clinical values",
-            also=None if repeat else robustness,
-        )
-        runs.append((validation, seed))
-    questions = [
-        replace(one, leaky=leaky[one.question.name]["scan"]) if leaky else one
-        for one in question_results(classifier, runs)
-    ]
-    summary = robustness.summary(title) if robustness else None
-    return RecipeResult(title, classifier, runs[0][0], questions, summary, roster, runner, shared)
-
-
-def question_results(
-    classifier: ScanClassifier, runs: Sequence[tuple[CrossValidation, int]]
-) -> list[QuestionResult]:
-    """For each question that some scan has a label for. Each run comes with its seed."""
-    measured = [measure(validation, classifier.target, seed) for validation, seed in runs]
-    results = []
-    for place, question in enumerate(classifier.target.questions()):
-        if levels := measured[0].get(question.name):
-            decisions = [fold.decisions[place] for fold in runs[0][0].folds]
-            equal_priors = classifier.recipe.equal_priors and not decisions[0].at_prevalence
-            repeats = [
-                Run.of(metrics[question.name]["scan"], validation.fold_of_scan)
-                for metrics, (validation, _) in zip(measured, runs, strict=True)
-            ]
-            reliability = levels["scan"].reliability(equal_priors=equal_priors)
-            thresholds = [decision.threshold for decision in decisions]
-            results.append(QuestionResult(question, levels, reliability, thresholds, repeats))
-    return results
-
-
-def _leaky(
-    classifier: ScanClassifier, data: Dataset, protocol: Protocol, runner: Runner
-) -> dict[str, dict[str, Metrics]]:
-    frames = data.by_frame()
-    folds = leaky_folds(classifier.target.strata(frames.labels.truth), protocol)
-    recipe = classifier.recipe.model_copy(update={"calibrate": False, **_UNGUARDED})
-    plain = replace(classifier, recipe=recipe)
-    validation = cross_validate(plain, frames, folds, runner, description="Splitting by image")
-    # The confidence intervals still draw whole patients.
-    units = frames.labels._replace(units=data.labels.units[data.owners])
-    by_patient = replace(validation, data=replace(frames, labels=units))
-    return measure(by_patient, classifier.target, protocol.seed)
-
-
-def differences_between(first: RecipeResult, second: RecipeResult) -> list[Difference]:
-    """For each question, `first` minus `second` on the same scans."""
-    return [
-        Difference(
-            first.title,
-            second.title,
-            ours.question.name,
-            ours.question.headline,
-            paired_differences(ours.levels, theirs.levels),
-            Significance.of(ours.runs, theirs.runs) if len(ours.runs) > 1 else None,
-        )
-        for ours, theirs in zip(first.questions, second.questions, strict=True)
-    ]
 
 
 def card_metrics(result: QuestionResult) -> dict[str, object]:

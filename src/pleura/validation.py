@@ -10,6 +10,7 @@ from pleura.cohorts.cohort import Cohort
 from pleura.cohorts.readers import reader_answers
 from pleura.evaluation.cross_validation import CrossValidation, Fold
 from pleura.evaluation.splits import Protocol, assign_folds
+from pleura.experiment import differences_between, question_results
 from pleura.extraction.extractor import Extractor
 from pleura.extraction.intake import Intake, take_in
 from pleura.extraction.roster import Roster
@@ -18,7 +19,7 @@ from pleura.models.classifier import Outcomes, ScanClassifier, SharedFits
 from pleura.models.model import Model
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
-from pleura.study import RecipeResult, Study, differences_between, question_results
+from pleura.study import RecipeResult, Study
 from pleura.uncertainty.decision import EVEN
 
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from pleura.imaging.chest_encoder import (
     ChestEncoder,
     built_in_encoder,
     is_frontal_chest,
-    is_training_film,
+    may_have_trained_on,
 )
 
 FILM = synthetic_film(0, shape=(300, 340))[0] / np.float32(255)
@@ -59,10 +61,17 @@ def test_real_films_are_accepted_and_children_are_told_from_adults(shared_data):
     np.testing.assert_allclose(seen.logits, look(adult)[1].logits, atol=0.5)
 
 
-def test_only_the_training_films_are_recognised(shared_data):
+@pytest.mark.parametrize("name", ["cxr-nih", "cxr-tbx11k"])
+def test_only_the_training_patients_are_recognised(shared_data, name):
     training = pytest.importorskip("pleura.networks.chest_training")
-    for film in training.read_table(shared_data, "cxr-nih").head(30).itertuples():
-        copy = 0.8 * cv2.resize(pleura.read(film.file).frames()[0], (500, 450))
-        assert is_training_film(copy) == (film.part == "training")
-    assert not is_training_film(FILM)
-    assert not is_training_film(np.zeros((50, 50), np.float32))
+    for film in training.read_table(shared_data, name).itertuples():
+        copy = Path(f"copy of {Path(film.file).stem}.PNG")
+        assert may_have_trained_on(copy, "") == (film.part == "training")
+        if name == "cxr-nih":
+            assert may_have_trained_on(Path("1.png"), film.subject) == (film.part == "training")
+
+
+def test_a_clinics_own_names_are_not_taken_for_public_films():
+    for number in range(1, 29):
+        for name in (f"202401{number:02}_001.jpg", f"mtb00{number:02}.png", f"IM-{number:04}.dcm"):
+            assert not may_have_trained_on(Path(name), str(number))

@@ -12,7 +12,7 @@ import timm
 import torch
 
 from pleura.imaging import thorax
-from pleura.imaging.chest_encoder import FINDINGS, GRID, ChestEncoder
+from pleura.imaging.chest_encoder import FINDINGS, GRID, ChestEncoder, part_of
 from pleura.networks import chest_networks as nets
 from pleura.networks import chest_training as training
 from pleura.networks import chest_views as views
@@ -23,8 +23,8 @@ def data(tmp_path):
     """Four synthetic films under each set's name, of which the last is not for training."""
     names = [f"{number}.png" for number in range(40)]
     names = [
-        *[name for name in names if training.part_of(name) == "training"][:3],
-        next(name for name in names if training.part_of(name) == "test"),
+        *[name for name in names if part_of(name) == "training"][:3],
+        next(name for name in names if part_of(name) == "test"),
     ]
     sick = {"label": ["normal", "abnormal"] * 2, "age": 40} | dict.fromkeys(
         FINDINGS[2:], [0, 1] * 2
@@ -48,7 +48,7 @@ def data(tmp_path):
 
 
 def test_the_split_never_changes():
-    parts = Counter(training.part_of(f"nih-{number}") for number in range(1000))
+    parts = Counter(part_of(f"nih-{number}") for number in range(1000))
     assert parts == {"validation": 108, "training": 753, "test": 139}
 
 
@@ -97,4 +97,3 @@ def test_every_stage_runs_and_leaves_graphs_that_open(data, monkeypatch):
     frame = locator.locate(synthetic_film(0)[0] / np.float32(255)).frame
     seen = ChestEncoder((data / "out/chest_encoder.onnx").read_bytes()).encode(frame)
     assert np.isfinite(seen.embedding).all()
-    assert np.load(data / "out/chest_encoder.hashes.npy").shape == (3, 32)

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import pleura
+from pleura.cohorts.targets import Findings
 from pleura.imaging.chest_encoder import FINDINGS
+from pleura.learning.samples import Samples
 from pleura.models.model import built_in_models
 from pleura.recipes.chest_evidence import built_in_networks
 
@@ -95,3 +97,34 @@ def test_a_study_of_the_encoders_own_training_films_is_warned_of(shared_data):
 
     assert warned("cxr-nih")
     assert not warned("cxr-pneumonia")
+
+
+def test_ruling_out_abnormal_rules_out_the_findings_that_were_only_in_doubt():
+    target = Findings(
+        names=("abnormal", "mass", "edema"), implies={"mass": "abnormal", "edema": "abnormal"}
+    )
+    absent, doubted, found = (
+        (np.array([1 - p, p]), code, np.array(possible))
+        for p, code, possible in ((0.01, 0, [1, 0]), (0.1, 0, [1, 1]), (0.6, 1, [1, 1]))
+    )
+    assert not target.describe([absent, doubted, doubted])["reason"]
+    assert target.describe([doubted, doubted, absent])["possible"] == ("abnormal", "mass")
+    said = target.describe([absent, found, doubted])
+    assert (said["prediction"], said["reason"]) == ("mass", "not sure of mass")
+
+
+def test_abnormal_rises_with_each_finding_and_its_slopes_are_its_derivative(adults):
+    predictor, names = adults.classifier.predictor, adults.recipe.feature_names()
+    row = predictor.centre[None].astype(float)
+    slopes = predictor.contributions(Samples(row), 1, 0).slopes
+    for finding in ("tuberculosis", "effusion"):
+        step = 1e-3 * (np.array(names) == f"findings.logits.{finding}.all")
+        before, after = (predictor.scores(Samples(one))[0, 1] for one in (row, row + step))
+        assert 0 < (after - before) / 1e-3 == pytest.approx(slopes[step.argmax()], rel=0.02)
+
+
+def test_a_finding_that_a_clinic_labels_is_no_longer_ruled_out_with_abnormal(adults, shared_data):
+    table = listed(shared_data / "cxr-multi", 8, "source == 'shenzhen'")
+    table = table[["path", "subject"]].assign(tuberculosis=table["label"] == "tuberculosis")
+    implies = pleura.adapt(adults, table, **QUIET).classifier.target.implies
+    assert adults.classifier.target.implies.keys() - implies.keys() == {"tuberculosis"}

@@ -1,6 +1,7 @@
 """What a reader must know about a study's data and folds before trusting its metrics."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from pleura.evaluation.splits import (
 )
 from pleura.extraction.intake import Intake
 from pleura.extraction.roster import Roster
+from pleura.imaging.chest_encoder import may_have_trained_on
 from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
 
@@ -23,6 +25,18 @@ def cautions(intake: Intake, protocol: Protocol, folds: Codes) -> list[str]:
     """Sentences that name no file or patient."""
     roster = intake.roster
     return [*_about_data(intake), *_about_ties(roster), *_about_classes(roster, protocol, folds)]
+
+
+def about_chest_encoder(roster: Roster, folds: Codes, title: str) -> Iterator[str]:
+    """That the test films seem to be among those that the chest encoder learnt from."""
+    tested = compress(roster.entries, folds != NEVER_TESTED)
+    if seen := sum(may_have_trained_on(entry.path, entry.subject) for entry in tested):
+        yield (
+            f"Pleura's chest encoder was trained on films of ChestX-ray14 and TBX11K, and {seen} "
+            "of the test films bear the names of its training patients there. If they are those "
+            f"films, {title} was not tested on unseen patients, and its metrics are too high. Use "
+            "other films, or --set chest=none."
+        )
 
 
 def _about_data(intake: Intake) -> Iterator[str]:

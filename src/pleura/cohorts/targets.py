@@ -182,6 +182,8 @@ class Findings(Target):
     """The finding that stands for all in `coarse`, if nearly every scan has some finding."""
     unasserted: tuple[str, ...] = ()
     """Findings that are too weak to use. They get a probability, but are never the answer."""
+    implies: dict[str, str] = Field(default_factory=dict)
+    """From a finding to a broader one, such as `abnormal`, with which it is ruled out."""
 
     def settled(self, entries: Sequence["Entry"], positive: str | None = None) -> Self:
         """Each finding must be present in some scans and absent in others."""
@@ -222,6 +224,8 @@ class Findings(Target):
         each = dict(zip(self.names, rows, strict=True))
         used = {name: row for name, row in each.items() if name not in self.unasserted}
         found = [name for name, (_, code, _) in used.items() if code]
+        clear = [name for name, (*_, possible) in used.items() if not possible[1]]
+        used = {n: row for n, row in used.items() if row[1] or self.implies.get(n) not in clear}
         doubted = [name for name, (*_, possible) in used.items() if possible.all()]
         unsure = ", ".join(name for name in doubted if name in found)
         doubts = [Message("not_sure_of", "not sure of {names}", names=unsure) if unsure else ""]

@@ -1,19 +1,18 @@
 """The chest encoder: findings, their maps and general features, from the standard frame."""
 
+import hashlib
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.graphs import Graph
-from pleura.imaging.resizing import resize
 from pleura.imaging.thorax import FRAME_SIDE, Picture, Thorax
 
 BUILT_IN_FILE = Path(__file__).with_name("chest_encoder.onnx")
-HASHES_FILE = Path(__file__).with_name("chest_encoder.hashes.npy")
 FINDINGS = (
     "abnormal",
     "tuberculosis",
@@ -36,7 +35,9 @@ GRID = 16
 # The graph's maps: one for each finding, these three, which are averaged, and then the features.
 FRONTAL, CHILD, LOG_AGE, FEATURES = range(len(FINDINGS), len(FINDINGS) + 4)
 LEAST_FRONTAL = 0.0
-SAME_FILM_BITS = 36
+_NIH_FILM = re.compile(r"(?<!\d)(000[0-3]\d{4})_\d{3}(?!\d)")
+_NIH_PATIENT = re.compile(r"nih[-_ ]?(\d{1,8})", re.IGNORECASE)
+_TBX_FILM = re.compile(r"(?<![a-z])tb\d{4}(?!\d)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class Encoding:
     """What the encoder sees in one film. No logit is calibrated.
 
     `maps` holds a grid of logits over the standard frame for each of `FINDINGS`, and `logits`
-    the log-mean-exp of each. `frontal` and `child` are logits too, and `age` is in years.
+    the log-mean-exp of each. `frontal` and `child` are logits too.
     """
 
     logits: NDArray[np.float32]
@@ -52,7 +53,6 @@ class Encoding:
     embedding: NDArray[np.float32]
     frontal: float
     child: float
-    age: float
 
 
 class ChestEncoder:
@@ -75,8 +75,8 @@ class ChestEncoder:
             for zone in np.split(band, 2, axis=2)
         ]
         embedding = np.concatenate([*zones, features.max((1, 2)), logits])
-        frontal, child, log_age = output[FRONTAL:FEATURES].mean((1, 2)).tolist()
-        return Encoding(logits, maps, embedding, frontal, child, float(np.exp(log_age)))
+        frontal, child = output[FRONTAL:LOG_AGE].mean((1, 2)).tolist()
+        return Encoding(logits, maps, embedding, frontal, child)
 
 
 @cache
@@ -90,19 +90,18 @@ def is_frontal_chest(thorax: Thorax, encoding: Encoding) -> bool:
     return thorax.is_chest and encoding.frontal >= LEAST_FRONTAL
 
 
-def perceptual_hash(picture: Picture) -> NDArray[np.uint8]:
-    """256 bits that survive resizing, compression and a change of contrast."""
-    small = cv2.resize(resize(picture, 320, 320), (64, 64), interpolation=cv2.INTER_AREA)
-    waves = cv2.dct(small)[1:17, 1:17]
-    return np.packbits(waves > np.median(waves))
+def part_of(patient: str) -> str:
+    """The encoder's split: "test" for 15% of patients, "validation" for 12%, else "training"."""
+    lot = int(hashlib.sha256(patient.encode()).hexdigest(), 16) % 100
+    return "test" if lot < 15 else "validation" if lot < 27 else "training"
 
 
-def is_training_film(picture: Picture) -> bool:
-    """Whether the built-in encoder learnt this film's labels. A cropped copy is not recognised."""
-    distances = np.bitwise_count(_training_hashes() ^ perceptual_hash(picture)).sum(axis=1)
-    return bool(distances.min() <= SAME_FILM_BITS)
+def may_have_trained_on(file: Path, patient: str) -> bool:
+    """Whether a film is named as one of a patient on the training side of the encoder's split.
 
-
-@cache
-def _training_hashes() -> NDArray[np.uint8]:
-    return np.load(HASHES_FILE)
+    ChestX-ray14 names a film by its patient's number. TBX11K has no patients, only film numbers.
+    """
+    if nih := _NIH_FILM.search(file.stem) or _NIH_PATIENT.fullmatch(patient):
+        return part_of(f"nih-{int(nih[1])}") == "training"
+    tbx = _TBX_FILM.search(file.stem)
+    return bool(tbx and part_of(f"images/{tbx[0].lower()}.jpg") == "training")

@@ -59,6 +59,7 @@ class LastLayer(Classifier):
             update = {"weights": (weights * factors).astype(np.float32), "bias": bias * factors}
             if isinstance(original, QuadraticPredictor):
                 update["curvature"] = original.curvature * factors[:, None, None]
+                update["noisy_or"] = original.noisy_or * factors[1]
             self.predictor_ = original.model_copy(update=update)
         return self
 

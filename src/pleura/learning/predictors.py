@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, runtime_checkabl
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, SerializeAsAny, model_validator
+from pydantic import BaseModel, ConfigDict, FiniteFloat, SerializeAsAny, model_validator
 
 from pleura.imaging.graphs import Graph
 from pleura.learning.samples import Codes, Probabilities, Samples
@@ -223,13 +223,16 @@ class QuadraticPredictor(LinearPredictor):
     curvature: Array
     link: Literal["softmax", "pairs", "identity"] = "softmax"
     """From scores to outputs: for classes, for findings of two columns each, or for a score."""
+    noisy_or: FiniteFloat = 0
+    """The weight, in the first finding's score, of the evidence that any other finding is there."""
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
         (columns, classes), (_, count) = self.weights.shape, self.loadings.shape
         found = (self.centre, self.reach, self.loadings, self.bias, self.curvature)
         wanted = [(columns,), (columns,), (columns, count), (classes,), (classes, count, count)]
-        if [array.shape for array in found] != wanted:
+        unpaired = self.noisy_or and (self.link != "pairs" or classes < 4)
+        if unpaired or [array.shape for array in found] != wanted:
             raise ValueError("its arrays do not fit together")
         return self
 
@@ -245,19 +248,32 @@ class QuadraticPredictor(LinearPredictor):
         centred = self.centred(samples)
         components = _times(centred, self.loadings)
         bends = np.einsum("rk,ckl,rl->rc", components, self.curvature, components)
-        return _times(centred, self.weights) + self.bias + bends
+        scores = _times(centred, self.weights) + self.bias + bends
+        if self.noisy_or:
+            scores[:, 1] += self.noisy_or * np.log(_hazards(scores).sum(axis=1))
+        return scores
 
     def contributions(self, samples: Samples, answer: int, rival: int) -> Contributions:
         """Each input's part in the score of `answer` over that of `rival`."""
-        centred, bend = self.centred(samples), self.curvature[answer] - self.curvature[rival]
-        slopes = centred @ self.loadings @ bend @ self.loadings.T
-        slopes += self.weights[:, answer] - self.weights[:, rival]
+        centred, mix = self.centred(samples), np.zeros(len(self.bias))
+        mix[[answer, rival]] = 1, -1
+        if self.noisy_or and mix[1]:
+            hazards = _hazards(self.scores(samples)).mean(axis=0)
+            mix[3::2] = mix[1] * self.noisy_or * -np.expm1(-hazards) / hazards.sum()
+            mix[2::2] = -mix[3::2]
+        slopes = centred @ self.loadings @ np.tensordot(mix, self.curvature, 1) @ self.loadings.T
+        slopes += self.weights @ mix
         found = self.by_input((centred * slopes).mean(axis=0), self.features)
         return replace(found, slopes=self.by_input(slopes.mean(axis=0), self.features).features)
 
     def centred(self, samples: Samples) -> NDArray[np.float64]:
         """What could not be measured says nothing."""
         return np.nan_to_num(super().centred(samples)).clip(-self.reach, self.reach)
+
+
+def _hazards(pairs: NDArray[np.float64]) -> NDArray[np.float64]:
+    """-log(1 - p) for each finding but the first. For independent findings, these add up."""
+    return np.logaddexp(0, pairs[:, 3::2] - pairs[:, 2::2]).clip(1e-12)
 
 
 class GraphPredictor(Predictor):

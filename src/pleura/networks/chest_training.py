@@ -7,7 +7,6 @@
 """
 
 import argparse
-import hashlib
 import logging
 import math
 import time
@@ -57,19 +56,13 @@ LIKE_TUBERCULOSIS = ["infiltration", "pneumonia", "consolidation", "mass", "nodu
 CREDIT_FILE = chest_encoder.BUILT_IN_FILE.with_suffix(".credit.txt")
 
 
-def part_of(patient: str) -> str:
-    """ "test" for 15% of patients, "validation" for 12%, and "training" for the rest."""
-    lot = int(hashlib.sha256(patient.encode()).hexdigest(), 16) % 100
-    return "test" if lot < 15 else "validation" if lot < 27 else "training"
-
-
 def read_table(data: Path, name: str) -> pd.DataFrame:
     """A set's manifest, with each film's `file` and `part`. With no ids, a film is a patient."""
     table = pd.read_csv(data / name / "manifest.csv")
     return table.assign(
         set=name,
         file=[str(data / name / path) for path in table["path"]],
-        part=table["subject" if "subject" in table else "path"].map(part_of),
+        part=table["subject" if "subject" in table else "path"].map(chest_encoder.part_of),
     )
 
 
@@ -188,7 +181,7 @@ class Training:
         torch.save(network.state_dict(), self.folder / f"teacher-{index}.pt")
 
     def student(self) -> None:
-        """Distil the teachers into the encoder, export it, and hash the labelled films."""
+        """Distil the teachers into the encoder, and export it."""
         teachers = [self._trained_teacher(index) for index in range(len(TEACHERS))]
         generalist = nets.Encoder(nets.backbone(GENERALIST), GENERALIST.side)
         generalist.to(self.device, torch.bfloat16).eval()
@@ -226,12 +219,6 @@ class Training:
         shares = self.table["abnormal"].map({0: 0.7, 1: 1.2}).fillna(0.7)
         self._fit("student", network, STUDENT, shares, loss)
         self._export(network, STUDENT, chest_encoder.BUILT_IN_FILE.name)
-        files = self.table["file"][self.table["abnormal"].notna()]
-        hashes = [
-            chest_encoder.perceptual_hash(np.divide(_read(file), 255, dtype=np.float32))
-            for file in files
-        ]
-        np.save(self.folder / chest_encoder.HASHES_FILE.name, np.unique(hashes, axis=0))
 
     def _fit(
         self,

@@ -65,7 +65,7 @@ class ChestNetworks:
         found = locator.locate(film)
         encoding = encoder.encode(found.frame)
         frontal = chest_encoder.is_frontal_chest(found, encoding)
-        checks = ChestChecks(frontal, encoding.child, chest_encoder.is_training_film(film))
+        checks = ChestChecks(frontal, encoding.child)
         greys = (0.55 + found.frame / 5).clip(0, 1)
         return ChestView(
             [number],

@@ -29,8 +29,6 @@ class ChestChecks(NamedTuple):
     frontal: Any
     child: Any
     """A logit, above 0 for a child."""
-    learnt: Any
-    """Whether the encoder was trained on this very film."""
 
 
 class ChestDetector(Fitted):
