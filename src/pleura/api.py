@@ -12,6 +12,7 @@ from pleura.audits.data import audit_data
 from pleura.audits.drift import measure_drift
 from pleura.audits.shortcuts import AuditFinding
 from pleura.cohorts.cohort import Cohort
+from pleura.cohorts.labels import merge_labels
 from pleura.cohorts.loading import (
     Data,
     Inputs,
@@ -19,7 +20,6 @@ from pleura.cohorts.loading import (
     load_cohort,
     load_for_model,
     load_inputs,
-    merge_labels,
     target_options,
 )
 from pleura.cohorts.spelling import parse_modality

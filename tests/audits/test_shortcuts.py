@@ -1,42 +1,14 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+from rosters import roster_of
 
 import pleura
 from pleura.audits.shortcuts import find_shortcuts
-from pleura.cohorts.cohort import Entry
-from pleura.cohorts.targets import Classes
 from pleura.extraction.intake import take_in
-from pleura.extraction.near_duplicates import Preview
-from pleura.extraction.roster import Roster
-from pleura.imaging.perceptual_hash import PerceptualHash
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
-
-PLAIN = Preview(
-    PerceptualHash(np.ones((1, 32, 32)), np.zeros((1, 5))), np.zeros((0, 2)), 100, 100, 1, 0, "PNG"
-)
-
-
-def roster_of(labels, looks=lambda row: {}, *, patients=None, sources=None, external=0):
-    rows = range(len(labels))
-    entries = [
-        Entry(
-            name=f"<file {row}>",
-            path=Path(f"{row}.png"),
-            label="abc"[labels[row]],
-            subject=f"patient {row if patients is None else patients[row]}",
-            source="" if sources is None else str(sources[row]),
-        )
-        for row in rows
-    ]
-    previews = [replace(PLAIN, **looks(row)) for row in rows]
-    outside = [row >= len(rows) - external for row in rows]
-    return Roster.build(
-        entries, Classes().settled(entries), outside, [str(row) for row in rows], None, previews
-    )
 
 
 def findings(roster, model_auc=None):

@@ -1,7 +1,6 @@
 """`load_cohort` for labelled data, and `load_inputs` for scans to predict."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -11,28 +10,28 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pleura.cohorts.clinical import check_not_telling, clinical_kinds, with_outliers_named
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
+from pleura.cohorts.labels import (
+    about_labels,
+    check_class_folders,
+    in_terms_of,
+    merge_labels,
+    without_unlabelled,
+)
 from pleura.cohorts.manifest import (
     NOT_FOUND,
-    YES_OR_NO,
-    implied_findings,
     manifest_entries,
     with_findings,
     with_score,
-    with_values,
 )
-from pleura.cohorts.numbers import looks_like_number
-from pleura.cohorts.selection import UNUSABLE_COLUMN
 from pleura.cohorts.spelling import (
     encodable,
-    folded,
     header_key,
-    is_missing,
     parse_modality,
     role_of,
     unified,
 )
 from pleura.cohorts.subjects import SubjectRule, shared_id_note
-from pleura.cohorts.table import Table, read_table, some
+from pleura.cohorts.table import Table, read_table
 from pleura.cohorts.targets import MAX_CLASSES, Classes, Findings, Score, Target
 from pleura.errors import CohortError, ScanError, UsageError, listing
 from pleura.scans.archives import ZipPath
@@ -51,7 +50,6 @@ Inputs: TypeAlias = "Cohort | pd.DataFrame | ScanLike | Iterable[ScanLike]"
 
 _FOLDER_MANIFESTS = (".csv", ".tsv", ".xlsx", ".xlsm", ".ods", ".xls")
 MANIFEST_SUFFIXES = (*_FOLDER_MANIFESTS, ".txt")
-_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def load_cohort(
@@ -91,44 +89,13 @@ def load_cohort(
     else:
         entries = folder_entries(path, None if each_file_a_patient else expected)
         cohort = Cohort(str(path), tuple(rule.apply(entries)))
-        _check_class_folders(path, cohort.classes)
-    cohort = _without_unlabelled(cohort)
+        check_class_folders(path, cohort.classes)
+    cohort = without_unlabelled(cohort)
     labelled = bool(cohort.classes)
     cohort = _checked(cohort, rule, needs_label=labelled, allow_missing_files=allow_missing_files)
     cohort = merge_labels(cohort, merge or {})
-    notes = _about_labels(cohort) if isinstance(target, Classes) else ()
+    notes = about_labels(cohort) if isinstance(target, Classes) else ()
     return replace(cohort, notes=(*cohort.notes, *shared_id_note(cohort.entries), *notes))
-
-
-def _without_unlabelled(cohort: Cohort) -> Cohort:
-    """A row with no label stays if it has another problem, which may be why it has none."""
-    if (table := cohort.table) is None:
-        return cohort
-    marks = zip(table.rows, table.sound_cells(table.find(UNUSABLE_COLUMN)), strict=True)
-    # Any text but a no is a mark, since people also write the reason there.
-    unusable = {
-        row for row, cell in marks if not is_missing(cell) and YES_OR_NO.get(folded(cell), 1)
-    }
-    usable = [entry for entry in cohort if entry.row not in unusable]
-    known = {e.row for e in usable if (e.label if cohort.target.kind == "classes" else e.values)}
-    unlabelled = {
-        entry.row or 0
-        for entry in usable
-        if known and entry.row not in known and set(entry.problems) <= {NOT_FOUND}
-    }
-    if not usable:
-        raise CohortError(f"{cohort.name}: every row is marked unusable.")
-    notes = [
-        f"Scans left out because they {why}: {len(rows):,} of {len(cohort):,} "
-        f"(row{'s' if len(rows) > 1 else ''} {some(sorted(rows), 10)})."
-        for why, rows in (("have no label", unlabelled), ("are marked unusable", unusable))
-        if rows
-    ]
-    entries = tuple(entry for entry in usable if entry.row not in unlabelled)
-    if not known:  # There is nothing to predict, so it can be audited but never trained on.
-        entries = tuple(replace(entry, label="") for entry in entries)
-        cohort = replace(cohort, target=Classes())
-    return replace(cohort, entries=entries, notes=(*cohort.notes, *notes), left_out=tuple(notes))
 
 
 def load_for_model(
@@ -151,51 +118,11 @@ def load_for_model(
     if any(clinical.keys() - entry.clinical.keys() for entry in cohort):
         raise UsageError(f"This model needs a manifest with the columns {', '.join(clinical)}.")
     cohort = merge_labels(cohort, merge or {})
-    entries = tuple(_in_terms_of(target, cohort, label))
-    cohort = _without_unlabelled(replace(cohort, entries=entries, target=target))
+    entries = tuple(in_terms_of(target, cohort, label))
+    cohort = without_unlabelled(replace(cohort, entries=entries, target=target))
     if not cohort.classes:
         return cohort
     return _checked(cohort, rule, needs_label=True, allow_missing_files=allow_missing_files)
-
-
-def _in_terms_of(target: Target, cohort: Cohort, label: str | None) -> list[Entry]:
-    table, entries = cohort.table, list(cohort.entries)
-    headers = set(map(header_key, table.headers)) if table else set()
-    if isinstance(target, Classes):
-        if unknown := [
-            one for one in cohort.classes if folded(one) not in map(folded, target.names)
-        ]:
-            raise CohortError(
-                f"{cohort.name} has labels that the model lacks: {', '.join(unknown)}. Its classes "
-                f"are {', '.join(target.names)}. Rename a label with --merge CLASS=LABEL."
-            )
-        return entries
-    if isinstance(target, Score):
-        column = label or target.column
-        if table and header_key(column) in headers and len(table.rows) == len(entries):
-            entries = with_score([replace(one, label="") for one in entries], table, column)
-        elif cohort.classes and not any(entry.values for entry in entries):
-            raise CohortError(f"{cohort.name} has no column {column!r}. Name it with --label.")
-        return [
-            replace(one, values=dict.fromkeys([target.column], *one.values.values()))
-            if one.values
-            else one
-            for one in entries
-        ]
-    columns = [name for name in target.names if header_key(name) in headers]
-    stated = entries
-    if table and columns and len(table.rows) == len(entries):
-        stated = with_findings(entries, table, columns)
-    labelled = [
-        with_values(own, implied | dict(own.values))
-        for own, implied in zip(stated, implied_findings(entries, target.names), strict=True)
-    ]
-    if cohort.classes and not any(entry.values for entry in labelled):
-        raise CohortError(
-            f"{cohort.name}: no column or label names one of the model's findings, which are "
-            f"{', '.join(target.names)}. Rename a label with --merge FINDING=LABEL."
-        )
-    return [entry if entry.values else replace(entry, label="") for entry in labelled]
 
 
 def target_options(target: Target) -> dict[str, Any]:
@@ -340,21 +267,6 @@ def _target(
     return Findings(names=tuple(names))
 
 
-def _about_labels(cohort: Cohort) -> tuple[str, ...]:
-    """Labels that list findings are an error. Numbers that may be a score get a note."""
-    known = set(map(folded, cohort.classes))
-    for label in cohort.classes:
-        parts = [folded(part) for part in re.split("[;|,+&/]", label)]
-        if re.search(r"\w *[;|] *\w", label) or (len(parts) > 1 and known.issuperset(parts)):
-            raise CohortError(
-                f"{cohort.name}: the label {label!r} lists several findings. Give each finding a "
-                "yes/no column, and name those with --findings. If it is one class, rename it."
-            )
-    if len(known) > 2 and all(map(looks_like_number, known)):
-        return ("The labels are taken as unrelated classes. If they are grades, use --score.",)
-    return ()
-
-
 def _labelled(
     listing: _Listing,
     target: Target,
@@ -430,14 +342,6 @@ def find_manifest(path: Path) -> Path | None:
     return min(found, key=lambda file: _FOLDER_MANIFESTS.index(file.suffix.lower()), default=None)
 
 
-def _check_class_folders(folder: Path, classes: Sequence[str]) -> None:
-    if splits := [name for name in classes if name.lower() in _SPLIT_NAMES]:
-        raise CohortError(
-            f"{folder}: the folders {', '.join(splits)} look like a split, not like classes. "
-            f"Give the training folder as the data, and the test folder with --test."
-        )
-
-
 def folder_entries(folder: Path, modality: Modality | None) -> list[Entry]:
     """Every scan under a folder or a DICOMDIR. One that lies in no class folder has no label."""
     scans = locate_scans(folder, modality)
@@ -479,28 +383,3 @@ def _unlisted(
     some = ", ".join(os.path.relpath(path, folder) for path in left[:5])
     more = ", ..." if len(left) > 5 else ""
     return (f"{folder}: {count} not listed in {manifest.name}, and so left out: {some}{more}",)
-
-
-def merge_labels(
-    cohort: Cohort, groups: Mapping[str, Sequence[str]], *, strict: bool = True
-) -> Cohort:
-    """`{"pneumonia": ["viral", "bacterial"]}` relabels those two, and leaves the rest.
-
-    If `strict`, naming a label that the cohort lacks is an error, since it is likely misspelt.
-    """
-    known = set(map(folded, cohort.classes))
-    names: dict[str, str] = {}
-    for name, labels in groups.items():
-        for label in labels.split(",") if isinstance(labels, str) else labels:
-            if strict and folded(label) not in known:
-                raise UsageError(
-                    f"--merge names {label!r}, but the labels are {', '.join(cohort.classes)}."
-                )
-            if not name.strip() or names.setdefault(folded(label), name) != name:
-                raise UsageError(f"--merge must give {label!r} one new name.")
-    if not names:
-        return cohort
-    merged = unified([names.get(folded(entry.label), entry.label) for entry in cohort])
-    pairs = zip(cohort, merged, strict=True)
-    entries = tuple(replace(entry, label=label) for entry, label in pairs)
-    return replace(cohort, entries=entries, merged=groups)

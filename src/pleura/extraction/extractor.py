@@ -105,7 +105,7 @@ class Extractor:
     def view_entry(self, entry: Entry) -> View:
         """What the recipe sees of an entry."""
         view = self._view(as_chosen(self.open(entry).scan, entry), entry.mask, None)[1]
-        return replace(view, numbers=_in_file(view.numbers, entry))
+        return replace(view, numbers=in_file(view.numbers, entry))
 
     def extract(
         self, scan: Scan, mask: Path | None = None, augmentation: Augmentation | None = None
@@ -124,7 +124,7 @@ class Extractor:
 
         def measured() -> Extracted:
             found = self.extract(scan, mask, augmentation)[0]
-            return replace(found, numbers=_in_file(found.numbers, entry))
+            return replace(found, numbers=in_file(found.numbers, entry))
 
         if not (cache := self._cache if cached else None):
             return measured()
@@ -199,7 +199,8 @@ def as_chosen(scan: Scan, entry: Entry) -> Scan:
     return replace(scan, frame_count=len(numbers), decode=decode, frame_rate=rate)
 
 
-def _in_file(numbers: list[int], entry: Entry) -> list[int]:
+def in_file(numbers: list[int], entry: Entry) -> list[int]:
+    """The file's own numbers for these frames of `as_chosen`."""
     return [entry.frames[number] for number in numbers] if entry.frames else numbers
 
 

@@ -11,7 +11,7 @@ from pleura.cohorts.loading import Inputs, load_inputs
 from pleura.cohorts.spelling import parse_modality
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Message, Refusal, ScanError
-from pleura.extraction.extractor import check_fit, each_scan
+from pleura.extraction.extractor import as_chosen, check_fit, each_scan, in_file
 from pleura.features.signs import SIGN_COLUMNS, Cell, Signs, measure_signs
 from pleura.imaging.borders import Box, content_box
 from pleura.imaging.descriptor import image_descriptor
@@ -95,7 +95,11 @@ def on_whole_picture(signs: Signs, box: Box) -> Signs:
 
 
 def _measure_entry(stated: Modality, entry: Entry) -> Signs:
-    return _measure(read(entry.content, modality=stated))
+    signs = _measure(as_chosen(read(entry.content, modality=stated), entry))
+    # The jump over frames that were not chosen would pass for movement.
+    gaps = entry.frames and entry.frames[-1] - entry.frames[0] >= len(entry.frames)
+    (frame,) = in_file([signs.frame], entry)
+    return replace(signs, frame=frame, sliding=None if gaps else signs.sliding)
 
 
 def _measure(scan: Scan) -> Signs:

@@ -15,7 +15,7 @@ from model_parts import with_parts
 import pleura
 from pleura.apps.web.limits import Limits
 from pleura.apps.web.middleware import Access
-from pleura.apps.web.server import address_of, listen, prepared_server
+from pleura.apps.web.server import address_of, listen, model_app, prepared_server
 from pleura.scans.scan import Modality
 
 
@@ -54,8 +54,8 @@ def ct_series(write_series):
 
 @contextmanager
 def _serving(models, access, limits):
-    with listen("127.0.0.1", 0) as listener, prepared_server(models, access, limits, 2) as server:
-        url = address_of(listener)
+    with listen("127.0.0.1", 0) as listener, model_app(models, access, limits, 2) as app:
+        server, url = prepared_server(app, limits), address_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -8,7 +8,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pleura.apps.command import options as shared
-from pleura.apps.command.terminal import say, warn
+from pleura.apps.command.serve import run_page
+from pleura.apps.command.terminal import warn
 from pleura.extras import needing_extra
 
 
@@ -37,23 +38,17 @@ def label(
     subject_pattern: shared.SubjectPattern = None,
     each_file_a_patient: shared.EachFile = False,
     modality: shared.Modality = None,
-    port: Annotated[
-        int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")
-    ] = 8001,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but loopback needs a token in PLEURA_SERVE_TOKEN.")
-    ] = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A name by which other computers reach this one."),
-    ] = None,
+    port: shared.Port = 8001,
+    host: shared.Host = "127.0.0.1",
+    allow_host: shared.AllowHost = None,
     no_cache: shared.NoCache = False,
 ) -> None:
     """Label scans by keyboard on a local page, into a manifest."""
+    from threadpoolctl import threadpool_limits
+
     from pleura.apps.label.hints import Hints
     from pleura.apps.label.sheet import open_sheet
     from pleura.apps.label.task import Task
-    from pleura.apps.service import logging_to, stopped_by_signals
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.spelling import parse_modality
     from pleura.cohorts.subjects import SubjectRule
@@ -62,7 +57,7 @@ def label(
         from pleura.apps.label.app import create_app
         from pleura.apps.web.limits import Limits
         from pleura.apps.web.middleware import TOKEN_VARIABLE, Access
-        from pleura.apps.web.server import address_of, listen, prepared_server
+        from pleura.apps.web.server import listen, prepared_server
 
     task = Task.of(
         classes=",".join(classes or []),
@@ -91,18 +86,7 @@ def label(
         # The whole scan is shown, so a mistyped choice of frames can be mended on the page.
         entries = [replace(entry, problems=()) for entry in cohort]
         hints, limits = Hints(entries, stated, not no_cache), Limits()
-        with (
-            logging_to(warn),
-            prepared_server({}, access, limits, 1) as server,
-            hints.searching(),
-            stopped_by_signals(lambda *_: setattr(server, "should_exit", True)),
-        ):
-            server.config.app = create_app(sheet, task, entries, hints, access, limits)
-            if access.shared:
-                warn(
-                    "Scans and the token cross the network unencrypted, unless a proxy adds HTTPS."
-                )
+        app = create_app(sheet, task, entries, hints, access, limits)
+        with threadpool_limits(1), hints.searching():
             warn(f"Each answer is saved in {sheet.path}.")
-            warn("Open this address in a browser. Ctrl-C stops the server.")
-            say(address_of(listener))
-            server.run([listener])
+            run_page(prepared_server(app, limits), listener, access)

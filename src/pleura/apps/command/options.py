@@ -82,6 +82,13 @@ Modality = Annotated[
     str | None,
     Option(metavar="NAME", help="ultrasound, xray or ct, for files whose header does not say."),
 ]
+Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")]
+Host = Annotated[
+    str, Option(metavar="ADDRESS", help="Any but loopback needs a token in PLEURA_SERVE_TOKEN.")
+]
+AllowHost = Annotated[
+    list[str] | None, Option(metavar="NAME", help="A name by which other computers reach this one.")
+]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out scans that cannot be used.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes all that is random.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads.  [default: all cores]")]

@@ -3,7 +3,7 @@
 import os
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -14,7 +14,12 @@ from pleura.apps.command.terminal import say, warn
 from pleura.errors import UsageError
 from pleura.extras import needing_extra
 
-_UNENCRYPTED = "Scans and the token cross the network unencrypted, unless a proxy adds HTTPS."
+if TYPE_CHECKING:
+    from socket import socket
+
+    from uvicorn import Server
+
+    from pleura.apps.web.middleware import Access
 
 
 def serve(
@@ -22,16 +27,9 @@ def serve(
         list[str],
         Argument(metavar="MODEL...", help=".pleura files, xray-chest or xray-pneumonia."),
     ],
-    port: Annotated[
-        int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")
-    ] = 8000,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but loopback needs a token in PLEURA_SERVE_TOKEN.")
-    ] = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A name by which other computers reach this one."),
-    ] = None,
+    port: shared.Port = 8000,
+    host: shared.Host = "127.0.0.1",
+    allow_host: shared.AllowHost = None,
     max_upload: Annotated[
         int, Option(metavar="MB", min=1, max=100_000, help="The most in one request.")
     ] = 1000,
@@ -40,7 +38,7 @@ def serve(
     no_cache: shared.NoCache = False,
 ) -> None:
     """Offer models on a web page and an HTTP API."""
-    from pleura.apps.service import logging_to, stopped_by_signals, warm
+    from pleura.apps.service import warm
     from pleura.apps.web.limits import Limits
     from pleura.apps.web.middleware import TOKEN_VARIABLE, Access
     from pleura.models.card import NOTICE
@@ -50,24 +48,30 @@ def serve(
     limits, workers = Limits(upload_bytes=max_upload * 1_000_000), Runner(jobs=jobs).workers
     with needing_extra("serve", "pleura serve"):
         from pleura.apps.web.app import load_models
-        from pleura.apps.web.server import address_of, listen, prepared_server
+        from pleura.apps.web.server import listen, model_app, prepared_server
 
     models = load_models(model_names)
     with listen(host, port) as listener:
         for name, model in models.items():
             warn(f"Preparing {name}")
             warm(model)
-        with (
-            logging_to(warn),
-            prepared_server(models, access, limits, workers) as server,
-            # Uvicorn raises the signal again once it has stopped, which would be fatal.
-            stopped_by_signals(lambda *_: setattr(server, "should_exit", True)),
-        ):
-            if access.shared:
-                warn(_UNENCRYPTED)
-            warn(f"{NOTICE}\nOpen this address in a browser. Ctrl-C stops the server.")
-            say(address_of(listener))
-            server.run([listener])
+        with model_app(models, access, limits, workers) as app:
+            warn(NOTICE)
+            run_page(prepared_server(app, limits), listener, access)
+
+
+def run_page(server: "Server", listener: "socket", access: "Access") -> None:
+    """Print the page's address, and serve it until a signal comes."""
+    from pleura.apps.service import logging_to, stopped_by_signals
+    from pleura.apps.web.server import address_of
+
+    # Uvicorn raises the signal again once it has stopped, which would be fatal.
+    with logging_to(warn), stopped_by_signals(lambda *_: setattr(server, "should_exit", True)):
+        if access.shared:
+            warn("Scans and the token cross the network unencrypted, unless a proxy adds HTTPS.")
+        warn("Open this address in a browser. Ctrl-C stops the server.")
+        say(address_of(listener))
+        server.run([listener])
 
 
 def bot(

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import uvicorn
+from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
@@ -46,25 +47,30 @@ def address_of(listener: socket.socket) -> str:
 
 
 @contextmanager
-def prepared_server(
+def model_app(
     models: Mapping[str, Model], access: Access, limits: Limits, workers: int
-) -> Iterator[uvicorn.Server]:
-    """Call its `run([listener])`, and set its `should_exit` to stop it."""
-    silence("python_multipart", "uvicorn.error")
+) -> Iterator[FastAPI]:
+    """The application that serves these models, with its worker threads."""
     # One BLAS thread a worker, as in `pleura predict`, so that the sums are the same.
     with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
-        config = uvicorn.Config(
-            create_app(models, access, RequestQueue(pool, limits)),
-            http=_with_timeout(limits.patience_seconds),
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=GRACE_SECONDS,
-        )
-        yield uvicorn.Server(config)
+        yield create_app(models, access, RequestQueue(pool, limits))
+
+
+def prepared_server(app: FastAPI, limits: Limits) -> uvicorn.Server:
+    """Call its `run([listener])`, and set its `should_exit` to stop it."""
+    silence("python_multipart", "uvicorn.error")
+    config = uvicorn.Config(
+        app,
+        http=_with_timeout(limits.patience_seconds),
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    return uvicorn.Server(config)
 
 
 def _with_timeout(seconds: float) -> type[H11Protocol]:
