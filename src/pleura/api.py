@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pleura.adaptation import run_adaptation
-from pleura.audits.data import audit_data
+from pleura.audits.data import audit_data, duplicates_finding
 from pleura.audits.drift import measure_drift
 from pleura.audits.shortcuts import AuditFinding
 from pleura.cohorts.cohort import Cohort
@@ -29,7 +29,7 @@ from pleura.errors import CohortError, UsageError
 from pleura.evaluation.splits import Protocol, Scheme, choose_scheme
 from pleura.experiment import run_study
 from pleura.extraction.extractor import Extractor, usual_modality
-from pleura.extraction.intake import take_in
+from pleura.extraction.intake import Intake, take_in
 from pleura.extraction.roster import Roster
 from pleura.models.model import Model, load_model
 from pleura.recipes.recipe import Recipe
@@ -182,30 +182,54 @@ def audit(
     settings: Mapping[str, object] | None = None,
     **options: Unpack[StudyOptions],
 ) -> list[dict[str, Any]]:
-    """The findings of an evaluation's audit, worst first. Bad files are a finding too."""
-    cohort = cohort if isinstance(cohort, Cohort) else load_cohort(cohort, allow_missing_files=True)
-    if not cohort.classes:
-        entries = (replace(e, label="unlabelled", subject=e.subject or e.name) for e in cohort)
-        cohort = Cohort(cohort.name, tuple(entries))
-        modality = usual_modality(cohort.entries, parse_modality(options.get("modality")))
-        intake = take_in(cohort, None, [], modality, _runner(options), skip_bad=True)
-        found = audit_data(intake.roster, modality).findings
-        findings = [finding for finding in found if finding.kind == "duplicates"]
-        untried = "No scan has a label, so shortcuts and brittleness could not be looked for."
-        findings.append(AuditFinding("no_labels", untried, inconclusive=True))
-        return audit_record(findings, intake.roster, intake.skipped)
-    try:
-        options["skip_bad"] = True
-        study = evaluate(cohort, recipe, settings=settings, **options).evaluation
-    except CohortError as error:  # The data can be audited even if no model can be tested on it.
-        Roster.of_listing(cohort)
-        modality = usual_modality(cohort.entries, parse_modality(options.get("modality")))
-        intake = take_in(cohort, None, [], modality, _runner(options), skip_bad=True)
-        findings = audit_data(intake.roster, modality).findings
-        untried = f"No model could be tried on altered scans. {error}"
-        findings.append(AuditFinding("altered_scans", untried))
-        return audit_record(findings, intake.roster, intake.skipped)
-    return audit_record(study.findings, study.roster, study.intake.skipped)
+    """The findings of an evaluation's audit, worst first. Bad files are a finding too.
+
+    Scans with no label are checked for duplicates and bad files alone.
+    """
+    stated = options.get("modality")
+    if not isinstance(cohort, Cohort):
+        cohort = load_cohort(
+            cohort, allow_missing_files=True, allow_unlabelled=True, modality=stated
+        )
+
+    def taken_in(scans: Cohort) -> Intake:
+        modality = usual_modality(scans.entries, parse_modality(stated))
+        return take_in(scans, None, [], modality, _runner(options), skip_bad=True)
+
+    records = []
+    if cohort.classes:
+        try:
+            options["skip_bad"] = True
+            study = evaluate(cohort, recipe, settings=settings, **options).evaluation
+            findings, intake = study.findings, study.intake
+        except CohortError as error:  # Data can be audited even if no model can be tested on it.
+            Roster.of_listing(cohort)
+            intake = taken_in(cohort)
+            findings = audit_data(intake.roster, intake.modality).findings
+            untried = f"No model could be tried on altered scans. {error}"
+            findings.append(AuditFinding("altered_scans", untried))
+        if not cohort.unlabelled:
+            return audit_record(findings, intake.roster, intake.skipped)
+        records = audit_record([f for f in findings if f.kind != "duplicates"], intake.roster, [])
+    entries = (
+        replace(
+            entry, label=entry.label if known else "unlabelled", subject=entry.subject or entry.name
+        )
+        for scans, known in ((cohort, cohort.classes), (cohort.unlabelled, False))
+        for entry in scans
+    )
+    intake = taken_in(Cohort(cohort.name, tuple(entries)))
+    untried = (
+        f"Unlabelled scans, checked for duplicates and bad files alone: {len(cohort.unlabelled):,}."
+        if cohort.classes
+        else "No scan has a label, so shortcuts and brittleness could not be looked for."
+    )
+    findings = [
+        duplicates_finding(intake.roster),
+        AuditFinding("no_labels", untried, inconclusive=True),
+    ]
+    records += audit_record(findings, intake.roster, intake.skipped)
+    return sorted(records, key=lambda record: not record["undermines"])
 
 
 def extract_features(

@@ -51,6 +51,19 @@ def test_a_row_a_scan_in_order(folder, tmp_path):
     assert (rows[0]["subject"], rows[0]["sliding"]) == ("'=a", "")
 
 
+def test_chosen_frames_and_boxes_are_honoured():
+    clip = simulate_clip("normal", seed=2, frames=24, b_lines=4).scan
+    rows, columns = clip.shape
+    choices = [{"frames": (17,)}, {"frames": (*range(20), 23)}, {"frames": (24,)}, {}]
+    choices.append({"frames": (17,), "overlays": ((0, rows // 2, columns, rows),)})
+    entries = tuple(replace(Entry.of(clip), **choice) for choice in choices)
+    one, gap, beyond, whole, boxed = signs_of(Cohort("", entries), jobs=1, progress=False)
+    (still,) = signs_of(clip.frames([17])[0], progress=False)
+    assert one.signs.frame == 17 and one.row()["b_lines"] == still.row()["b_lines"]
+    assert gap.signs.sliding is None and whole.signs.sliding
+    assert "frame 25" in beyond.reason and boxed.row() != one.row()
+
+
 def test_the_worst_scan_of_each_zone_is_summed(folder):
     entries = (
         Entry(name=name, path=folder / name, subject=subject, zone=zone)

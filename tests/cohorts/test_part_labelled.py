@@ -46,6 +46,39 @@ def test_audit_needs_no_labels_but_training_does(synthetic_manifest, tmp_path, r
 
 
 @pytest.mark.parametrize("target", [{"label": "y"}, {"findings": "y"}, {"score": "y"}])
+def test_audit_looks_at_unlabelled_rows_too(synthetic_manifest, tmp_path, target):
+    clips = [entry.path for entry in pleura.load_cohort(synthetic_manifest)]
+    for name, at in zip("abcd", (0, 9, 0, 9), strict=True):
+        shutil.copy(clips[at], tmp_path / f"{name}.mp4")
+    rows = "a.mp4,1,0\nb.mp4,2,1\nc.mp4,3,\nd.mp4,2,,yes\ngone.mp4"
+    (tmp_path / "manifest.csv").write_text(f"path,subject,y,unusable\n{rows}")
+    records = pleura.audit(pleura.load_cohort(tmp_path, **target), progress=False, jobs=1)
+    found = {one["kind"]: [(s["path"], s.get("label")) for s in one["scans"]] for one in records}
+    assert len(found) == len(records) and records[0]["kind"] == "duplicates"
+    assert found["duplicates"][1:] == [("c.mp4", "unlabelled")] and not found["conflicting_labels"]
+    assert found["unusable"] == [("gone.mp4", None)] and "no_labels" in found
+
+
+@pytest.mark.parametrize(
+    ("files", "pattern", "classes"),
+    [
+        ("ann/1 ann/2 bo/1 3", None, ()),
+        ("ann/p1_a ann/p1_b bo/p2_a", r"p\d", ()),
+        ("train/p1 train/p2 test/p3", r"p\d", ()),
+        ("clips/p1 clips/p2", r"p\d", ()),
+        ("ill/p1 ill/p2 well/p3 p4", r"p\d", ("ill", "well")),
+    ],
+)
+def test_audit_invents_no_classes(tmp_path, files, pattern, classes):
+    for name in files.split():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.png").touch()
+    cohort = pleura.load_cohort(tmp_path, subject_pattern=pattern, allow_unlabelled=True)
+    assert cohort.classes == classes and "taken for" in cohort.notes[0]
+    assert len(cohort) + len(cohort.unlabelled) == len(files.split())
+
+
+@pytest.mark.parametrize("target", [{"label": "y"}, {"findings": "y"}, {"score": "y"}])
 def test_an_empty_column_is_neither_trained_nor_tested_on(edit_manifest, target):
     full = edit_manifest(lambda table: table.assign(y=table.index // 2 % 2), "full.csv")
     empty = pleura.load_cohort(edit_manifest(lambda table: table.assign(y="")), **target)

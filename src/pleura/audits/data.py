@@ -31,7 +31,7 @@ def audit_data(roster: Roster, modality: Modality, model_auc: float | None = Non
         tried = find_shortcuts(roster, modality, model_auc)
     ranked = sorted(tried.values(), key=lambda finding: -finding.figures.get("auc", 0))
     copies = _sets(roster.pictures)
-    findings = [_conflicts(roster, copies), *ranked, _copies(roster, copies)]
+    findings = [_conflicts(roster, copies), *ranked, duplicates_finding(roster)]
     findings.sort(key=lambda finding: not finding.undermines)
     return DataAudit(findings, copies, {title: one for title, one in tried.items() if one.figures})
 
@@ -47,7 +47,9 @@ def _varied(codes: Codes, sets: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
     return [rows for rows in sets if len({codes[row] for row in rows}) > 1]
 
 
-def _copies(roster: Roster, copies: list[tuple[int, ...]]) -> AuditFinding:
+def duplicates_finding(roster: Roster) -> AuditFinding:
+    """The exact and near copies. No label is needed."""
+    copies = _sets(roster.pictures)
     rows = tuple(row for same in copies for row in same)
     distinct = len({roster.contents[row] for row in rows})
     exact, near = len(rows) - distinct, distinct - len(copies)

@@ -99,6 +99,8 @@ class Cohort:
     """What the user should be told about how the data was read."""
     left_out: tuple[str, ...] = ()
     """Those of the notes that count the rows left out. They name no file, so a report has them."""
+    unlabelled: tuple[Entry, ...] = ()
+    """The scans that were left out for having no label. An audit still looks at them."""
     table: Table | None = None
     """The manifest, if it came from just one."""
 

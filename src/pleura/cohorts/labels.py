@@ -1,6 +1,7 @@
 """A cohort's labels: which scans have one, and checking, merging and translating them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,7 @@ from pleura.cohorts.spelling import (
     unified,
 )
 from pleura.cohorts.table import some
-from pleura.cohorts.targets import Classes, Score, Target
+from pleura.cohorts.targets import MAX_CLASSES, Classes, Score, Target
 from pleura.errors import CohortError, UsageError
 
 _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
@@ -60,7 +61,9 @@ def without_unlabelled(cohort: Cohort) -> Cohort:
     if not known:  # There is nothing to predict, so it can be audited but never trained on.
         entries = tuple(replace(entry, label="") for entry in entries)
         cohort = replace(cohort, target=Classes())
-    return replace(cohort, entries=entries, notes=(*cohort.notes, *notes), left_out=tuple(notes))
+    rest = tuple(entry for entry in usable if entry.row in unlabelled)
+    cohort = replace(cohort, entries=entries, unlabelled=rest, left_out=tuple(notes))
+    return replace(cohort, notes=(*cohort.notes, *notes))
 
 
 def in_terms_of(target: Target, cohort: Cohort, label: str | None) -> list[Entry]:
@@ -126,6 +129,28 @@ def check_class_folders(folder: Path, classes: Sequence[str]) -> None:
             f"{folder}: the folders {', '.join(splits)} look like a split, not like classes. "
             f"Give the training folder as the data, and the test folder with --test."
         )
+
+
+def with_likely_classes(cohort: Cohort) -> Cohort:
+    """A folder's scans, with their subfolders for labels only if those may well be classes."""
+    classes, filed = cohort.classes, tuple(entry for entry in cohort if entry.label)
+    patients = Counter(label for label, _ in {(e.label, folded(e.subject)) for e in filed})
+    if not classes:
+        return cohort
+    if not 1 < len(classes) <= MAX_CLASSES:
+        why = "there is only one" if len(classes) == 1 else f"there are over {MAX_CLASSES}"
+    elif _SPLIT_NAMES.intersection(map(str.lower, classes)):
+        why = "they look like a split"
+    elif not all(entry.subject for entry in filed):
+        why = "without patient ids they cannot be told from patients' folders"
+    elif max(patients.values()) == 1:
+        why = "each holds one patient"
+    else:
+        loose = tuple(entry for entry in cohort if not entry.label)
+        note = f"These subfolders are taken for classes: {some(classes, 10)}."
+        return replace(cohort, entries=filed, unlabelled=loose, notes=(note,))
+    entries = tuple(replace(entry, label="") for entry in cohort)
+    return replace(cohort, entries=entries, notes=(f"No subfolder is taken for a class: {why}.",))
 
 
 def merge_labels(

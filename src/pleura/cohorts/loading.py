@@ -15,6 +15,7 @@ from pleura.cohorts.labels import (
     check_class_folders,
     in_terms_of,
     merge_labels,
+    with_likely_classes,
     without_unlabelled,
 )
 from pleura.cohorts.manifest import (
@@ -64,6 +65,7 @@ def load_cohort(
     subject_pattern: str | None = None,
     each_file_a_patient: bool = False,
     allow_missing_files: bool = False,
+    allow_unlabelled: bool = False,
     modality: str | None = None,
 ) -> Cohort:
     """Labelled scans from a manifest, a folder that holds one, class folders or a `DataFrame`.
@@ -73,7 +75,8 @@ def load_cohort(
     columns that a model may use beside the pictures. `merge` joins labels under a new name. With
     `modality="ct"`, a folder of numbered pictures is one series. Every problem is raised at once.
     Rows marked unusable are left out, and so are rows with no label if any row has one. The
-    cohort's `notes` say which.
+    cohort's `notes` say which. With `allow_unlabelled`, as for an audit, subfolders that cannot be
+    classes give no labels, and scans that all lack labels need no patient ids.
     """
     target, expected = _target(label, findings, score, merge), parse_modality(modality)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
@@ -89,9 +92,11 @@ def load_cohort(
     else:
         entries = folder_entries(path, None if each_file_a_patient else expected)
         cohort = Cohort(str(path), tuple(rule.apply(entries)))
+        cohort = with_likely_classes(cohort) if allow_unlabelled else cohort
         check_class_folders(path, cohort.classes)
     cohort = without_unlabelled(cohort)
-    labelled = bool(cohort.classes)
+    if not (labelled := bool(cohort.classes)) and allow_unlabelled:
+        return cohort
     cohort = _checked(cohort, rule, needs_label=labelled, allow_missing_files=allow_missing_files)
     cohort = merge_labels(cohort, merge or {})
     notes = about_labels(cohort) if isinstance(target, Classes) else ()

@@ -170,6 +170,7 @@ def audit(
         subject_pattern=subject_pattern,
         each_file_a_patient=each_file_a_patient,
         allow_missing_files=True,
+        allow_unlabelled=True,
         modality=modality,
     )
     for note in cohort.notes:
