@@ -219,8 +219,13 @@ def _raising(error: CohortError) -> Iterator[list[str]]:
     raise error
 
 
+def cell_text(cell: str) -> str:
+    """What a cell of `raw_rows` says."""
+    return trimmed(_GUARDED_TEXT.sub(r"\1", cell) if cell[:1] == "=" else cell)
+
+
 def _tidied(cells: list[str]) -> list[str]:
-    row = [trimmed(_GUARDED_TEXT.sub(r"\1", cell) if cell[:1] == "=" else cell) for cell in cells]
+    row = list(map(cell_text, cells))
     while row and not row[-1]:
         row.pop()
     return row

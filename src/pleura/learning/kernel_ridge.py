@@ -232,6 +232,13 @@ class ScoreRidge(FindingsRidge):
         return np.kron(slope[None], [[-1, 1]]), np.array([1 - mean[0], mean[0]])
 
 
+def evenly_scaled(values: Matrix, names: Sequence[str]) -> Matrix:
+    """Standardised features, under which sources weigh alike and a row's length is about 1."""
+    design = values.astype(np.float32)
+    titles, _, scales = _sources(names, _standardise(design)[1] > 0)
+    return design * scales / np.float32(len(titles) ** 0.5)
+
+
 def _centred(values: Matrix) -> Matrix:
     """Less each column's mean, with 0 for NaN."""
     known = np.maximum((~np.isnan(values)).sum(axis=0), 1)

@@ -6,8 +6,10 @@ import sys
 from contextlib import ExitStack
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
+from chest_films import synthetic_film
 from playwright.sync_api import expect, sync_playwright
 
 import pleura
@@ -113,6 +115,41 @@ def test_sixty_clips_survive_a_kill_and_are_trained_on(clips, tmp_path, start, t
     options = {"settings": quick | {"calibrate": False}, "stress": 0, "folds": 2}
     training = pleura.train(tmp_path, "dtcwt-lda", **options).card.training
     assert [(one.patients, one.scans) for one in training.values()] == [(10, 30), (10, 30)]
+
+
+def test_a_wrong_label_is_doubted_and_mended(clips, tmp_path, start, tab):
+    rows = [(str(file), label, name[:10]) for name, (file, label) in list(clips.items())[::3]]
+    table = pd.DataFrame(rows, columns=["path", "label", "subject"])
+    path, label, _ = rows[4]
+    table.loc[4, "label"] = CLASSES[1 - CLASSES.index(label)]
+    table.to_csv(tmp_path / "manifest.csv", index=False)
+    page = tab(start("--classes", ",".join(CLASSES), "--doubts", "--jobs", "1")[1])
+    assert press(page) == path
+    expect(page.locator("#doubt")).to_contain_text(f"doubts label = {table.label[4]}")
+    press(page, str(CLASSES.index(label) + 1))
+    expect(page.locator("#progress")).to_have_text("1 of 1 reviewed")
+    assert saved(tmp_path).label[path] == label
+
+
+def test_a_film_is_magnified_and_a_series_is_scrolled(
+    tmp_path, start, tab, write_dicom, write_series
+):
+    film = synthetic_film(0)[0]
+    write_dicom(film, "a.dcm", Modality="CR")
+    write_series([np.roll(film, shift).astype("int16") * 5 - 1000 for shift in range(3)])
+    page = tab(start("--score", "grade")[1])
+    assert press(page) == "a.dcm" and page.is_hidden("#controls")
+    width = page.locator("#frame").bounding_box()["width"]
+    press(page, "m")
+    assert page.locator("#frame").bounding_box()["width"] > 2 * width
+    press(page, "2")
+    expect(page.locator("#counter")).to_have_text("Slice 2 of 3")
+    page.hover("#frame")
+    page.mouse.wheel(0, 100)
+    expect(page.locator("#counter")).to_have_text("Slice 3 of 3")
+    press(page, "ArrowRight", "f", "0")
+    answers = saved(tmp_path)[["grade", "chosen_frames"]].to_numpy().tolist()
+    assert answers == [["2", ""], ["0", "3"]]
 
 
 def test_findings_undo_two_tabs_frames_and_boxes(clips, tmp_path, start, tab, monkeypatch):

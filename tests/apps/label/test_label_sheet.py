@@ -33,7 +33,7 @@ def opened(data, **options):
 def client_of(path, **asked):
     entries = load_inputs(path).entries
     hints = Hints(entries, None, cached=False)
-    app = create_app(Sheet(path), Task.of(**asked), entries, hints, Access(), Limits())
+    app = create_app(Sheet(path), Task.of(**asked), entries, None, hints, Access(), Limits())
     return TestClient(app, base_url="http://localhost")
 
 
@@ -83,6 +83,21 @@ def test_all_else_in_a_manifest_is_kept(tmp_path):
     assert (
         path.read_text("utf-8-sig") == "File,Diagnosis,Added,zone\nb.png,ill,1,L1\na.png,well,2,\n"
     )
+
+
+def test_typed_answers_are_resumed_as_training_reads_them(tmp_path):
+    cells = ["+", "-", '"=""1"""', "\u200bNo", "not done"]
+    rows = [f"{number}.png,{cell}" for number, cell in enumerate(cells)]
+    path, task = manifest(tmp_path, "\n".join(["path,wet", *rows])), Task.of(findings="wet")
+    columns = [*task.answers, *task.second, *task.original]
+    rows = Sheet(path).read(columns)
+    answers = [task.resuming(rows).answer(row, task.answers)[0] for row in rows.values()]
+    assert answers == ["1", "0", "1", "0", ""]
+    trained_on = load_cohort(path, findings="wet", allow_missing_files=True)
+    assert [entry.values["wet"] for entry in trained_on] == [1, 0, 1, 0]
+    for cell, cause in (("maybe", r"a\.png: wet is 'maybe'"), ("#REF!", "broken formula")):
+        with pytest.raises(PleuraError, match=cause):
+            task.resuming(Sheet(manifest(tmp_path, f"path,wet\na.png,{cell}")).read(columns))
 
 
 def test_a_workbook_is_copied_and_left_alone(tmp_path):

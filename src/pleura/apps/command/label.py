@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 from pleura.apps.command import options as shared
 from pleura.apps.command.serve import run_page
-from pleura.apps.command.terminal import warn
+from pleura.apps.command.terminal import say, warn
+from pleura.errors import UsageError, listing
 from pleura.extras import needing_extra
 
 
@@ -32,6 +33,12 @@ def label(
     settle: Annotated[
         str | None, Option(metavar="NAME", help="Give kappa, and settle with this second rater.")
     ] = None,
+    informative: Annotated[
+        bool, Option("--informative", help="Put the scans that a model needs most first.")
+    ] = False,
+    doubts: Annotated[
+        bool, Option("--doubts", help="Show only labels that out-of-fold predictions doubt.")
+    ] = False,
     add_new: Annotated[
         bool, Option("--add-new", help="Add the folder's scans that the manifest lacks.")
     ] = False,
@@ -41,17 +48,19 @@ def label(
     port: shared.Port = 8001,
     host: shared.Host = "127.0.0.1",
     allow_host: shared.AllowHost = None,
+    jobs: shared.Jobs = None,
     no_cache: shared.NoCache = False,
 ) -> None:
     """Label scans by keyboard on a local page, into a manifest."""
     from threadpoolctl import threadpool_limits
 
-    from pleura.apps.label.hints import Hints
+    from pleura.apps.label.hints import Hints, doubted, informative_first
     from pleura.apps.label.sheet import open_sheet
     from pleura.apps.label.task import Task
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.spelling import parse_modality
     from pleura.cohorts.subjects import SubjectRule
+    from pleura.runner import Runner
 
     with needing_extra("serve", "pleura label"):
         from pleura.apps.label.app import create_app
@@ -68,6 +77,8 @@ def label(
         rater=rater,
         settle=settle,
     )
+    if sum(map(bool, (informative, doubts, task.rater))) > 1:
+        raise UsageError("Give only one of --informative, --doubts, --rater and --settle.")
     access = Access.for_host(host, allow_host or [], os.environ.get(TOKEN_VARIABLE, ""))
     rule, stated = SubjectRule(None, subject_pattern, each_file_a_patient), parse_modality(modality)
     with listen(host, port) as listener:
@@ -77,16 +88,33 @@ def label(
         for note in cohort.notes:
             warn(f"{note}\nTo label them too, give --add-new.")
         rows = sheet.read([*task.answer_columns(), *task.second, *task.original, "subject"])
+        task = task.resuming(rows)
         patients = len({row["subject"] for row in rows.values()} - {""})
         warn(f"Scans: {len(rows):,}. Patients: {patients:,}. Check each patient id on the page.")
         if nameless := sum(not row["subject"] for row in rows.values()):
             warn(f"Scans with no patient id: {nameless:,}. Type it on the page.")
         if task.settling:
             warn("\n".join(task.agreement(list(task.pairs(rows).values()))))
+        shown = None
+        if informative or doubts:
+            choose, runner = (
+                doubted if doubts else informative_first,
+                Runner(jobs=jobs, cache=not no_cache),
+            )
+            if not (shown := choose(task, cohort.entries, rows, stated, runner)):
+                say("No label is doubted. That does not show that all are right.")
+                return
+        if shown and doubts:
+            lines = [f"{cohort.entries[at].place}: {labels}" for at, labels in shown.items()]
+            warn(
+                listing(
+                    f"Doubted labels: {len(lines):,}. Many will be right, so look at each:", lines
+                )
+            )
         # The whole scan is shown, so a mistyped choice of frames can be mended on the page.
         entries = [replace(entry, problems=()) for entry in cohort]
         hints, limits = Hints(entries, stated, not no_cache), Limits()
-        app = create_app(sheet, task, entries, hints, access, limits)
+        app = create_app(sheet, task, entries, shown, hints, access, limits)
         with threadpool_limits(1), hints.searching():
             warn(f"Each answer is saved in {sheet.path}.")
             run_page(prepared_server(app, limits), listener, access)

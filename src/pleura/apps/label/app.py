@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +55,18 @@ def pictures(entry: Entry, modality: Modality | None) -> dict[str, Any]:
 
 
 def create_app(
-    sheet: Sheet, task: Task, entries: Sequence[Entry], hints: Hints, access: Access, limits: Limits
+    sheet: Sheet,
+    task: Task,
+    entries: Sequence[Entry],
+    shown: Mapping[int, str] | None,
+    hints: Hints,
+    access: Access,
+    limits: Limits,
 ) -> FastAPI:
-    """The ASGI application. The page knows a scan by its place in `entries`."""
+    """The ASGI application. The page knows a scan by its place in `entries`.
+
+    `shown` has the places to show, in order, each with any labels that are doubted.
+    """
     off = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     app = FastAPI(openapi_url=None, telemetry=off)  # type: ignore[arg-type]
     app.add_middleware(AccessControl, access=access)
@@ -67,7 +76,8 @@ def create_app(
     named = (ascii((sheet.path.resolve(), task, entry.name)).encode() for entry in entries)
     keys = [hashlib.sha256(name).hexdigest()[:16] for name in named]
     # A file's name, its folder and so its place in the list often tell its class.
-    order = sorted(range(len(entries)), key=keys.__getitem__ if task.blind else None)
+    usual = sorted(range(len(entries)), key=keys.__getitem__ if task.blind else None)
+    order = shown or dict.fromkeys(usual, "")
     files = {
         file.name: (file.read_bytes(), MEDIA_TYPES[file.suffix])
         for module in (web.__file__, __file__)
@@ -109,6 +119,7 @@ def create_app(
                 "cells": {column: row[column] for column in task.editable},
                 "answer": task.answer(row, task.answers),
                 "raters": pair,
+                "doubt": order[place],
             }
             for number, place in enumerate(order, 1)
             if (row := rows.get((entry := entries[place]).name))
@@ -130,8 +141,8 @@ def create_app(
     @app.get("/v1/scans/{place}")
     def scan(place: int, key: str) -> Response:
         with decoding:
-            shown = attempt(pictures, entry_at(place, key), hints.modality)
-        return JSONResponse({"problem": shown.reason} if isinstance(shown, ScanError) else shown)
+            found = attempt(pictures, entry_at(place, key), hints.modality)
+        return JSONResponse({"problem": found.reason} if isinstance(found, ScanError) else found)
 
     def save(entry: Entry, change: Change) -> None:
         cells, seen = dict(change.cells), dict(change.seen)

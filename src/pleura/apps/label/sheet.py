@@ -16,7 +16,7 @@ from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import find_manifest, folder_entries, load_inputs
 from pleura.cohorts.spelling import encodable, folded, header_key
 from pleura.cohorts.subjects import SubjectRule
-from pleura.cohorts.table import raw_rows, read_table
+from pleura.cohorts.table import cell_text, raw_rows, read_table
 from pleura.errors import CohortError, PleuraError, ScanError, UsageError
 from pleura.outputs import written_whole
 from pleura.scans.scan import Modality
@@ -116,13 +116,15 @@ class Sheet:
     def _place(self, column: str) -> int | None:
         if column not in self._places:
             named = column in _ROLES or header_key(column) in map(header_key, self._table.headers)
-            self._places[column] = self._table.find(column) if named else None
+            place = self._table.find(column) if named else None
+            self._table.sound_cells(place)
+            self._places[column] = place
         return self._places[column]
 
     def _cells(self, row: list[str], columns: Sequence[str]) -> Cells:
         places = zip(columns, map(self._place, columns), strict=True)
         return {
-            name: "" if at is None or at >= len(row) else row[at].strip() for name, at in places
+            name: "" if at is None or at >= len(row) else cell_text(row[at]) for name, at in places
         }
 
     def _set(self, row: list[str], cells: Cells) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from pleura.apps.label.sheet import FORMULA_SIGNS, Cells
@@ -14,8 +14,8 @@ from pleura.cohorts.selection import (
     parse_boxes,
     parse_frames,
 )
-from pleura.cohorts.spelling import folded, header_key, is_missing, role_of
-from pleura.errors import UsageError
+from pleura.cohorts.spelling import folded, header_key, is_missing, is_unrecorded, role_of
+from pleura.errors import CohortError, UsageError, listing
 
 KEYS = "123456789qwertyuiop"
 DETAILS = ("subject", "zone", FRAMES_COLUMN, BOXES_COLUMN)
@@ -32,6 +32,8 @@ class Task:
     rater: str = ""
     settling: bool = False
     """Whether the disagreements with `rater` are being settled."""
+    signed: frozenset[str] = field(default=frozenset(), repr=False)
+    """The findings' columns that hold a `+`, so that their `-` is a no, as it is in training."""
 
     @classmethod
     def of(
@@ -114,9 +116,26 @@ class Task:
         parse_frames(cells.get(FRAMES_COLUMN, ""))
         parse_boxes(cells.get(BOXES_COLUMN, ""))
 
-    def plain(self, text: str) -> str:
+    def resuming(self, rows: Mapping[str, Cells]) -> Self:
+        """Ready to read these rows' answers. A finding that is neither yes nor no is an error."""
+        if self.kind != "findings":
+            return self
+        columns = [*self.columns, *self.second[:-1], *self.original[:-1]]
+        cells = [(name, column, row[column]) for name, row in rows.items() for column in columns]
+        if wrong := [
+            f"{name}: {column} is {text!r}"
+            for name, column, text in cells
+            if self.plain(text) not in ("", *self.choices)
+        ]:
+            raise CohortError(listing("Write each finding as yes or no, or leave it empty:", wrong))
+        return replace(self, signed=frozenset(column for _, column, text in cells if text == "+"))
+
+    def plain(self, text: str, column: str = "") -> str:
         """A cell as the choice that it means, so that `Yes` is `1`. A missing value is empty."""
-        key = "" if is_missing(text) else folded(text)
+        if text == "-" and column in self.signed:
+            return "0"
+        missing = is_missing if self.kind == "classes" else is_unrecorded
+        key = "" if missing(text) else folded(text)
         if self.kind == "findings" and key in YES_OR_NO:
             return str(int(YES_OR_NO[key]))
         key = re.sub(r"[.,]0+$", "", key) if self.kind == "score" else key
@@ -126,7 +145,7 @@ class Task:
         """A row's answers in these columns, and last `yes` if it is marked unusable."""
         mark = row[columns[-1]]
         unusable = not is_missing(mark) and YES_OR_NO.get(folded(mark), 1)
-        return [*(self.plain(row[name]) for name in columns[:-1]), "yes" if unusable else ""]
+        return [*(self.plain(row[name], name) for name in columns[:-1]), "yes" if unusable else ""]
 
     def pairs(self, rows: Mapping[str, Cells]) -> dict[str, tuple[list[str], list[str]]]:
         """Both raters' answers before any settling, for the scans that both have answered."""

@@ -41,10 +41,13 @@ function inTurn(work, blocking = true) {
 // Answers
 
 const isUnusable = (answer) => Boolean(answer.at(-1));
-const isDone = (one) =>
-  task.settled
-    ? Boolean(one.cells[task.settled])
-    : isUnusable(one.answer) || one.answer.slice(0, -1).every(Boolean);
+const isAnswered = (one) => isUnusable(one.answer) || one.answer.slice(0, -1).every(Boolean);
+const wasReviewed = (one) => history.some((change) => change.one === one && task.columns[0] in change.cells);
+
+function isDone(one) {
+  if (task.settled) return Boolean(one.cells[task.settled]);
+  return one.doubt ? wasReviewed(one) : isAnswered(one);
+}
 
 function inWords(answer) {
   if (isUnusable(answer)) return "unusable";
@@ -134,8 +137,9 @@ async function show(one) {
   marked = new Set(one.answer.flatMap((text, at) => (text === "1" ? [at] : [])));
   tell(byId("unreadable"), shown.problem ? `This scan cannot be shown: ${shown.problem}.` : "");
   byId("screen").hidden = Boolean(shown.problem);
-  byId("controls").hidden = !(shown.frames?.length > 1);
-  byId("play").hidden = !shown.rate;
+  byId("screen").classList.remove("magnified");
+  byId("controls").hidden = byId("work").classList.toggle("still", !(shown.frames?.length > 1));
+  byId("play").hidden = byId("playing").hidden = !shown.rate;
   document.activeElement.closest("#details") && document.activeElement.blur();
   play(Boolean(shown.rate));
   if (shown.frames) {
@@ -153,12 +157,14 @@ async function show(one) {
 function describe() {
   const done = scans.filter(isDone).length;
   const said = inWords(scan.answer);
-  byId("progress").textContent = `${done} of ${scans.length} ${task.settled ? "settled" : "answered"}`;
+  byId("progress").textContent = `${done} of ${scans.length} ${task.settled ? "settled" : scan.doubt ? "reviewed" : "answered"}`;
   tell(byId("finished"), done === scans.length ? "Every scan has an answer, and all are saved." : "");
   byId("name").textContent = scan.name;
   byId("said").textContent = said ? `Saved as ${said}` : "No answer yet";
   const [first, second] = (scan.raters ?? []).map(inWords);
   tell(byId("raters"), scan.raters ? `First rater: ${first}\n${task.rater}: ${second}` : "");
+  const advice = "The model is often the one that is wrong. Give the same answer to keep it.";
+  tell(byId("doubt"), scan.doubt && `A model of the other patients doubts ${scan.doubt}. ${advice}`);
   task.options.forEach(([, name], at) => {
     byId("options").children[at].ariaPressed = task.kind === "findings" ? marked.has(at) : said === name;
   });
@@ -224,7 +230,14 @@ function play(on) {
 
 function step(to) {
   play(false);
-  if (pictures.frames) showFrame(to);
+  // A clip is a loop, but the last slice of a series does not lie beside the first.
+  if (pictures.rate || pictures.frames?.[to]) showFrame(to);
+}
+
+function magnify() {
+  const screen = byId("screen");
+  screen.classList.toggle("magnified");
+  screen.scrollTo((screen.scrollWidth - screen.clientWidth) / 2, (screen.scrollHeight - screen.clientHeight) / 2);
 }
 
 function drawBoxes(...more) {
@@ -251,6 +264,11 @@ function boxTo(event) {
 }
 
 Object.assign(byId("stage"), {
+  onwheel(event) {
+    if (event.ctrlKey || byId("stage").closest(".magnified, .still")) return;
+    event.preventDefault();
+    step(place + Math.sign(event.deltaY));
+  },
   onpointerdown(event) {
     if (task.blind || event.button) return;
     dragged = pixelAt(event);
@@ -295,7 +313,7 @@ function bindKeys() {
   const keys = new Map([...options, ...actions].map(([key, , act]) => [key.toLowerCase(), act]));
   keys.set(" ", () => play(!timer)).set("f", () => pick(false)).set("g", () => pick(true));
   keys.set("arrowleft", () => step(place - 1)).set("arrowright", () => step(place + 1));
-  keys.set("arrowup", () => move(-1)).set("arrowdown", () => move(1));
+  keys.set("arrowup", () => move(-1)).set("arrowdown", () => move(1)).set("m", magnify);
   document.onkeydown = (event) => {
     const { target, key } = event;
     if (target.closest("#details")) return void (key === "Enter" && target.blur());
