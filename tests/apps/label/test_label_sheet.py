@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from pleura.apps.label.app import create_app, pictures
-from pleura.apps.label.hints import Hints
+from pleura.apps.label.hints import Hints, doubted, informative_first
 from pleura.apps.label.sheet import ConflictError, Sheet, open_sheet, suggested_patient
 from pleura.apps.label.task import Task
 from pleura.apps.web.limits import Limits
@@ -19,6 +19,7 @@ from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import load_cohort, load_inputs
 from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import PleuraError, UsageError
+from pleura.runner import Runner
 
 
 def manifest(folder, text, encoding="utf-8"):
@@ -174,6 +175,17 @@ def test_a_ct_series_is_one_row_whose_slices_do_not_play(tmp_path, write_series)
     shown = pictures(entry, None)
     assert (shown["numbers"], len(set(shown["frames"])), shown["rate"]) == ([0, 1, 2], 3, None)
     assert len(pictures(Entry.of(np.eye(40)), None)["frames"]) == 1
+
+
+def test_a_copy_of_a_labelled_scan_is_the_least_informative(synthetic_manifest, tmp_path):
+    clips = [entry.path for entry in load_cohort(synthetic_manifest)]
+    (tmp_path / "copy.mp4").write_bytes(clips[0].read_bytes())
+    path = manifest(tmp_path, f"path,label\ngone.mp4\ncopy.mp4\n{clips[0]},ill\n{clips[9]}")
+    task, runner = Task.of(classes="well,ill"), Runner(jobs=1, progress=False)
+    given = task, load_inputs(path).entries, Sheet(path).read(task.answers), None, runner
+    assert list(informative_first(*given)) == [3, 1, 0, 2]
+    with pytest.raises(PleuraError, match="needs 20 labels"):
+        doubted(*given)
 
 
 def test_wrong_requests_change_nothing(tmp_path):

@@ -73,7 +73,11 @@ def scan_features(
     scans = list(entries.values())
     extractor = Extractor.without_model(Auto(), scans, modality)
     outcomes = zip(entries, extractor.extract_each(scans, runner), strict=True)
-    means = {at: np.mean(one.values, axis=0) for at, one in outcomes if isinstance(one, Extracted)}
+    means = {
+        at: np.asarray(one.values).mean(axis=0)
+        for at, one in outcomes
+        if isinstance(one, Extracted)
+    }
     if not means:
         raise CohortError("None of the scans can be measured. `pleura audit` says why.")
     return list(means), evenly_scaled(np.stack([*means.values()]), extractor.recipe.feature_names())
