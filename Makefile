@@ -3,7 +3,7 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 
 .PHONY: demo test check install-check benchmark accuracy segmenter \
-	chest-encoder xray-chest xray-pneumonia
+	chest-encoder sign-network xray-chest xray-pneumonia
 
 demo: .venv/.core
 	$(BIN)/pleura demo -o pleura-demo --force
@@ -43,6 +43,9 @@ segmenter: .venv/.dev
 chest-encoder: .venv/.dev
 	$(BIN)/python -m pleura.networks.chest_training $(DATA) build/chest
 	cp build/chest/*.onnx src/pleura/imaging/
+
+sign-network: .venv/.dev
+	$(BIN)/python -m pleura.networks.sign_training src/pleura/features/signs/network.onnx
 
 xray-chest: .venv/.dev
 	$(BIN)/python tools/xray_chest.py $(DATA) src/pleura/models/built_in/$@.pleura

@@ -6,6 +6,7 @@ All but `simulated` and `double_lung_point` need the public data sets.
 import csv
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -124,6 +125,26 @@ def agreement() -> Iterator[str]:
         yield f"{Path(scan.path).name}: {scan.status} {scan.reason}"
 
 
+def drawings() -> Iterator[str]:
+    """Sheets of 40 random clips that took no part in development, to be judged by eye."""
+    clips = [("lus", *one) for one in measured("lus") if crc32(one[0]["group"].encode()) % 2]
+    clips += [
+        ("lus-blues", *one) for one in measured("lus-blues") if int(one[0]["subject"][6:]) % 2
+    ]
+    clips, tiles = [clip for clip in clips if clip[1]["kind"] == "video"], []
+    for place in np.random.default_rng(16).choice(len(clips), 40, replace=False):
+        name, row, signs = clips[place]
+        scan = pleura.read(DATA / name / row["path"])
+        drawn = sign_drawing.draw_signs(
+            content_box(scan).crop(scan).frames([signs.frame])[0], signs
+        )
+        tiles.append(cv2.resize(drawn, (380, 380), interpolation=cv2.INTER_AREA)[..., ::-1])
+    folder = Path(tempfile.mkdtemp())
+    for number, sheet in enumerate(np.reshape(tiles, (4, 2, 5, 380, 380, 3))):
+        cv2.imwrite(str(folder / f"{number}.png"), np.vstack([np.hstack(row) for row in sheet]))
+    yield f"The sheets are in {folder}. They must not be published."
+
+
 def double_lung_point() -> Iterator[str]:
     """On synthetic clips with one, with white lung throughout, and with separate B-lines."""
     for findings in (
@@ -202,7 +223,15 @@ def steadiness() -> Iterator[str]:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (blues, other_scanners, agreement, double_lung_point, simulated, steadiness)
+    for suite in (
+        blues,
+        other_scanners,
+        agreement,
+        drawings,
+        double_lung_point,
+        simulated,
+        steadiness,
+    )
 }
 
 if __name__ == "__main__":

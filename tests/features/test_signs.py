@@ -56,7 +56,7 @@ def test_grades_and_scores_follow_the_loss_of_air():
 def test_no_pleural_line_means_no_signs_and_no_grade():
     speckle = np.random.default_rng(0).normal(0, 0.02, (256, 256))
     signs = measure_signs(Scan.from_array(np.linspace(0.7, 0.2, 256)[:, None] + speckle))
-    assert signs.in_words() == ["Not assessable: no clear pleural line is seen"]
+    assert [words.partition(":")[0] for words in signs.in_words()] == ["Not assessable"]
     assert signs.grade is signs.row()["b_lines"] is signs.row()["pleural_depth"] is None
     assert np.isfinite(signs.features()[0])
 

@@ -46,3 +46,8 @@ def peaks(profile: Floats, least: float, apart: int) -> tuple[int, ...]:
 def saturating(value: float, half: float) -> float:
     """From 0 towards 1, and one half at `half`. Unlike a clip, it keeps strong cases in order."""
     return max(value, 0) / (max(value, 0) + half)
+
+
+def halfway(chance: float, half: float) -> float:
+    """A probability as a score from 0 to 1, which is one half at `half`."""
+    return float(np.interp(chance, [0, half, 1], [0, 0.5, 1]))

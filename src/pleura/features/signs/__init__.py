@@ -1,4 +1,4 @@
-"""The signs that a clinician reads in lung ultrasound, measured without any training."""
+"""The signs that a clinician reads in lung ultrasound."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,20 +9,21 @@ from numpy.typing import NDArray
 from pleura.features.signs.artefacts import (
     ALines,
     BLines,
-    believed_a_lines,
     believed_b_lines,
     find_double_lung_point,
+    mapped_a_lines,
 )
 from pleura.features.signs.consolidation import (
     Consolidation,
     Effusion,
-    believed_consolidation,
-    find_effusion,
+    mapped_consolidation,
+    mapped_effusion,
     shows_organs,
 )
 from pleura.features.signs.grid import DEPTHS, interior, sample_scan
 from pleura.features.signs.measurements import SIGN_FEATURES, Measurements, measure_sample
-from pleura.features.signs.pleural_line import PleuralLine, believed_line, line_confidence
+from pleura.features.signs.network import SignMaps, sign_maps
+from pleura.features.signs.pleural_line import PleuralLine, line_confidence, mapped_line
 from pleura.features.signs.sliding import Sliding, measure_sliding
 from pleura.imaging.fan import Fan
 from pleura.scans.scan import Scan
@@ -34,7 +35,6 @@ Cell = str | int | float | None
 _GRADES = ("normal aeration", "B-lines", "merging B-lines", "consolidation")
 # Up to two B-lines are normal.
 _ABNORMAL_B_LINES = 3
-_SKIN_DEPTH = 0.125
 # Lung that nearly scores as consolidation is not called normal.
 _NORMAL_BELOW = 0.42
 
@@ -185,40 +185,39 @@ def measure_signs(scan: Scan) -> Signs:
 def read_signs(measured: Measurements) -> Signs:
     """The signs that can be believed: under a clear line, and off fluid, edges and lettering."""
     sample = measured.sample
-    frames, usual = sample.spread, sample.spread.mean(axis=0)
-    inside = interior(sample.held)
-    line = measured.pleural_line
-    effusion = find_effusion(frames[len(frames) // 2], inside, line)
-    if not effusion.present:  # The floor of a pool would pass for a deeper line.
-        line = believed_line(frames, sample.held, line)
-    consolidation = believed_consolidation(usual, sample.held, line, effusion)
-    # Only the largest pool is outlined, so beside fluid no ray is known to pass through air.
+    frames, inside = sample.spread, interior(sample.held)
+    maps = sign_maps(frames if len(frames) > 1 else frames[[0, 0]])
+    usual = SignMaps(*(one.mean(axis=0) * sample.held for one in maps))
+    line = mapped_line(frames, usual.pleura)
+    effusion = mapped_effusion(usual.effusion)
+    consolidation = mapped_consolidation(
+        usual.consolidation * ~effusion.rays, line, measured.consolidation.score
+    )
+    # Only one pool is outlined, so beside fluid no ray is known to pass through air.
     aerated = inside & ~consolidation.occupied & (not effusion.present)
-    b_lines = believed_b_lines(sample, aerated, line, measured.b_lines.score)
+    b_lines = believed_b_lines(sample, aerated, line, measured.b_lines.score, usual.b_lines)
     airless = max(consolidation.score, effusion.score)
-    a_lines = believed_a_lines(usual, aerated, line, airless, b_lines.score)
+    a_lines = mapped_a_lines(usual.a_lines * inside, measured.a_lines, airless)
     if b_lines.score < max(a_lines.score, 0.5):
         # Gain can make dry lung glow, but white lung shimmers and has no A-lines.
         b_lines = replace(b_lines, coalescence=0.0, white=np.zeros_like(b_lines.white))
-    moved = line.rows is not measured.pleural_line.rows
-    confidence = line_confidence(frames[b_lines.frame], line)
-    if airless >= 0.5 and line.depth < _SKIN_DEPTH * DEPTHS:
-        # Airless lung has no bright surface, so the best line over it is often the skin.
-        confidence /= 2
+    # The line moves with the probe, so it is traced again in the frame that is shown.
+    shown = sign_maps(frames[[b_lines.frame] * 2]).pleura.mean(axis=0) * sample.held
+    shown = (4 * shown + usual.pleura) / 5
+    drawn = mapped_line(frames, shown)
+    organs = shows_organs(frames[len(frames) // 2], inside, measured.pleural_line)
     return Signs(
         fan=sample.fan,
         frame=sample.numbers[b_lines.frame],
         pixel_mm=sample.pixel_mm,
-        is_lung=not shows_organs(frames[len(frames) // 2], inside, measured.pleural_line),
-        confidence=confidence,
-        pleural_line=line,
+        is_lung=not (organs or maps.organ.mean() >= 0.5),
+        confidence=line_confidence(frames[b_lines.frame], shown, drawn),
+        pleural_line=drawn,
         a_lines=a_lines,
         b_lines=b_lines,
         consolidation=consolidation,
         effusion=effusion,
-        double_lung_point=find_double_lung_point(usual, aerated, line, a_lines, b_lines),
-        sliding=measure_sliding(sample.run, sample.run_seconds, line)
-        if moved
-        else measured.sliding,
+        double_lung_point=find_double_lung_point(usual.b_lines, line, a_lines, b_lines),
+        sliding=measure_sliding(sample.run, sample.run_seconds, line),
         _features=measured.features(),
     )

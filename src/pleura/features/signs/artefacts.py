@@ -8,7 +8,16 @@ import numpy as np
 from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS, Sample, stretches
 from pleura.features.signs.pleural_line import PleuralLine
 from pleura.imaging.checks import Mask
-from pleura.imaging.filters import TINY, blur, mean_where, opened, peaks, saturating, smooth
+from pleura.imaging.filters import (
+    TINY,
+    blur,
+    halfway,
+    mean_where,
+    opened,
+    peaks,
+    saturating,
+    smooth,
+)
 from pleura.scans.scan import Frames, Picture
 
 _STREAK_WIDTH = 0.8
@@ -18,8 +27,6 @@ _WALL_MARGIN = 10
 _QUIETEST = 0.2
 
 _A_LINE_FROM = 0.03
-_LOWEST_A_LINE = 0.84
-_FAINTEST_A_LINE = 0.02
 _NEAREST_MULTIPLE = 1.5
 _LOWER_EDGE = 6
 _MOST_A_LINES = 5
@@ -43,14 +50,12 @@ _DOUBTED_BELOW = 0.45
 _MERGED_FROM = 0.5
 # The shimmer of neighbouring frames, and that of broad streaks, at a score of one half.
 _HALF_SCORE_QUICK, _HALF_SCORE_BROAD = 0.26, 0.37
-_HALF_SCORE_OVER_MOTTLE = 1.9
-_AIRLESS_FROM = 0.43
-_LETTERING_FROM = 0.1
-# Rays on each side of a double lung point, and how many times brighter the wet side is,
-# next to the point and as a whole.
-_SIDE = 10
-_STEP_UP = 1.25
-_WET_OVER_DRY = 1.5
+# The network's mean probability of B-lines that is no evidence either way, and its weight.
+_MAPPED_ROWS, _HALF_SCORE_MAPPED, _MAPPED_WEIGHT = slice(40, 150), 0.035, 0.2
+# The network's probability at which an A-line is reported.
+_BELIEVED_A_LINE = 0.16
+# The fewest rays on each side of a double lung point, and how much likelier B-lines are on one.
+_SIDE, _STEP_UP = 20, 0.35
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,9 +73,7 @@ class ALines:
     """How far all ridges across the lung stand out, wherever they lie."""
 
 
-def find_a_lines(
-    usual: Picture, held: Mask, line: PleuralLine, airless: float, least: float = _A_LINE_FROM
-) -> ALines:
+def find_a_lines(usual: Picture, held: Mask, line: PleuralLine, airless: float) -> ALines:
     """`usual` is the mean of the clip, in which A-lines stay and speckle fades.
 
     Ridges in tissue are not echoes of air, so they count less as `airless` rises from 0 to 1.
@@ -83,7 +86,7 @@ def find_a_lines(
     ray = int(ridges.max(axis=0).argmax())
     profile, gap = ridges[:, ray], max(int(line.rows[ray]), 4)
     # A crop may hide the skin, so the spacing is allowed much play.
-    rows = peaks(profile, least, apart=int(0.7 * gap))
+    rows = peaks(profile, _A_LINE_FROM, apart=int(0.7 * gap))
     return ALines(
         score=saturating(float(profile.max()), _A_LINE_FROM),
         rows=rows[:_MOST_A_LINES],
@@ -186,10 +189,13 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
     )
 
 
-def believed_b_lines(sample: Sample, aerated: Mask, line: PleuralLine, score: float) -> BLines:
+def believed_b_lines(
+    sample: Sample, aerated: Mask, line: PleuralLine, score: float, chances: Picture
+) -> BLines:
     """B-lines that start at the visible pleural line and run through `aerated` cells.
 
     `score` is that of the whole picture. In a clip, two more measures of shimmer steady it.
+    `chances` is the sign network's map, which sees what does not shimmer.
     """
     lung = aerated & (smooth(line.seen.astype(np.float32), 8) > 0.05)
     found = find_b_lines(sample.spread, lung, line)
@@ -200,57 +206,40 @@ def believed_b_lines(sample: Sample, aerated: Mask, line: PleuralLine, score: fl
         softened = np.array([blur(frame, 0, 1.6) for frame in sample.spread])
         broad = measure_shimmer(softened, sample.held, *rows) / _HALF_SCORE_BROAD
         score = saturating(float(np.cbrt(score / (1 - score) * quick * broad)), 1)
+    mapped = (float(chances[_MAPPED_ROWS].mean()) + 1e-3) / _HALF_SCORE_MAPPED
+    score = saturating(score / (1 - score) * mapped**_MAPPED_WEIGHT, 1)
     if score < _DOUBTED_BELOW:
         return replace(found, score=score, rays=(), coalescence=0.0, white=np.zeros(RAYS, bool))
     return replace(found, score=score if found.rays or found.merged else _unseen(score))
 
 
-def believed_a_lines(
-    usual: Picture, aerated: Mask, line: PleuralLine, airless: float, wet: float
-) -> ALines:
-    """A-lines in `aerated` cells. `airless` and `wet` are the scores of signs that erase them.
-
-    Tissue has ridges too, but they are short, so ridges count against the mottle around them.
-    """
-    soft = blur(usual, 1, 2)
-    lung = aerated & (np.arange(DEPTHS)[:, None] > line.rows + _CLEAR_OF_PLEURA)
-    # Letters have sharp upright strokes, which an echo, blurred across the beam, does not.
-    strokes = np.sqrt(blur((usual - blur(usual, 0, 2)) ** 2, 1.5, 3))
-    lettering = lung & (strokes > max(_LETTERING_FROM, 3 * mean_where(strokes, lung)))
-    lung &= cv2.dilate(lettering.astype(np.uint8), np.ones((13, 29), np.uint8)) == 0
-    # The fitted fan can reach past the real one, whose lower edge is then a ridge.
-    lung[int(_LOWEST_A_LINE * DEPTHS) :] = False
-    found = find_a_lines(usual, lung, line, 0, _FAINTEST_A_LINE)
-    ridges = soft - blur(soft, 5, 0)
-    mottle = np.sqrt(mean_where((ridges - blur(ridges, 0, 8)) ** 2, lung * line.seen * AIMED_AT))
-    height = _A_LINE_FROM * found.score / (1 - found.score)
-    evidence = height / (float(mottle) + 0.003) * (1 - airless) * (1 - wet) ** 0.5
-    score = saturating(evidence, _HALF_SCORE_OVER_MOTTLE)
-    if score >= 0.5 and found.rows and airless < _AIRLESS_FROM:
-        return replace(found, score=score)
-    return replace(found, score=_unseen(score), rows=())
+def mapped_a_lines(chances: Picture, raw: ALines, airless: float) -> ALines:
+    """A-lines in the sign network's map. They are not believed beside `airless` lung."""
+    along = blur(chances, 0.7, 4)
+    ray = int(along.max(axis=0).argmax())
+    rows = peaks(along[:, ray], _BELIEVED_A_LINE, apart=6)[:_MOST_A_LINES]
+    score = halfway(float(along.max()), _BELIEVED_A_LINE)
+    if rows and airless < 0.5:
+        return replace(raw, score=score, rows=rows, ray=ray)
+    return replace(raw, score=_unseen(score * (1 - airless)), rows=(), ray=ray)
 
 
 def find_double_lung_point(
-    usual: Picture, aerated: Mask, line: PleuralLine, a_lines: ALines, b_lines: BLines
+    wet: Picture, line: PleuralLine, a_lines: ALines, b_lines: BLines
 ) -> int | None:
-    """The ray at which white lung ends abruptly beside A-lines, under one unbroken pleural line."""
-    if not (a_lines.rows and b_lines.rays):
+    """The ray at which white lung ends beside A-lines, under one unbroken pleural line.
+
+    `wet` is the sign network's map of B-lines.
+    """
+    if not (a_lines.rows and (b_lines.rays or b_lines.merged)):
         return None
-    top, bottom = _lung_rows(line)
-    glow = np.maximum(np.median(usual[top : (top + bottom) // 2], axis=0), 0)
+    by_ray = wet[slice(*_lung_rows(line))].mean(axis=0)
     best, point = _STEP_UP, None
-    for start, stop in stretches(line.seen & aerated[(top + bottom) // 2]):
-        for ray in range(start + _SIDE, stop - _SIDE):
-            sides = glow[ray - _SIDE : ray], glow[ray : ray + _SIDE]
-            dry, wet = sides if a_lines.ray < ray else sides[::-1]
-            # The median, so that one thin B-line is not a wet side.
-            step = float(np.median(wet)) / (float(dry.mean()) + 0.05)
-            # Beyond the next rib, too, only the wet side glows.
-            left, right = (mean_where(glow[part], line.seen[part]) for part in np.s_[:ray, ray:])
-            overall = right / (left + 0.05) if a_lines.ray < ray else left / (right + 0.05)
-            b_lines_beyond = all((one > ray) == (a_lines.ray < ray) for one in b_lines.rays)
-            if step > best and overall > _WET_OVER_DRY and b_lines_beyond:
+    for start, stop in stretches(line.seen):
+        for ray in range(start + _SIDE // 2, stop - _SIDE // 2):
+            sides = [by_ray[:ray][line.seen[:ray]], by_ray[ray:][line.seen[ray:]]]
+            dry, white = sides if a_lines.ray < ray else sides[::-1]
+            if min(map(len, sides)) >= _SIDE and (step := white.mean() - 3 * dry.mean()) > best:
                 best, point = step, ray
     return point
 

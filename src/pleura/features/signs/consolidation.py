@@ -4,7 +4,7 @@ Under air, echoes only fade with depth, but for thin A-lines. So a ray that grow
 has passed through tissue or fluid. Fluid is told from tissue by having no echoes of its own.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import cv2
@@ -13,20 +13,18 @@ import numpy as np
 from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS, stretches
 from pleura.features.signs.pleural_line import PleuralLine
 from pleura.imaging.checks import Mask
-from pleura.imaging.filters import TINY, blur, mean_where, opened, saturating, smooth
+from pleura.imaging.filters import TINY, blur, halfway, mean_where, opened, saturating, smooth
 from pleura.scans.scan import Frames, Picture
 
 _THICKER_THAN_A_LINES = 17
 _CLEAR_OF_PLEURA = 6
 _CLEAR_FROM = 0.25
-# A rib's shadow, or gain that rises with depth, can give a raw score of up to this.
-_BELIEVED_FROM = 0.56
-_ECHO_FREE = 0.17
-_BRIGHT_BORDER = 0.5
-# The share of the picture that fluid fills at a score of one half.
-_LEAST_POOL = 0.035
+# The network's probability at a score of one half, after a blur of this many cells.
+_CONSOLIDATION_FROM, _EFFUSION_FROM = 0.6, 0.3
+_PATCH = 4
 _ORGANS_FROM = 0.033
 _DEEPEST_CHEST_WALL = 0.3
+_FLAT_WITHIN = 0.005
 
 # From the pleural line, 0, to the bottom of the picture, 1.
 _LAYER_EDGES = (0.03, 0.15, 0.35, 0.6, 1)
@@ -72,9 +70,9 @@ def find_consolidation(usual: Picture, held: Mask, line: PleuralLine) -> Consoli
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Effusion:
-    """The largest pool that has no echoes and a bright far border."""
+    """The place that looks most like fluid."""
 
     score: float
     cells: Mask
@@ -90,28 +88,32 @@ class Effusion:
         return np.asarray(self.cells.any(axis=0) & self.present)
 
 
-def find_effusion(frame: Picture, inside: Mask, line: PleuralLine) -> Effusion:
-    """A rib's shadow is as dark as fluid, but nothing bright lies beneath it."""
-    soft = blur(frame, 1.5, 1.5)
-    broad = blur(frame, 2.5, 3) * inside
-    beneath = np.maximum.accumulate(broad[::-1], axis=0)[::-1]
-    dark = (soft < _ECHO_FREE) & (beneath > _BRIGHT_BORDER) & inside
-    dark[: min(int(line.depth), DEPTHS // 5)] = False
-    pools = np.asarray(
-        cv2.connectedComponents(opened(dark.astype(np.float32), 9, 9).astype(np.uint8))[1]
+def mapped_effusion(chances: Picture) -> Effusion:
+    """The likeliest pool in the sign network's map."""
+    return Effusion(*_likeliest_patch(chances, _EFFUSION_FROM))
+
+
+def mapped_consolidation(chances: Picture, line: PleuralLine, raw: float) -> Consolidation:
+    """The likeliest patch under the line in the sign network's map.
+
+    `raw` is the score of `find_consolidation`, which makes other mistakes, so both have a say.
+    """
+    score, cells = _likeliest_patch(
+        chances * (np.arange(DEPTHS)[:, None] > line.rows), _CONSOLIDATION_FROM
     )
-    largest = np.bincount(pools[pools > 0], minlength=2)[1:].argmax() + 1
-    cells = pools == largest
-    return Effusion(score=saturating(float(cells.mean()), _LEAST_POOL), cells=cells)
+    rows, rays = np.nonzero(cells)
+    reach = max(float((rows - line.rows[rays]).max()), 0)
+    return Consolidation(
+        score=float(np.cbrt(score**2 * raw)), rays=(int(rays.min()), int(rays.max())), reach=reach
+    )
 
 
-def believed_consolidation(
-    usual: Picture, held: Mask, line: PleuralLine, effusion: Effusion
-) -> Consolidation:
-    """As `find_consolidation`, but stricter, and only on rays that do not pass through fluid."""
-    found = find_consolidation(usual, held & ~effusion.rays, line)
-    odds = found.score / (1 - found.score)
-    return replace(found, score=saturating(odds, _BELIEVED_FROM / (1 - _BELIEVED_FROM)))
+def _likeliest_patch(chances: Picture, believed_from: float) -> tuple[float, Mask]:
+    """Its score, which is one half at a probability of `believed_from`, and its cells."""
+    broad = blur(chances, _PATCH, _PATCH)
+    peak = np.unravel_index(broad.argmax(), broad.shape)
+    patches = np.asarray(cv2.connectedComponents((broad >= 0.65 * broad[peak]).view(np.uint8))[1])
+    return halfway(float(broad[peak]), believed_from), patches == patches[peak]
 
 
 def shows_organs(frame: Picture, inside: Mask, line: PleuralLine) -> bool:
@@ -120,6 +122,9 @@ def shows_organs(frame: Picture, inside: Mask, line: PleuralLine) -> bool:
     Lung shows a line across the near field, and beneath it only rays and bands. An organ has
     rounded parts at depth, and its best line is a short piece of some deep border.
     """
+    usual = np.median(frame)
+    if usual > 10 * _FLAT_WITHIN and mean_where(abs(frame - usual) < _FLAT_WITHIN, inside) > 0.5:
+        return True  # Echoes of a body have speckle, and are never one flat grey.
     parts = blur(frame, 3, 3)
     parts = parts - blur(parts, 14, 0)
     parts = parts - blur(parts, 0, 14)

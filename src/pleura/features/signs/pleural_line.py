@@ -8,19 +8,15 @@ import numpy as np
 from pleura.features.signs.grid import AIMED_AT, DEPTHS, RAYS, stretches
 from pleura.imaging.checks import Mask
 from pleura.imaging.fan import centres
-from pleura.imaging.filters import TINY, blur, mean_where, saturating, smooth
+from pleura.imaging.filters import TINY, blur, halfway, mean_where, saturating, smooth
 from pleura.scans.scan import Frames, Picture
 
 # Skin is as bright as pleura, and what is bright far down is an echo or the diaphragm.
 _LIKELY_DEPTH = np.interp(centres(DEPTHS), [0.03, 0.11, 0.4, 0.75], [0, 1, 1, 0]).astype(np.float32)
-_POSSIBLE_DEPTH = np.interp(centres(DEPTHS), [0.7, 0.9], [1, 0]).astype(np.float32)
-# The share of the first line's evidence at which a deeper one is preferred.
-_DEEPER_FROM = 0.85
-_PARALLEL_WITHIN = 9
 _SHORTEST_STRETCH = 10
-# How far a line stands above its surroundings, and above the wall, at a confidence of one half.
-_LEAST_CONTRAST = 0.07
-_LEAST_OVER_WALL = 0.1
+# The network's probability at a confidence of one half, and the share of it that is drawn.
+_BELIEVED_FROM, _OF_CLEAREST = 0.22, 0.6
+_LEAST_OVER_WALL = 0.14
 _RAYS_A_STEP = 2
 _BEND_COST = 0.04
 _SEEN_FROM = 0.5
@@ -71,68 +67,40 @@ class PleuralLine:
 def find_pleural_line(frames: Frames, held: Mask) -> PleuralLine:
     """Trace the brightest shallow ridge that has air, not bone, beneath it."""
     fine = blur(frames.mean(axis=0), 1.2, 2)
-    evidence = _air_surface(fine, 5, _REACH) * (_LIKELY_DEPTH[:, None] * held)
+    evidence = _air_surface(fine) * (_LIKELY_DEPTH[:, None] * held)
     return _traced(frames, fine, evidence, _BEND_COST)
 
 
-def believed_line(frames: Frames, held: Mask, first: PleuralLine) -> PleuralLine:
-    """`first`, or a deeper line if `first` is a fascia; without its stray pieces.
-
-    The chest wall is layered and the lung is not, so the layers end at the pleural line.
-    """
-    fine = blur(frames.mean(axis=0), 1.2, 2)
-    layering = np.sqrt(blur((fine - blur(fine, 3, 0)) ** 2, 4, 5)) + 0.01
-    above, below = np.roll(layering, 13, axis=0), np.roll(layering, -15, axis=0)
-    evidence = _air_surface(fine, 8, 2 * _REACH)
-    evidence *= (above / (above + below)) ** 2
-    evidence *= _POSSIBLE_DEPTH[:, None] * held
-    beneath = evidence * (np.arange(DEPTHS)[:, None] > first.rows + _REACH)
-    deeper = _traced(frames, fine, beneath, _BEND_COST / 4)
-    support = [
-        smooth(line.band(evidence, -2, 3).max(axis=0) * AIMED_AT, 6).max()
-        for line in (first, deeper)
-    ]
-    supported = (
-        support[1] > _DEEPER_FROM * support[0]
-        and deeper.contrast > first.contrast / 2
-        and np.median([line_confidence(frame, deeper) for frame in frames[::3]]) >= 0.5
-    )
-    # An A-line is a dimmer copy of the pleural line, parallel to it and about twice as deep.
-    echo = (
-        deeper.depth > 1.5 * first.depth
-        and deeper.brightness < first.brightness
-        and np.std((deeper.rows - first.rows)[deeper.seen]) < _PARALLEL_WITHIN
-    )
-    line = deeper if supported and not echo else first
-    parts = [slice(*part) for part in stretches(line.seen)]
-    main = max(parts, key=lambda part: (line.strength[part] ** 4).sum())
-    strength = line.strength.copy()
-    for part in parts:
-        shallower = line.rows[part].mean() < line.rows[main].mean() - _REACH
-        if part != main and (shallower or part.stop - part.start < _SHORTEST_STRETCH):
-            strength[part] = 0
-    return replace(line, strength=strength)
+def mapped_line(frames: Frames, chances: Picture) -> PleuralLine:
+    """The line through the sign network's map, without its faint or stray pieces."""
+    line = _traced(frames, blur(frames.mean(axis=0), 1.2, 2), chances, _BEND_COST / 2)
+    along, clearest = _along(line, chances)
+    strength = np.minimum(smooth(along, 1.5) / (clearest + TINY), 1) * _SEEN_FROM / _OF_CLEAREST
+    for start, stop in stretches(strength >= _SEEN_FROM):
+        if stop - start < _SHORTEST_STRETCH and along[start:stop].max() < clearest:
+            strength[start:stop] = 0
+    return replace(line, strength=strength.clip(TINY, 1))
 
 
-def line_confidence(frame: Picture, line: PleuralLine) -> float:
-    """From 0 to 1, how far the line stands out in this frame and outshines the wall above it."""
-    fine = blur(frame, 1.2, 2)
-    contrast = line.band(fine - blur(fine, 5, 0), -4, 5).max(axis=0)
+def line_confidence(frame: Picture, chances: Picture, line: PleuralLine) -> float:
+    """The network's belief in the line's clearest stretch, if the line outshines the wall."""
+    fine = blur(frame, 1.5, 1.5)
     over_wall = line.band(fine, -4, 5).max(axis=0) - line.band(fine, -14, -6).mean(axis=0)
-    clarity = min(
-        mean_where(contrast, line.seen) / _LEAST_CONTRAST,
-        mean_where(over_wall, line.seen) / _LEAST_OVER_WALL,
-        float(line.seen.sum()) / _SHORTEST_STRETCH,
-    )
-    return saturating(clarity, 1)
+    brightness = np.clip(mean_where(over_wall, line.seen) / _LEAST_OVER_WALL, 0, 1)
+    return halfway(_along(line, chances)[1] * brightness, _BELIEVED_FROM)
 
 
-def _air_surface(fine: Picture, width: float, gap: int) -> Picture:
-    """How much each cell looks like the top of air: a ridge with nothing brighter `gap` below."""
-    ridge = np.maximum(fine - blur(fine, width, 0), 0)
+def _along(line: PleuralLine, chances: Picture) -> tuple[Picture, float]:
+    along = line.band(chances, -2, 3).max(axis=0)
+    return along, float(smooth(along, _SHORTEST_STRETCH / 2).max())
+
+
+def _air_surface(fine: Picture) -> Picture:
+    """How much each cell looks like the top of air: a ridge with nothing brighter below."""
+    ridge = np.maximum(fine - blur(fine, 5, 0), 0)
     # Fasciae are ridges too, but have brighter ones beneath them. Nothing outshines air.
     beneath = np.maximum.accumulate(blur(fine, 0, 5)[::-1], axis=0)[::-1]
-    beneath = np.vstack([beneath[gap:], np.zeros((gap, RAYS), np.float32)])
+    beneath = np.vstack([beneath[_REACH:], np.zeros((_REACH, RAYS), np.float32)])
     outshines = np.clip(fine / (beneath + 0.05), 0, 1.3)
     # Air also glows for some way beneath its surface, where bone casts a shadow.
     glow = np.vstack([blur(fine, 5, 0)[2 * _REACH :], np.zeros((2 * _REACH, RAYS), np.float32)])

@@ -117,22 +117,22 @@ def draw_chest_wall(medium: Medium, patient: Patient, findings: Findings) -> Che
     # A convex face flattens the chest only in part, so its outer beams travel further.
     bow = random.uniform(0, 0.003) if geometry.radius_mm is None else random.uniform(0.006, 0.012)
     relief = random.uniform(-0.04, 0.04) * beams + bow * beams**2 + 0.12 * medium.ripple(7)
-    relief += 0.3 * _band(from_rib, 3 * half_rib)
+    relief += 0.3 * bell(from_rib, 3 * half_rib)
     pleura = wall_mm + relief - relief[0, beams.size // 2]
 
     rib_radius = min(0.2 * wall_mm, 1.8)
     rib_middle = pleura - rib_radius - 0.7
     rib = np.hypot(from_rib / half_rib, (depths - rib_middle) / rib_radius)
-    shadow_db = -patient.rib_shadow_db * (1 + 0.2 * medium.ripple(spacing)) * _step(-clearance, 0.7)
+    shadow_db = -patient.rib_shadow_db * (1 + 0.2 * medium.ripple(spacing)) * step(-clearance, 0.7)
     contact_db = 1.1 * medium.ripple(6) - 10 * (2 * beams / geometry.width_mm) ** 6
 
     diffuse, mirror = _soft_tissue(medium, pleura)
-    shaded = amplitude(shadow_db * _step(depths - rib_middle, 0.6)) * (
-        0.3 + 0.7 * _step(rib - 1, 0.2)
+    shaded = amplitude(shadow_db * step(depths - rib_middle, 0.6)) * (
+        0.3 + 0.7 * step(rib - 1, 0.2)
     )
-    cortex = _band(rib - 1, 0.3) * _step(rib_middle - depths - 0.55 * rib_radius, 0.3)
+    cortex = bell(rib - 1, 0.3) * step(rib_middle - depths - 0.55 * rib_radius, 0.3)
     cortex *= amplitude(patient.rib_shadow_db / 2 - 21)
-    inside = _step(pleura - depths, 0.2)
+    inside = step(pleura - depths, 0.2)
     power = medium.echo(diffuse * shaded * inside + cortex / 2, mirror * shaded * inside + cortex)
     return ChestWall(
         power=power * amplitude(patient.wall_echo_db + contact_db) ** 2,
@@ -149,24 +149,24 @@ def draw_lung(medium: Medium, findings: Findings, rib_clearance_mm: Floats) -> L
     below = geometry.depths - FLAT_PLEURA_MM
     wet = np.ones_like(geometry.beams)
     if findings.double_lung_point:
-        wet = _step(geometry.beams, 0.5)
+        wet = step(geometry.beams, 0.5)
 
     surface = findings.irregularity * (0.22 * medium.ripple(0.9) + 0.2 * medium.ripple(2.5))
     line_db = (
         -1 + (1.5 + 3 * findings.irregularity) * medium.ripple(1.1) - 4 * findings.irregularity
     )
-    line = amplitude(line_db) * _band(below - surface, findings.pleural_thickness_mm)
+    line = amplitude(line_db) * bell(below - surface, findings.pleural_thickness_mm)
     glow_db = -29 + 11 * np.exp(-np.abs(below) / 1.8) - 0.35 * below + 1.2 * medium.ripple(0.8)
 
     airless_mm = _airless_depth(medium, findings)
-    airless = _step(airless_mm - 0.7, 0.3) if findings.consolidation else np.zeros_like(wet)
+    airless = step(airless_mm - 0.7, 0.3) if findings.consolidation else np.zeros_like(wet)
     beams = _place_b_lines(medium, findings, rib_clearance_mm, wet)
     rays = _b_lines(medium, findings, beams, wet)
     ring_down_db = -14 + 4 * np.exp(-np.abs(below) / 4) + 1.3 * medium.mottle(0.4, 2.5)
     # Airless lung has no mirror to ring from, so B-lines beneath it are weaker.
     ring_down = amplitude(ring_down_db + 1.1 * medium.mottle(7, 4) - 3 * airless)
 
-    air = _step(below - surface - airless_mm, 0.25)
+    air = step(below - surface - airless_mm, 0.25)
     diffuse = np.hypot(amplitude(glow_db), rays * ring_down) * air
     if findings.consolidation:
         diffuse += airless * _consolidation(medium, below, airless_mm)
@@ -182,13 +182,13 @@ def draw_lung(medium: Medium, findings: Findings, rib_clearance_mm: Floats) -> L
     )
 
 
-def _band(distance: Floats, width: Floats | float) -> Floats:
+def bell(distance: Floats, width: Floats | float) -> Floats:
     """A bell that is 1 at no distance, and 1/2 at half of `width` to either side."""
     # The cap keeps clear of denormal numbers, which are slow.
     return np.exp(-np.minimum(2.7726 * np.square(distance / width), 14))
 
 
-def _step(distance: Floats, softness: float) -> Floats:
+def step(distance: Floats, softness: float) -> Floats:
     """Rises smoothly from 0 to 1 as `distance` passes zero."""
     return 0.5 + 0.5 * np.tanh(distance / softness)
 
@@ -197,12 +197,12 @@ def _soft_tissue(medium: Medium, pleura: Floats) -> tuple[Floats, Floats]:
     """Diffuse and mirror amplitudes of skin, fat and striated muscle, parted by fasciae."""
     depths, random = medium.geometry.depths, medium.random
     diffuse_db = -26 + 4 * medium.mottle(0.4, 2) + 3 * medium.mottle(1.5, 5)
-    diffuse_db += 11 * _step(0.8 - depths, 0.2) - 4 * _band(depths - 0.24 * pleura, 1.2)
-    mirror = amplitude(-13 + 2 * medium.ripple(3)) * _band(depths - 0.3, 0.3)
+    diffuse_db += 11 * step(0.8 - depths, 0.2) - 4 * bell(depths - 0.24 * pleura, 1.2)
+    mirror = amplitude(-13 + 2 * medium.ripple(3)) * bell(depths - 0.3, 0.3)
     for share in (0.2, 0.36, 0.5, 0.68):
         fascia = pleura * (share + random.uniform(-0.05, 0.05)) + 0.25 * medium.ripple(8)
         strength = amplitude(random.uniform(-21, -12) + 4.5 * medium.ripple(3.5))
-        mirror += strength * _band(depths - fascia, random.uniform(0.18, 0.32))
+        mirror += strength * bell(depths - fascia, random.uniform(0.18, 0.32))
     return amplitude(diffuse_db), mirror
 
 
@@ -211,11 +211,11 @@ def _reverberation(medium: Medium, pleura: Floats, a_lines: int) -> Floats:
     geometry, depths, random = medium.geometry, medium.geometry.depths, medium.random
     haze_db = -29 - 0.25 * (depths - pleura) + 2.8 * medium.mottle(0.6, 5)
     haze_db += 1.5 * medium.mottle(5, 5)
-    haze = amplitude(haze_db) * _step(depths - pleura, 0.2)
+    haze = amplitude(haze_db) * step(depths - pleura, 0.2)
     # Only a beam that meets the pleura squarely comes back for another trip.
     squarest = random.uniform(-0.12, 0.12) * geometry.width_mm
     window_mm = random.uniform(0.4, 0.7) * geometry.width_mm
-    facing_db = 14 * (_band(geometry.beams - squarest, 1.6 * window_mm) - 1)
+    facing_db = 14 * (bell(geometry.beams - squarest, 1.6 * window_mm) - 1)
     # A wide beam averages small bumps away, so only part of the relief builds up.
     middle = float(pleura[0, pleura.size // 2])
     first_db = random.uniform(-14, -8)
@@ -223,8 +223,8 @@ def _reverberation(medium: Medium, pleura: Floats, a_lines: int) -> Floats:
     for trip in range(a_lines):
         line_db = first_db - 2.5 * trip + (1 + 0.2 * trip) * facing_db + 2.2 * medium.ripple(2.5)
         below = depths - pleura - (trip + 1) * (middle + 0.25 * (pleura - middle))
-        lines += amplitude(line_db) * _band(below, 0.55 + 0.2 * trip)
-        haze += amplitude(line_db - 15) * _band(below - 0.8, 2.5)
+        lines += amplitude(line_db) * bell(below, 0.55 + 0.2 * trip)
+        haze += amplitude(line_db - 15) * bell(below - 0.8, 2.5)
     return medium.echo(haze * amplitude(0.4 * facing_db) + 0.5 * lines, lines)
 
 
@@ -254,7 +254,7 @@ def _b_lines(medium: Medium, findings: Findings, beams: tuple[float, ...], wet: 
     rays = 0.8 * findings.coalescence**0.8 * amplitude(1.5 * medium.ripple(1.5) - 4 * onward)
     for beam in beams:
         strength = amplitude(random.uniform(-3, 2) - random.uniform(1, 7) * onward)
-        ray = strength * _band(geometry.beams - beam, random.uniform(0.4, 0.8) * widening)
+        ray = strength * bell(geometry.beams - beam, random.uniform(0.4, 0.8) * widening)
         rays = np.maximum(rays, ray)
     return rays * wet
 
@@ -271,10 +271,8 @@ def _airless_depth(medium: Medium, findings: Findings) -> Floats:
 def _consolidation(medium: Medium, below: Floats, airless_mm: Floats) -> Floats:
     """Liver-like tissue, flecked with air bronchograms, over a bright border with aerated lung."""
     tissue = amplitude(-30 + 2.5 * medium.mottle(1.2, 2))
-    bronchograms = _step(medium.mottle(0.5, 0.9) + 0.5 * medium.mottle(2, 2.5) - 1.9, 0.25)
-    inside = _step(below, 0.2) * _step(airless_mm - below, 0.25)
+    bronchograms = step(medium.mottle(0.5, 0.9) + 0.5 * medium.mottle(2, 2.5) - 1.9, 0.25)
+    inside = step(below, 0.2) * step(airless_mm - below, 0.25)
     patches = amplitude(-16 + 5 * medium.mottle(0.8, 1.1))
-    border = np.minimum(patches, 0.7) * _band(
-        below - airless_mm - 0.4, 0.6 + 0.2 * airless_mm.max()
-    )
-    return inside * (tissue + patches * 2.2 * bronchograms * _step(below - 0.8, 0.3)) + border
+    border = np.minimum(patches, 0.7) * bell(below - airless_mm - 0.4, 0.6 + 0.2 * airless_mm.max())
+    return inside * (tissue + patches * 2.2 * bronchograms * step(below - 0.8, 0.3)) + border

@@ -1,0 +1,42 @@
+"""The sign network: a map of each sign, from a frame of depth by ray.
+
+It learnt from synthetic scenes alone. See `networks/sign_training.py`.
+"""
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from pleura.features.signs.grid import DEPTHS, RAYS
+from pleura.imaging.graphs import Graph
+from pleura.scans.scan import Frames
+
+
+class SignMaps(NamedTuple):
+    """For each sign, its probability in each cell of each frame."""
+
+    pleura: Frames
+    a_lines: Frames
+    b_lines: Frames
+    consolidation: Frames
+    effusion: Frames
+    organ: Frames
+    """That the picture is of something other than lung."""
+
+
+def sign_maps(frames: Frames) -> SignMaps:
+    """From the frames of a `Sample`. Every second one is mirrored, so that their errors differ."""
+    narrow = frames.reshape(-1, 1, 1, DEPTHS, RAYS // 2, 2).mean(axis=-1).clip(0)
+    narrow[1::2] = narrow[1::2, ..., ::-1]
+    logits = np.stack([_graph().run(frame)[0] for frame in narrow], axis=1)
+    logits[:, 1::2] = logits[:, 1::2, :, ::-1]
+    chances = 0.5 + 0.5 * np.tanh(logits / 2)
+    return SignMaps(*(np.stack([cv2.resize(one, (RAYS, DEPTHS)) for one in s]) for s in chances))
+
+
+@cache
+def _graph() -> Graph:
+    return Graph(Path(__file__).with_suffix(".onnx").read_bytes())
