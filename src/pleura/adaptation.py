@@ -47,7 +47,7 @@ def run_adaptation(
     (data,), roster = intake.datasets, intake.roster
     if isinstance(target := classifier.target, Findings):
         # What the clinic labelled keeps its own error rate, so only its own threshold rules it out.
-        unlabelled = set(compress(target.names, ~np.isfinite(roster.truth).any(axis=0)))
+        unlabelled = set(compress(target.names, np.isfinite(roster.truth).sum(axis=0) == 0))
         implies = {name: broad for name, broad in target.implies.items() if name in unlabelled}
         classifier = replace(classifier, target=target.model_copy(update={"implies": implies}))
     extractor = Extractor(parent.recipe, parent.modality, stated)

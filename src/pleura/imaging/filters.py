@@ -27,7 +27,7 @@ def opened(picture: Floats, down: int, across: int) -> Floats:
     return np.asarray(cv2.morphologyEx(picture, cv2.MORPH_OPEN, box), np.float32)
 
 
-def mean_where(values: NDArray[np.floating], weights: NDArray[np.floating] | Mask) -> float:
+def mean_where(values: NDArray[np.floating] | Mask, weights: NDArray[np.floating] | Mask) -> float:
     """A weighted mean, which is 0 if nothing has weight."""
     return float((values * weights).sum() / (weights.sum() + TINY))
 

@@ -64,7 +64,7 @@ def train(scenes: int = SCENES, steps: int = STEPS) -> bytes:
     for row in range(scenes):
         frame, maps = map(torch.from_numpy, draw_scene(random))
         frames[row], truth[row] = frame, (255 * F.avg_pool2d(maps, 2)).round()
-    network = SignNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = SignNetwork().to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, steps, pct_start=0.1)
     for step, rows in enumerate(torch.randint(scenes, (steps, BATCH))):
@@ -75,7 +75,7 @@ def train(scenes: int = SCENES, steps: int = STEPS) -> bytes:
         seen += 0.015 * torch.rand(BATCH, 1, 1, 1) * torch.randn_like(seen)
         loss = F.binary_cross_entropy_with_logits(network(seen), wanted, _LOSS_WEIGHTS)
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
         schedule.step()

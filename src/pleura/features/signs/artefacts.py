@@ -52,10 +52,12 @@ _MERGED_FROM = 0.5
 _HALF_SCORE_QUICK, _HALF_SCORE_BROAD = 0.26, 0.37
 # The network's mean probability of B-lines that is no evidence either way, and its weight.
 _MAPPED_ROWS, _HALF_SCORE_MAPPED, _MAPPED_WEIGHT = slice(40, 150), 0.035, 0.2
+_LEAST_WHITE = 0.15
 # The network's probability at which an A-line is reported.
 _BELIEVED_A_LINE = 0.16
+_LOWEST_A_LINE = 0.84
 # The fewest rays on each side of a double lung point, and how much likelier B-lines are on one.
-_SIDE, _STEP_UP = 20, 0.35
+_SIDE, _STEP_UP = 20, 0.22
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,12 +212,15 @@ def believed_b_lines(
     score = saturating(score / (1 - score) * mapped**_MAPPED_WEIGHT, 1)
     if score < _DOUBTED_BELOW:
         return replace(found, score=score, rays=(), coalescence=0.0, white=np.zeros(RAYS, bool))
+    if mean_where(chances[_MAPPED_ROWS].mean(axis=0), found.white) < _LEAST_WHITE:
+        found = replace(found, coalescence=0.0, white=np.zeros(RAYS, bool))  # Only high gain.
     return replace(found, score=score if found.rays or found.merged else _unseen(score))
 
 
 def mapped_a_lines(chances: Picture, raw: ALines, airless: float) -> ALines:
     """A-lines in the sign network's map. They are not believed beside `airless` lung."""
-    along = blur(chances, 0.7, 4)
+    # The fitted fan can reach past the real one, whose lower edge is then a ridge.
+    along = blur(chances, 0.7, 4)[: int(_LOWEST_A_LINE * DEPTHS)]
     ray = int(along.max(axis=0).argmax())
     rows = peaks(along[:, ray], _BELIEVED_A_LINE, apart=6)[:_MOST_A_LINES]
     score = halfway(float(along.max()), _BELIEVED_A_LINE)

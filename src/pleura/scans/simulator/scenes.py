@@ -64,7 +64,9 @@ class _Scene:
         grain = self.mottle(self.between(1, 3), self.between(4, 25)) * self.between(2, 7)
         grain += self.mottle(self.between(4, 12), 35) * self.between(1, 5)
         rays = np.broadcast_to(np.arange(SHAPE[1], dtype=np.float32), SHAPE).copy()
-        grain = cv2.remap(grain, rays, np.float32(rows), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+        grain = cv2.remap(
+            grain, rays, rows.astype("f4"), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
+        )
         echo = amplitude(self.between(-25, -9) + grain + 2 * self.mottle(6, 6))
         for share in self.between(0, 0.9, self.random.integers(6)):
             fascia = floor * share + self.between(0, 1 + self.depth / 25) * self.ripple(25)
@@ -181,8 +183,8 @@ class _Scene:
     def organs(self) -> None:
         """Muscle all the way down, or tissue with chambers, vessels and bright borders."""
         between = self.between
-        floor = self.pleura + (between(60, 200) if self.chance(0.25) else 0)
-        inner = self.tissue(False) * amplitude(between(-3, 6) + 3 * self.mottle(25, 15))
+        floor: Floats = self.pleura + (between(60, 200) if self.chance(0.25) else 0)
+        inner: Floats = self.tissue(False) * amplitude(between(-3, 6) + 3 * self.mottle(25, 15))
         for _ in range(self.random.integers(7)):
             tall, wide = between(6, 60), between(0.08, 0.7)
             down, across = (_ROWS - between(30, 180)) / tall, (_RAYS - between(-0.9, 0.9)) / wide
@@ -206,7 +208,7 @@ class _Scene:
         gain = between(-14, 5) * _ROWS / 192 + between(0, 2.5) * self.mottle(60, 60)
         gain -= between(0, 1) ** 2 * 30 * abs(_RAYS + between(-0.2, 0.2)) ** between(2, 8)
         gain -= between(0, 1) ** 3 * 14 * np.exp(-_ROWS / 20)
-        echo = np.float32(self.echo * amplitude(gain) + amplitude(between(-60, -32)))
+        echo = (self.echo * amplitude(gain) + amplitude(between(-60, -32))).astype(np.float32)
         sharp = cv2.GaussianBlur(echo, (0, 0), between(0.2, 0.9), sigmaY=between(0.2, 1))
         soft = cv2.GaussianBlur(echo, (0, 0), between(0.8, 3.5), sigmaY=between(0.5, 3))
         blurred = (between(-0.5, 1) + _ROWS / 192).clip(0, 1)
