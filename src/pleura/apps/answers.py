@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
+from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
 
 from pleura.apps.service import fault, log
+from pleura.cohorts.targets import Findings
 from pleura.errors import Message, ScanError
 from pleura.learning.predictors import CombinedPredictor, GraphPredictor, TabularPredictor
 from pleura.models.card import Card
@@ -31,7 +33,9 @@ def outcome_of(
     try:
         series = Location(files[0].parent, files)
         scan = read(series, modality=model.modality) if len(files) > 1 else files[0]
-        return consult(model, scan, values) if explain else (model.predict(scan, values), None)
+        if explain:
+            return consult(model, scan, values, each_finding=True)
+        return model.predict(scan, values), None
     except ScanError as error:
         reason: str = error.reason
     except Exception as error:
@@ -56,6 +60,31 @@ def drawn(
     except Exception as error:
         log.warning("A scan could not be drawn (%s).", fault(error))
         return None
+
+
+class FindingState(StrEnum):
+    """What an answer says of one finding, the most pressing first."""
+
+    FOUND = "found"
+    NOT_RULED_OUT = "not ruled out"
+    RULED_OUT = "ruled out"
+    NOT_JUDGED = "not judged"
+    """The model is too weak at it to assert it or to rule it out."""
+
+
+def finding_states(model: Model, prediction: Prediction) -> dict[str, FindingState]:
+    """Each finding by its state, and then likeliest first. Empty for any other kind of answer."""
+    if not isinstance(target := model.classifier.target, Findings):
+        return {}
+    states = dict.fromkeys(prediction.probabilities, FindingState.RULED_OUT)
+    for state, names in (
+        (FindingState.NOT_RULED_OUT, prediction.possible),
+        (FindingState.FOUND, str(prediction.prediction).split(";")),
+        (FindingState.NOT_JUDGED, target.unasserted),
+    ):
+        states |= {name: state for name in names if name in states}
+    likeliest = sorted(states, key=prediction.probabilities.__getitem__, reverse=True)
+    return {name: state for state in FindingState for name in likeliest if states[name] == state}
 
 
 LONGEST_SCOPE = 400

@@ -1,9 +1,9 @@
 """Why a model answered as it did: a saliency map, and the top reasons in words."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import cv2
@@ -18,7 +18,7 @@ from pleura.imaging.borders import Box
 from pleura.imaging.fan import Fan
 from pleura.imaging.resizing import resize
 from pleura.learning.predictors import Contributions
-from pleura.learning.samples import Samples
+from pleura.learning.samples import Floats, Samples
 from pleura.models.model import Grounds, Model
 from pleura.models.prediction import Prediction, Status
 from pleura.models.signs import on_whole_picture
@@ -33,9 +33,9 @@ _REGIONS = (("upper", "middle", "lower"), ("left", "centre", "right"))
 
 
 def occlusion_sensitivity(
-    frame: Map, margin: Callable[[Scan], float], fan: Fan | None = None
-) -> Map:
-    """How far `margin` falls when each patch in turn is smoothed into its surroundings.
+    frame: Map, margins: Callable[[Scan], Floats], fan: Fan | None = None
+) -> list[Map]:
+    """How far each of `margins` falls when each patch in turn is smoothed into its surroundings.
 
     The patches have soft edges, since a sharp one would itself be a feature. Nothing outside
     a `fan` is touched: light that spread there would change the fan's shape, not its content.
@@ -43,12 +43,13 @@ def occlusion_sensitivity(
     rows, columns = frame.shape
     smooth = resize(np.asarray(cv2.GaussianBlur(resize(frame, 32, 32), (0, 0), 3)), rows, columns)
     down, across = ((np.arange(length, dtype=np.float32) + 0.5) / length for length in frame.shape)
-    falls, middles = np.zeros((PATCHES, PATCHES), np.float32), (np.arange(PATCHES) + 0.5) / PATCHES
+    middles = (np.arange(PATCHES) + 0.5) / PATCHES
     inside = fan.area(frame.shape).astype(np.float32) if fan else np.ones_like(frame)
     change, covered = (smooth - frame) * inside, np.empty_like(frame)
     shares = resize(inside, PATCHES, PATCHES)
     tried = shares >= _LEAST_INSIDE * shares.max()
-    whole = margin(Scan.from_array(frame.clip(0, 1)))
+    whole = margins(Scan.from_array(frame.clip(0, 1)))
+    falls = np.zeros((PATCHES, PATCHES, len(whole)), np.float32)
     for row, column in np.argwhere(tried):
         y, x = middles[[row, column]]
         # In place, since a film has millions of pixels.
@@ -57,10 +58,11 @@ def occlusion_sensitivity(
         covered *= change
         covered += frame
         with suppress(ScanError):  # Nothing may be left to measure.
-            falls[row, column] = whole - margin(Scan.from_array(covered.clip(0, 1, out=covered)))
-    falls[tried] -= np.median(falls[tried])  # What smoothing does anywhere says nothing of a place.
-    spread = resize(falls, MAP_SIDE, MAP_SIDE) * resize(inside, MAP_SIDE, MAP_SIDE)
-    return spread * np.float32((PATCHES / MAP_SIDE) ** 2)
+            falls[row, column] = whole - margins(Scan.from_array(covered.clip(0, 1, out=covered)))
+    # What smoothing does anywhere says nothing of a place.
+    falls[tried] -= np.median(falls[tried], axis=0)
+    scale = resize(inside, MAP_SIDE, MAP_SIDE) * np.float32((PATCHES / MAP_SIDE) ** 2)
+    return [scale * resize(one.copy(), MAP_SIDE, MAP_SIDE) for one in np.moveaxis(falls, 2, 0)]
 
 
 def map_on_whole_picture(evidence: Map, box: Box) -> Map:
@@ -112,6 +114,8 @@ class Explanation:
     """The likeliest of the other classes."""
     reasons: list[Reason]
     signs: Signs | None
+    findings: Mapping[str, "Explanation"] = field(default_factory=dict)
+    """Of a model of findings, if they were asked for: the same for each finding."""
 
     def _repr_png_(self) -> bytes:
         from pleura.reports.explanation_picture import explanation_png
@@ -146,52 +150,56 @@ def consult(
     *,
     mask: StrPath | None = None,
     finding: str | None = None,
+    each_finding: bool = False,
 ) -> tuple[Prediction, Explanation | None]:
     """What `model.predict` says, and why, if it gave an answer. This is what front ends show."""
     prediction, grounds = model.examine(scan, clinical, mask=mask)
-    return prediction, _explained(model, prediction, grounds, finding) if grounds else None
+    if grounds is None:
+        return prediction, None
+    names = model.classes if each_finding and model.classifier.target.kind == "findings" else ()
+    first, *others = _explanations(model, prediction, grounds, [finding, *names])
+    return prediction, replace(first, findings=dict(zip(names, others, strict=True)))
 
 
-def _explained(
-    model: Model, prediction: Prediction, grounds: Grounds, finding: str | None
-) -> Explanation:
-    (answer, rival), names = zip(
-        *model.classifier.target.contrast(prediction, finding).items(), strict=True
-    )
+def _explanations(
+    model: Model, prediction: Prediction, grounds: Grounds, findings: Sequence[str | None]
+) -> Iterator[Explanation]:
+    """All are of one frame: the one that speaks most for the first."""
+    contrasts = [model.classifier.target.contrast(prediction, finding) for finding in findings]
+    answers, rivals = np.array([list(contrast) for contrast in contrasts]).T
     view, samples, predictor = grounds.view, grounds.data.samples, model.classifier.fitted_predictor
     values, box = grounds.data.contexts[0].clinical, view.box or Box.around(grounds.scan.shape)
     scan, recipe = box.crop(grounds.scan), model.recipe.within(box)
     deciding = np.flatnonzero(np.isin(view.numbers, prediction.frames))
-    row = deciding[predictor.probabilities(samples[deciding])[:, answer].argmax()]
+    row = deciding[predictor.probabilities(samples[deciding])[:, answers[0]].argmax()]
 
     signs = read_signs(view.signs) if view.signs else None
     if model.modality == Modality.ULTRASOUND and not signs:
         with suppress(ScanError):
             signs = measure_signs(scan)
 
-    def margin(still: Scan) -> float:
+    def margins(still: Scan) -> Floats:
         one = recipe.extract(recipe.view(still, view.lungs))
         (scores,) = predictor.scores(Samples.of_scans([one], [values], model.clinical))
-        return float(scores[answer] - scores[rival])
+        return scores[answers] - scores[rivals]
 
-    own = predictor.contributions(samples[np.array([row])], answer, rival)
-    if (drawn := recipe.saliency(view, own)) is not None:
-        evidence = drawn
-    else:
+    own = (predictor.contributions(samples[np.array([row])], *pair) for pair in contrasts)
+    if not (maps := [drawn for one in own if (drawn := recipe.saliency(view, one)) is not None]):
         (frame,) = scan.frames([view.numbers[row]])
-        evidence = occlusion_sensitivity(frame, margin, signs.fan if signs else None)
-    contributions = predictor.contributions(samples[deciding], answer, rival)
-    placed = map_on_whole_picture(evidence, box)
-    return Explanation(
-        prediction=prediction,
-        scan=grounds.scan,
-        frame=view.numbers[row],
-        evidence=placed / max(abs(placed).max(), np.float32(1e-9)),
-        explained=names[0],
-        rival=names[1],
-        reasons=_reasons(_in_words(model, contributions, evidence), *names),
-        signs=signs and on_whole_picture(signs, box),
-    )
+        maps = occlusion_sensitivity(frame, margins, signs.fan if signs else None)
+    for contrast, evidence in zip(contrasts, maps, strict=True):
+        contributions = predictor.contributions(samples[deciding], *contrast)
+        placed, (explained, rival) = map_on_whole_picture(evidence, box), contrast.values()
+        yield Explanation(
+            prediction=prediction,
+            scan=grounds.scan,
+            frame=view.numbers[row],
+            evidence=placed / max(abs(placed).max(), np.float32(1e-9)),
+            explained=explained,
+            rival=rival,
+            reasons=_reasons(_in_words(model, contributions, evidence), explained, rival),
+            signs=signs and on_whole_picture(signs, box),
+        )
 
 
 def _in_words(

@@ -64,10 +64,8 @@ class _Scene:
         grain = self.mottle(self.between(1, 3), self.between(4, 25)) * self.between(2, 7)
         grain += self.mottle(self.between(4, 12), 35) * self.between(1, 5)
         rays = np.broadcast_to(np.arange(SHAPE[1], dtype=np.float32), SHAPE).copy()
-        grain = cv2.remap(
-            grain, rays, rows.astype("f4"), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
-        )
-        echo = amplitude(self.between(-25, -9) + grain + 2 * self.mottle(6, 6))
+        bent = cv2.remap(grain, rays, rows.astype("f4"), cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+        echo = amplitude(self.between(-25, -9) + bent + 2 * self.mottle(6, 6))
         for share in self.between(0, 0.9, self.random.integers(6)):
             fascia = floor * share + self.between(0, 1 + self.depth / 25) * self.ripple(25)
             level = self.between(-16, 0) + self.between(1, 6) * self.ripple(self.between(5, 25))
