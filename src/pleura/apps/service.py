@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import ssl
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from pleura.errors import ScanError
+from pleura.errors import ScanError, UsageError
 from pleura.features.signs import measure_signs
 from pleura.models.model import Model
 from pleura.scans.scan import Modality, Scan
@@ -63,6 +64,24 @@ def stopped_by_signals(stop: Callable[..., object]) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def tls_context(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
+    """A server's context from PEM files, or None if no certificate is given."""
+    if certificate is None:
+        if key:
+            raise UsageError("--key needs --certificate.")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        # With no password at all, OpenSSL would wait at the terminal for one.
+        context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        files = f"{certificate} and {key}" if key else certificate
+        raise UsageError(
+            f"{files} must hold a PEM certificate and its own private key, with no password."
+        ) from error
+    return context
 
 
 def warm(model: Model) -> None:

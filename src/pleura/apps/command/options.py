@@ -89,6 +89,16 @@ Host = Annotated[
 AllowHost = Annotated[
     list[str] | None, Option(metavar="NAME", help="A name by which other computers reach this one.")
 ]
+Certificate = Annotated[
+    Path | None,
+    Option(metavar="FILE", exists=True, dir_okay=False, help="A PEM certificate, to serve TLS."),
+]
+Key = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", exists=True, dir_okay=False, help="Its private key, if not in that file."
+    ),
+]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out scans that cannot be used.")]
 Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes all that is random.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads.  [default: all cores]")]
