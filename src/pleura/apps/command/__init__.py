@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pleura.apps.command import inspect, label, predict, serve, study, validate
+from pleura.apps.command import inspect, label, node, predict, serve, study, validate
 from pleura.apps.command.terminal import describe, say, warn
 from pleura.errors import PleuraError, UsageError
 from pleura.version import __version__
@@ -37,7 +37,7 @@ app.command()(predict.segment)
 app.command()(predict.signs)
 app.command()(serve.serve)
 app.command()(serve.bot)
-app.command()(serve.node)
+app.command()(node.node)
 app.command()(inspect.cache)
 app.command()(study.train_segmenter)
 
