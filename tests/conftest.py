@@ -10,7 +10,7 @@ from pleura.apps.command import main
 from pleura.recipes.recipe import DEFINED
 from pleura.scans.simulator import CohortShape, write_cohort
 
-pytest_plugins = ["chest_films", "dicom_files"]
+pytest_plugins = ["browsers", "chest_films", "dicom_files"]
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

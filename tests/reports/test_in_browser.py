@@ -2,11 +2,9 @@
 
 import base64
 import re
-import shutil
 
 import pypdfium2
 import pytest
-from playwright.sync_api import sync_playwright
 
 A4_TEXT_WIDTH = 680  # 180 mm, in CSS pixels.
 each_report = pytest.mark.parametrize(
@@ -16,15 +14,6 @@ PAST_THE_EDGE = """selector => [...document.querySelectorAll(selector)]
     .filter(part => { const box = part.getBoundingClientRect();
         return box.left < 0 || box.top + scrollY < 0 || box.right > innerWidth + 0.5; })
     .map(part => part.textContent)"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on PATH")
-    flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture

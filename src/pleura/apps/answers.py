@@ -9,7 +9,12 @@ from typing import TypeVar
 from pleura.apps.service import fault, log
 from pleura.cohorts.targets import Findings
 from pleura.errors import Message, ScanError
-from pleura.learning.predictors import CombinedPredictor, GraphPredictor, TabularPredictor
+from pleura.learning.predictors import (
+    ColumnCoding,
+    CombinedPredictor,
+    GraphPredictor,
+    TabularPredictor,
+)
 from pleura.models.card import Card
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, Status
@@ -104,11 +109,15 @@ def limits_of(card: Card) -> str:
     return f"About the model: {scope}\n{card.notice}" if scope else card.notice
 
 
-def choices_of(model: Model) -> dict[str, tuple[str, ...]]:
-    """For each category column, the answers that the model learned from."""
+def codings_of(model: Model) -> tuple[ColumnCoding, ...]:
+    """How the model takes each clinical column, and what it fills a gap with."""
     reader = model.classifier.predictor
     if isinstance(reader, CombinedPredictor):
         reader = next(filter(None, reader.parts), None)
     tabular = reader.clinical if isinstance(reader, GraphPredictor) else reader
-    codings = tabular.clinical if isinstance(tabular, TabularPredictor) else ()
-    return {coding.name: coding.categories for coding in codings if coding.categories}
+    return tabular.clinical if isinstance(tabular, TabularPredictor) else ()
+
+
+def choices_of(model: Model) -> dict[str, tuple[str, ...]]:
+    """For each category column, the answers that the model learned from."""
+    return {coding.name: coding.categories for coding in codings_of(model) if coding.categories}

@@ -114,7 +114,7 @@ def contradiction(ages: Mapping[str, float]) -> str:
     days, stated = (now - born) * 7, ages.get("day_of_life")
     # People give completed weeks only, and count the day of birth as 0 or as 1.
     slack = 7.01 if born % 1 == 0 or now % 1 == 0 else 3.01
-    both = f"gestational age {_in_weeks(born)} and corrected age {_in_weeks(now)}"
+    both = f"gestational age {in_weeks(born)} and corrected age {in_weeks(now)}"
     if stated is not None and abs(days - stated) > slack:
         fault = f"are {days:.0f} days apart, but the day of life is {stated:g}"
         return Message("ages_contradict", f"{both} {fault}; these cannot all be true")
@@ -145,7 +145,8 @@ def _readings(text: str) -> dict[str, float]:
     return {mark: value for mark, value in values.items() if abs(value) < _LARGEST}
 
 
-def _in_weeks(age: float) -> str:
+def in_weeks(age: float) -> str:
+    """Weeks and days, such as `32+4`."""
     return "{}+{}".format(*divmod(round(age * 7), 7))
 
 

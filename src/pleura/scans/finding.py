@@ -29,6 +29,8 @@ _NON_SCAN_SUFFIXES = {
     *(".txt", ".md", ".rtf", ".doc", ".docx", ".ppt", ".pptx", ".pdf", ".htm", ".html", ".log"),
     *(".toml", ".ini", ".lnk", ".url", ".py", ".ipynb", ".pleura"),
 }
+TELLING_SUFFIXES = {*_NON_SCAN_SUFFIXES, ".dcm", ".zip", ".mhd", ".nhdr"}
+"""Those that mean something here. Of any other, it only matters whether two files share it."""
 
 
 @dataclass(frozen=True)

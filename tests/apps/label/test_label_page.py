@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from chest_films import synthetic_film
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import pleura
 from pleura.scans.simulator import CohortShape, write_cohort
 
-FLAGS = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update"
 CLASSES = ["normal", "rds"]
 expect.set_options(timeout=60_000)
 
@@ -30,14 +29,6 @@ def clips(tmp_path_factory):
         f"patient_{at // 3:02}_L{at % 3 + 1}.mp4": (manifest.parent / row.path, row.label)
         for at, row in enumerate(rows)
     }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS.split())
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import httpx
 import pandas as pd
@@ -17,6 +18,8 @@ from pleura.apps.web.limits import Limits
 from pleura.apps.web.middleware import Access
 from pleura.apps.web.server import address_of, listen, model_app, prepared_server
 from pleura.scans.scan import Modality
+
+RELEASED = Path(__file__).parents[2] / "models" / "released"
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +36,32 @@ def models(synthetic_manifest, film_manifest, quick):
         folds=2,
     )
     return {"clips": clips, "films": films, "slices": with_parts(films, modality=Modality.CT)}
+
+
+@pytest.fixture(scope="session")
+def more_models(synthetic_manifest, film_manifest, quick):
+    """Of three ages and the zone, of findings, of a score, and of CT with deciding slices."""
+    ages = "gestational_age,corrected_age,day_of_life,zone"
+    cohort, brief = pleura.load_cohort(synthetic_manifest, clinical=ages), {"stress": 0, "folds": 2}
+    table = pd.read_csv(film_manifest)
+    table = table.assign(
+        path=[film_manifest.parent / path for path in table["path"]],
+        mottling=table["label"] != "normal",
+        wide_heart=table.index % 5 < 2,
+        grade=table["label"].map({"normal": 0, "viral": 2, "bacterial": 3}),
+    )
+    films = {"settings": {"lungs": "none", "copies": 0}, "modality": "xray", **brief}
+    recipe = "auto:refuse_unfamiliar=false"
+    volumes = pleura.load_model(RELEASED / "synthetic-format-1-auto-ct.pleura")
+    lenient = volumes.recipe.model_copy(update={"refuse_unfamiliar": False, "top_share": 0.15})
+    return {
+        "newborn": pleura.train(cohort, "dtcwt-lda", settings=quick, **brief),
+        "findings": pleura.train(
+            pleura.load_cohort(table, findings="mottling,wide_heart"), recipe, **films
+        ),
+        "score": pleura.train(pleura.load_cohort(table, score="grade"), recipe, **films),
+        "volumes": with_parts(volumes, recipe=lenient, detector=None),
+    }
 
 
 @pytest.fixture(scope="session")
@@ -53,8 +82,8 @@ def ct_series(write_series):
 
 
 @contextmanager
-def _serving(models, access, limits):
-    with listen("127.0.0.1", 0) as listener, model_app(models, access, limits, 2) as app:
+def _serving(models, access, limits, port=0):
+    with listen("127.0.0.1", port) as listener, model_app(models, access, limits, 2) as app:
         server, url = prepared_server(app, limits), address_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
@@ -70,6 +99,12 @@ def _serving(models, access, limits):
 def client(models):
     with _serving(models, Access(), Limits()) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """A server that the test itself stops, and can start again on the same port."""
+    return lambda models, port=0, token="": _serving(models, Access(token=token), Limits(), port)
 
 
 @pytest.fixture

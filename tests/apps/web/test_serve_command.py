@@ -1,10 +1,12 @@
 import os
 import signal
+import ssl
 import subprocess
 import sys
 
 import httpx
 import pytest
+import trustme
 
 from pleura.apps.web.server import listen
 
@@ -43,6 +45,7 @@ def test_mistakes_get_a_clear_error(run, small_model, tmp_path, monkeypatch):
     with listen("127.0.0.1", 0) as taken:
         for arguments, status, words in [
             ([small_model, "--port", taken.getsockname()[1]], 1, "is in use"),
+            ([small_model, "--port=0", "--certificate", broken], 2, "PEM certificate"),
             ([broken], 1, "broken.pleura"),
             ([small_model, tmp_path / small_model.name], 2, "both be called 'small'"),
             ([small_model, "--allow-host", "lab.test"], 2, "PLEURA_SERVE_TOKEN"),
@@ -57,3 +60,18 @@ def test_a_missing_extra_gives_the_install_line(run, small_model, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     done = run("serve", small_model)
     assert done.status == 1 and 'pip install ".[serve]"' in done.err
+
+
+def test_with_no_model_it_serves_the_built_in_ones_and_with_a_certificate_over_tls(tmp_path):
+    authority, pem = trustme.CA(), tmp_path / "server.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    authority.configure_trust(trusting := ssl.create_default_context())
+    command = [sys.executable, "-m", "pleura", "serve", "--port=0", "--certificate", pem]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().strip()
+            reply = httpx.get(f"{url}/v1/models", verify=trusting, trust_env=False)
+        finally:
+            server.kill()
+    assert url.startswith("https://")
+    assert [model["name"] for model in reply.json()] == ["xray-chest", "xray-pneumonia"]

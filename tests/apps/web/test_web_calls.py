@@ -1,14 +1,18 @@
 import base64
 import json
+import re
 
 import cv2
+import httpx
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import pleura
-from pleura.apps.web.answering import MOST_FRAMES, SIDE, played_frames
+from pleura.apps.web.limits import Limits
+from pleura.apps.web.pictures import MOST_FRAMES, SIDE, played_frames
+from pleura.apps.web.uploads import Form
 from pleura.imaging.resizing import grey_within
 from pleura.reports.explanation_picture import draw_evidence
 from pleura.scans.scan import Modality, Scan
@@ -87,6 +91,19 @@ def test_a_patient_is_pooled_and_graded_by_zone(client, models, clips):
     assert (reply["grade_sum"], reply["graded_zones"]) == (max(grades[:2]) + grades[2], 2)
 
 
+@given(st.lists(st.text("./\\:aDoeN\x20é", max_size=12), min_size=1, max_size=4))
+def test_any_names_are_stored_apart_in_the_folder_and_under_numbers(tmp_path_factory, names):
+    folder = tmp_path_factory.mktemp("form")
+    request = httpx.Request("POST", "http://x", files=[("file", (n + "Doe", b"x")) for n in names])
+    form = Form(request.headers["content-type"], folder, ("file",), Limits())
+    form.write(request.read())
+    assert len({file.path for file in form.files}) == len(names)
+    for file in form.files:
+        assert re.fullmatch(
+            r"(\d+/)+\.?upload-\d+(\.x\d+x)?", file.path.relative_to(folder).as_posix()
+        )
+
+
 def test_two_patients_are_not_pooled(client, dicom_film, write_dicom, film):
     other = write_dicom(film[0], Modality="CR", PatientID="MRN-2")
     reply = client.post("/v1/models/films/patient", files=parts(dicom_film, other)).json()
@@ -109,8 +126,9 @@ def test_the_played_frames_are_few_and_hold_the_key_frame(count, share, rate, is
     modality, key = Modality.CT if is_ct else Modality.ULTRASOUND, int(share * (count - 1))
     sizes = {"frame_count": count, "shape": (9, 9), "stored_shape": (9, 9)}
     scan = Scan(name="", decode=None, frame_rate=rate, modality=modality, **sizes)
-    numbers, _ = played_frames(scan, key)
-    assert key in numbers and len(numbers) <= MOST_FRAMES and 0 <= numbers[0] <= numbers[-1] < count
+    numbers, _ = played_frames(scan, key, {count - 1})
+    assert {key, count - 1} <= set(numbers) and len(numbers) <= MOST_FRAMES + 1
+    assert 0 <= numbers[0] <= numbers[-1] < count
 
 
 def test_models_and_openapi_describe_the_calls(client, models):

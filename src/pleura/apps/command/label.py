@@ -48,6 +48,8 @@ def label(
     port: shared.Port = 8001,
     host: shared.Host = "127.0.0.1",
     allow_host: shared.AllowHost = None,
+    certificate: shared.Certificate = None,
+    key: shared.Key = None,
     jobs: shared.Jobs = None,
     no_cache: shared.NoCache = False,
 ) -> None:
@@ -117,4 +119,4 @@ def label(
         app = create_app(sheet, task, entries, shown, hints, access, limits)
         with threadpool_limits(1), hints.searching():
             warn(f"Each answer is saved in {sheet.path}.")
-            run_page(prepared_server(app, limits), listener, access)
+            run_page(prepared_server(app, limits, certificate, key), listener, access)

@@ -22,12 +22,16 @@ if TYPE_CHECKING:
 
 def serve(
     model_names: Annotated[
-        list[str],
-        Argument(metavar="MODEL...", help=".pleura files, xray-chest or xray-pneumonia."),
-    ],
+        list[str] | None,
+        Argument(
+            metavar="[MODEL]...", help=".pleura files or built-in names.  [default: those built in]"
+        ),
+    ] = None,
     port: shared.Port = 8000,
     host: shared.Host = "127.0.0.1",
     allow_host: shared.AllowHost = None,
+    certificate: shared.Certificate = None,
+    key: shared.Key = None,
     max_upload: Annotated[
         int, Option(metavar="MB", min=1, max=100_000, help="The most in one request.")
     ] = 1000,
@@ -48,14 +52,14 @@ def serve(
         from pleura.apps.web.app import load_models
         from pleura.apps.web.server import listen, model_app, prepared_server
 
-    models = load_models(model_names)
+    models = load_models(model_names or [])
     with listen(host, port) as listener:
         for name, model in models.items():
             warn(f"Preparing {name}")
             warm(model)
         with model_app(models, access, limits, workers) as app:
             warn(NOTICE)
-            run_page(prepared_server(app, limits), listener, access)
+            run_page(prepared_server(app, limits, certificate, key), listener, access)
 
 
 def run_page(server: "Server", listener: "socket", access: "Access") -> None:
@@ -65,10 +69,10 @@ def run_page(server: "Server", listener: "socket", access: "Access") -> None:
 
     # Uvicorn raises the signal again once it has stopped, which would be fatal.
     with logging_to(warn), stopped_by_signals(lambda *_: setattr(server, "should_exit", True)):
-        if access.shared:
-            warn("Scans and the token cross the network unencrypted, unless a proxy adds HTTPS.")
+        if access.shared and not server.config.is_ssl:
+            warn("Scans and the token cross the network unencrypted. Give --certificate for HTTPS.")
         warn("Open this address in a browser. Ctrl-C stops the server.")
-        say(address_of(listener))
+        say(address_of(listener, "https" if server.config.is_ssl else "http"))
         server.run([listener])
 
 

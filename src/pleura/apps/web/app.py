@@ -1,5 +1,6 @@
 """The routes of the page and the API, and their OpenAPI description."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,15 +10,15 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from pleura.apps.answers import choices_of
-from pleura.apps.web.answering import NO_ZONE, ZONES, answer_patient, answer_scan
+from pleura.apps.web.answering import NO_ZONE, ZONES, answer_patient, answer_scan, answer_values
+from pleura.apps.web.clinical import fields_of
 from pleura.apps.web.middleware import Access, AccessControl, LingeringClose
-from pleura.apps.web.replies import ClinicalField, Health, PatientReply, Problem, Row, ServedModel
+from pleura.apps.web.replies import ClinicalReading, Health, PatientReply, Problem, Row, ServedModel
 from pleura.apps.web.uploads import RequestQueue
 from pleura.cohorts.spelling import encodable
 from pleura.errors import UsageError
 from pleura.models.card import NOTICE
-from pleura.models.model import Model, load_model
+from pleura.models.model import Model, built_in_models, load_model
 from pleura.version import __version__
 
 # Stated here, since on Windows the registry decides them, and a script of the wrong type won't run.
@@ -45,7 +46,8 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 
 def load_models(paths: Sequence[str]) -> dict[str, Model]:
-    """Load models, each under the stem of its file name."""
+    """Load models, each under the stem of its file name. With no paths, the built-in ones."""
+    paths = paths or sorted(built_in_models())
     names = [encodable(Path(path).stem) for path in paths]
     for name in names:
         if names.count(name) > 1:
@@ -95,7 +97,7 @@ def _add_page(app: FastAPI) -> None:
 
 
 def _add_calls(app: FastAPI, models: Mapping[str, Model], queue: RequestQueue) -> None:
-    described = [_describe(*pair) for pair in models.items()]
+    described = {name: _describe(name, model) for name, model in models.items()}
 
     def named(name: str) -> Model:
         if name not in models:
@@ -115,7 +117,7 @@ def _add_calls(app: FastAPI, models: Mapping[str, Model], queue: RequestQueue) -
     @app.get("/v1/models", responses={401: PROBLEMS[401]})
     async def list_models() -> list[ServedModel]:
         """Each model, with the clinical fields that it needs and its card."""
-        return described
+        return list(described.values())
 
     unusable = "A row whose status is error, or a missing or misplaced file or clinical field"
 
@@ -137,9 +139,21 @@ def _add_calls(app: FastAPI, models: Mapping[str, Model], queue: RequestQueue) -
         openapi_extra=_form_body([NO_ZONE, *ZONES]),
     )
     async def patient(name: str, request: Request, explain: bool = False) -> Response:
-        """One patient's scans, each in `file` or in the field of its zone, and their mean."""
+        """One patient's scans, each in `file` or in the field of its zone, singly and pooled."""
         work = partial(answer_patient, named(name), explain=explain, most_scans=queue.limits.scans)
-        return await queue.handle(request, (NO_ZONE, *ZONES), work)
+        return await queue.handle(
+            request, (NO_ZONE, *ZONES), partial(work, model_id=described[name].id)
+        )
+
+    @app.post(
+        "/v1/models/{name}/values",
+        response_model=list[ClinicalReading],
+        responses=PROBLEMS,
+        openapi_extra=_form_body([]),
+    )
+    async def values(name: str, request: Request) -> Response:
+        """How the model would take some clinical values, without sending a scan."""
+        return await queue.handle(request, (), partial(answer_values, named(name)))
 
 
 def _form_body(file_fields: Sequence[str]) -> dict[str, Any]:
@@ -158,16 +172,19 @@ def _form_body(file_fields: Sequence[str]) -> dict[str, Any]:
 
 
 def _describe(name: str, model: Model) -> ServedModel:
-    seen, positive = choices_of(model), model.classifier.decisions[0].positive
+    target, positive = model.classifier.target, model.classifier.decisions[0].positive
     return ServedModel(
         name=name,
+        id=secrets.token_hex(8),
         recipe=model.recipe.name,
         modality=model.modality,
+        target=target.kind,
         classes=list(model.classes),
-        positive=None if positive is None else model.classes[positive],
-        clinical=[
-            ClinicalField(name=field, kind=kind, categories=sorted(seen.get(field, ())))
-            for field, kind in model.clinical.items()
-        ],
+        scale=getattr(target, "scale", None),
+        pool=model.classifier.pool,
+        positive=model.classes[positive]
+        if target.kind == "classes" and positive is not None
+        else None,
+        clinical=fields_of(model),
         card=model.card,
     )

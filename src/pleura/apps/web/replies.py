@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from pleura.apps.answers import FindingState
 from pleura.cohorts.cohort import ClinicalKind
+from pleura.cohorts.targets import Pool
 from pleura.models.card import Card
 from pleura.models.prediction import Status
 from pleura.scans.scan import Modality
@@ -34,15 +36,38 @@ class ClinicalField(_Reply):
     kind: ClinicalKind
     categories: list[str]
     """Those that training saw. Any other counts as unknown."""
+    unit: str
+    range: tuple[float, float] | None
+    """About that of the training patients."""
+    is_zone: bool
+    """Whether a scan that is sent in a zone's field gets its value from that."""
+
+
+class ClinicalReading(_Reply):
+    """A clinical value as the model takes it."""
+
+    name: str
+    words: str
+    """The value as it was read, worked out from others, or filled in."""
+    problem: str
+    """Why it cannot be used. Empty if it can."""
 
 
 class ServedModel(_Reply):
     """A model that the server offers."""
 
     name: str
+    id: str
+    """It changes when the server is started again, since the model may then be another."""
     recipe: str
     modality: Modality
+    target: str
+    """`classes`, `findings` or `score`."""
     classes: list[str]
+    scale: tuple[float, float] | None
+    """The lowest and highest score."""
+    pool: Pool
+    """How a patient's scans are pooled."""
     positive: str | None
     """Of two classes, the one that sensitivity is about."""
     clinical: list[ClinicalField]
@@ -65,30 +90,42 @@ class Row(_Reply):
     reason: str | None
 
 
-class Pictures(_Reply):
-    """Each is a data URL. The two layers are transparent, and lie over any frame."""
-
-    frames: list[str]
-    numbers: list[int]
-    """Of `frames` in the scan, counted from 0."""
-    frame_count: int
-    frames_a_second: float | None
-    """The speed at which to play `frames`. None for a still or a volume."""
-    evidence: str
-    evidence_frame: int
-    signs: str | None
-    signs_frame: int | None
-    m_mode: str | None
-
-
-class ScanExplanation(_Reply):
-    """What the model used, which is not always disease."""
-
+class _Reasons(_Reply):
     explained: str
     """The class or finding that positive evidence favours."""
     rival: str
     """The class that negative evidence favours."""
     reasons: list[str]
+
+
+class FindingMap(_Reasons):
+    """The evidence for one finding, as a layer over `evidence_frame`."""
+
+    evidence: str
+
+
+class Pictures(_Reply):
+    """Each is a data URL. The layers are transparent, and lie over any frame."""
+
+    frames: list[str]
+    numbers: list[int]
+    """Of `frames` in the scan, counted from 0."""
+    named: list[int]
+    """Those of `numbers` that the result names."""
+    frame_count: int
+    frames_a_second: float | None
+    """The speed at which to play `frames`. None for a still or a volume."""
+    evidence: str
+    evidence_frame: int
+    findings: dict[str, FindingMap]
+    signs: str | None
+    signs_frame: int | None
+    m_mode: str | None
+
+
+class ScanExplanation(_Reasons):
+    """What the model used, which is not always disease."""
+
     signs: list[str]
     grade: int | None
     """Loss of aeration, from 0 to 3. Ultrasound only."""
@@ -101,6 +138,8 @@ class Answer(_Reply):
     row: Row
     percents: dict[str, str]
     """The probabilities for display, never rounded to certainty."""
+    findings: dict[str, FindingState]
+    """Of a model of findings: each one's state, the most pressing first."""
 
 
 class ScanAnswer(Answer):
@@ -116,13 +155,17 @@ class PatientReply(_Reply):
     """The predictions for one patient's scans, singly and pooled."""
 
     patient: Answer
-    """The mean over the scans that have a prediction."""
+    """Pooled over the scans that have a prediction."""
     scans: list[ScanAnswer]
+    values: list[ClinicalReading]
+    repeated: list[list[int]]
+    """Each set of places in `scans` that were sent with the very same files."""
     left_out: list[str]
     """Files beside the scans that are none: reports, localizers and hidden files."""
     grade_sum: int | None
     """With `explain=true`: the sum of the worst aeration grade in each named zone."""
     graded_zones: int | None
+    model_id: str
     scope: str
     """Whom the model is for: the first two sentences of its card's `about`, if it has one."""
     notice: str

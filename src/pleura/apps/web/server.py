@@ -7,13 +7,14 @@ import socket
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from pleura.apps.service import silence
+from pleura.apps.service import silence, tls_context
 from pleura.apps.web.app import create_app
 from pleura.apps.web.limits import Limits
 from pleura.apps.web.middleware import Access
@@ -39,11 +40,11 @@ def listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
-def address_of(listener: socket.socket) -> str:
+def address_of(listener: socket.socket, scheme: str = "http") -> str:
     """The URL at which this computer reaches the server."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 @contextmanager
@@ -56,11 +57,16 @@ def model_app(
         yield create_app(models, access, RequestQueue(pool, limits))
 
 
-def prepared_server(app: FastAPI, limits: Limits) -> uvicorn.Server:
+def prepared_server(
+    app: FastAPI, limits: Limits, certificate: Path | None = None, key: Path | None = None
+) -> uvicorn.Server:
     """Call its `run([listener])`, and set its `should_exit` to stop it."""
     silence("python_multipart", "uvicorn.error")
+    tls_context(certificate, key)  # Uvicorn would tell a bad file late, and by a traceback.
     config = uvicorn.Config(
         app,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
         http=_with_timeout(limits.patience_seconds),
         ws="none",
         lifespan="off",

@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import count
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from threading import Event
 from typing import BinaryIO
@@ -17,8 +19,11 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
 from pleura.apps.web.limits import RETRY_SOON, Limits
+from pleura.scans.finding import TELLING_SUFFIXES, is_litter
+from pleura.scans.limits import MAX_FOLDER_DEPTH
 
 MALFORMED = "The form is malformed or cut short. Send it again as multipart/form-data."
+STORED_NAME = re.compile(r"(upload-\d+)(\.[a-z][a-z0-9]*)?")
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,15 @@ class SentFile:
     name: str
     """The sender's name for it. It is only ever shown."""
     path: Path
+    root: Path
+    """The folder of its field."""
 
 
 class Form:
     """A multipart form, parsed as it arrives. Bad bytes raise `ValueError`.
 
-    Files go to `folder`, under numbers. Starlette's parser would copy each of them twice.
+    Files go to `folder`, laid out as their names say, but with a number for each name.
+    Starlette's parser would copy each of them twice.
     """
 
     def __init__(self, content_type: str, folder: Path, fields: tuple[str, ...], limits: Limits):
@@ -49,6 +57,7 @@ class Form:
         self._folder, self._file_fields, self._limits = folder, fields, limits
         self._text, self._field = bytearray(), ""
         self._file: BinaryIO | None = None
+        self._numbers: defaultdict[str, int] = defaultdict(count().__next__)
         self._parser: MultipartParser | None = MultipartParser(
             options[b"boundary"],
             {
@@ -118,11 +127,25 @@ class Form:
             raise HTTPException(422, f"Files belong in: {', '.join(self._file_fields)}.")
         if len(self.files) >= self._limits.files:
             raise HTTPException(413, f"Send at most {self._limits.files:,} files at once.")
-        folder = self._folder / str(self._file_fields.index(self._field))
-        folder.mkdir(exist_ok=True)
-        path = folder / f"upload-{len(self.files):06}"
-        self.files.append(SentFile(self._field, name, path))
+        root = self._folder / str(self._file_fields.index(self._field))
+        path = self._stored_path(root, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.files.append(SentFile(self._field, name, path, root))
         self._file = path.open("xb")
+
+    def _stored_path(self, root: Path, name: str) -> Path:
+        parts = [part for part in re.split(r"[/\\]", name) if part.strip(".")] or [""]
+        if len(parts) > MAX_FOLDER_DEPTH:
+            raise HTTPException(413, f"A file is over {MAX_FOLDER_DEPTH} folders deep.")
+        *folders, last = parts
+        folder = root.joinpath(*(str(self._numbers[name]) for name in folders))
+        if last.upper() == "DICOMDIR" and not (folder / "DICOMDIR").exists():
+            return folder / "DICOMDIR"
+        suffix = PurePosixPath(last).suffix.lower()
+        if suffix not in TELLING_SUFFIXES:  # It may be a surname, or the end of a UID.
+            suffix = f".x{self._numbers[suffix]}x" if suffix.strip(".0123456789") else ""
+        hidden = "." if any(map(is_litter, parts)) else ""
+        return folder / f"{hidden}upload-{len(self.files):06}{suffix}"
 
     def _end_part(self) -> None:
         if self._file:
@@ -183,7 +206,7 @@ class RequestQueue:
             raise HTTPException(400, MALFORMED) from None
         if not form.complete:
             raise HTTPException(400, MALFORMED)
-        if not form.files:
+        if fields and not form.files:
             raise HTTPException(422, "There is no scan. Send one as a file in the field 'file'.")
         return form
 

@@ -1,7 +1,7 @@
 // What a model says about itself.
 
 import { list, make } from "./dom.js";
-import { count } from "./words.js";
+import { count, spaced } from "./words.js";
 
 const METRICS = {
   balanced_accuracy: "Balanced accuracy",
@@ -19,7 +19,7 @@ export function card({ name, recipe, positive, card: { about, cautions, figures,
   const level = figures.subject ? "subject" : "scan";
   const measured = [
     ...Object.entries(METRICS).map(([key, title]) => [title, figures[level]?.[key]]),
-    ...Object.entries(rest.findings).map(([name, one]) => [`AUC, ${name}`, one.figures.scan.auc]),
+    ...Object.entries(rest.findings).map(([name, one]) => [`AUC, ${spaced(name)}`, one.figures.scan.auc]),
   ];
   const tiles = measured.map(([title, figure]) => {
     if (!figure) return null;

@@ -2,29 +2,31 @@
 
 let token = "";
 export const useToken = (text) => (token = text.trim().replace(/[^!-~]/g, "?"));
+export const hasToken = () => token !== "";
 
-async function call(path, options, unreachable) {
+async function call(path, options, advice = "") {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Error(unreachable);
+    throw new Error(`The server did not answer. Check that it is still running${advice}.`);
   });
   const reply = await response.json().catch(() => null);
   if (response.ok && reply) return reply;
-  const words = reply?.detail ?? `The server's reply was not understood (${response.status}).`;
+  const words = reply?.detail ?? `The server's reply was cut short or not understood (${response.status}).`;
   throw Object.assign(new Error(words), { status: response.status });
 }
 
-const UNREACHABLE = "The server did not answer. Check that it is still running";
-
-export const listModels = () => call("v1/models", {}, `${UNREACHABLE}, and reload this page.`);
-
-export function analyse(model, files, values, explain, signal) {
+/** A field that the page does not show is sent empty. */
+function post(model, action, values, scans, signal, advice) {
   const body = new FormData();
-  for (const [name, value] of values) body.append(name, value);
-  for (const { zone, file } of files) body.append(zone ?? "file", file, file.name);
-  return call(
-    `v1/models/${encodeURIComponent(model.name)}/patient?explain=${explain}`,
-    { method: "POST", body, signal },
-    `${UNREACHABLE}, and that the files have not moved.`,
-  );
+  for (const { name } of model.clinical) body.append(name, values.get(name) ?? "");
+  for (const { zone, file, path } of scans) body.append(zone ?? "file", file, path);
+  return call(`v1/models/${encodeURIComponent(model.name)}/${action}`, { method: "POST", body, signal }, advice);
 }
+
+export const listModels = (signal) => call("v1/models", { signal });
+
+export const readValues = async (model, values, signal) =>
+  model.clinical.length ? post(model, "values", values, [], signal) : [];
+
+export const analyse = (model, values, scans, explain, signal) =>
+  post(model, `patient?explain=${explain}`, values, scans, signal, ", and that the files have not moved");

@@ -1,88 +1,121 @@
-// The page's state. A result is shown only beside the very inputs that gave it.
+// The page. A result is shown only beside the very case and model that gave it.
 
 import { card } from "./card.js";
-import { analyse, listModels, useToken } from "./client.js";
-import { askClinical, clinicalValues, oldValues } from "./clinical.js";
-import { byId, fill, tell } from "./dom.js";
+import { Case } from "./case.js";
+import { analyse, hasToken, listModels, readValues, useToken } from "./client.js";
+import { drawClinical, shownValues, showReadings } from "./clinical.js";
+import { byId, fill, make, tell } from "./dom.js";
 import { Picker } from "./picker.js";
 import { results } from "./results.js";
 import { summary } from "./summary.js";
-import { MODALITIES } from "./words.js";
+import { modelLine } from "./words.js";
 
 const SMALL_UPLOAD_BYTES = 50e6;
 
 let models = [];
-let request = null;
-const picker = new Picker(forget);
+let analysing = false;
+/** It aborts every call that was made for the form as it is now. */
+let calls = new AbortController();
+const patient = new Case(forget);
+const picker = new Picker(patient, (words) => {
+  forget();
+  complain(words);
+});
 const model = () => models[byId("model").selectedIndex];
+const fields = () => model().clinical.filter((field) => !(field.is_zone && picker.byZone));
+const fieldNames = () => fields().map(({ name }) => name);
 
-/** Called on every change of files, values or model. */
+/** Called on every change of the case, the mode or the model. */
 function forget() {
-  request?.abort();
-  request = null;
+  calls.abort();
+  calls = new AbortController();
+  analysing = false;
   fill(byId("results"));
   fill(byId("summary"));
   tell(byId("problem"), "");
-  byId("whose").hidden = !mayMixPatients();
-  showWaiting();
+  showReadings([]);
+  if (model()) draw();
 }
 
-/** New scans lie beside scans or values that an earlier result was about. */
-const mayMixPatients = () =>
-  picker.chosen.some((one) => !one.answered) && (picker.anyAnswered || oldValues.any());
-
-function settleWhose(same) {
-  if (same) {
-    oldValues.keep();
-    picker.keepAnswered();
-  } else {
-    oldValues.drop();
-    picker.dropAnswered();
-  }
-  byId("analyse").focus();
-}
-
-function showWaiting() {
-  const next = picker.chosen.length ? "Press Analyse." : "Add a patient's scans, then press Analyse.";
-  byId("waiting").hidden = false;
-  byId("progress").hidden = !request;
-  byId("analyse").ariaDisabled = String(Boolean(request));
-  byId("analyse").textContent = request ? "Analysing…" : "Analyse";
-  byId("waiting-title").textContent = request ? "Analysing…" : "No result yet";
+function draw() {
+  picker.draw(model().modality);
+  drawClinical(fields(), patient);
+  byId("whose").hidden = !patient.isOpen(fieldNames());
+  byId("whose-words").textContent = patient.mayMix(fieldNames())
+    ? "Scans or values from the last analysis are still here. Are the new scans of the same patient?"
+    : "The new scans have replaced the last ones. If the patient is the same, both can be used.";
+  const next = patient.scans.length ? "Press Analyse." : "Add a patient's scans, then press Analyse.";
+  byId("waiting").hidden = byId("results").hasChildNodes();
+  byId("progress").hidden = !analysing;
+  byId("analyse").ariaDisabled = String(analysing);
+  byId("analyse").textContent = analysing ? "Analysing…" : "Analyse";
+  byId("waiting-title").textContent = analysing ? "Analysing…" : "No result yet";
   byId("waiting-words").textContent =
-    `${request ? "" : next} Scans are deleted from the server as soon as they are analysed.`;
+    `${analysing ? "" : next} Scans are deleted from the server as soon as they are analysed.`;
+}
+
+function complain(words) {
+  tell(byId("problem"), words);
+  byId("problem").scrollIntoView({ block: "nearest" });
 }
 
 async function submit(event) {
   event.preventDefault();
-  if (request) return;
+  if (analysing) return;
   forget();
-  if (!picker.chosen.length) return tell(byId("problem"), "Add a scan first.");
-  if (mayMixPatients()) return byId("whose").focus();
-  const { signal } = (request = new AbortController());
-  const values = clinicalValues(model());
-  showWaiting();
+  if (!patient.scans.length) return complain("Add a scan first.");
+  if (patient.mayMix(fieldNames())) return byId("whose").focus();
+  patient.send();
+  analysing = true;
+  draw();
+  const { signal } = calls;
   try {
-    for (const explain of worthSendingTwice(picker.chosen) ? [false, true] : [true]) {
-      const reply = await analyse(model(), picker.chosen, values, explain, signal);
-      if (signal.aborted) return;
-      const pending = !explain && reply.scans.some((scan) => scan.row.prediction !== null);
-      show(reply, values, pending);
-      if (!pending) return;
-    }
+    await answer(signal);
   } catch (error) {
     if (signal.aborted) return;
-    forget();
-    tell(byId("problem"), error.message);
+    complain(error.message);
     if (error.status === 401) askToken(true);
+  }
+  if (signal.aborted) return;
+  analysing = false;
+  draw();
+}
+
+async function answer(signal) {
+  // The server may have been started again, with another model of the same name.
+  const before = JSON.stringify([model().name, model().clinical]);
+  showModels(await listModels(signal));
+  if (before !== JSON.stringify([model().name, model().clinical])) {
+    throw new Error("The server's model has changed. Check the model and the values, and press Analyse again.");
+  }
+  const [used, values] = [model(), shownValues()];
+  const wrong = showReadings(await readValues(used, values, signal));
+  if (wrong) return wrong.focus();
+  const scans = patient.scans.map((one) => ({ ...one, zone: picker.byZone ? one.zone : undefined }));
+  const ask = async (explain) => {
+    const reply = await analyse(used, values, scans, explain, signal);
+    signal.throwIfAborted();
+    if (reply.model_id !== used.id) throw new Error("The server was started again. Press Analyse again.");
+    return { ...reply, model: used, values: reply.values.filter(({ name }) => values.has(name)) };
+  };
+  if (!worthSendingTwice(scans, used)) return show(await ask(true));
+  const first = await ask(false);
+  if (first.scans.every((scan) => scan.row.prediction === null)) return show(first);
+  show({ ...first, pending: true });
+  try {
+    show(await ask(true));
+  } catch (error) {
+    if (!signal.aborted) show({ ...first, failure: error.message });
   }
 }
 
-/** Explaining takes far longer than answering, so the answers to several scans come first. */
-const worthSendingTwice = (chosen) =>
-  chosen.length > 1 && chosen.reduce((sum, { file }) => sum + file.size, 0) <= SMALL_UPLOAD_BYTES;
+/** Explaining several scans or findings takes far longer than answering, so answers come first. */
+const worthSendingTwice = (scans, { target }) =>
+  (scans.length > 1 || target === "findings") &&
+  scans.reduce((sum, { file }) => sum + file.size, 0) <= SMALL_UPLOAD_BYTES;
 
-function show(reply, values, pending) {
+/** `reply.pending` says that explanations will follow, and `reply.failure` why they did not. */
+function show(reply) {
   const place = byId("results");
   const lines = () => [...place.querySelectorAll("details")];
   const stops = () => [...place.querySelectorAll("#outcome, .title button, summary")];
@@ -90,66 +123,77 @@ function show(reply, values, pending) {
   // A second reply leaves the reader where they were.
   const opened = isFirst ? 0 : lines().findIndex((line) => line.open);
   const focused = isFirst ? 0 : stops().indexOf(document.activeElement);
-  if (!pending) request = null;
-  showWaiting();
-  picker.markAnswered();
-  oldValues.mark();
+  fill(place, results(reply));
+  fill(byId("summary"), reply.pending ? make("p", "The result is not complete yet. Print it again in a moment.") : summary(reply));
   byId("waiting").hidden = true;
-  fill(place, results(reply, model(), values, pending));
-  fill(byId("summary"), summary(reply, model(), values));
   lines()[opened]?.setAttribute("open", "");
   stops()[focused]?.focus({ preventScroll: true });
-  if (isFirst) byId("outcome").scrollIntoView({ block: "nearest" });
+  if (isFirst || reply.failure) byId("outcome").scrollIntoView({ block: "nearest" });
 }
 
-function chooseModel() {
-  const { modality, classes } = model();
-  byId("model-line").textContent = `${MODALITIES[modality]}. It knows only: ${classes.join(", ")}.`;
-  picker.suit(modality);
-  askClinical(model());
+/** The chosen model stays chosen, if the server still has one of that name. */
+function showModels(served) {
+  const chosen = model()?.name;
+  models = served;
+  fill(byId("model"), models.map(({ name }) => new Option(name, name, false, name === chosen)));
+  showModel();
+  draw();
+}
+
+function showModel() {
+  byId("model-line").textContent = modelLine(model());
   fill(byId("card"), card(model()));
-  forget();
-}
-
-function newPatient() {
-  picker.clear();
-  if (model()) askClinical(model());
 }
 
 function askToken(wrong) {
-  document.querySelector("main").hidden = true;
+  document.querySelector("main").hidden = byId("sign-out").hidden = true;
   byId("sign-in").hidden = false;
   byId("wrong-token").hidden = !wrong;
   byId("token").focus();
 }
 
-async function start(withToken) {
+async function start() {
   try {
-    models = await listModels();
+    showModels(await listModels());
   } catch (error) {
-    return error.status === 401 ? askToken(withToken) : tell(byId("unreachable"), error.message);
+    if (error.status === 401) return askToken(hasToken());
+    return tell(byId("unreachable"), `${error.message} Then reload this page.`);
   }
-  fill(byId("model"), models.map(({ name }) => new Option(name)));
+  forget();
   tell(byId("unreachable"), "");
   byId("sign-in").hidden = true;
+  byId("sign-out").hidden = !hasToken();
   document.querySelector("main").hidden = false;
-  chooseModel();
-  newPatient();
-  if (withToken) byId("model").focus();
+  if (hasToken()) byId("model").focus();
+}
+
+function settle(how) {
+  how.call(patient);
+  byId("analyse").focus();
 }
 
 byId("inputs").addEventListener("submit", submit);
-byId("model").addEventListener("change", chooseModel);
-byId("clinical").addEventListener("input", forget);
-byId("same-patient").addEventListener("click", () => settleWhose(true));
-byId("other-patient").addEventListener("click", () => settleWhose(false));
-byId("clear").addEventListener("click", newPatient);
+byId("model").addEventListener("change", () => {
+  showModel();
+  forget();
+});
+byId("modes").addEventListener("change", forget);
+// A failure here is told when Analyse is pressed.
+byId("clinical").addEventListener("change", () => readValues(model(), shownValues(), calls.signal).then(showReadings, () => {}));
+byId("same-patient").addEventListener("click", () => settle(patient.samePatient));
+byId("other-patient").addEventListener("click", () => settle(patient.otherPatient));
+byId("clear").addEventListener("click", () => patient.clear());
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   useToken(byId("token").value);
   byId("token").value = "";
-  start(true);
+  start();
+});
+byId("sign-out").addEventListener("click", () => {
+  useToken("");
+  patient.clear();
+  askToken(false);
 });
 // The Back button must not bring a patient back.
-addEventListener("pagehide", newPatient);
-start(false);
+addEventListener("pagehide", () => patient.clear());
+start();

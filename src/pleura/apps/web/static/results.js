@@ -1,15 +1,15 @@
 // A reply on the screen.
 
-import { list, make } from "./dom.js";
+import { fill, list, make } from "./dom.js";
 import { origins, player } from "./player.js";
 import * as words from "./words.js";
 
 const PENDING = "Drawing the evidence…";
 
-export function headline(kind, row) {
-  const { mark, words: text } = words.verdict(row);
+export function headline(kind, answer) {
+  const { mark, words: text } = words.verdict(answer);
   const sign = make("span.mark", { ariaHidden: "true" }, mark);
-  return make(`${kind}.verdict.${row.status}`, sign, make("span", text));
+  return make(`${kind}.verdict.${answer.row.status}`, sign, make("span", text));
 }
 
 export const reason = (row) => row.reason && make("p.reason", words.sentence(row.reason));
@@ -17,39 +17,66 @@ export const reason = (row) => row.reason && make("p.reason", words.sentence(row
 export const scope = (reply) =>
   reply.scope && make("p.cautions.scope", make("b", "About the model: "), reply.scope);
 
-export function bars(answer) {
-  const rows = words.chances(answer).map(({ name, shown, value }) => {
-    const bar = make("span");
-    bar.style.width = `${100 * value}%`;
-    const track = make("td.track", make("div", bar));
-    return make("tr", make("th", { scope: "row" }, make("span", name)), track, make("td", shown));
+export const warnings = (reply) =>
+  [...words.repeatWarnings(reply), reply.failure && `The evidence could not be drawn. ${reply.failure}`]
+    .filter(Boolean)
+    .map((text) => make("p.problem", { role: "alert" }, text));
+
+function track(from, to) {
+  const bar = make("span");
+  Object.assign(bar.style, { marginLeft: `${100 * from}%`, width: `${100 * (to - from)}%` });
+  return make("td.track", make("div", bar));
+}
+
+/** The probabilities, or where a score's interval lies on its scale. `parts` scores make a sum. */
+export function bars(answer, { scale, pool }, parts = 1) {
+  const { prediction, low, high } = answer.row;
+  if (typeof prediction === "number") {
+    const [least, most] = scale.map((end) => end * (pool === "sum" ? parts : 1));
+    const share = (score) => Math.min(Math.max((score - least) / (most - least), 0), 1);
+    const ends = make("tr", make("td", `${least}`), track(share(low), share(high)), make("td", `${most}`));
+    return make("table.bars.scale", make("caption", "The interval, on the whole scale"), ends);
+  }
+  const rows = words.chances(answer).map(({ name, shown, value, state }) => {
+    const heading = make("th", { scope: "row" }, make("span", name));
+    const kind = state ? `tr.${state.replaceAll(" ", "-")}` : "tr";
+    return make(kind, heading, state && make("td.state", state), track(0, value), make("td", shown));
   });
-  return rows.length > 0 && make("table.bars", { ariaLabel: "Probabilities" }, rows);
+  const key = Object.keys(answer.findings).length > 0 && "Each finding has its own threshold, which is low for a rare one.";
+  return rows.length > 0 && make("table.bars", { ariaLabel: "Probabilities" }, key && make("caption", key), rows);
+}
+
+/** The answer that leads, beside its bars. */
+export function halves(reply) {
+  const answer = words.leading(reply);
+  const used = reply.scans.filter((scan) => scan.row.prediction !== null).length;
+  return make("div.halves", make("div", headline("p", answer), reason(answer.row)), bars(answer, reply.model, used));
 }
 
 export const factList = (pairs) =>
   make("dl.facts", pairs.map(([name, value]) => make("div", make("dt", name), make("dd", value))));
 
-/** `pending` says that a reply with explanations will follow. */
-export function results(reply, model, values, pending) {
+export function results(reply) {
+  const { pending, model } = reply;
   const answer = words.leading(reply);
   const lone = reply.scans.length === 1;
-  const print = make("button", { type: "button", onclick: () => window.print() }, "Print or save");
+  const print = make("button", { type: "button", disabled: pending, onclick: () => window.print() }, "Print or save");
   const top = make(
     `section.panel.outcome.${answer.row.status}`,
     { id: "outcome", tabIndex: -1, ariaLabel: "Result" },
     make("div.title", make("h2", lone ? "Result for this scan" : "Result for the patient"), print),
-    make("div.halves", make("div", headline("p", answer.row), reason(answer.row)), bars(answer)),
-    factList(words.facts(reply, model, values)),
+    warnings(reply),
+    halves(reply),
+    factList(words.facts(reply)),
     scope(reply),
   );
   if (lone && pending) return [top, make("p.panel.quiet", PENDING)];
   if (lone) return [top, answer.explanation && make("section.panel", why(answer))];
   const title = make("div.title", make("h2", "Each scan"), pending && make("p.quiet", PENDING));
-  return [top, make("section.panel.scans", title, reply.scans.map(scanLine))];
+  return [top, make("section.panel.scans", title, reply.scans.map((scan) => scanLine(scan, model)))];
 }
 
-function scanLine(scan) {
+function scanLine(scan, model) {
   const { row, zone } = scan;
   const heading = [
     make(
@@ -57,30 +84,39 @@ function scanLine(scan) {
       zone && make("b", `${zone} · ${words.ZONES[zone]}`),
       make(zone ? "bdi.quiet" : "bdi", words.scanName(scan)),
     ),
-    headline("span", row),
+    headline("span", scan),
     make("span.chance", row.prediction !== null && scan.percents[row.prediction]),
   ];
   if (row.prediction === null) return make("div.scan", make("div.line", heading), reason(row));
-  const numbers = [reason(row), bars(scan)];
+  const numbers = [reason(row), bars(scan, model)];
   const body = make("div.inside", scan.explanation ? why(scan, numbers) : numbers);
   return make("details.scan", { name: "scan" }, make("summary.line", heading), body);
 }
 
 function why(scan, numbers) {
-  const { reasons, signs, pictures } = scan.explanation;
+  const { signs, pictures } = scan.explanation;
   const strip = { src: pictures?.m_mode, alt: "M-mode: depth by time along the ray marked M" };
   const stripKey = "Depth by time, at M. Sliding lung looks grainy below the pleural line.";
-  const key = pictures && [words.evidenceKey(scan), pictures.signs && words.SIGNS_KEY, origins(pictures)];
+  const [key, reasons] = [make("p"), make("div")];
+  const captions = pictures && [pictures.signs && words.SIGNS_KEY, origins(pictures)].filter(Boolean);
+  const figure = pictures && make("figure", player(pictures), make("figcaption", key, captions.map((line) => make("p", line))));
+
+  function explain(one) {
+    key.textContent = words.evidenceKey(one);
+    fill(reasons, list("ul", one.reasons) || make("p", "No one place or measure decides the answer."));
+    if (one.evidence) figure.querySelector(".evidence").src = one.evidence;
+  }
+
+  explain(scan.explanation);
   return make(
     "div.why",
-    pictures
-      ? make("figure", player(pictures), make("figcaption", key.map((line) => line && make("p", line))))
-      : make("p.quiet", "The scan could not be drawn."),
+    figure || make("p.quiet", "The scan could not be drawn."),
     make(
       "div",
       numbers,
+      pictures && mapChooser(scan, explain),
       make("h3", "Reasons"),
-      list("ul", reasons) || make("p", "No one place or measure decides the answer."),
+      reasons,
       signs.length > 0 && [make("h3", "Signs"), list("ul", signs)],
       strip.src && [
         make("h3", "M-mode"),
@@ -88,4 +124,12 @@ function why(scan, numbers) {
       ],
     ),
   );
+}
+
+function mapChooser({ findings, explanation: { explained, pictures } }, explain) {
+  const options = Object.entries(findings).map(
+    ([name, state]) => new Option(`${words.fieldName(name)}: ${state}`, name, false, name === explained),
+  );
+  const onchange = ({ target }) => explain(pictures.findings[target.value]);
+  return options.length > 0 && make("label.maps", make("h3", "Map of"), make("select", { onchange }, options));
 }

@@ -2,8 +2,8 @@
 
 import { card } from "./card.js";
 import { list, make } from "./dom.js";
-import { poster } from "./player.js";
-import { bars, factList, headline, reason, scope } from "./results.js";
+import { poster, posterName } from "./player.js";
+import { factList, halves, headline, reason, scope, warnings } from "./results.js";
 import * as words from "./words.js";
 
 const MOST_PICTURES = 6;
@@ -11,8 +11,8 @@ const MOST_PICTURES = 6;
 const isFromElsewhere = ({ signs, signs_frame, evidence_frame }) =>
   signs && signs_frame !== evidence_frame;
 
-export function summary(reply, model, values) {
-  const { scans } = reply;
+export function summary(reply) {
+  const { scans, model } = reply;
   const answer = words.leading(reply);
   const when = new Date().toLocaleString(undefined, { dateStyle: "long", timeStyle: "short" });
   const pictured = scans.length <= MOST_PICTURES;
@@ -24,8 +24,10 @@ export function summary(reply, model, values) {
   ];
   return [
     make("h2", scans.length === 1 ? "Result for this scan" : "Result for the patient"),
-    make("div.halves", make("div", headline("p", answer.row), reason(answer.row)), bars(answer)),
-    factList([["Analysed", when], ...words.facts(reply, model, values)]),
+    make("p.patient", "Patient: ", make("span"), answer.row.subject && `Pseudonym: ${answer.row.subject}`),
+    warnings(reply),
+    halves(reply),
+    factList([["Analysed", when], ...words.facts(reply)]),
     scope(reply),
     scans.length === 1
       ? inFull(answer)
@@ -35,12 +37,20 @@ export function summary(reply, model, values) {
   ];
 }
 
-function inFull({ explanation }) {
+const captioned = (pictures, ...captions) =>
+  make("figure", poster(pictures), make("figcaption", [...captions, posterName(pictures)].filter(Boolean).join(". ")));
+
+function inFull({ explanation, findings }) {
   if (!explanation) return null;
   const { pictures, reasons, signs } = explanation;
+  const found = Object.keys(findings).filter((name) => findings[name] === "found");
+  if (pictures && found.length > 1) {
+    const map = (name) => captioned({ ...pictures, evidence: pictures.findings[name].evidence }, words.fieldName(name));
+    return make("div.tiles.maps", found.map(map));
+  }
   const part = (title, lines) => lines.length > 0 && [make("h3", title), list("ul", lines)];
   const text = make("div", part("Reasons", reasons), part("Signs", signs));
-  return make("div.halves", pictures && poster(pictures), text);
+  return make("div.halves", pictures && captioned(pictures, pictures.findings[explanation.explained] && words.fieldName(explanation.explained)), text);
 }
 
 function tile(scan, pictured) {
@@ -49,9 +59,9 @@ function tile(scan, pictured) {
   const grade = Number.isInteger(explanation?.grade) && `aeration grade ${explanation.grade}`;
   return make(
     "div",
-    pictured && explanation?.pictures && poster(explanation.pictures),
+    pictured && explanation?.pictures && captioned(explanation.pictures),
     make("p.name", zone && make("b", `${zone} `), make("bdi", words.scanName(scan))),
-    headline("p", row),
+    headline("p", scan),
     make("p", [chances.join(", "), grade].filter(Boolean).join("; ")),
     (pictured || row.prediction === null) && reason(row),
   );

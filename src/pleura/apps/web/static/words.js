@@ -8,19 +8,32 @@ export const ZONES = {
   L2: "Left lower front",
   L3: "Left side",
 };
-export const MODALITIES = { ultrasound: "Ultrasound", xray: "X-ray", ct: "CT", other: "Other" };
+const MODALITIES = { ultrasound: "Ultrasound", xray: "X-ray", ct: "CT", other: "Other" };
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => (text ? capital(text).replace(/\.?$/, ".") : "");
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 export const fieldName = (name) => capital(name.replaceAll("_", " "));
 
+const POOLS = { mean: "the mean of the scans", max: "the worst scan", sum: "the sum of the scans" };
+export const spaced = (name) => name.replaceAll("_", " ");
+const rounded = (score) => String(Number(score.toPrecision(3)));
+
+export function modelLine({ modality, target, classes, scale }) {
+  const gives = {
+    classes: `It knows only: ${classes.join(", ")}`,
+    findings: `It looks only for: ${classes.map(spaced).join(", ")}`,
+    score: `It gives a score from ${scale?.map(rounded).join(" to ")}`,
+  };
+  return `${MODALITIES[modality]}. ${gives[target]}.`;
+}
+
 /** A mark as well as words, so that no status rests on colour. The style draws that of a refusal. */
-export function verdict({ status, prediction: said, low, high }) {
-  const prediction =
-    typeof said === "number"
-      ? `${said.toPrecision(3)} (${low.toPrecision(3)} to ${high.toPrecision(3)})`
-      : said?.replaceAll(";", ", ");
+export function verdict({ row: { status, prediction: said, low, high }, findings }) {
+  const found = Object.keys(findings).filter((name) => findings[name] === "found");
+  let prediction = said;
+  if (typeof said === "number") prediction = `${rounded(said)} (${rounded(low)} to ${rounded(high)})`;
+  if (Object.keys(findings).length) prediction = found.map(spaced).join(", ") || "no finding";
   return {
     ok: { mark: "→", words: prediction },
     uncertain: { mark: "?", words: `Uncertain, leaning to ${prediction}` },
@@ -29,11 +42,17 @@ export function verdict({ status, prediction: said, low, high }) {
   }[status];
 }
 
-/** Likeliest first. */
-export const chances = ({ row, percents }) =>
-  Object.entries(percents)
-    .map(([name, shown]) => ({ name, shown, value: row[`p_${name}`] }))
-    .sort((one, other) => other.value - one.value);
+/** Likeliest first, or for findings the most pressing first, each with its `state`. */
+export function chances({ row, percents, findings }) {
+  const all = Object.keys(percents).map((name) => ({
+    name: Object.hasOwn(findings, name) ? spaced(name) : name,
+    shown: percents[name],
+    value: row[`p_${name}`],
+    state: Object.hasOwn(findings, name) && findings[name],
+    rank: Object.keys(findings).indexOf(name),
+  }));
+  return all.sort((one, other) => one.rank - other.rank || other.value - one.value);
+}
 
 export const scanName = ({ row, files }) =>
   files > 1 ? `Series of ${files} files, from ${row.path}` : row.path;
@@ -41,8 +60,8 @@ export const scanName = ({ row, files }) =>
 /** A lone scan speaks for itself, as it does in `pleura predict`. */
 export const leading = (reply) => (reply.scans.length === 1 ? reply.scans[0] : reply.patient);
 
-export const evidenceKey = ({ explanation }) =>
-  `Orange and outlined: for ${explanation.explained}. Blue and hatched: for ${explanation.rival}. ` +
+export const evidenceKey = ({ explained, rival }) =>
+  `Orange and outlined: for ${explained}. Blue and hatched: for ${rival}. ` +
   "This is what the model used, which is not always disease.";
 
 export const SIGNS_KEY =
@@ -51,15 +70,23 @@ export const SIGNS_KEY =
   "Signs are measured apart from the model, and can be wrong. " +
   "Sliding and grades are not validated on real patients.";
 
+export const repeatWarnings = ({ repeated, scans }) =>
+  repeated.map((places) => {
+    const names = places.map((place) => scans[place].zone ?? scanName(scans[place]));
+    return `${names.join(", ")} are one and the same scan, which counts ${places.length} times. Check the files.`;
+  });
+
 /** What the answer rests on, as pairs of a name and a value. */
-export function facts(reply, model, values) {
-  const { scans, grade_sum: sum, graded_zones: zones, left_out: leftOut } = reply;
+export function facts({ model, values, scans, repeated, grade_sum: sum, graded_zones: zones, left_out: leftOut }) {
   const used = scans.filter((scan) => scan.row.prediction !== null).length;
+  const different = scans.length - repeated.flat().length + repeated.length;
+  const repeats = repeated.length ? `, but only ${different} different` : "";
   const more = leftOut.length > 3 ? ` and ${leftOut.length - 3} more` : "";
   return [
     ["Model", model.name],
-    scans.length > 1 ? ["Scans used", `${used} of ${scans.length}`] : ["Scan", scanName(scans[0])],
-    ...values.map(([name, value]) => [fieldName(name), value.trim() || "unknown"]),
+    scans.length > 1 ? ["Scans used", `${used} of ${scans.length}${repeats}`] : ["Scan", scanName(scans[0])],
+    scans.length > 1 && ["Pooled as", POOLS[model.pool]],
+    ...values.map(({ name, words }) => [fieldName(name), words]),
     zones && ["Aeration score (not validated)", `${sum} of ${3 * zones}, over ${count(zones, "zone")}`],
     leftOut.length && ["Left out, as not scans", leftOut.slice(0, 3).join(", ") + more],
   ].filter(Boolean);
