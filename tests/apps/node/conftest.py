@@ -8,9 +8,11 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from chest_films import synthetic_film
 from pydicom import dcmread
@@ -60,6 +62,36 @@ def dcmtk(dcmtk_folder):
         )
 
     return call
+
+
+@pytest.fixture
+def dciodvfy():
+    if not shutil.which("dciodvfy"):
+        pytest.skip("needs dciodvfy (apt install dicom3tools)")
+
+    def errors_in(file):
+        done = subprocess.run(["dciodvfy", file], capture_output=True, errors="replace")
+        assert re.search(r"^(SCImage|\w+SR)$", done.stderr, re.MULTILINE), done.stderr
+        return [line for line in done.stderr.splitlines() if "Error" in line]
+
+    return errors_in
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    """Self-signed for 127.0.0.1, with its key in the same file."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+
+    def make(name):
+        file = tmp_path / f"{name}.pem"
+        command = f"openssl req -x509 -nodes -days 1 -subj /CN={name} -newkey ec"
+        arguments = ["-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", file, "-out", file]
+        arguments += ["-addext", "subjectAltName=IP:127.0.0.1"]
+        subprocess.run([*command.split(), *arguments], check=True, capture_output=True)
+        return file
+
+    return make
 
 
 @pytest.fixture
@@ -160,10 +192,10 @@ def results_in():
 
 @pytest.fixture
 def findings():
-    def findings(report):
-        """The measurement group's values, by name."""
+    def findings(report, group=0):
+        """A measurement group's values, by name."""
         found = {}
-        for item in report.ContentSequence[-1].ContentSequence[0].ContentSequence:
+        for item in report.ContentSequence[-1].ContentSequence[group].ContentSequence:
             name = item.ConceptNameCodeSequence[0].CodeMeaning
             if item.ValueType == "NUM":
                 found[name] = float(item.MeasuredValueSequence[0].NumericValue)
@@ -207,6 +239,20 @@ def ct_slices(write_series):
 
 
 @pytest.fixture(scope="session")
+def target_models(synthetic_manifest, quick, tmp_path_factory):
+    """Of findings and of a score, on the features that `small_model` has cached."""
+    table, folder = pd.read_csv(synthetic_manifest), tmp_path_factory.mktemp("targets")
+    table["path"] = [str(synthetic_manifest.parent / path) for path in table["path"]]
+    table["ill"], table["white"] = table["label"] != "normal", table["label"] == "rds"
+    table["grade"] = table["label"].map({"normal": 0, "rds": 2, "consolidation": 3})
+    for name, target in {"findings": ["ill", "white"], "score": "grade"}.items():
+        cohort = pleura.load_cohort(table.drop(columns="label"), **{name: target})
+        model = pleura.train(cohort, "dtcwt-lda", settings=quick, stress=0, folds=2)
+        model.save(folder / f"{name}.pleura")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def ct_model(tmp_path_factory):
     import nibabel
 
@@ -217,5 +263,50 @@ def ct_model(tmp_path_factory):
         lines.append(f"{seed}.nii,{('clear', 'mottled')[seed % 2]},synthetic-{seed}")
     (folder / "manifest.csv").write_text("\n".join(lines))
     settings = {"refuse_unfamiliar": False}
-    pleura.train(folder, "kurtosis-entropy", settings=settings, stress=0).save(folder / "ct.pleura")
+    pleura.train(folder, "kurtosis-entropy", settings=settings, stress=0, folds=2).save(
+        folder / "ct.pleura"
+    )
     return folder / "ct.pleura"
+
+
+@pytest.fixture
+def spool(tmp_path):
+    from pleura.apps.node.spool import Spool
+
+    with closing(Spool(tmp_path / "spool", quiet_seconds=0, most_scans=3)) as spool:
+        yield spool
+
+
+@pytest.fixture
+def receive(spool):
+    from pleura.apps.node.receiving import enqueue
+
+    def receive(*files):
+        for file in files:
+            enqueue(spool, shutil.copyfile(file, spool.incoming / "object"))
+
+    return receive
+
+
+@pytest.fixture
+def answer(spool, findings):
+    from pleura.apps.node.answering import Answerer
+    from pleura.apps.node.clinical import ClinicalRule
+    from pleura.apps.node.report import Author
+
+    def answer(model, clinical=None, *, with_overlay=True):
+        """Answer all that waits, and give the findings."""
+        answerer = Answerer(
+            model=pleura.load_model(model),
+            author=Author.of(str(model), "0" * 32),
+            clinical=clinical or ClinicalRule({}, {}),
+            with_overlay=with_overlay,
+            spool=spool,
+        )
+        before = set(spool.posted())
+        while job := spool.take(0):
+            answerer.handle(job)
+        new = [job.results for job in spool.posted() if job not in before]
+        return [findings(dcmread(results[0])) for results in new if results]
+
+    return answer

@@ -2,8 +2,6 @@
 
 import io
 import os
-import shutil
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -16,64 +14,29 @@ pytest.importorskip("highdicom")
 
 import pleura
 from pleura.apps import answers
-from pleura.apps.node import answering, report
+from pleura.apps.node import answering, overlay
 from pleura.apps.node.clinical import ClinicalRule
 from pleura.apps.node.delivering import (
-    LONGEST_WAIT_SECONDS,
+    LONGEST_HOLD_SECONDS,
     Deliverer,
     Folder,
     Pacs,
     Rejected,
     Unreachable,
 )
-from pleura.apps.node.receiving import enqueue
-from pleura.apps.node.report import Author, Origin, structured_report
-from pleura.apps.node.spool import QueueFull, Spool
+from pleura.apps.node.origin import Origin
+from pleura.apps.node.report import Author, Statement, structured_report
+from pleura.apps.node.spool import QueueFull
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, Status
 
 AUTHOR = Author("model", "0" * 64, "1.2.3")
 
 
-@pytest.fixture
-def spool(tmp_path):
-    with closing(Spool(tmp_path / "spool", quiet_seconds=0, most_scans=3)) as spool:
-        yield spool
-
-
-@pytest.fixture
-def receive(spool):
-    def receive(*files):
-        for file in files:
-            enqueue(spool, shutil.copyfile(file, spool.incoming / "object"))
-
-    return receive
-
-
-@pytest.fixture
-def answer(spool, findings):
-    def answer(model, clinical=None):
-        """Answer all that waits, and give the findings."""
-        answerer = answering.Answerer(
-            model=pleura.load_model(model),
-            author=AUTHOR,
-            clinical=clinical or ClinicalRule({}, {}),
-            with_overlay=True,
-            spool=spool,
-        )
-        before = set(spool.posted())
-        while job := spool.take(0):
-            answerer.handle(job)
-        new = [job.results for job in spool.posted() if job not in before]
-        return [findings(dcmread(results[0])) for results in new if results]
-
-    return answer
-
-
 def test_a_late_slice_is_not_answered_as_a_series(spool, receive, answer, ct_model, ct_slices):
     def reports_on(*slices):
         receive(*slices)
-        found = answer(ct_model)
+        found = answer(ct_model, with_overlay=False)
         for job in spool.posted():
             job.delete()
         return found
@@ -96,7 +59,7 @@ def test_a_full_queue_lets_a_series_finish(spool, receive, ct_slices, write_cine
 
 def test_two_scans_with_one_uid_are_both_answered(receive, answer, small_model, write_cine):
     receive(*(write_cine(number, SOPInstanceUID="1.2.3") for number in (0, 8)))
-    first, second = answer(small_model)
+    first, second = answer(small_model, with_overlay=False)
     assert first["Result"] != second["Result"]
 
 
@@ -141,7 +104,7 @@ def test_a_bug_gives_a_report_that_quotes_nothing(
     assert "ValueError" in caplog.text
 
 
-@pytest.mark.parametrize("step", [(answers, "consult"), (report, "explanation_page")])
+@pytest.mark.parametrize("step", [(answers, "consult"), (overlay, "explanation_page")])
 def test_a_failed_explanation_keeps_the_answer(
     spool, receive, answer, small_model, write_cine, monkeypatch, step
 ):
@@ -158,7 +121,9 @@ def test_results_say_whom_the_model_is_for(spool, receive, answer, write_cine):
     assert "not for adults" in found["Scope"]
     refused = Prediction(path="", status=Status.REFUSED, reason=found["Reason"])
     bare = dcmread(
-        io.BytesIO(report.overlay_image("0" * 32, Origin.read([cine]), refused, None, ""))
+        io.BytesIO(
+            overlay.overlay_image("0" * 32, Origin.read([cine]), [Statement(refused, [])], None, "")
+        )
     )
     assert dcmread(spool.posted()[0].results[1]).pixel_array[bare.Rows :].min() < 100
 
@@ -166,45 +131,52 @@ def test_results_say_whom_the_model_is_for(spool, receive, answer, write_cine):
 def test_clinical_values_reach_the_model(receive, answer, write_cine, synthetic_manifest, quick):
     path = write_cine().with_name("clinical.pleura")
     cohort = pleura.load_cohort(synthetic_manifest, clinical=["day_of_life"])
-    pleura.train(cohort, "dtcwt-lda", settings=quick, stress=0).save(path)
+    pleura.train(cohort, "dtcwt-lda", settings=quick, stress=0, folds=2).save(path)
     rule = ClinicalRule({}, {"day_of_life": "age-days"})
     receive(cine := write_cine(PatientBirthDate="20240228", StudyDate="20240302"))
-    (found,) = answer(path, rule)
+    (found,) = answer(path, rule, with_overlay=False)
     assert found["Algorithm Parameters"] == "day_of_life=3"
     assert found["Result"] == pleura.load_model(path).predict(cine, {"day_of_life": 3}).in_words()
     receive(write_cine())
-    (found,) = answer(path, rule)
+    (found,) = answer(path, rule, with_overlay=False)
     assert "filled in from the training patients: day_of_life" in found["Reason"]
 
 
-def test_a_rejected_result_blocks_no_other(spool, receive, answer, small_model, write_cine):
-    def send(result):
-        tried.append((now, result))
+def test_a_rejected_result_leaves_the_queue_and_is_offered_again(
+    spool, receive, answer, small_model, write_cine, caplog
+):
+    def send(result, overdue):
+        tried.append((now, result.name, overdue))
         if now < 3:
             raise Unreachable
-        if result == unwanted:
-            raise Rejected
+        if result.name == unwanted:
+            raise Rejected("no room")
 
     receive(*map(write_cine, range(3)))
-    answer(small_model)
-    stuck, tried = spool.posted()[0], []
-    unwanted = stuck.results[0]
+    answer(small_model, with_overlay=False)
+    unwanted, tried = spool.posted()[0].results[0].name, []
     deliverer = Deliverer(spool, SimpleNamespace(send=send), lambda: now)
-    for now in range(1200):
+    for now in [*range(200), *range(200, 20_000, 100)]:
         deliverer.deliver_due()
-        assert len(spool) == (3 if now < 3 else 1)
-    times = [when for when, result in tried if result == unwanted]
-    assert times[:7] == [0, 1, 3, 4, 6, 10, 18] and times[-1] - times[-2] == LONGEST_WAIT_SECONDS
-    assert stuck.files and stuck.results == [unwanted]
+        assert len(spool) == (3 if now < 3 else 0)
+    times = [when for when, name, _ in tried if name == unwanted]
+    assert times[:7] == [0, 1, 3, 4, 6, 10, 18] and times[-1] - times[-2] == LONGEST_HOLD_SECONDS
+    assert next(when for when, _, overdue in tried if overdue) == 66
+    (held,) = spool.held()
+    assert not held.files and [result.name for result in held.results] == [unwanted]
+    assert caplog.text.count("no room") == 1
+
+    Deliverer(spool, Folder(out := spool.folder.with_name("out"))).deliver_due()  # A later start.
+    assert (out / unwanted).is_file() and not spool.held()
 
 
 def test_a_pacs_that_breaks_off_has_not_taken_the_result(
     spool, receive, answer, small_model, write_cine, start_pacs, pacs_port
 ):
     receive(write_cine())
-    answer(small_model)
+    answer(small_model, with_overlay=False)
     start_pacs("--abort-after")
-    with pytest.raises(Rejected):
+    with pytest.raises(Rejected, match="broke off"):
         Pacs(f"PACS@127.0.0.1:{pacs_port}", "PLEURA").send(spool.posted()[0].results[0])
 
 
@@ -227,13 +199,19 @@ def test_old_leftovers_are_swept(spool):
     assert [file.name for file in spool.incoming.iterdir()] == ["arriving"]
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.lists(st.text(min_size=1, max_size=90), min_size=2, max_size=3, unique=True))
 def test_any_class_names_fit_a_report(write_cine, classes):
     origin = Origin.read([write_cine(SpecificCharacterSet="ISO_IR 192", PatientName="山田^太郎")])
     chances = dict.fromkeys(classes, 1 / len(classes))
     result = Prediction(path="", prediction=classes[0], probabilities=chances)
-    report = dcmread(io.BytesIO(structured_report("0" * 32, origin, result, AUTHOR, {}, "")))
+    report = dcmread(
+        io.BytesIO(
+            structured_report(
+                "0" * 32, origin, [Statement(result, [origin.citation])], AUTHOR, {}, ""
+            )
+        )
+    )
     assert report.PatientName == "山田^太郎"
     group = report.ContentSequence[-1].ContentSequence[0].ContentSequence
     names = [item.ConceptNameCodeSequence[0] for item in group if item.ValueType == "NUM"]

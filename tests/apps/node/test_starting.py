@@ -24,6 +24,8 @@ CLINICAL = Path(__file__).parents[2] / "models/released/synthetic-format-1-dtcwt
         ("--caller MORE_THAN_16_LETTERS -o out", "1 to 16"),
         ("--caller A@scanner -o out", "not an IP address"),
         ("--caller A@127.0.0.1 --caller B -o out --host 0.0.0.0", "B@IP"),
+        ("--caller A -o out --pacs-tls", "need --pacs"),
+        ("--caller A -o out --pacs-ca missing.pem", "missing.pem"),
         ("--caller A -o spool/out", "lies in the spool"),
         ("--caller A -o out --value probe=convex", "day_of_life is not given"),
         ("--caller A -o out --from-header day_of_life=age", "'age' is not a fact"),

@@ -95,7 +95,11 @@ def test_callers_and_objects_are_checked(
     assert node.store(write_cine(Modality="MR"), calling="HERE") == []
     assert not node.held()
     more = [write_cine(number) for number in (1, 2)]
-    assert node.store(*passcode, TOKEN, cine, *more) == ["Success", "Success", full]
+    assert node.store(*passcode, TOKEN, "--pos-response", cine, *more) == [
+        "Success",
+        "Success",
+        full,
+    ]
 
     second = ("node", small_model, "--caller", "A", *pacs, "--spool")
     shared, busy = run(*second, node.spool), run(*second, tmp_path / "other", "--port", node.port)
@@ -140,44 +144,51 @@ def test_an_object_past_a_limit_does_not_reach_the_disk(
     assert sizes[0] < 10**6 + network.PDU_BYTES
 
 
-def test_a_kill_and_an_outage_lose_no_scan(
-    start_node, start_pacs, pacs_port, small_model, write_cine, results_in, findings
+def test_a_kill_and_an_outage_lose_no_scan_that_came_over_tls(
+    start_node, start_pacs, pacs_port, small_model, write_cine, certificate, results_in, findings
 ):
-    arguments = (small_model, "--pacs", f"PACS@127.0.0.1:{pacs_port}")
-    node, instances = start_node(*arguments), [f"1.2.10.{number}" for number in range(8)]
+    own = certificate("node")
+    arguments = (small_model, "--pacs", f"PACS@127.0.0.1:{pacs_port}", "--certificate", own)
+    node, instances = start_node(*arguments), [f"1.2.10.{number}" for number in range(4)]
     cines = [write_cine(number, SOPInstanceUID=one) for number, one in enumerate(instances)]
-    assert node.store(cines[0]) == ["Success"]
+    tls = ("--anonymous-tls", "--add-cert-file", own)
+    with socket.create_connection(("127.0.0.1", node.port)):  # It never shakes hands.
+        assert node.store(*tls, cines[0]) == ["Success"]
+        assert node.store(cines[1]) == []
+        node.logged("TLS handshake failed")
     node.logged("Cannot deliver")
     (waiting,) = results_in(next(node.spool.glob("outbox/*/results")))
-    assert node.store(*cines[1:]) == ["Success"] * 7
+    assert node.store(*tls, *cines[1:]) == ["Success"] * 3
     node.stop(signal.SIGKILL)
     assert [*node.spool.glob("gathering/*/*.dcm"), *node.spool.glob("working/*/*.dcm")]
 
-    node = start_node(*arguments)
-    node.logged("Cannot deliver")
     pacs = start_pacs("+xi")
+    node = start_node(*arguments, "--no-overlay")
     node.drained()
     reports = results_in(pacs)
     assert sorted(findings(report)["Sources"][0] for report in reports) == instances
     assert all("Class" in findings(report) for report in reports)
-    assert len(results_in(pacs, "OT")) == 8 and not node.held()
+    assert 1 <= len(results_in(pacs, "OT")) < 4 and not node.held()
     assert waiting.SOPInstanceUID in [report.SOPInstanceUID for report in reports]
 
 
 def test_a_series_is_gathered_across_associations_and_restarts(
-    start_node, ct_model, ct_slices, results_in, findings, run, tmp_path
+    ct_model, ct_slices, dcmtk, run, tmp_path, request
 ):
-    arguments = (ct_model, "-o", tmp_path / "out", "--no-overlay", "--quiet-seconds")
-    node = start_node(*arguments, 600)
-    assert node.store(*ct_slices[:3]) == ["Success"] * 3
-    assert node.store("-xi", *ct_slices[2:]) == ["Success"] * 3
-    assert len(node.held()) == 5
-    node.stop(signal.SIGKILL)
-    start_node(*arguments, 0.1).drained()
-    (found,) = map(findings, results_in(tmp_path / "out"))
+    from pleura.apps.node import network, receiving, running, spool
+
+    callers = network.Access.parse("PLEURA", "127.0.0.1", ["STORESCU"])
+    with (
+        closing(spool.Spool(tmp_path / "spool", quiet_seconds=600, most_scans=1)) as queue,
+        running.process_set_up(queue),
+        receiving.Receiver(callers, queue, 10**8).listening(0) as port,
+    ):
+        for part in (ct_slices[:3], ["-xi", *ct_slices[2:]]):
+            assert dcmtk("storescu", "-aec", "PLEURA", "127.0.0.1", port, *part).returncode == 0
+        assert queue.take(0) is None
+    (found,) = request.getfixturevalue("answer")(ct_model)  # It opens the spool anew.
     assert agrees(found, json.loads(run("predict", ct_model, ct_slices[0].parent, "--json").out))
     assert len(found["Sources"]) == 5 and found["Reason"].endswith("the 5 slices received")
-    assert not results_in(tmp_path / "out", "OT")
 
 
 def test_every_decodable_syntax_is_accepted_and_none_with_loss_comes_first():

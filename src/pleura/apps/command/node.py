@@ -18,37 +18,94 @@ def node(
     model_name: shared.Model,
     callers: Annotated[
         list[str] | None,
-        Option("--caller", metavar="TITLE[@IP]", help="An AE title that may send. Repeat it."),
+        Option(
+            "--caller",
+            metavar="TITLE[@IP]",
+            help="An AE title that may send scans. Give it once for each caller, and at least "
+            "once. With @IP, the caller needs no token and is accepted from no other address.",
+        ),
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="DIR", help="A folder for the results.")
+        Path | None,
+        Option("--output", "-o", metavar="DIR", help="A folder for the results, or give --pacs."),
     ] = None,
     pacs: Annotated[
-        str | None, Option(metavar="TITLE@HOST:PORT", help="A PACS for the results.")
+        str | None, Option(metavar="TITLE@HOST:PORT", help="A PACS for the results, or give -o.")
     ] = None,
-    title: Annotated[str, Option(metavar="TITLE", help="The node's own AE title.")] = "PLEURA",
+    with_pacs_tls: Annotated[
+        bool,
+        Option(
+            "--pacs-tls",
+            help="Send to the PACS over TLS. Its certificate must name HOST, and come from an "
+            "authority that this computer trusts. It is shown --certificate if it asks for one.",
+        ),
+    ] = False,
+    pacs_ca: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="As --pacs-tls, but trust only the PEM certificates in this file.",
+        ),
+    ] = None,
+    title: Annotated[
+        str, Option("--title", metavar="TITLE", help="The node's own AE title.")
+    ] = "PLEURA",
     host: Annotated[
         str,
-        Option(metavar="IP", help="Any other needs PLEURA_NODE_TOKEN, or callers pinned to IPs."),
+        Option(
+            metavar="IP",
+            help="The address to listen on. Beyond loopback, each caller needs an @IP, or the "
+            "token in PLEURA_NODE_TOKEN as its passcode.",
+        ),
     ] = "127.0.0.1",
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 for any.")] = 11112,
+    port: Annotated[
+        int,
+        Option(metavar="N", min=0, max=65535, help="The port to listen on; 0 for a free one."),
+    ] = 11112,
+    certificate: shared.Certificate = None,
+    key: shared.Key = None,
     spool_folder: Annotated[
-        Path | None, Option("--spool", metavar="DIR", help="Where scans wait, in private.")
+        Path | None,
+        Option(
+            "--spool",
+            metavar="DIR",
+            help="Where scans and results wait. Each node needs its own.  "
+            "[default: pleura/node in the user's state folder]",
+        ),
     ] = None,
     quiet_seconds: Annotated[
-        float, Option(metavar="S", min=0, help="A CT series is whole after this long with no more.")
+        float,
+        Option(metavar="S", min=0, help="Answer a CT series when no slice has come for this long."),
     ] = 30,
-    max_object_mb: Annotated[int, Option(metavar="N", min=1, help="The largest object.")] = 2000,
-    max_queue: Annotated[int, Option(metavar="N", min=1, help="The most scans that wait.")] = 1000,
+    max_object_mb: Annotated[
+        int, Option(metavar="N", min=1, help="The largest DICOM object to accept, in megabytes.")
+    ] = 2000,
+    max_queue: Annotated[
+        int, Option(metavar="N", min=1, help="The most scans that wait for an answer or delivery.")
+    ] = 1000,
     from_header: Annotated[
         list[str] | None,
-        Option(metavar="NAME=FACT", help="A clinical value from the header, as in age=age-years."),
+        Option(
+            metavar="NAME=FACT",
+            help="Take a clinical value from the header. FACT is age-years, age-months or "
+            "age-days (completed units from birth to the acquisition or study date, else "
+            "Patient's Age if its unit is as fine), sex-letter (M or F), sex-word (male or "
+            "female), or weight-kg (0 is unknown).",
+        ),
     ] = None,
     values: Annotated[
         list[str] | None,
-        Option("--value", metavar="NAME=VALUE", help="A clinical value for all scans."),
+        Option(
+            "--value",
+            metavar="NAME=VALUE",
+            help="A clinical value that holds for all scans. An empty one means unknown.",
+        ),
     ] = None,
-    no_overlay: Annotated[bool, Option("--no-overlay", help="Return the report alone.")] = False,
+    no_overlay: Annotated[
+        bool, Option("--no-overlay", help="Return the report alone, without the overlay image.")
+    ] = False,
 ) -> None:
     """Receive scans over DICOM, and return a report and an overlay to a folder or a PACS."""
     from pleura.apps.node.network import TOKEN_VARIABLE, Access
@@ -56,9 +113,12 @@ def node(
     access = Access.parse(title, host, callers or [], os.environ.get(TOKEN_VARIABLE, ""))
     if (output is None) == (pacs is None):
         raise UsageError("Say where results go: either -o DIR or --pacs TITLE@HOST:PORT.")
+    with_pacs_tls = with_pacs_tls or pacs_ca is not None
+    if with_pacs_tls and not pacs:
+        raise UsageError("--pacs-tls and --pacs-ca need --pacs.")
     with needing_extra("serve", "pleura node"):
         from pleura.apps.node.answering import Answerer
-        from pleura.apps.node.delivering import Deliverer, Folder, Pacs
+        from pleura.apps.node.delivering import Deliverer, Folder, Pacs, pacs_tls
         from pleura.apps.node.receiving import Receiver
         from pleura.apps.node.running import answer_for_ever, process_set_up
     from platformdirs import user_state_path
@@ -67,10 +127,12 @@ def node(
     from pleura.apps.node.clinical import ClinicalRule
     from pleura.apps.node.report import Author
     from pleura.apps.node.spool import Spool
-    from pleura.apps.service import logging_to, warm
+    from pleura.apps.service import logging_to, tls_context, warm
     from pleura.recipes.registry import parse_assignments
 
-    destination = Folder(output) if output else Pacs(str(pacs), access.title)
+    own_tls = tls_context(certificate, key)
+    outward_tls = pacs_tls(pacs_ca, certificate, key) if with_pacs_tls else None
+    destination = Folder(output) if output else Pacs(str(pacs), access.title, outward_tls)
     folder = spool_folder or user_state_path("pleura") / "node"
     if output and output.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f"{output} lies in the spool. Give -o another folder.")
@@ -90,12 +152,16 @@ def node(
         logging_to(warn),
         closing(spool),
         process_set_up(spool),
-        Receiver(access, spool, max_object_mb * 10**6).listening(port) as port,
+        Receiver(access, spool, max_object_mb * 10**6).listening(port, own_tls) as port,
         Deliverer(spool, destination).running(),
     ):
         warn(limits_of(model.card))
-        if not access.host.is_loopback or pacs:
-            warn("DICOM traffic is not encrypted. Use this only on a network that you trust.")
+        if not access.host.is_loopback and not own_tls:
+            warn("Scans and the token arrive unencrypted. Give --certificate to require TLS.")
+        if pacs and not outward_tls:
+            warn("Results go to the PACS unencrypted. Give --pacs-tls to use TLS.")
+        if held := len(spool.held()):
+            warn(f"Scans whose results were not taken, in {spool.undelivered}: {held}.")
         warn(f"Results go to {destination}. Scans waiting in {folder}: {len(spool)}.")
         warn(f"{access.title} is listening on {access.host} port {port}. Ctrl-C stops it.")
         answer_for_ever(answerer)

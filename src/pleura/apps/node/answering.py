@@ -1,16 +1,19 @@
 """From a gathered scan to its report and overlay."""
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 
-from pleura.apps.answers import outcome_of, scope_of, without_answer
+from pleura.apps.answers import finding_states, outcome_of, scope_of, without_answer
 from pleura.apps.node.clinical import ClinicalRule
-from pleura.apps.node.report import Author, Origin, overlay_image, structured_report
+from pleura.apps.node.origin import Origin
+from pleura.apps.node.overlay import overlay_image
+from pleura.apps.node.pooling import Seen, read_record, study_of, with_scan, write_record
+from pleura.apps.node.report import Author, Statement, structured_report
 from pleura.apps.node.spool import Job, Spool
 from pleura.apps.service import fault, log
 from pleura.errors import Message
 from pleura.models.model import Model
-from pleura.models.prediction import Status
+from pleura.models.prediction import Prediction, Status
 from pleura.scans.dicom.series import is_unbroken
 from pleura.version import __version__
 
@@ -77,16 +80,47 @@ class Answerer:
         if job.is_series and answer.prediction is not None:
             answer = replace(answer, reason=Message.joined([answer.reason, _extent(origin, files)]))
             explanation = explanation and replace(explanation, prediction=answer)
+        statements = [Statement(answer, [origin.citation], finding_states(self.model, answer))]
+        results, so_far = self._remembered(job, origin, answer)
         # The same scan with the same answer gets the same UIDs, so a PACS keeps one copy.
         contents = [self.spool.name_for_content(file) for file in files]
-        name = self.spool.name_for(contents, self.author, __version__, values, answer.in_words())
-        scope = scope_of(self.model.card)
-        report = structured_report(name, origin, answer, self.author, values, scope)
-        results = {f"{name}-report.dcm": report}
+        facts = [contents, self.author, __version__, values, answer.in_words()]
+        if pooled := self._pooled(so_far):
+            statements.append(pooled)
+            facts.append(so_far)
+        name, scope = self.spool.name_for(*facts), scope_of(self.model.card)
+        report = structured_report(name, origin, statements, self.author, values, scope)
+        results[f"{name}-report.dcm"] = report
         if self.with_overlay:
-            results[f"{name}-overlay.dcm"] = overlay_image(name, origin, answer, explanation, scope)
+            overlay = overlay_image(name, origin, statements, explanation, scope)
+            results[f"{name}-overlay.dcm"] = overlay
         log.info("%s: %s, as result %s.", job, answer.status, name)
         return results
+
+    def _remembered(
+        self, job: Job, origin: Origin, answer: Prediction
+    ) -> tuple[dict[str, bytes], list[Seen]]:
+        """The study's new record, to be stored with the results, and its scans up to this one."""
+        if not (identity := study_of(origin)):
+            return {}, []
+        name = self.spool.name_for(identity, self.author.model_digest, __version__) + ".json"
+        key = job.folder.name if job.is_series else origin.instances[0]
+        bare = replace(answer, path="", subject="", reason="", frames=())
+        (new,) = read_record(write_record([Seen(key, origin.citation, bare)]))
+        study = with_scan(read_record(self.spool.study_record(name) or b"[]"), new)
+        return {name: write_record(study)}, study[: study.index(new) + 1]
+
+    def _pooled(self, study: Sequence[Seen]) -> Statement | None:
+        """As `pleura predict --by-patient` gives it, once two scans have an answer."""
+        used = [one.scan for one in study if one.answer.prediction is not None]
+        if len(used) < 2:
+            return None
+        answer = self.model.pool([one.answer for one in study])
+        basis = (
+            f"Pooled ({self.model.classifier.pool}) over the {len(used)} scans of this study that "
+            f"had an answer by then: {'; '.join(scan.words for scan in used)}."
+        )
+        return Statement(answer, used, finding_states(self.model, answer), basis)
 
 
 def _slices(files: Sized) -> str:

@@ -1,20 +1,28 @@
-"""Emptying the outbox into a folder or a PACS, for as long as it takes."""
+"""Emptying the outbox into a folder or a PACS, for as long as it takes.
 
+While the destination is down, results wait in the queue. A result that it declines leaves the
+queue at once, since it may never be taken and must not keep new scans out. It is never dropped.
+"""
+
+import io
 import re
+import socket
+import ssl
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydicom import dcmread, uid
+from pydicom import Dataset, dcmread, uid
 from pynetdicom import AE
 from pynetdicom.status import code_to_category
 
 from pleura.apps.node import durable
 from pleura.apps.node.network import hang_up, parse_title
+from pleura.apps.node.overlay import report_image
+from pleura.apps.node.report import as_enhanced
 from pleura.apps.node.spool import Job, Spool
 from pleura.apps.service import log
 from pleura.errors import UsageError
@@ -22,8 +30,14 @@ from pleura.outputs import check_free
 
 CONNECT_SECONDS = 10
 
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1, 300
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS, LONGEST_HOLD_SECONDS = 1, 300, 3600
+# A failure that has lasted this long is taken to be for good, whatever its status says.
+PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.2
+
+# Statuses of PS3.4 table B.2-1 and PS3.7 annex C. A result's UID follows from its content, so a
+# duplicate is the same result. The others are a processing failure and a lack of resources.
+_DUPLICATE, _PASSING = 0x0111, (0x0110, 0x0213, *range(0xA700, 0xA800))
 
 
 class Unreachable(Exception):
@@ -32,6 +46,10 @@ class Unreachable(Exception):
 
 class Rejected(Exception):
     """This result was not taken, though others may be."""
+
+
+class Unwanted(Rejected):
+    """It will not be taken in this form."""
 
 
 class Folder:
@@ -44,7 +62,7 @@ class Folder:
     def __str__(self) -> str:
         return str(self._path)
 
-    def send(self, result: Path) -> None:
+    def send(self, result: Path, *, overdue: bool = False) -> None:
         """Return only when the result is on the disk."""
         try:
             durable.make_folder(self._path)
@@ -58,59 +76,122 @@ class Folder:
         """There is no connection to close."""
 
 
+def pacs_tls(authority: Path | None, certificate: Path | None, key: Path | None) -> ssl.SSLContext:
+    """Verifies the PACS by `authority`, else by the system's, and shows the node's certificate."""
+    try:
+        context = ssl.create_default_context(cafile=authority)
+    except OSError:
+        raise UsageError(f"--pacs-ca: {authority} holds no PEM certificate.") from None
+    if certificate:
+        context.load_cert_chain(certificate, key, password="")
+    return context
+
+
 class Pacs:
     """A PACS that results are sent to by C-STORE."""
 
-    def __init__(self, address: str, own_title: str) -> None:
+    def __init__(self, address: str, own_title: str, tls: ssl.SSLContext | None = None) -> None:
         parts = re.fullmatch(r"(.+)@\[?([^@\[\]\s]+?)\]?:([0-9]{1,5})", address)
         if not parts or not 0 < int(parts[3]) < 65536:
             raise UsageError(f"--pacs {address!r}: give AE_TITLE@HOST:PORT.")
         self._title = parse_title(parts[1], "--pacs")
         self._host, self._port = parts[2], int(parts[3])
-        self._entity = AE(own_title)
+        self._entity, self._tls = AE(own_title), tls
         self._entity.connection_timeout = CONNECT_SECONDS
-        for kind in (uid.ComprehensiveSRStorage, uid.SecondaryCaptureImageStorage):
+        for kind in (
+            uid.ComprehensiveSRStorage,
+            uid.EnhancedSRStorage,
+            uid.SecondaryCaptureImageStorage,
+        ):
             syntaxes = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
             self._entity.add_requested_context(kind, syntaxes)
 
     def __str__(self) -> str:
         return f"{self._title} at {self._host} port {self._port}"
 
-    def send(self, result: Path) -> None:
-        """Return only when the PACS has taken the result."""
-        dataset = dcmread(result)
-        try:
-            association = self._entity.associate(self._host, self._port, ae_title=self._title)
-        except (OSError, UnicodeError):
-            raise Unreachable("its address was not found") from None
-        if association.is_rejected:
-            raise Unreachable(f"it turned {self._entity.ae_title} away; check both AE titles")
-        if not association.is_established:
-            is_up = bool(association.rejected_contexts)
-            raise Unreachable("it takes neither reports nor images" if is_up else "no answer")
-        try:
-            if all(c.abstract_syntax != dataset.SOPClassUID for c in association.accepted_contexts):
-                raise Rejected(f"it does not take {dataset.SOPClassUID.name}")
-            status = association.send_c_store(dataset).get("Status")
-        finally:
-            association.release()
-        if status is None:
-            raise Rejected("it broke off")
-        if code_to_category(status) not in ("Success", "Warning"):
-            raise Rejected(f"status 0x{status:04X}")  # Its comment might name the patient.
+    def send(self, result: Path, *, overdue: bool = False) -> None:
+        """Return only when the PACS has taken the result, or a report in another form.
+
+        Other forms are tried if the first is `Unwanted`, or after any failure if it is `overdue`.
+        """
+        problems: list[Rejected] = []
+        for form in _forms(result):
+            try:
+                self._store(form)
+            except Rejected as problem:
+                if not (overdue or isinstance(problem, Unwanted)):
+                    raise
+                problems.append(problem)
+            else:
+                if problems:
+                    kind = form.SOPClassUID.name
+                    log.info("%s was sent as %s (%s).", result.name, kind, problems[0])
+                return
+        raise problems[0]
 
     def close(self) -> None:
         """Drop any open connection."""
         hang_up(self._entity)
 
+    def _store(self, dataset: Dataset) -> None:
+        tls = (self._tls, self._host) if self._tls else None
+        try:
+            link = self._entity.associate(
+                self._host, self._port, ae_title=self._title, tls_args=tls
+            )
+        except (OSError, UnicodeError):
+            raise Unreachable("its address was not found") from None
+        if link.is_rejected:
+            raise Unreachable(f"it turned {self._entity.ae_title} away; check both AE titles")
+        if not link.is_established and not link.rejected_contexts:
+            raise Unreachable(self._why_silent())
+        try:
+            if all(c.abstract_syntax != dataset.SOPClassUID for c in link.accepted_contexts):
+                raise Unwanted(f"it does not take {dataset.SOPClassUID.name}")
+            status = link.send_c_store(dataset).get("Status")
+        finally:
+            link.release()
+        if status is None:
+            raise Rejected("it broke off")
+        if status != _DUPLICATE and code_to_category(status) not in ("Success", "Warning"):
+            kind = Rejected if status in _PASSING else Unwanted
+            raise kind(f"status 0x{status:04X}")  # Its comment might name the patient.
+
+    def _why_silent(self) -> str:
+        """pynetdicom does not tell why a handshake failed, so it is made again."""
+        if not self._tls:
+            return "no answer"
+        with (
+            suppress(OSError),
+            socket.create_connection((self._host, self._port), CONNECT_SECONDS) as link,
+        ):
+            try:
+                self._tls.wrap_socket(link, server_hostname=self._host).close()
+            except ssl.SSLCertVerificationError as error:
+                return f"its certificate is not trusted ({error.verify_message})"
+            except OSError:
+                return "its TLS handshake failed"
+            return "no answer over TLS; it may need a --certificate that it trusts"
+        return "no answer"
+
+
+def _forms(result: Path) -> Iterator[Dataset]:
+    """A result, and then what may stand in for it."""
+    yield (dataset := dcmread(result))
+    if dataset.SOPClassUID == uid.ComprehensiveSRStorage:
+        name = result.name.partition("-")[0]
+        for convert in (as_enhanced, report_image):
+            yield dcmread(io.BytesIO(convert(name, dcmread(result))))
+
 
 @dataclass
 class _Backoff:
+    longest: int
     seconds: int = 0
     until: float = float("-inf")
 
     def lengthen(self, now: float) -> str:
-        self.seconds = min(2 * self.seconds or FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
+        self.seconds = min(2 * self.seconds or FIRST_WAIT_SECONDS, self.longest)
         self.until = now + self.seconds
         return f"Trying again in {self.seconds} s."
 
@@ -122,8 +203,8 @@ class Deliverer:
         self, spool: Spool, destination: Folder | Pacs, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._spool, self._destination, self._clock = spool, destination, clock
-        self._outage = _Backoff()
-        self._rejections: dict[Job, _Backoff] = defaultdict(_Backoff)
+        self._outage = _Backoff(LONGEST_WAIT_SECONDS)
+        self._held = {job: _Backoff(LONGEST_HOLD_SECONDS) for job in spool.held()}
         self._stopping = threading.Event()
 
     @contextmanager
@@ -144,32 +225,42 @@ class Deliverer:
             self._destination.close()
 
     def deliver_due(self) -> None:
-        """Try once to deliver each job whose backoff has passed."""
+        """Try each job in the outbox, and one held job, so that those never delay new results."""
         if self._clock() < self._outage.until:
             return
+        due = [job for job, backoff in self._held.items() if backoff.until <= self._clock()]
         try:
-            for job in self._spool.posted():
-                if self._clock() >= self._rejections[job].until and not self._stopping.is_set():
+            for job in (*self._spool.posted(), *due[:1]):
+                if not self._stopping.is_set():
                     self._deliver(job)
-                    self._outage = _Backoff()
+                    self._outage = _Backoff(LONGEST_WAIT_SECONDS)
         except (Unreachable, OSError) as error:
             again = self._outage.lengthen(self._clock())
             log.warning("Cannot deliver to %s: %s. %s", self._destination, error, again)
 
     def _deliver(self, job: Job) -> None:
         results, problem = job.results, ""
+        backoff = self._held.get(job) or _Backoff(LONGEST_HOLD_SECONDS)
         for result in results:
             try:
-                self._destination.send(result)
-                result.unlink()
+                self._destination.send(result, overdue=backoff.seconds >= PATIENCE_SECONDS / 2)
             except Unreachable:
                 raise
             except Exception as error:  # Only our own messages are sure not to quote the result.
                 problem = str(error) if isinstance(error, Rejected) else type(error).__name__
-        if job.results:
-            again = self._rejections[job].lengthen(self._clock())
-            log.warning("%s: not taken by %s: %s. %s", job, self._destination, problem, again)
+            else:
+                durable.patiently(result.unlink)
+        if not problem:
+            job.delete()
+            self._held.pop(job, None)
+            log.info("%s: %sdeleted from the spool.", job, "delivered, and " if results else "")
             return
-        job.delete()
-        del self._rejections[job]
-        log.info("%s: %sdeleted from the spool.", job, "delivered, and " if results else "")
+        if not backoff.seconds:  # Once in each run is enough.
+            log.error(
+                "%s: not taken by %s: %s. It is kept in %s, and will be offered again.",
+                *(job, self._destination, problem, self._spool.undelivered),
+            )
+        backoff.lengthen(self._clock())
+        if self._held.pop(job, None) is None:
+            job = self._spool.hold(job)
+        self._held[job] = backoff  # Last in line.

@@ -1,19 +1,37 @@
 """File operations that have reached the disk when they return, and so outlast a power cut."""
 
 import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+
+WINDOWS = os.name == "nt"
+_PAUSES_SECONDS = (0.01, 0.04, 0.15, 0.3, 0.5, 1, 1, 2)
+
+
+def patiently(change: Callable[[], object]) -> None:
+    """Windows moves and deletes nothing that is open, and virus scanners open each new file."""
+    for pause in _PAUSES_SECONDS if WINDOWS else ():
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(pause)
+    change()
 
 
 def sync(path: Path) -> None:
     """Flush a file or a folder to the disk."""
-    is_folder = path.is_dir()
-    if is_folder and os.name == "nt":  # Windows cannot open a folder.
-        return
-    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    if not path.is_dir():
+        # Windows flushes only a writable file, and in text mode it would cut off a last 0x1A.
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+    elif not WINDOWS:  # It cannot open a folder.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def make_folder(path: Path) -> None:
@@ -25,13 +43,15 @@ def make_folder(path: Path) -> None:
 
 def move(source: Path, target: Path) -> None:
     """Rename a file or a folder."""
-    source.replace(target)
+    patiently(lambda: source.replace(target))
     sync(target.parent)
 
 
 def write(path: Path, content: bytes) -> None:
     """Write whole or not at all. The draft has a fixed name, so a retry clears a leftover."""
     draft = path.with_name(f".{path.name}.part")
-    draft.write_bytes(content)
-    sync(draft)
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
     move(draft, path)

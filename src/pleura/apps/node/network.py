@@ -185,6 +185,7 @@ def hang_up(entity: AE) -> None:
     """Drop every connection at once. An orderly abort would wait for a stalled peer."""
     for association in entity.active_associations:
         link: Any = association.dul.socket
-        with suppress(OSError, AttributeError):
-            link.socket.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError, TypeError):  # It may be closed already, or be None.
+            # Not `SSLSocket.shutdown`, which drops the encryption before the connection.
+            socket.socket.shutdown(link.socket, socket.SHUT_RDWR)
         association.dul.kill_dul()

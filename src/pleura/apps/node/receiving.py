@@ -1,17 +1,23 @@
 """The listening side: C-ECHO, and C-STORE into the spool."""
 
 import errno
-import os
+import socket
+import ssl
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from socketserver import BaseServer
 from typing import Any
 
 from pydicom import Dataset
 from pynetdicom import AE, evt, register_uid
+from pynetdicom.pdu_primitives import UserIdentityNegotiation
 from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+from pynetdicom.transport import ThreadedAssociationServer
 
+from pleura.apps.node import durable
 from pleura.apps.node.network import (
     PDU_BYTES,
     RETIRED_CLASSES,
@@ -22,7 +28,7 @@ from pleura.apps.node.network import (
     TransferLimits,
     hang_up,
 )
-from pleura.apps.node.report import is_our_result
+from pleura.apps.node.origin import is_our_result
 from pleura.apps.node.spool import SERIES, SINGLE, Job, QueueFull, Spool
 from pleura.apps.service import log
 from pleura.errors import Message, PleuraError, ScanError
@@ -38,10 +44,47 @@ MOST_ASSOCIATIONS = 10
 SUCCESS, OUT_OF_RESOURCES, NOT_UNDERSTOOD = 0x0000, 0xA700, 0xC000
 # Result, source and reason of an A-ASSOCIATE-RJ.
 _CALLER_UNKNOWN, _CALLED_UNKNOWN = (1, 1, 3), (1, 1, 7)
+# The kinds of user identity that need no ticket in reply (PS3.7, D.3.3.7).
+_USER_NAME, _PASSCODE = 1, 2
 
 
 for retired in RETIRED_CLASSES:  # pynetdicom aborts on a class that it does not know.
     register_uid(retired, retired.keyword, StorageServiceClass)
+
+
+class _Server(ThreadedAssociationServer):
+    """pynetdicom's server, which alone keeps its port, and which no caller can hold up."""
+
+    daemon_threads = True
+
+    def server_bind(self) -> None:
+        """On Windows, pynetdicom's SO_REUSEADDR would let two nodes listen on one port."""
+        if durable.WINDOWS and self.socket:
+            self.socket.bind(self.server_address)
+            self.server_address = self.socket.getsockname()
+        else:
+            super().server_bind()
+
+    def get_request(self) -> tuple[socket.socket, tuple[str, int]]:
+        """pynetdicom would shake hands here, where one silent caller stops all the others."""
+        assert self.socket
+        link, address = self.socket.accept()
+        link.settimeout(SILENCE_SECONDS)
+        if tls := self.ssl_context:
+            link = tls.wrap_socket(link, server_side=True, do_handshake_on_connect=False)
+        return link, address
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        """In the connection's own thread."""
+        try:
+            if self.ssl_context:
+                request.do_handshake()
+        except OSError as error:
+            reason = getattr(error, "reason", None) or type(error).__name__
+            log.warning("Turned away %s: its TLS handshake failed (%s).", client_address[0], reason)
+            request.close()
+        else:
+            super().finish_request(request, client_address)
 
 
 class Receiver:
@@ -51,7 +94,7 @@ class Receiver:
         self._access, self._spool, self._most_object_bytes = access, spool, most_object_bytes
 
     @contextmanager
-    def listening(self, port: int) -> Iterator[int]:
+    def listening(self, port: int, tls: ssl.SSLContext | None = None) -> Iterator[int]:
         """Listen during the block, and give the port, which the system chooses if it is 0."""
         entity, host = AE(self._access.title), str(self._access.host)
         entity.maximum_associations, entity.maximum_pdu_size = MOST_ASSOCIATIONS, PDU_BYTES
@@ -60,18 +103,21 @@ class Receiver:
         for kind in STORAGE_CLASSES:
             entity.add_supported_context(kind, list(TRANSFER_SYNTAXES))
         try:
-            server: Any = entity.start_server(
-                (host, port), block=False, evt_handlers=[(evt.EVT_CONN_OPEN, self._connected)]
+            handlers: Any = [(evt.EVT_CONN_OPEN, self._connected)]
+            server = entity.make_server(
+                (host, port), ssl_context=tls, evt_handlers=handlers, server_class=_Server
             )
         except OSError as error:
             advice = "--host" if error.errno == errno.EADDRNOTAVAIL else "--port"
             raise PleuraError(
                 f"Cannot listen on {host} port {port}: {error.strerror}. Give another {advice}."
             ) from None
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         try:
             yield server.server_address[1]
         finally:
-            server.shutdown()
+            BaseServer.shutdown(server)  # pynetdicom's own suits only `start_server`.
+            server.server_close()
             hang_up(entity)
 
     def _connected(self, event: evt.Event) -> None:
@@ -82,10 +128,16 @@ class Receiver:
         """pynetdicom goes on if this fails, so storing is bound only once the caller has passed."""
         peer = event.assoc.requestor
         request: Any = peer.primitive
-        passcode = getattr(peer.user_identity, "secondary_field", None) or b""
+        identity = peer.user_identity
+        passcode = getattr(identity, "secondary_field", None) or b""
         rejection = self._access.rejection(request.calling_ae_title, peer.address, passcode)
         if not rejection and request.called_ae_title == self._access.title:
             event.assoc.bind(evt.EVT_C_STORE, self._store, [limits])
+            is_simple = identity and identity.user_identity_type in (_USER_NAME, _PASSCODE)
+            if identity and is_simple and identity.positive_response_requested:
+                response = UserIdentityNegotiation()  # pynetdicom replies only to tickets.
+                response.server_response = b""
+                event.assoc.acceptor.add_negotiation_item(response)
             return
         reason = rejection or f"it called {request.called_ae_title!r}"
         log.warning("Turned away %r at %s: %s.", request.calling_ae_title, peer.address, reason)
@@ -105,8 +157,8 @@ class Receiver:
         if file is None:
             return NOT_UNDERSTOOD, "the request holds no object"
         try:
-            if os.name == "nt":  # Windows moves no open file, and no public call closes this one.
-                event.request._dataset_file.close()  # type: ignore[union-attr]
+            # Windows moves no open file, and no public call closes this one.
+            event.request._dataset_file.close()  # type: ignore[union-attr]
             if rejection := limits.rejection(file.stat().st_size):
                 return OUT_OF_RESOURCES, rejection
             if enqueue(self._spool, file) is None:

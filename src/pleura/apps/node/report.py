@@ -1,105 +1,35 @@
-"""An answer as DICOM: a TID 1500 structured report, and an overlay as a secondary capture."""
+"""An answer as a DICOM structured report, by template TID 1500."""
 
 import hashlib
-import io
 import re
-import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
 from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
-from highdicom.sc import SCImage
-from pydicom import DataElement, Dataset, config, uid
-from pydicom.datadict import dictionary_VR
+from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
 
-from pleura.apps.answers import drawn
+from pleura.apps.answers import FindingState
+from pleura.apps.node.origin import (
+    ALWAYS_COPIED,
+    MAKER,
+    Citation,
+    Origin,
+    derived_uid,
+    filed,
+    own_attributes,
+)
 from pleura.cohorts.spelling import encodable
 from pleura.models.card import NOTICE
 from pleura.models.model import built_in_models
 from pleura.models.prediction import Prediction
-from pleura.models.saliency import Explanation
-from pleura.reports.encoding import Pixels
-from pleura.reports.explanation_picture import (
-    HEADLINE_SIZE,
-    LEAST_WIDTH,
-    QUIET,
-    Paragraph,
-    explanation_page,
-    written,
-)
-from pleura.scans.dicom.header import Header, numbers, read_header, text
-from pleura.scans.source import Source
 from pleura.version import __version__
-
-MAKER = "Pleura"
-_UTF_8 = "ISO_IR 192"
-ALWAYS_COPIED = (
-    *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "AccessionNumber"),
-    *("StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
-)
-_COPIED_IF_PRESENT = (
-    *("IssuerOfPatientID", "PatientIdentityRemoved", "DeidentificationMethod"),
-    "StudyDescription",
-)
 
 # A model's classes are its maker's own words, which no public scheme has codes for.
 SCHEME = "99PLEURA"
-REPORT_SERIES_NUMBER, OVERLAY_SERIES_NUMBER = 9001, 9002
-
-
-def is_our_result(header: Header) -> bool:
-    """Whether this is an overlay that Pleura made, sent back to it."""
-    made_by = text(header.dataset, "Manufacturer")
-    return header.sop_class == uid.SecondaryCaptureImageStorage and made_by == MAKER
-
-
-@dataclass(frozen=True, repr=False)
-class Origin:
-    """The scan that a result is about, from its headers."""
-
-    header: Header
-    """Of the first file."""
-    instances: tuple[str, ...]
-    instance_numbers: frozenset[float]
-
-    @classmethod
-    def read(cls, files: Sequence[Path]) -> Self:
-        """From the headers of a scan's files."""
-        first, instances, places = None, [], []
-        for file in files:
-            header = read_header(Source.from_file(str(file)))
-            first = first or header
-            instances.append(text(header.dataset, "SOPInstanceUID"))
-            places += numbers(header.dataset, "InstanceNumber")
-        assert first is not None
-        return cls(first, tuple(dict.fromkeys(instances)), frozenset(places))
-
-    def text(self, keyword: str) -> str:
-        """An attribute's text, or nothing if it is absent or cannot be read."""
-        try:
-            return text(self.header.dataset, keyword)
-        except Exception:  # pydicom parses a value when it is first used, with any kind of error.
-            return ""
-
-    def encoded(self, result: Dataset) -> bytes:
-        """A result as a file, in this patient and study.
-
-        Values are copied as they are. highdicom would refuse an odd one, such as a sex of U.
-        """
-        result.SpecificCharacterSet = _UTF_8
-        for keyword in (*ALWAYS_COPIED, *filter(self.text, _COPIED_IF_PRESENT)):
-            kind, value = dictionary_VR(keyword), self.text(keyword)
-            if kind in ("CS", "DA", "TM") and not value.isascii():
-                value = ""
-            result.add(DataElement(keyword, kind, value, validation_mode=config.IGNORE))
-        file = io.BytesIO()
-        result.save_as(file, enforce_file_format=True)
-        return file.getvalue()
 
 
 @dataclass(frozen=True)
@@ -115,131 +45,145 @@ class Author:
         """From a built-in model or a model file, which is hashed."""
         with built_in_models().get(model_name, Path(model_name)).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return cls(Path(model_name).stem, digest, _derived_uid(node_name, "device"))
+        return cls(Path(model_name).stem, digest, derived_uid(node_name, "device"))
+
+
+@dataclass(frozen=True)
+class Statement:
+    """An answer, and the scans that it rests on."""
+
+    answer: Prediction
+    scans: Sequence[Citation]
+    states: Mapping[str, FindingState] = field(default_factory=dict)
+    basis: str = ""
+    """Of a patient's answer: how it was pooled, and from which scans."""
 
 
 def structured_report(
     name: str,
     origin: Origin,
-    answer: Prediction,
+    statements: Sequence[Statement],
     author: Author,
     clinical: Mapping[str, str],
     scope: str,
 ) -> bytes:
-    """The answer as a DICOM structured report. Its UIDs follow from `name`."""
-    verdicts = {"Status": _term(answer.status, answer.status)}
-    if answer.prediction is not None:
-        verdicts["Class"] = _of_class("class", str(answer.prediction), str(answer.prediction))
-    measurements = [
-        sr.Measurement(_of_class("p", c, f"Probability of {c}"), round(p, 6), codes.UCUM.NoUnits)
-        for c, p in answer.probabilities.items()
-    ]
-    group = sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(_derived_uid(name, "finding"), f"{MAKER} result"),
-        algorithm_id=sr.AlgorithmIdentification(
-            name=_plain(author.model_name),
-            version=f"SHA-256 {author.model_digest[:16]}, run by {MAKER} {__version__}",
-            parameters=[_plain(f"{key}={value or 'unknown'}") for key, value in clinical.items()],
-        ),
-        measurements=measurements,
-        qualitative_evaluations=[
-            sr.QualitativeEvaluation(_term(title.lower(), title), value)
-            for title, value in verdicts.items()
-        ],
-        source_images=[
-            sr.SourceImageForMeasurementGroup(origin.header.sop_class, instance)
-            for instance in origin.instances
-            if uid.UID(instance).is_valid  # Readers reject a whole report over one that is not.
-        ],
+    """A measurement group for the scan, and one for the patient if there is a second statement."""
+    algorithm = sr.AlgorithmIdentification(
+        name=_plain(author.model_name),
+        version=f"SHA-256 {author.model_digest[:16]}, run by {MAKER} {__version__}",
+        parameters=[_plain(f"{key}={value or 'unknown'}") for key, value in clinical.items()],
     )
-    texts = {"Result": answer.in_words(), "Reason": answer.reason, "Scope": scope, "Notice": NOTICE}
-    for title, words in texts.items():
-        if words:
-            item = sr.TextContentItem(_term(title.lower(), title), _plain(words), "CONTAINS")
-            group[0].ContentSequence.append(item)
+    groups = [_group(name, statement, algorithm, scope) for statement in statements]
     device = sr.DeviceObserverIdentifyingAttributes(uid=author.device_uid, name=MAKER)
     content = sr.MeasurementReport(
         observation_context=sr.ObservationContext(
             observer_device_context=sr.ObserverContext(codes.DCM.Device, device)
         ),
         procedure_reported=codes.SCT.ImagingProcedure,
-        imaging_measurements=[group],
+        imaging_measurements=groups,
         title=codes.DCM.ImagingMeasurementReport,
     )
+    cited = {one: scan for said in statements for scan in said.scans for one in scan.instances}
     report = sr.ComprehensiveSR(
-        evidence=[_evidence(origin, instance) for instance in origin.instances],
+        evidence=[_evidence(origin, scan.series, instance) for instance, scan in cited.items()],
         content=content[0],
         is_complete=True,
         is_final=False,
         is_verified=False,
         coding_schemes=[CodingSchemeIdentificationItem(SCHEME, name="Pleura's own terms")],
-        **_own_attributes(name, "report", REPORT_SERIES_NUMBER),
+        **own_attributes(name, "report"),
     )
-    (study,) = report.CurrentRequestedProcedureEvidenceSequence
-    for reference in study.ReferencedSeriesSequence[0].ReferencedSOPSequence:
-        reference.ReferencedSOPClassUID = origin.header.sop_class
-    return origin.encoded(report)
+    for element in report.iterall():
+        if element.keyword == "ReferencedSOPSequence":
+            for image in element.value:
+                image.ReferencedSOPClassUID = cited[image.ReferencedSOPInstanceUID].sop_class
+    return filed(report, origin.header.dataset)
 
 
-def overlay_image(
-    name: str, origin: Origin, answer: Prediction, explanation: Explanation | None, scope: str
-) -> bytes:
-    """The explanation as a secondary capture, or the answer in words if there is none."""
-    page = drawn(explanation_page, explanation)
-    page = _in_words(answer) if page is None else page
-    footer = [Paragraph(f"About the model: {scope}")] if scope else []
-    pixels = np.vstack([page, written(footer, page.shape[1])])
-    pixels = pixels[: len(pixels) // 2 * 2]  # DICOM allows no odd count of bytes.
-    image = SCImage(
-        pixels,
-        photometric_interpretation="RGB",
-        bits_allocated=8,
-        coordinate_system="PATIENT",
-        patient_orientation=("L", "F"),
-        study_instance_uid=origin.text("StudyInstanceUID"),
-        **_own_attributes(name, "overlay", OVERLAY_SERIES_NUMBER),
+def as_enhanced(name: str, report: Dataset) -> bytes:
+    """The report, changed in place to an Enhanced SR. That class allows all of its content."""
+    report.SOPClassUID, report.SOPInstanceUID = uid.EnhancedSRStorage, derived_uid(name, "enhanced")
+    return filed(report, report.copy())
+
+
+def report_lines(report: Dataset) -> Iterator[str]:
+    """Each item of the report's measurement groups, in words."""
+    for group in report.ContentSequence[-1].ContentSequence:
+        for item in group.ContentSequence:
+            title = item.ConceptNameCodeSequence[0].CodeMeaning
+            if item.ValueType == "TEXT":
+                yield f"{title}: {item.TextValue}"
+            elif item.ValueType == "CODE":
+                yield f"{title}: {item.ConceptCodeSequence[0].CodeMeaning}"
+            elif item.ValueType == "NUM":
+                yield f"{title}: {item.MeasuredValueSequence[0].NumericValue}"
+
+
+def _group(
+    name: str, statement: Statement, algorithm: sr.AlgorithmIdentification, scope: str
+) -> sr.MeasurementsAndQualitativeEvaluations:
+    """A pooled answer has terms of its own, so that no program takes it for the scan's."""
+    answer, pooled = statement.answer, bool(statement.basis)
+
+    def term(code: str, meaning: str) -> sr.CodedConcept:
+        return _term(f"all:{code}", f"Pooled: {meaning}") if pooled else _term(code, meaning)
+
+    verdicts = [(term("status", "Status"), _term(answer.status, answer.status))]
+    verdicts += [
+        (term(_code("f", finding), f"Finding {finding}"), _term(state.replace(" ", "-"), state))
+        for finding, state in statement.states.items()
+    ]
+    figures = [
+        (term(_code("p", label), f"Probability of {label}"), answer.probabilities[label])
+        for label in statement.states or answer.probabilities
+    ]
+    if isinstance(answer.prediction, str) and not statement.states:
+        label = _term(_code("class", answer.prediction), answer.prediction)
+        verdicts.append((term("class", "Class"), label))
+    if isinstance(answer.prediction, float):
+        assert answer.low is not None and answer.high is not None
+        figures += [
+            (term("score", "Score"), answer.prediction),
+            (term("low", "Lower end of the interval"), answer.low),
+            (term("high", "Upper end of the interval"), answer.high),
+        ]
+    role, title = ("patient", "pooled result") if pooled else ("finding", "result")
+    group = sr.MeasurementsAndQualitativeEvaluations(
+        tracking_identifier=sr.TrackingIdentifier(derived_uid(name, role), f"{MAKER} {title}"),
+        algorithm_id=None if pooled else algorithm,  # Each scan had its own clinical values.
+        measurements=[sr.Measurement(n, round(v, 6), codes.UCUM.NoUnits) for n, v in figures],
+        qualitative_evaluations=[sr.QualitativeEvaluation(*verdict) for verdict in verdicts],
+        source_images=[
+            sr.SourceImageForMeasurementGroup(scan.sop_class, instance)
+            for scan in statement.scans
+            for instance in scan.instances
+            if uid.UID(instance).is_valid  # Readers reject a whole report over one that is not.
+        ],
     )
-    image.PatientOrientation = []  # highdicom insists on one, but a page has none.
-    image.ImageType, image.ConversionType = ["DERIVED", "SECONDARY"], "WSD"
-    image.ImageComments = NOTICE
-    image.SourceImageSequence = [_reference(origin, instance) for instance in origin.instances]
-    return origin.encoded(image)
+    texts = {"Result": answer.in_words(), "Reason": answer.reason}
+    texts |= {"Basis": statement.basis} if pooled else {"Scope": scope, "Notice": NOTICE}
+    for title, words in texts.items():
+        if words:
+            item = sr.TextContentItem(term(title.lower(), title), _plain(words), "CONTAINS")
+            group[0].ContentSequence.append(item)
+    return group
 
 
-def _evidence(origin: Origin, instance: str) -> Dataset:
+def _evidence(origin: Origin, series: str, instance: str) -> Dataset:
     """Blank, and of a class that highdicom knows: it fails on retired ones. Both are set later."""
     evidence = Dataset()
     for keyword in ALWAYS_COPIED:
         setattr(evidence, keyword, None)
-    evidence.StudyInstanceUID = origin.text("StudyInstanceUID")
-    evidence.SeriesInstanceUID = origin.text("SeriesInstanceUID")
+    evidence.StudyInstanceUID, evidence.SeriesInstanceUID = origin.text("StudyInstanceUID"), series
     evidence.SOPClassUID, evidence.SOPInstanceUID = uid.SecondaryCaptureImageStorage, instance
     return evidence
 
 
-def _reference(origin: Origin, instance: str) -> Dataset:
-    reference = Dataset()
-    reference.ReferencedSOPClassUID = origin.header.sop_class
-    reference.ReferencedSOPInstanceUID = instance
-    return reference
-
-
-def _in_words(answer: Prediction) -> Pixels:
-    """For a scan that has no answer, or could not be drawn."""
-    if answer.prediction is None:
-        headline = f"No answer: {answer.status}"
-        detail = answer.reason[:1].upper() + answer.reason[1:]
-    else:
-        headline, detail = answer.in_words(), "The scan could not be drawn."
-    texts = [Paragraph(headline, HEADLINE_SIZE), Paragraph(detail), Paragraph(NOTICE, colour=QUIET)]
-    return written(texts, LEAST_WIDTH)
-
-
-def _of_class(kind: str, label: str, meaning: str) -> sr.CodedConcept:
+def _code(kind: str, label: str) -> str:
     """A code has 16 characters, so a longer or an odder name is hashed."""
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,10}", label):
         label = "#" + hashlib.sha256(ascii(label).encode()).hexdigest()[:9]
-    return _term(f"{kind}:{label}", meaning)
+    return f"{kind}:{label}"
 
 
 def _term(code: str, meaning: str) -> sr.CodedConcept:
@@ -250,21 +194,3 @@ def _term(code: str, meaning: str) -> sr.CodedConcept:
 
 def _plain(words: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", encodable(words))
-
-
-def _own_attributes(name: str, role: str, series_number: int) -> dict[str, Any]:
-    """For highdicom. The UIDs follow from the result's name, so they are the same on a retry."""
-    return {
-        "series_instance_uid": _derived_uid(name, f"{role} series"),
-        "sop_instance_uid": _derived_uid(name, role),
-        "series_number": series_number,
-        "instance_number": 1,
-        "series_description": f"{MAKER} {role} (research only)",
-        "manufacturer": MAKER,
-        "software_versions": __version__,
-        "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
-    }
-
-
-def _derived_uid(name: str, role: str) -> str:
-    return f"2.25.{uuid.uuid5(uuid.UUID(name), role).int}"

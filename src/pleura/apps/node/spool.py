@@ -1,6 +1,7 @@
 """The queue on disk. A job moves on by one rename, so a crash leaves it in one stage or the next.
 
-incoming -> gathering -> working -> outbox, or `failed` if not even a report can be made.
+incoming -> gathering -> working -> outbox. A job leaves the queue for `failed` if not even a report
+can be made, and for `undelivered` if the PACS will not take a result.
 """
 
 import hashlib
@@ -21,9 +22,11 @@ from pleura.errors import PleuraError
 
 SINGLE, SERIES = "scan-", "series-"
 
-SERIES_REMEMBERED_SECONDS = 30 * 24 * 3600
+REMEMBERED_SECONDS = 30 * 24 * 3600
 # Well past the time after which a silent sender is cut off.
 ABANDONED_SECONDS = 600
+# No path within the spool is longer. Windows allows 260 characters in all, unless told otherwise.
+_LONGEST_PATH = 120
 
 
 @dataclass(frozen=True, order=True)
@@ -77,7 +80,8 @@ class Job:
 
     def delete(self) -> None:
         """Remove the scan and its results."""
-        shutil.rmtree(self.folder)
+        with suppress(FileNotFoundError):  # The operator may clear out `undelivered`.
+            durable.patiently(lambda: shutil.rmtree(self.folder))
 
 
 class QueueFull(Exception):
@@ -90,12 +94,25 @@ class Spool:
     def __init__(self, folder: Path, *, quiet_seconds: float, most_scans: int) -> None:
         self.folder, self._quiet_seconds, self._most_scans = folder, quiet_seconds, most_scans
         self._claim = _claim(folder)
-        stages = [folder / name for name in ("gathering", "working", "outbox", "failed")]
-        self._gathering, self._working, self._outbox, self.failed = stages
-        self.incoming, self._series = folder / "incoming", folder / "series"
+        stages = [folder / name for name in ("gathering", "working", "outbox")]
+        self._gathering, self._working, self._outbox = stages
+        self.incoming, self.failed = folder / "incoming", folder / "failed"
+        self.undelivered = folder / "undelivered"
+        self._series, self._studies = folder / "series", folder / "studies"
         shutil.rmtree(self.incoming, ignore_errors=True)  # None of it was acknowledged.
-        for stage in (*stages, self.incoming, self._series):
+        for stage in (*stages, self.incoming, self.failed, self.undelivered):
             durable.make_folder(stage)
+        for memory in (self._series, self._studies):
+            durable.make_folder(memory)
+        try:
+            (probe := folder / ("p" * _LONGEST_PATH)).touch()
+        except OSError as error:
+            self.close()
+            raise PleuraError(
+                f"{folder} cannot hold the spool's files: {error.strerror}. "
+                "Give --spool a writable folder with a shorter path."
+            ) from None
+        durable.patiently(probe.unlink)
         if not (folder / "key").exists():
             durable.write(folder / "key", secrets.token_bytes(32))
         self._key = (folder / "key").read_bytes()
@@ -144,7 +161,7 @@ class Spool:
                 self._changed.wait(min(early, wait_seconds))
                 return None
             taken = Job(self._working / job.folder.name)
-            job.folder.replace(taken.folder)
+            durable.patiently(lambda: job.folder.replace(taken.folder))
             del self._due[job]
         durable.sync(self._working)
         return taken
@@ -152,13 +169,20 @@ class Spool:
     def earlier_slices(self, job: Job) -> set[str]:
         """The names of this series' files that earlier reports were about."""
         record = self._series / job.folder.name
-        return set(record.read_text().split()) if record.exists() else set()
+        return set(record.read_text("ascii").split()) if record.exists() else set()
+
+    def study_record(self, name: str) -> bytes | None:
+        """The last `.json` of this name that was posted among a job's results."""
+        record = self._studies / name
+        return record.read_bytes() if record.exists() else None
 
     def post(self, job: Job) -> None:
         """Hand an answered job over for delivery."""
         if job.is_series:
             names = self.earlier_slices(job) | {file.name for file in job.files}
             durable.write(self._series / job.folder.name, "\n".join(sorted(names)).encode())
+        for record in list(job.folder.glob("results/*.json")):
+            durable.move(record, self._studies / record.name)
         _move_to(job, self._outbox)
 
     def set_aside(self, job: Job) -> None:
@@ -169,10 +193,21 @@ class Spool:
         """The jobs that wait for delivery."""
         return _jobs(self._outbox)
 
+    def hold(self, job: Job) -> Job:
+        """Move a job's remaining results out of the queue, and delete its scan."""
+        for file in job.files:
+            durable.patiently(file.unlink)
+        durable.move(job.folder, self.undelivered / job.folder.name)
+        return Job(self.undelivered / job.folder.name)
+
+    def held(self) -> list[Job]:
+        """The jobs whose results were not taken."""
+        return _jobs(self.undelivered)
+
     def sweep(self) -> None:
-        """Delete what broken transfers left, and forget old series."""
-        lifetimes = {self.incoming: ABANDONED_SECONDS, self._series: SERIES_REMEMBERED_SECONDS}
-        for stage, seconds in lifetimes.items():
+        """Delete what broken transfers left, and forget old series and studies."""
+        lifetimes = dict.fromkeys([self._series, self._studies], REMEMBERED_SECONDS)
+        for stage, seconds in (lifetimes | {self.incoming: ABANDONED_SECONDS}).items():
             for file in stage.iterdir():
                 with suppress(OSError):
                     if time.time() - file.stat().st_mtime > seconds:
