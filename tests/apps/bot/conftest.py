@@ -28,8 +28,8 @@ def started(tmp_path_factory):
     stand_in = pytest.importorskip("apps.bot.stand_in")
 
     @contextmanager
-    def start(model, *options, local_folder=None):
-        api, folder = stand_in.StandIn(local_folder), tmp_path_factory.mktemp("bot")
+    def start(model, *options):
+        api, folder = stand_in.StandIn(), tmp_path_factory.mktemp("bot")
         (temporary := folder / "tmp").mkdir()
         command = [sys.executable, "-m", "pleura", "bot", model, "--api", api.address, *options]
         environment = os.environ | {"PLEURA_BOT_TOKEN": stand_in.TOKEN, "TMPDIR": str(temporary)}

@@ -34,10 +34,10 @@ def units(text):
 
 
 class StandIn:
-    def __init__(self, local_folder=None):
+    def __init__(self, local_folder=None, tls=None):
         self.local_folder = local_folder
         self.ids, self.updates, self.files = count(1), [], {}
-        self.messages, self.sent, self.fetched = {}, [], []
+        self.messages, self.sent, self.fetched, self.alerts = {}, [], [], {}
         self.faults = defaultdict(deque)
         """By method, what its next calls meet: a `Rejected`, "drop", "html", or an event."""
         self.calls = defaultdict(int)
@@ -49,8 +49,10 @@ class StandIn:
         app.router.add_get("/file/bot{token}/documents/{file}", self._handle)
         self.runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
         self.loop.run_until_complete(self.runner.setup())
-        self.loop.run_until_complete(web.TCPSite(self.runner, "127.0.0.1", 0).start())
-        self.address = f"http://127.0.0.1:{self.runner.addresses[0][1]}"
+        self.loop.run_until_complete(
+            web.TCPSite(self.runner, "127.0.0.1", 0, ssl_context=tls).start()
+        )
+        self.address = f"{'https' if tls else 'http'}://127.0.0.1:{self.runner.addresses[0][1]}"
         self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self.thread.start()
 
@@ -67,15 +69,35 @@ class StandIn:
             task.cancel()
         await asyncio.gather(*polls, return_exceptions=True)
 
-    def write(self, user, *, language="en", group=None, reply_to=None, kind="message", **content):
+    def write(self, user, *, language="en", group=None, reply_to=None, **content):
         """A user's message. Returns its id."""
         with self.changed:
             sender = {"id": user, "is_bot": False, "first_name": "A", "language_code": language}
             chat = {"id": group, "type": "group"} if group else {"id": user, "type": "private"}
             quoted = {"reply_to_message": self.messages[reply_to]} if reply_to else {}
             message = self._record(chat, {"from": sender, **quoted, **content})
-            self.updates.append({"update_id": message["message_id"], kind: message})
+            self.updates.append({"update_id": message["message_id"], "message": message})
         return message["message_id"]
+
+    def edit(self, message, **changes):
+        """With no changes, this is how a reaction arrives."""
+        with self.changed:
+            self.messages[message] |= changes
+            self.updates.append(
+                {"update_id": next(self.ids), "edited_message": dict(self.messages[message])}
+            )
+
+    def press(self, user, sent, label):
+        """Press a button of the bot's message. Returns the press's id."""
+        rows = json.loads(sent.fields["reply_markup"])["inline_keyboard"]
+        (data,) = (key["callback_data"] for row in rows for key in row if key["text"] == label)
+        require(len(data.encode()) <= 64, "BUTTON_DATA_INVALID")
+        with self.changed:
+            sender, number = {"id": user, "is_bot": False, "first_name": "A"}, next(self.ids)
+            press = {"id": str(number), "from": sender, "chat_instance": "1", "data": data}
+            press["message"] = self.messages[sent.id]
+            self.updates.append({"update_id": number, "callback_query": press})
+        return str(number)
 
     def document(self, data, name="scan.mp4", *, sized=True):
         file_id = f"file{next(self.ids)}"
@@ -154,7 +176,8 @@ class StandIn:
             if self.polls != mine:
                 raise Rejected(409, "Conflict: terminated by other getUpdates request")
             await asyncio.sleep(0.01)
-        return self.updates[:100]
+        allowed = json.loads(fields["allowed_updates"])
+        return [update for update in self.updates[:100] if update.keys() & allowed]
 
     async def _getFile(self, fields):
         file_id = fields["file_id"]
@@ -182,6 +205,16 @@ class StandIn:
         require(sum(picture.size) <= 10_000, "PHOTO_INVALID_DIMENSIONS")
         require(max(picture.size) <= 20 * min(picture.size), "PHOTO_INVALID_DIMENSIONS")
         return self._deliver(fields, fields.get("caption", ""), picture)
+
+    async def _sendMediaGroup(self, fields):
+        album = json.loads(fields["media"])
+        require(2 <= len(album) <= 10, "an album must include 2-10 items")
+        return [await self._sendPhoto({**fields, **one, "photo": one["media"]}) for one in album]
+
+    async def _answerCallbackQuery(self, fields):
+        require(len(fields.get("text", "")) <= 200, "MESSAGE_TOO_LONG")
+        self.alerts[fields["callback_query_id"]] = fields.get("text")
+        return True
 
     def _deliver(self, fields, text, picture):
         quote, chat = json.loads(fields.get("reply_parameters", "{}")), int(fields["chat_id"])

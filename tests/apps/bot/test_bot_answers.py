@@ -2,17 +2,25 @@
 
 import io
 import json
+import os
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from PIL import Image
 
+import pleura
+from pleura.apps.answers import finding_states
 from pleura.models.card import NOTICE
 from pleura.models.prediction import percent
 
 pytest.importorskip("aiogram")
-from apps.bot.stand_in import MEGABYTE, TOKEN, Rejected
+from apps.bot.stand_in import MEGABYTE, TOKEN, Rejected, StandIn
+
+from pleura.apps.bot.running import run_bot
+from pleura.apps.bot.settings import Settings
 
 ANA, BEN, STRANGER = 11, 12, 99
 NAME = "<b>Maria_Silva</b> *1*.mp4"
@@ -43,6 +51,16 @@ def send(api, clips):
         return api.write(user, document=api.document(data, NAME), **more)
 
     return send
+
+
+def serve_until_done(model, api, user):
+    """Run a bot in this process, which is quicker, and press Ctrl-C when `user` returns."""
+    options = {"local_folder": api.local_folder, "queue": 2, "expiry_seconds": 60}
+    with closing(api), ThreadPoolExecutor(1) as thread:
+        talk = thread.submit(user)
+        talk.add_done_callback(lambda _: os.kill(os.getpid(), signal.SIGINT))
+        run_bot(model, Settings(token=TOKEN, users={ANA}, api=api.address, **options))
+    return talk.result()
 
 
 def blank():
@@ -171,23 +189,103 @@ def test_busy_comes_before_the_answers(running, api, send):
     assert api.reply(first).picture and api.reply(second).picture
 
 
-def test_local_mode_and_ctrl_c(started, small_model, clips, tmp_path):
+def test_only_a_real_edit_is_answered(api, send):
+    api.reply(scan := send(b"no scan"))
+    api.reply(text := api.write(ANA, text="hello"))
+    for message in (scan, text):
+        api.edit(message)
+        api.edit(message, edit_date=2)
+    pinned = api.write(ANA, pinned_message=api.messages[text])
+    api.edit(text, text="hello again")
+    api.edit(text)
+    api.reply(api.write(ANA, text="/help"))
+    assert "do not read edits" in api.reply(text, 2).text
+    assert [len(api.quoting(message)) for message in (scan, text, pinned)] == [1, 2, 0]
+
+
+def test_a_patient_is_pooled_from_the_scans_that_the_user_confirms(api, send, small_model, clips):
+    def answered(data):
+        api.reply(scan := send(data))
+        api.reply(api.write(ANA, text="/help"))
+        return scan
+
+    before, first, second, other = (clip.read_bytes() for clip in clips[::7][:4])
+    api.write(ANA, text="/patient")
+    answered(before)
+    api.write(ANA, text="/patient")
+    for data in (first, b"no scan", first):
+        answered(data)
+    api.write(ANA, text="/cancel", reply_to=answered(other))
+    api.faults["download"].append(gate := threading.Event())
+    last, done = send(second), api.write(ANA, text="/done")
+    api.wait(lambda: not api.faults["download"])
+    assert "this patient" not in api.reply(send(other)).text
+    gate.set()
+    question = api.reply(done)
+    assert "Scan 5 of this patient" in api.reply(last).text
+    assert question.text.splitlines()[1:] == [f"{number}. {NAME}" for number in (1, 2, 3, 5)]
+    press = api.press(BEN, question, "Yes, pool them")
+    api.wait(lambda: press in api.alerts)
+    assert len(api.quoting(done)) == 1
+    api.press(ANA, question, "Yes, pool them")
+    text, model = api.reply(done, 2).text, pleura.load_model(small_model)
+    right = model.pool([model.predict(clips[7]), model.predict(clips[14])])
+    assert text.startswith("PATIENT, ") and "from 2 of 3 scans" in text
+    assert all(f"\n{name}: {percent(p)}\n" in text for name, p in right.probabilities.items())
+    assert f"Left out:\n1. {NAME}: the same file as scan 3\n2. {NAME}: no result" in text
+
+
+def test_a_patient_also_expires_while_the_bot_is_offline(api, send):
+    opened = api.write(ANA, text="/patient", date=1000)
+    assert "this patient" not in api.reply(send(b"no scan", date=1000 + 16 * 60)).text
+    assert "nothing was pooled" in api.reply(opened, 2).text
+    assert "No patient is open" in api.reply(api.write(ANA, text="/done")).text
+
+
+def test_a_photo_of_a_film_gets_its_findings_and_maps(shared_data, tmp_path):
+    film = Image.open(shared_data / "cxr-tbx11k/images/tb0005.jpg").convert("RGB")
+    film.save(path := tmp_path / "photo.jpg", quality=80)
+    model, api = pleura.load_model("xray-chest"), StandIn()
+    states = finding_states(model, right := model.predict(path))
+    found = [name for name, state in states.items() if state == "found"]
+    assert len(found) > 1
+    sizes = [
+        api.document(data) | {"width": side, "height": side}
+        for data, side in ((b"", 90), (path.read_bytes(), 512))
+    ]
+
+    def user():
+        answer = api.reply(scan := api.write(ANA, photo=sizes))
+        assert "compressed this photo" in answer.text and "\nFound:\n" in answer.text
+        assert all(f"• {n}: {percent(p)}\n" in answer.text for n, p in right.probabilities.items())
+        maps = [api.reply(scan, 2 + place) for place in range(len(found))]
+        assert [one.text.partition(":")[0] for one in maps] == found
+        api.press(ANA, answer, "hernia")
+        maps.append(api.reply(scan, 2 + len(found)))
+        assert maps[-1].text.startswith("hernia: ") and api.calls["sendMediaGroup"] == 1
+        assert len({one.picture.crop((0, 30, 400, 400)).tobytes() for one in maps}) > 2
+        assert "• tuberculose: " in api.reply(api.write(ANA, photo=sizes, language="pt")).text
+
+    serve_until_done(model, api, user)
+
+
+def test_local_mode_and_ctrl_c(small_model, clips, tmp_path, monkeypatch, caplog):
     (served := tmp_path / "server").mkdir()
-    options = "--user", str(ANA), "--local-folder", served
-    with started(small_model, *options, local_folder=served) as bot:
-        api, data = bot.api, clips[0].read_bytes()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    api, data = StandIn(served), clips[0].read_bytes()
+
+    def user():
         large = api.document(data) | {"file_size": 30 * MEGABYTE}
         assert api.reply(api.write(ANA, document=large)).picture
         api.local_folder = tmp_path / "elsewhere"
         assert "no result" in api.reply(api.write(ANA, document=api.document(data))).text
-        assert "--local-folder" in bot.log()
-
         api.faults["getFile"].append(threading.Event())
-        scan = api.write(ANA, document=api.document(data))
+        opened, scan = api.write(ANA, text="/patient"), api.write(ANA, document=api.document(data))
         api.wait(lambda: api.calls["getFile"] == 3)
-        bot.process.send_signal(signal.SIGINT)
-        assert bot.process.wait(60) == 0
-        assert "was stopped" in api.reply(scan).text
-        assert bot.log().endswith("Stopped.\n")
-        assert TOKEN.partition(":")[2] not in bot.log()
-        assert not list(bot.temporary.glob("pleura-bot-*"))
+        assert list(tmp_path.glob("pleura-bot-*"))
+        return opened, scan
+
+    opened, scan = serve_until_done(pleura.load_model(small_model), api, user)
+    assert "was stopped" in api.reply(scan).text and "dropped" in api.reply(opened, 2).text
+    assert "--local-folder" in caplog.text and TOKEN.partition(":")[2] not in caplog.text
+    assert not list(tmp_path.glob("pleura-bot-*"))

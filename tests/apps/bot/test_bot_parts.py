@@ -1,10 +1,12 @@
 import asyncio
 import io
 import shutil
+import ssl
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +16,8 @@ from PIL import Image
 
 import pleura
 from pleura.cohorts.cohort import ClinicalKind
-from pleura.errors import Message
+from pleura.cohorts.targets import Score
+from pleura.errors import Message, PleuraError
 from pleura.models.prediction import Prediction, Status
 
 pytest.importorskip("aiogram")
@@ -27,6 +30,12 @@ from pleura.apps.bot.telegram import Chat, pieces
 from pleura.apps.bot.wording import ENGLISH, PORTUGUESE
 
 KINDS = {"weight": ClinicalKind.NUMBER, "CGA": ClinicalKind.WEEKS}
+
+
+def settings_for(address):
+    return Settings(
+        token=TOKEN, users={1}, api=address, local_folder=None, queue=1, expiry_seconds=1
+    )
 
 
 @pytest.fixture
@@ -89,15 +98,84 @@ def test_the_command_loads_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_the_proxy_and_the_systems_certificates_are_used(tmp_path, monkeypatch):
+    if not shutil.which("openssl") or sys.platform != "linux":
+        pytest.skip("needs openssl, and a system that takes its certificates from SSL_CERT_FILE")
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    files = "-addext subjectAltName=IP:127.0.0.1 -keyout key -out certificate"
+    subprocess.run(f"{command} {files}".split(), cwd=tmp_path, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "certificate", tmp_path / "key")
+    api, requests = StandIn(tls=tls), []
+    file_id = api.document(b"scan")["file_id"]
+    monkeypatch.setattr(telegram, "TRIES_AT_START", 1)
+    for name in ("https_proxy", "no_proxy", "NO_PROXY", "HTTPS_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+
+    async def relay(reader, writer):
+        while data := await reader.read(2**16):
+            writer.write(data)
+        writer.close()
+
+    async def tunnel(reader, writer):
+        requests.append(await reader.readuntil(b"\r\n\r\n"))
+        if b"Proxy-Authorization: Basic YW5hOnNlY3JldA==" not in requests[-1]:
+            writer.write(b"HTTP/1.1 407 Who?\r\nContent-Length: 0\r\n\r\n")
+            return writer.close()
+        far_reader, far_writer = await asyncio.open_connection(*api.runner.addresses[0])
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        return await asyncio.gather(
+            relay(reader, far_writer), relay(far_reader, writer), return_exceptions=True
+        )
+
+    async def fetch(**environment):
+        for name, value in environment.items():
+            monkeypatch.setenv(name, value)
+        requests.clear()
+        connection = telegram.BotApi(settings_for(api.address))
+        try:
+            await connection.name()
+            await connection.fetch(file_id, tmp_path / "scan")
+        finally:
+            await (await connection.bot.session.create_session()).close()
+        return (tmp_path / "scan").read_bytes()
+
+    async def check():
+        server = await asyncio.start_server(tunnel, "127.0.0.1")
+        proxy = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        with pytest.raises(PleuraError, match="certificate is not trusted"):
+            await fetch()
+        with pytest.raises(PleuraError, match="proxy answered with status 407"):
+            await fetch(SSL_CERT_FILE=str(tmp_path / "certificate"), HTTPS_PROXY=proxy)
+        assert await fetch(HTTPS_PROXY=f"http://ana:secret@{proxy}") == b"scan"
+        assert requests[0].startswith(b"CONNECT 127.0.0.1:") and TOKEN not in str(requests)
+        assert settings_for("http://127.0.0.1:8081").proxy() is None
+        assert await fetch(NO_PROXY="localhost,127.0.0.1") == b"scan" and not requests
+        server.close()
+        with pytest.raises(PleuraError, match="proxy cannot be reached"):
+            await fetch(NO_PROXY="")
+        with pytest.raises(PleuraError, match="must name an HTTP proxy"):
+            await fetch(HTTPS_PROXY=f"socks5://{proxy}")
+
+    try:
+        asyncio.run(check())
+    finally:
+        api.close()
+
+
+def test_a_score_has_its_interval():
+    model = SimpleNamespace(classifier=SimpleNamespace(target=Score(column="grade")))
+    score = Prediction(path="", prediction=0.0, low=0.0, high=1.25)
+    assert case.headline(model, score, ENGLISH) == "RESULT: grade 0 (prediction interval 0 to 1.25)"
+    assert "grade 0 (intervalo de predição de 0 a 1.25)" in case.headline(model, score, PORTUGUESE)
+
+
 def test_a_long_answer_arrives_whole(api):
     text = "\n".join(f"class 🫁 {number}: <1%" for number in range(400))
     Image.new("L", (9, 9)).save(picture := io.BytesIO(), "PNG")
-    settings = Settings(
-        token=TOKEN, users={1}, api=api.address, local_folder=None, queue=1, expiry_seconds=1
-    )
 
     async def show():
-        async with telegram.BotApi(settings).bot as bot:
+        async with telegram.BotApi(settings_for(api.address)).bot as bot:
             await Chat(bot, 1).show(picture.getvalue(), text, 7)
 
     asyncio.run(show())
@@ -147,7 +225,7 @@ def test_uncertain_leads_the_message(small_model):
 def test_a_failed_explanation_keeps_the_answer(small_model, clips, monkeypatch, caplog):
     monkeypatch.setattr(case, "explanation_png", lambda _: int("Maria"))
     model = pleura.load_model(small_model)
-    assert case.compute_answer(model, clips[0], {}, ENGLISH) == (model.predict(clips[0]), None, "")
+    assert case.compute_answer(model, clips[0], {}, ENGLISH) == case.Answer(model.predict(clips[0]))
     assert "ValueError" in caplog.text and "Maria" not in caplog.text
 
 

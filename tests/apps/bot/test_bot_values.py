@@ -11,7 +11,7 @@ ANA, BEN = 11, 12
 
 @pytest.fixture(scope="module")
 def running(started, clinical_model):
-    with started(clinical_model, "--user", str(ANA), "--user", str(BEN), "--expiry", ".06") as bot:
+    with started(clinical_model, "--user", str(ANA), "--user", str(BEN), "--expiry", ".04") as bot:
         yield bot
         bot.process.terminate()
         assert bot.process.wait(60) == 0
@@ -89,10 +89,16 @@ def test_a_second_file_inherits_nothing_and_can_be_cancelled_alone(api, send):
     assert "no open question" in api.reply(api.write(ANA, text="/cancel")).text
 
 
-def test_a_question_expires_and_an_edit_is_not_read(api, send):
+def test_a_question_a_patient_and_a_button_expire(api, send):
+    api.write(BEN, text="/patient")
+    api.write(BEN, document=api.document(b"no scan"), caption="ga=31+1; probe=unknown")
+    confirm = api.reply(done := api.write(BEN, text="/done"))
+    opened = api.write(ANA, text="/patient")
     fetched, question = len(api.fetched), api.reply(scan := send())
-    edit = api.write(ANA, kind="edited_message", edit_date=2, text="31+1")
-    assert "do not read edits" in api.reply(edit).text
     assert "did not come in time" in api.reply(scan, 2).text
+    assert "nothing was pooled" in api.reply(opened, 2).text
     assert "not an open" in api.reply(api.write(ANA, text="31+1", reply_to=question.id)).text
     assert len(api.fetched) == fetched
+    press = api.press(BEN, confirm, "Yes, pool them")
+    api.wait(lambda: press in api.alerts)
+    assert "expired" in api.alerts[press] and len(api.quoting(done)) == 1

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import pleura
+from pleura.apps.answers import FindingState
 from pleura.apps.bot.wording import ENGLISH, PORTUGUESE
 from pleura.errors import Message, ScanError
 from pleura.imaging.lung_masks import implausibility
@@ -20,7 +21,6 @@ NEVER_IN_THE_BOT = {
     *("extent", "late_slices", "node_crashed", "no_uid"),  # The DICOM node's.
     *("mask_unread", "mask_shape", "mask_not_lungs", "not_listed_file"),  # Of a manifest's files.
     *("missing_value_code", "outlier"),  # Of a manifest's columns.
-    *("some_scans", "several_patients", "none_usable"),  # Of pooled scans.
     *("bad_array", "not_a_file", "file_changed"),  # The bot reads its own copy of a file.
 }
 # The bot puts these in front of a reason, and `purpose` is a phrase of the English sentence.
@@ -117,5 +117,8 @@ def test_parts_terms_and_nested_reasons_are_translated_and_users_text_is_not():
 
 
 def test_both_languages_have_the_same_placeholders():
-    for name in vars(ENGLISH).keys() - {"reasons"}:
+    for name in vars(ENGLISH).keys() - {"reasons", "findings"}:
         assert placeholders(getattr(ENGLISH, name)) == placeholders(getattr(PORTUGUESE, name)), name
+    assert ENGLISH.patient.keys() == PORTUGUESE.patient.keys()
+    assert ENGLISH.states.keys() == PORTUGUESE.states.keys() == set(FindingState)
+    assert PORTUGUESE.findings.keys() == set(pleura.load_model("xray-chest").classes)

@@ -1,30 +1,46 @@
 """One scan sent to the bot, from its message to the text and picture of its answer."""
 
 import asyncio
+import hashlib
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from aiogram.types import Document, Message
+import numpy as np
+from aiogram.types import Document, Message, PhotoSize, Video
+from numpy.typing import NDArray
 
-from pleura.apps.answers import drawn, outcome_of, scope_of
+from pleura import errors
+from pleura.apps.answers import FindingState, drawn, finding_states, outcome_of, scope_of
 from pleura.apps.bot.form import Form
 from pleura.apps.bot.settings import MEGABYTE
-from pleura.apps.bot.telegram import FAILURES, BotApi, Chat, TooLarge
+from pleura.apps.bot.telegram import FAILURES, BotApi, TooLarge
 from pleura.apps.bot.wording import ENGLISH, Words
-from pleura.apps.service import fault, log
-from pleura.cohorts.spelling import role_of
+from pleura.apps.service import log
+from pleura.cohorts.spelling import encodable, role_of
+from pleura.cohorts.targets import Findings, Score
+from pleura.imaging.resizing import grey_within
 from pleura.models.card import NOTICE
 from pleura.models.model import Model
-from pleura.models.prediction import Prediction, percent
+from pleura.models.prediction import Prediction, Status, percent
 from pleura.models.saliency import Explanation
 from pleura.reports.encoding import encoded
-from pleura.reports.explanation_picture import explanation_png, panels, side_by_side
+from pleura.reports.explanation_picture import (
+    SIDE,
+    draw_evidence,
+    explanation_png,
+    panels,
+    side_by_side,
+)
+from pleura.scans.scan import Modality
 
 LONGEST_NAME = 80
+NO_ANSWER = Prediction(path="", status=Status.ERROR)
 
 
 @dataclass(eq=False)
@@ -32,7 +48,7 @@ class Case:
     """A scan that waits for its clinical values or its answer."""
 
     message: int
-    document: Document
+    file: Document | PhotoSize | Video | None
     animation: bool
     form: Form
     alone: bool = True
@@ -40,11 +56,41 @@ class Case:
     questions: dict[int, str] = field(default_factory=dict)
     """The column that each message asked for."""
     deadline: float = 0
+    number: int = 0
+    """Its place among an open patient's scans, from 1."""
+    prediction: Prediction = NO_ANSWER
+    digest: bytes = b""
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once it has its answer, or will get none."""
+
+    def name(self, words: Words) -> str:
+        """The file's name, on one line."""
+        given = getattr(self.file, "file_name", None) or "?"
+        name = words.photo if isinstance(self.file, PhotoSize) else given
+        return "".join(c if c.isprintable() else " " for c in name[:LONGEST_NAME])
 
     def file_line(self, words: Words) -> str:
         """The line that tells the user which file a message is about."""
-        name = "".join(c if c.isprintable() else " " for c in self.document.file_name or "?")
-        return words.file.format(name=name[:LONGEST_NAME])
+        return words.file.format(name=self.name(words))
+
+
+class FindingMap(NamedTuple):
+    """One finding's saliency map, which is drawn only if it is sent."""
+
+    name: str
+    found: bool
+    caption: str
+    draw: Callable[[], bytes]
+
+
+class Answer(NamedTuple):
+    """A prediction, with its picture as PNG or else a map for each finding."""
+
+    prediction: Prediction
+    picture: bytes | None = None
+    key: str = ""
+    """How to read the pictures, if that is not drawn in."""
+    maps: tuple[FindingMap, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,42 +100,47 @@ class Answerer:
     model: Model
     api: BotApi
     folder: Path
-    """Private, and removed at exit."""
+    """Private, and removed at exit. A crash can leave it behind."""
     worker: Executor
 
-    async def answer(self, case: Case, chat: Chat) -> None:
-        """Fetch a scan, predict, and reply. A failure is reported to the user too."""
-        try:
-            text, picture = await self._reply(case, chat.words)
-        except Exception as error:
-            log.error("A scan from %d failed (%s).", chat.user, fault(error))
-            text, picture = chat.words.failed, None
-        if picture:
-            await chat.show(picture, text, case.message)
-        else:
-            await chat.say(text, case.message)
-        log.info("Replied to a scan from %d.", chat.user)
-
-    async def _reply(self, case: Case, words: Words) -> tuple[str, bytes | None]:
+    async def answer(self, case: Case, words: Words) -> tuple[str, Answer]:
+        """Fetch a scan, predict, and delete the scan. Gives the reply's text and its answer."""
+        assert case.file is not None
+        in_thread = partial(asyncio.get_running_loop().run_in_executor, self.worker)
         with tempfile.TemporaryDirectory(dir=self.folder, ignore_cleanup_errors=True) as folder:
-            path, typed = Path(folder, "scan"), case.form.typed
             try:
-                await self.api.fetch(case.document.file_id, path)
+                await self.api.fetch(case.file.file_id, path := Path(folder, "scan"))
             except TooLarge:
-                return words.too_large.format(megabytes=self.api.settings.most_megabytes), None
+                megabytes = self.api.settings.most_megabytes
+                return words.too_large.format(megabytes=megabytes), Answer(NO_ANSWER)
             except FAILURES as error:
                 log.warning("A file could not be fetched (%s).", type(error).__name__)
-                return words.not_fetched, None
-            answer = await asyncio.get_running_loop().run_in_executor(
-                self.worker, compute_answer, self.model, path, typed, words
-            )
-        notes = [case.file_line(words), words.animation if case.animation else ""]
-        return answer_text(self.model, answer, case.form.given, notes, words), answer.picture
+                return words.not_fetched, Answer(NO_ANSWER)
+            answer = await in_thread(compute_answer, self.model, path, case.form.typed, words)
+            case.prediction = answer.prediction
+            case.digest = await in_thread(_digest, path) if case.number else b""
+        notes = [
+            case.file_line(words),
+            words.animation if case.animation else "",
+            words.compressed if isinstance(case.file, PhotoSize) else "",
+            words.patient["member"].format(number=case.number) if case.number else "",
+        ]
+        return answer_text(self.model, answer, case.form.given, notes, words), answer
 
 
-def rejection(message: Message, megabytes: int, words: Words) -> str:
+def attachment(message: Message) -> Document | PhotoSize | None:
+    """A message's file, or the largest size of its photo."""
+    return message.document or max(message.photo or (), key=lambda one: one.width, default=None)
+
+
+def takes_photos(model: Model) -> bool:
+    """The chest encoder was trained to ignore compression, which changes a picture's texture."""
+    return model.modality == Modality.XRAY and bool(getattr(model.recipe, "chest", None))
+
+
+def rejection(message: Message, model: Model, megabytes: int, words: Words) -> str:
     """Why a message's attachment will not be fetched. Empty if it will."""
-    if message.document is None:
+    if (file := attachment(message)) is None or not (message.document or takes_photos(model)):
         return words.as_file
     # A silent MP4 arrives as an animation even when sent as a file, and ultrasound is silent.
     # A GIF arrives as one too, but converted, with a name such as clip.gif.mp4.
@@ -97,17 +148,9 @@ def rejection(message: Message, megabytes: int, words: Words) -> str:
         name = (clip.file_name or "").lower()
         if not name or name.endswith((".gif", ".gif.mp4")):
             return words.gif
-    if (message.document.file_size or 0) > megabytes * MEGABYTE:
+    if (file.file_size or 0) > megabytes * MEGABYTE:
         return words.too_large.format(megabytes=megabytes)
     return ""
-
-
-class Answer(NamedTuple):
-    """A prediction, its picture as PNG, and the picture's key if it is not drawn in."""
-
-    prediction: Prediction
-    picture: bytes | None = None
-    key: str = ""
 
 
 def compute_answer(
@@ -115,10 +158,16 @@ def compute_answer(
 ) -> Answer:
     """Predict and draw. It is slow, so it runs in a thread. The file may go afterwards."""
     prediction, explanation = outcome_of(model, (path,), typed, explain=True)
+    if explanation and explanation.findings:
+        maps = drawn(partial(_finding_maps, model, words), explanation) or ()
+        return Answer(prediction, None, f"{words.maps} {words.map_caution}" if maps else "", maps)
     picture = drawn(explanation_png if words is ENGLISH else _wordless_png, explanation)
     if not (explanation and picture) or words is ENGLISH:  # The English picture has its own key.
         return Answer(prediction, picture)
-    key = words.key.format(answer=explanation.explained, rival=explanation.rival)
+    answer, rival = explanation.explained, explanation.rival
+    if isinstance(target := model.classifier.target, Score):
+        answer, rival = (f"{target.column} {words.terms[way]}" for way in ("higher", "lower"))
+    key = words.key.format(answer=answer, rival=rival)
     return Answer(prediction, picture, f"{key} {words.signs_key}" if explanation.signs else key)
 
 
@@ -126,31 +175,65 @@ def answer_text(
     model: Model, answer: Answer, typed: Mapping[str, str | None], notes: list[str], words: Words
 ) -> str:
     """The answer in words. The status leads, since a phone's notification shows the start."""
-    prediction = answer.prediction
-    ranked = sorted(prediction.probabilities.items(), key=lambda item: -item[1])
     values = "; ".join(f"{label(n, words)} = {text or words.unknown}" for n, text in typed.items())
-    result = [
-        words.headlines[prediction.status].format(answer=prediction.answer_in_words()),
-        *(f"{name}: {percent(share)}" for name, share in ranked),
-        prediction.reason and words.reason.format(reason=words.translated(prediction.reason)),
-    ]
     context = [values and words.values.format(values=values), *notes, answer.key]
+    result = result_lines(model, answer.prediction, words)
+    return paragraphs(result, context, limit_lines(model, words))
+
+
+def headline(model: Model, prediction: Prediction, words: Words) -> str:
+    """The status, with the class, the findings, or the score and its interval."""
+    target, answer = model.classifier.target, prediction.prediction
+    if isinstance(target, Score) and answer is not None:
+        interval = {"low": prediction.low, "high": prediction.high}
+        answer = words.score.format(name=target.column, score=answer, **interval)
+    elif states := finding_states(model, prediction):
+        found = [name for name, state in states.items() if state == FindingState.FOUND]
+        answer = ", ".join(map(words.finding, found)) or words.no_finding
+    return words.headlines[prediction.status].format(answer=answer)
+
+
+def result_lines(model: Model, prediction: Prediction, words: Words) -> list[str]:
+    """The headline, every probability, and the reason. Findings are grouped by their state."""
+    lines, chances = [headline(model, prediction, words)], prediction.probabilities
+    reason = prediction.reason
+    if states := finding_states(model, prediction):
+        for state, names in groupby(states, states.__getitem__):
+            lines.append(f"\n{words.states[state]}:")
+            lines += [f"• {words.finding(name)}: {percent(chances[name])}" for name in names]
+        lines.append(f"\n{words.thresholds}")
+        unlisted = [part for part in errors.parts_of(reason) if part.code != "not_ruled_out"]
+        reason = errors.Message.joined(unlisted)
+    else:
+        ranked = sorted(chances, key=chances.__getitem__, reverse=True)
+        lines += [f"{name}: {percent(chances[name])}" for name in ranked]
+    return [*lines, reason and words.reason.format(reason=words.translated(reason))]
+
+
+def limit_lines(model: Model, words: Words) -> list[str]:
+    """Whom the model is for, and the research notice. Every result ends with them."""
     scope = scope_of(model.card)
-    limits = [scope and words.scope.format(scope=scope), *_notices(model, words)]
-    blocks = ("\n".join(filter(None, lines)) for lines in (result, context, limits))
-    return "\n\n".join(filter(None, blocks))
+    return [scope and words.scope.format(scope=scope), *_notices(model, words)]
+
+
+def paragraphs(*blocks: Iterable[str]) -> str:
+    """Lines as text, with a blank line between blocks. Empty lines and blocks are left out."""
+    return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in blocks)))
 
 
 def help_text(model: Model, megabytes: int, words: Words) -> str:
     """How to use the bot, and what its model is for."""
+    target = model.classifier.target
+    names = map(words.finding, model.classes) if isinstance(target, Findings) else model.classes
     about = words.about.format(
         modality=words.terms.get(model.modality, model.modality),
-        classes=", ".join(model.classes),
+        classes=target.column if isinstance(target, Score) else ", ".join(names),
         patients=sum(count.patients for count in model.card.training.values()),
     )
     example = "; ".join(f"{label(name, words)}=…" for name in model.clinical)
     parts = [
         words.help.format(megabytes=megabytes),
+        words.photo_help if takes_photos(model) else "",
         example and words.caption_help.format(example=example),
         about,
         model.card.about,
@@ -167,6 +250,36 @@ def label(column: str, words: Words) -> str:
 
 def _notices(model: Model, words: Words) -> list[str]:
     return [words.notice] if model.card.notice == NOTICE else [words.notice, model.card.notice]
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _finding_maps(model: Model, words: Words, explanation: Explanation) -> tuple[FindingMap, ...]:
+    """They keep one small frame between them, and nothing else of the scan."""
+    scan, prediction = explanation.scan, explanation.prediction
+    frame = grey_within(scan.frames([explanation.frame])[0], SIDE)
+    signs = [("", panel) for _, panel in list(panels(explanation))[1:]] if explanation.signs else []
+    where = words.frame.format(number=explanation.frame + 1) if scan.frame_count > 1 else ""
+    key = [where, words.map_caution, words.signs_key if signs else "", words.notice]
+
+    def draw(title: str, evidence: NDArray[np.float32]) -> bytes:
+        return encoded(
+            side_by_side([(title, draw_evidence(np.dstack([frame] * 3), evidence)), *signs])
+        )
+
+    maps = []
+    for finding, state in finding_states(model, prediction).items():
+        name, chance = words.finding(finding), percent(prediction.probabilities[finding])
+        # An album hides its captions, so the title is drawn in too.
+        title = encodable(f"{name}: {chance} · {words.states[state]}")
+        picture = partial(draw, title, explanation.findings[finding].evidence)
+        maps.append(
+            FindingMap(name, state == FindingState.FOUND, paragraphs([title, *key]), picture)
+        )
+    return tuple(maps)
 
 
 def _wordless_png(explanation: Explanation) -> bytes:

@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from aiogram.types import User
+
 from pleura.apps.bot.case import Answerer
 from pleura.apps.bot.conversation import Conversation
 from pleura.apps.bot.settings import Settings
@@ -23,7 +25,7 @@ def run_bot(model: Model, settings: Settings) -> None:
     """Until Ctrl-C or SIGTERM. Raises `PleuraError` if Telegram will not serve this bot."""
     # The thread ends first, so that no file is in use when the folder goes.
     with (
-        tempfile.TemporaryDirectory(prefix="pleura-bot-") as folder,
+        tempfile.TemporaryDirectory(prefix="pleura-bot-", ignore_cleanup_errors=True) as folder,
         ThreadPoolExecutor(1) as worker,
         suppress(asyncio.CancelledError, KeyboardInterrupt),
     ):
@@ -63,15 +65,18 @@ async def _route(api: BotApi, conversations: dict[int, Conversation]) -> None:
     def ignore(sender: int, listed: bool) -> None:
         log.info("Ignored %d: %s.", sender, "not a private chat" if listed else "not a listed user")
 
+    user: User | None
     async for update in api.updates():
-        message = update.message or update.edited_message
-        if message is None or message.from_user is None:
-            continue
-        sender = message.from_user.id
-        if sender in conversations and message.chat.type == "private":
-            await conversations[sender].inbox.put(message)
+        if press := update.callback_query:
+            user, chat = press.from_user, press.message and press.message.chat
+        elif message := update.message or update.edited_message:
+            user, chat = message.from_user, message.chat
         else:
-            ignore(sender, sender in conversations)
+            continue
+        if user and chat and user.id in conversations and chat.type == "private":
+            await conversations[user.id].inbox.put(update)
+        elif user:
+            ignore(user.id, user.id in conversations)
 
 
 async def _announce_stop(conversations: Iterable[Conversation]) -> None:

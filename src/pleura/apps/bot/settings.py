@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from pleura.errors import UsageError
 
@@ -41,6 +42,21 @@ class Settings:
     def most_megabytes(self) -> int:
         """The largest file that the Bot API server hands to a bot."""
         return 2000 if self.local_folder else 20
+
+    def proxy(self) -> str | None:
+        """From HTTPS_PROXY and NO_PROXY, or else the system's settings.
+
+        Plain HTTP takes none: the proxy would see the token and the scans of a local server.
+        """
+        from urllib.request import getproxies, proxy_bypass
+
+        server, proxy = urlsplit(self.api), getproxies().get("https")
+        if not proxy or server.scheme != "https" or proxy_bypass(server.netloc):
+            return None
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        if not proxy.lower().startswith(("http://", "https://")):
+            raise UsageError("HTTPS_PROXY must name an HTTP proxy, such as http://proxy:3128.")
+        return proxy
 
     def cautions(self) -> list[str]:
         """What the operator should know about privacy before the bot starts."""

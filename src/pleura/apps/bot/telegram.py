@@ -2,17 +2,38 @@
 
 import asyncio
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+import truststore
 from aiogram import Bot
 from aiogram import exceptions as telegram
 from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import TelegramAPIServer
-from aiogram.types import BufferedInputFile, ForceReply, LinkPreviewOptions, ReplyParameters, Update
-from aiohttp import ClientError
+from aiogram.types import (
+    BufferedInputFile,
+    CallbackQuery,
+    ForceReply,
+    InlineKeyboardButton,
+    InlineKeyboardMarkup,
+    InputMediaPhoto,
+    LinkPreviewOptions,
+    ReplyParameters,
+    Update,
+)
+from aiohttp import (
+    ClientConnectorCertificateError,
+    ClientError,
+    ClientHttpProxyError,
+    ClientProxyConnectionError,
+    ClientSession,
+    TCPConnector,
+)
 from pydantic import ValidationError
 
 from pleura.apps.bot.settings import MEGABYTE, TOKEN_VARIABLE, Settings
@@ -37,11 +58,26 @@ REJECTIONS = (
 )
 FAILURES = (telegram.AiogramError, ClientError, TimeoutError)
 
-TEXT_LIMIT, CAPTION_LIMIT = 4096, 1024
+TEXT_LIMIT, CAPTION_LIMIT, ALBUM_LIMIT, BUTTON_LIMIT = 4096, 1024, 10, 100
+BUTTONS_A_ROW = 2
 
 
 class TooLarge(Exception):
     """A file is over the limit of size."""
+
+
+class _SystemSession(AiohttpSession):
+    """Hospitals need their proxy and their own certificate authority. aiogram uses neither."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(api=TelegramAPIServer.from_base(settings.api))
+        self._system_proxy = settings.proxy()
+
+    async def create_session(self) -> ClientSession:
+        if self._session is None or self._session.closed:
+            connector = TCPConnector(ssl=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+            self._session = ClientSession(connector=connector, proxy=self._system_proxy)
+        return self._session
 
 
 class BotApi:
@@ -49,8 +85,7 @@ class BotApi:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        server = TelegramAPIServer.from_base(settings.api)
-        self.bot = Bot(settings.token, AiohttpSession(api=server))
+        self.bot = Bot(settings.token, _SystemSession(settings))
 
     async def name(self) -> str:
         """The bot's user name. Asking for it tests the token."""
@@ -68,7 +103,7 @@ class BotApi:
                 return await self.bot.get_updates(
                     offset=offset,
                     timeout=POLL_SECONDS,
-                    allowed_updates=["message", "edited_message"],
+                    allowed_updates=["message", "edited_message", "callback_query"],
                     request_timeout=2 * POLL_SECONDS,
                 )
             except telegram.ClientDecodeError as error:
@@ -128,12 +163,24 @@ class Chat:
         # While one message waits out a 429, the others must not earn more of them.
         self._turn = asyncio.Lock()
 
-    async def say(self, text: str, quoting: int, *, asking: bool = False) -> int | None:
-        """Send text and return the last message's id, or None if Telegram refuses it."""
-        plain, reply = LinkPreviewOptions(is_disabled=True), ForceReply() if asking else None
-        send = partial(self.bot.send_message, link_preview_options=plain, reply_markup=reply)
-        parts = pieces(encodable(text), TEXT_LIMIT)
-        return await self._send([partial(send, text=part) for part in parts], quoting)
+    async def say(
+        self,
+        text: str,
+        quoting: int,
+        *,
+        asking: bool = False,
+        buttons: Mapping[str, str] | None = None,
+    ) -> int | None:
+        """Send text and return the last message's id, or None if Telegram refuses it.
+
+        `buttons` maps what each button sends back to its label.
+        """
+        markup = ForceReply() if asking else _keyboard(buttons) if buttons else None
+        plain = LinkPreviewOptions(is_disabled=True)
+        send = partial(self.bot.send_message, link_preview_options=plain)
+        *first, last = (partial(send, text=part) for part in pieces(encodable(text), TEXT_LIMIT))
+        sent = await self._send([*first, partial(last, reply_markup=markup)], quoting)
+        return sent.message_id if sent else None
 
     async def show(self, picture: bytes, text: str, quoting: int) -> None:
         """Send a picture with text. The text arrives whole even if the picture is refused."""
@@ -146,17 +193,45 @@ class Chat:
         if await self._send([send], quoting) is None and not rest:
             await self.say(text, quoting)
 
-    async def _send(self, calls: list[Callable[..., Awaitable[Any]]], quoting: int) -> int | None:
+    async def show_all(self, captioned: Sequence[tuple[bytes, str]], quoting: int) -> None:
+        """Send up to `ALBUM_LIMIT` pictures, as one album if there are several."""
+        album: list[Any] = [
+            InputMediaPhoto(
+                media=BufferedInputFile(picture, "evidence.png"),
+                caption=next(pieces(encodable(text), CAPTION_LIMIT)),
+            )
+            for picture, text in captioned
+        ]
+        if len(album) > 1:
+            await self._send([partial(self.bot.send_media_group, media=album)], quoting)
+        elif captioned:
+            await self.show(*captioned[0], quoting)
+
+    async def acknowledge(self, press: CallbackQuery, alert: str | None = None) -> None:
+        """Stop a button's spinner. Telegram refuses this for a press that has waited too long."""
+        with suppress(*FAILURES):
+            await self.bot.answer_callback_query(press.id, alert, show_alert=bool(alert))
+
+    async def _send(self, calls: list[Callable[..., Awaitable[Any]]], quoting: int) -> Any:
         # A careful user deletes the scan from the chat, and still wants its answer.
         quote = ReplyParameters(message_id=quoting, allow_sending_without_reply=True)
-        common = {"chat_id": self.user, "parse_mode": None, "reply_parameters": quote}
+        common = {"chat_id": self.user, "reply_parameters": quote}
         async with self._turn:
             try:
                 sent = [await _with_retries(partial(call, **common)) for call in calls]
             except REJECTIONS as error:
                 log.warning("A message to %d was refused (%s).", self.user, type(error).__name__)
                 return None
-        return sent[-1].message_id
+        return sent[-1]
+
+
+def _keyboard(buttons: Mapping[str, str]) -> InlineKeyboardMarkup:
+    keys = [
+        InlineKeyboardButton(text=encodable(label), callback_data=data)
+        for data, label in islice(buttons.items(), BUTTON_LIMIT)
+    ]
+    rows = [keys[at : at + BUTTONS_A_ROW] for at in range(0, len(keys), BUTTONS_A_ROW)]
+    return InlineKeyboardMarkup(inline_keyboard=rows)
 
 
 def pieces(text: str, limit: int) -> Iterator[str]:
@@ -171,7 +246,10 @@ def pieces(text: str, limit: int) -> Iterator[str]:
 
 
 async def _with_retries(call: Callable[[], Awaitable[Result]], tries: int | None = None) -> Result:
-    """Repeat a call for as long as Telegram says to wait, and after up to `tries` failures."""
+    """Repeat a call for as long as Telegram says to wait, and after up to `tries` failures.
+
+    A message whose confirmation was lost is thus sent twice, which is better than not at all.
+    """
     failures, pause = 0, FIRST_PAUSE
     while True:
         try:
@@ -205,5 +283,15 @@ def _advice(error: Exception) -> str:
         if "webhook" in error.message.lower():
             return "This bot has a webhook. Delete that, or use another bot's token."
         return "Another copy of this bot is running. A token serves one at a time."
-    advice = f"Check the network, --api and {TOKEN_VARIABLE}."
+    # aiohttp's own text would hold the token, or the proxy's password.
+    if isinstance(cause := error.__context__, ClientConnectorCertificateError):
+        return (
+            "The Bot API server's certificate is not trusted. If your network inspects HTTPS, "
+            "add its certificate authority to this computer's trusted certificates."
+        )
+    if isinstance(cause, ClientHttpProxyError):
+        return f"The proxy answered with status {cause.status}. Check HTTPS_PROXY and its password."
+    if isinstance(cause, ClientProxyConnectionError):
+        return "The proxy cannot be reached. Check HTTPS_PROXY."
+    advice = f"Check the network, HTTPS_PROXY, --api and {TOKEN_VARIABLE}."
     return f"The Bot API cannot be used ({type(error).__name__}). {advice}"

@@ -27,7 +27,21 @@ class Words:
     """For modalities, the three ages, and the sides and units in reasons."""
     hints: Mapping[str, str]
     """By clinical kind."""
+    states: Mapping[str, str]
+    """By `FindingState`."""
     file: str
+    photo: str
+    no_finding: str
+    score: str
+    frame: str
+    maps: str
+    thresholds: str
+    photo_help: str
+    map_caution: str
+    compressed: str
+    button_expired: str
+    patient: Mapping[str, str]
+    """All that is said about pooling a patient's scans."""
     reason: str
     values: str
     scope: str
@@ -53,6 +67,13 @@ class Words:
     reasons: Mapping[str, str] = field(default_factory=dict)
     """By `Message` code."""
 
+    findings: Mapping[str, str] = field(default_factory=dict)
+    """The findings of the built-in model. Any other keeps the name that its maker gave it."""
+
+    def finding(self, name: str) -> str:
+        """A finding's name in this language."""
+        return self.findings.get(name, name)
+
     def translated(self, reason: str) -> str:
         """A reason in this language, by its codes and values. One with no entry stays English."""
         return "; ".join(map(self._part, parts_of(reason)))
@@ -61,6 +82,8 @@ class Words:
         if (template := self.reasons.get(part.code)) is None:
             return part
         values = {name: self._value(name, value) for name, value in part.values.items()}
+        if part.code == "not_sure_of":
+            values["names"] = ", ".join(map(self.finding, str(values["names"]).split(", ")))
         unsaid = [name for name in _SUBJECTS if name in values and f"{{{name}" not in template]
         return "".join([*(_SUBJECTS[name] for name in unsaid), template]).format(**values)
 
