@@ -2,7 +2,7 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test check install-check benchmark accuracy segmenter \
+.PHONY: demo test check install-check wheels benchmark accuracy segmenter \
 	chest-encoder sign-network xray-chest xray-pneumonia
 
 demo: .venv/.core
@@ -19,6 +19,10 @@ check: .venv/.dev
 
 install-check:
 	PYTHON=$(PYTHON) .ci/check-install
+
+wheels: | $(BIN)/python
+	$(BIN)/pip install --quiet uv
+	$(BIN)/python tools/wheels.py
 
 benchmark: .venv/.peers
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -63,7 +67,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[cluster,deep,dev,serve]'
+	$(BIN)/pip install --quiet --editable '.[cluster,deep,dev,node,serve]'
 	touch $@
 
 .venv/.peers: .venv/.dev benchmarks/requirements.txt
