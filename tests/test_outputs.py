@@ -20,7 +20,7 @@ def test_existing_work_is_replaced_only_by_force(tmp_path):
 def test_work_that_appears_during_a_long_write_is_kept(tmp_path):
     path = tmp_path / "result.csv"
     with pytest.raises(PleuraError, match="--force"), written_whole(path, force=False) as draft:
-        draft.write_bytes(b"ours")
+        draft.write(b"ours")
         path.write_bytes(b"theirs")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"theirs"]
 
@@ -36,7 +36,7 @@ def test_an_interrupted_write_leaves_the_old_file_and_no_draft(tmp_path, stop):
     path = tmp_path / "result.csv"
     path.write_bytes(b"old")
     with pytest.raises((KeyboardInterrupt, PleuraError)), written_whole(path, force=True) as draft:
-        draft.write_bytes(b"half")
+        draft.write(b"half")
         raise stop
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [(path.name, b"old")]
 

@@ -1,7 +1,9 @@
 """The `pleura` process: what must be settled before the libraries load."""
 
+import io
 import os
 import signal
+import sys
 from contextlib import ExitStack, suppress
 
 from pleura.outputs import STOP_SIGNALS, abandon_drafts, scratch_folder
@@ -14,6 +16,13 @@ def main() -> None:
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)
+    # Windows would write `> results.csv` in a code page, which lacks most alphabets.
+    if (
+        isinstance(sys.stdout, io.TextIOWrapper)
+        and "PYTHONIOENCODING" not in os.environ
+        and not sys.stdout.isatty()
+    ):
+        sys.stdout.reconfigure(encoding="utf-8")
     from pleura.apps import command
 
     with ExitStack() as stack:

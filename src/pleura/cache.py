@@ -127,7 +127,7 @@ class Cache:
             path = self._path(key)
             # The user's own choice of folder may be open to others.
             path.parent.mkdir(mode=0o700, exist_ok=True)
-            with written_whole(path, force=True) as draft, draft.open("wb") as file:
+            with written_whole(path, force=True) as file:
                 np.savez(file, **arrays)  # type: ignore[arg-type]
             # At random, so that runs need no shared count and no lock, however short they are.
             if random.SystemRandom().random() * CHECKED_EVERY * self._limit <= path.stat().st_size:

@@ -29,14 +29,16 @@ def install_advice(extra: str, origin: dict[str, Any]) -> str:
 
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
     pip, url = f"{python} -m pip install", origin.get("url", "")
+    quoted_on_windows = sys.platform == "win32" and " " in sys.executable
+    hint = " (in PowerShell, with & in front)" if quoted_on_windows else ""
     path = Path(url2pathname(urlsplit(url).path)) if url.startswith("file:") else None
     gone = not url or (path and not path.exists())
     if gone or "dir_info" in origin:
-        return f'In {"a clone of Pleura" if gone else path}, run:\n  {pip} ".[{extra}]"'
+        return f'In {"a clone of Pleura" if gone else path}, run{hint}:\n  {pip} ".[{extra}]"'
     if vcs := origin.get("vcs_info"):
         url = url.replace("file:///", "file://localhost/")  # Older pips insist on a host.
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    return f'Run:\n  {pip} "pleura[{extra}] @ {url}"'
+    return f'Run{hint}:\n  {pip} "pleura[{extra}] @ {url}"'
 
 
 def _origin() -> dict[str, Any]:

@@ -7,14 +7,18 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from pleura.errors import PleuraError, UsageError
 
 STOP_SIGNALS = [
-    number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+    number
+    for number in signal.Signals
+    if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 ]
 
 _drafts: set[Path] = set()
+_open_drafts: set[BinaryIO] = set()
 _abandoned = threading.Event()
 
 
@@ -44,10 +48,15 @@ def check_free(paths: Iterable[Path], *, force: bool) -> None:
 
 
 @contextmanager
-def written_whole(path: Path, *, force: bool) -> Iterator[Path]:
+def written_whole(path: Path, *, force: bool) -> Iterator[BinaryIO]:
     """A draft to write to, which takes the place of `path` only if the block ends well."""
     with _draft_of(path, force=force) as draft, _naming_in_errors(path):
-        yield draft
+        with draft.open("wb") as file:
+            _open_drafts.add(file)
+            try:
+                yield file
+            finally:
+                _open_drafts.discard(file)
         check_free([path], force=force)  # Another run may have written it meanwhile.
         draft.replace(path)
 
@@ -68,7 +77,7 @@ def scratch_folder() -> Iterator[Path]:
     """A private temporary folder, which goes even if the process is stopped."""
     import tempfile
 
-    with tempfile.TemporaryDirectory(prefix="pleura-") as name:
+    with tempfile.TemporaryDirectory(prefix="pleura-", ignore_cleanup_errors=True) as name:
         _drafts.add(folder := Path(name))
         try:
             yield folder
@@ -82,6 +91,10 @@ def abandon_drafts() -> None:
 
     _abandoned.set()
     time.sleep(0.02)  # Another thread may have named a draft that it has yet to open.
+    # Windows cannot delete an open file. This lets go of it, even while a thread writes to it.
+    for file in list(_open_drafts):
+        with suppress(OSError, ValueError), Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), file.fileno())
     for draft in list(_drafts):
         with suppress(OSError):
             shutil.rmtree(draft.rename(_beside(draft))) if draft.is_dir() else draft.unlink()
@@ -130,7 +143,11 @@ def _naming_in_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise PleuraError(f"{path} could not be written: {error.strerror or error}.") from error
+        # On Windows, a table that is open in Excel gives only "Access is denied".
+        held = isinstance(error, PermissionError) and os.path.isfile(path)  # noqa: PTH113
+        advice = " If it is open in a spreadsheet or another program, close it." if held else ""
+        cause = error.strerror or error
+        raise PleuraError(f"{path} could not be written: {cause}.{advice}") from error
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -24,6 +24,7 @@ Outcome = TypeVar("Outcome")
 
 # Enough queued work to ride out one slow clip, without holding every result in memory.
 QUEUED_A_WORKER = 8
+_WAKE_SECONDS = 0.2
 
 _current: ContextVar["Runner"] = ContextVar("runner")
 
@@ -35,6 +36,13 @@ class RunOptions(TypedDict, total=False):
     cache: bool
     progress: bool
     cluster: str | None
+
+
+def _outcome(future: Future[Outcome]) -> Outcome:
+    """On Windows, Ctrl-C cannot interrupt a wait that has no timeout, and a fold can take hours."""
+    while not future.done():
+        wait([future], _WAKE_SECONDS)
+    return future.result()
 
 
 def core_count() -> int:
@@ -96,9 +104,9 @@ class Runner:
                         queued.append(pool.submit(function, item))
                         queued[-1].add_done_callback(lambda done: done.cancelled() or advance())
                         if len(queued) >= self.workers * QUEUED_A_WORKER:
-                            yield queued.popleft().result()
+                            yield _outcome(queued.popleft())
                     while queued:
-                        yield queued.popleft().result()
+                        yield _outcome(queued.popleft())
                 finally:
                     inner._stopped.set()
                     pool.shutdown(cancel_futures=True)
@@ -143,7 +151,8 @@ class Runner:
     def discard_checkpoints(self) -> None:
         """Call when all is done. Until then, finished folds are worth keeping too."""
         while self._checkpoints:
-            self._checkpoints.pop().unlink(missing_ok=True)
+            with suppress(OSError):  # On Windows, a virus scanner may have it open.
+                self._checkpoints.pop().unlink()
 
     @contextmanager
     def bar(

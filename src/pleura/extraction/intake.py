@@ -1,7 +1,9 @@
 """Taking in a study's scans: one opening of each gives its header, hash, preview and features."""
 
+import ctypes
 import os
 import secrets
+import sys
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
@@ -144,9 +146,11 @@ def check_memory(scans: int, recipe: Recipe, folds_at_once: int) -> None:
 
 
 def physical_memory() -> int | None:
-    """In bytes. None on Windows."""
-    if not hasattr(os, "sysconf"):
-        return None
+    """In bytes. None if the system cannot tell, as in some Windows virtual machines."""
+    if sys.platform == "win32":
+        kilobytes = ctypes.c_ulonglong()
+        ctypes.windll.kernel32.GetPhysicallyInstalledSystemMemory(ctypes.byref(kilobytes))
+        return 1024 * kilobytes.value or None
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 

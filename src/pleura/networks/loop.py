@@ -183,8 +183,7 @@ class _Trainer:
         # A full disk costs only the means to resume. PyTorch reports it as a RuntimeError.
         with (
             suppress(PleuraError, RuntimeError),
-            written_whole(path, force=True) as draft,
-            draft.open("wb") as file,
+            written_whole(path, force=True) as file,
         ):
             torch.save(state | {"history": vars(self.history), "best": self.best_weights}, file)
 

@@ -91,7 +91,7 @@ def write_features(
     suffix = path.suffix.lower()
     failures = []
     schema = _Batch(extractor.recipe.feature_names(), 0).table().schema
-    with written_whole(path, force=force) as draft, draft.open("wb") as file:
+    with written_whole(path, force=force) as file:
         # Statistics and dictionaries of thousands of float columns cost time and save nothing.
         writer = (
             csv.CSVWriter(file, schema)

@@ -104,9 +104,10 @@ def find_scans(folder: Path) -> list[Path]:
                     continue
                 if not path.is_dir():
                     found.append(path)
-                elif not path.is_symlink():
+                # `is_symlink` would miss a Windows junction.
+                elif (target := Path(os.path.realpath(path))) == Path(real, path.name):
                     waiting.append((path, depth + 1))
-                elif not Path(real).is_relative_to(path.resolve()):
+                elif not Path(real).is_relative_to(target):
                     # Links go last, so that a folder reached both ways keeps its own name.
                     waiting.appendleft((path, depth + 1))
         except OSError as error:

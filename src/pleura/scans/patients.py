@@ -264,11 +264,16 @@ def _stored_key() -> bytes:
 def _publish(path: Path, key: bytes) -> None:
     """A link appears whole and never replaces a file, so the first of several processes wins."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # Only its owner may read it.
-        draft.write(key)
-        draft.flush()
-        os.fsync(draft.fileno())
-        os.link(draft.name, path)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)  # Only its owner may read it.
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(key)
+            file.flush()
+            os.fsync(descriptor)
+        # Once closed: on Windows, no other process can read an open temporary file.
+        os.link(draft, path)
+    finally:
+        Path(draft).unlink()
 
 
 def _words(text: str) -> list[str]:

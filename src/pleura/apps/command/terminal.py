@@ -35,7 +35,8 @@ def say(text: str, stream: TextIO | None = None) -> None:
         # What is left in the buffer would fail again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         # A reader may have had enough, as `head` does. Any output file must still be finished.
-        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+        # Windows reports that as EINVAL.
+        if stream is sys.stdout and error.errno not in (errno.EPIPE, errno.EINVAL):
             raise PleuraError(f"Standard output could not be written: {error.strerror}.") from error
 
 
@@ -102,7 +103,7 @@ class RowOutput:
                 yield row
 
         if self.file:
-            with written_whole(self.file, force=self.force) as draft, draft.open("wb") as file:
+            with written_whole(self.file, force=self.force) as file:
                 file.writelines(line.encode() for line in csv_lines(rows()))
             tally = (f"{statuses[status]:,} {status}" for status in Status if statuses[status])
             warn(f"Wrote {self.file}: {', '.join(tally)}")

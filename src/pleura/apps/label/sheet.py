@@ -213,7 +213,10 @@ def _suggested(
 ) -> list[Cells]:
     rows = []
     for entry in rule.apply(entries):
-        path = encodable(Path(os.path.relpath(entry.path, folder)).as_posix())
+        try:
+            path = encodable(Path(os.path.relpath(entry.path, folder)).as_posix())
+        except ValueError:  # On Windows, no relative path leads to another drive.
+            path = encodable(entry.path.absolute().as_posix())
         subject = entry.subject or ("" if rule.pattern else suggested_patient(path))
         path = f"./{path}" if path.startswith((*FORMULA_SIGNS, " ")) else path
         row = {"path": path, "subject": path if rule.each_file else subject.lstrip("=+-@")}
@@ -229,16 +232,15 @@ def _write(path: Path, grid: Sequence[Sequence[str]], separator: str, *, force: 
     content = text.getvalue().encode("utf-8-sig")  # Without the mark, Excel garbles accents.
     for tries_left in reversed(range(_WRITE_TRIES)):
         try:
-            with written_whole(path.resolve(), force=force) as draft:
-                draft.write_bytes(content)
-                sync(draft)
+            with written_whole(path.resolve(), force=force) as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
             break
         except PleuraError as error:
             # On Windows a file cannot be replaced while a virus scanner or a spreadsheet has it.
-            if not isinstance(error.__cause__, PermissionError):
+            if not (tries_left and isinstance(error.__cause__, PermissionError)):
                 raise
-            if not tries_left:
-                raise PleuraError(f"{error} If it is open in a spreadsheet, close it.") from error
             time.sleep(0.1)
     sync(path.parent)
     return content
