@@ -1,6 +1,7 @@
 """The `node` command: a DICOM node that answers the scans sent to it."""
 
 import os
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -116,7 +117,8 @@ def node(
     with_pacs_tls = with_pacs_tls or pacs_ca is not None
     if with_pacs_tls and not pacs:
         raise UsageError("--pacs-tls and --pacs-ca need --pacs.")
-    with needing_extra("serve", "pleura node"):
+    # From Python 3.14, `serve` leaves out highdicom, which needs a compiler there.
+    with needing_extra("serve" if sys.version_info < (3, 14) else "node", "pleura node"):
         from pleura.apps.node.answering import Answerer
         from pleura.apps.node.delivering import Deliverer, Folder, Pacs, pacs_tls
         from pleura.apps.node.receiving import Receiver
