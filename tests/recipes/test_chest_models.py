@@ -1,4 +1,6 @@
 import zipfile
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -128,3 +130,10 @@ def test_a_finding_that_a_clinic_labels_is_no_longer_ruled_out_with_abnormal(adu
     table = table[["path", "subject"]].assign(tuberculosis=table["label"] == "tuberculosis")
     implies = pleura.adapt(adults, table, **QUIET).classifier.target.implies
     assert adults.classifier.target.implies.keys() - implies.keys() == {"tuberculosis"}
+
+
+def test_what_a_scan_leaves_open_is_not_ruled_out_for_its_patient(adults, shared_data):
+    films = listed(shared_data / "cxr-nih", 6, "age > 30")["path"]
+    answers = [replace(one, subject="one") for one in adults.predict_each(films, progress=False)]
+    for pair in combinations(answers, 2):
+        assert {*pair[0].possible, *pair[1].possible} <= set(adults.pool(pair).possible)

@@ -71,10 +71,17 @@ class FindingState(StrEnum):
     """What an answer says of one finding, the most pressing first."""
 
     FOUND = "found"
+    SUSPECTED = "suspected"
+    """Over its threshold, and so part of the answer, but it may well be absent."""
     NOT_RULED_OUT = "not ruled out"
     RULED_OUT = "ruled out"
     NOT_JUDGED = "not judged"
     """The model is too weak at it to assert it or to rule it out."""
+
+    @property
+    def is_asserted(self) -> bool:
+        """Whether the finding is part of the answer."""
+        return self in (self.FOUND, self.SUSPECTED)
 
 
 def finding_states(model: Model, prediction: Prediction) -> dict[str, FindingState]:
@@ -85,6 +92,7 @@ def finding_states(model: Model, prediction: Prediction) -> dict[str, FindingSta
     for state, names in (
         (FindingState.NOT_RULED_OUT, prediction.possible),
         (FindingState.FOUND, str(prediction.prediction).split(";")),
+        (FindingState.SUSPECTED, prediction.unsure),
         (FindingState.NOT_JUDGED, target.unasserted),
     ):
         states |= {name: state for name in names if name in states}

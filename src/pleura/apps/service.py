@@ -15,6 +15,7 @@ import numpy as np
 from pleura.errors import ScanError, UsageError
 from pleura.features.signs import measure_signs
 from pleura.models.model import Model
+from pleura.outputs import STOP_SIGNALS
 from pleura.scans.scan import Modality, Scan
 
 log = logging.getLogger("pleura.apps")
@@ -54,10 +55,11 @@ def silence(*libraries: str) -> None:
 @contextmanager
 def stopped_by_signals(stop: Callable[..., object]) -> Iterator[None]:
     """`stop` handles Ctrl-C, a service manager's SIGTERM and a closed terminal."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    # Windows has no SIGHUP, and nohup asks that it be ignored.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
+    # nohup asks that a closed terminal be ignored.
+    ignored = [
+        n for n in STOP_SIGNALS if n.name == "SIGHUP" and signal.getsignal(n) == signal.SIG_IGN
+    ]
+    numbers = [number for number in STOP_SIGNALS if number not in ignored]
     before = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield

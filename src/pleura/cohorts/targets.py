@@ -227,13 +227,16 @@ class Findings(Target):
         clear = [name for name, (*_, possible) in used.items() if not possible[1]]
         used = {n: row for n, row in used.items() if row[1] or self.implies.get(n) not in clear}
         doubted = [name for name, (*_, possible) in used.items() if possible.all()]
-        unsure = ", ".join(name for name in doubted if name in found)
-        doubts = [Message("not_sure_of", "not sure of {names}", names=unsure) if unsure else ""]
+        unsure = tuple(name for name in doubted if name in found)
+        doubts = [
+            Message("not_sure_of", "not sure of {names}", names=", ".join(unsure)) if unsure else ""
+        ]
         doubts.append(_not_ruled_out([name for name in doubted if name not in found]))
         return {
             "prediction": ";".join(found) or "none",
             "probabilities": {name: float(row[0][1]) for name, row in each.items()},
             "possible": tuple(name for name, (*_, possible) in used.items() if possible[1]),
+            "unsure": unsure,
             "reason": Message.joined(doubts),
         }
 

@@ -44,6 +44,8 @@ class Prediction:
     """The frames or slices whose mean is the answer, counted from 0."""
     possible: tuple[str, ...] = ()
     """The classes that could not be ruled out. With more than one, the status is uncertain."""
+    unsure: tuple[str, ...] = ()
+    """The findings in the answer whose absence could not be ruled out."""
     unusual: bool = False
     """Few training scans are like this one, so a calibrated model rules no class out."""
 

@@ -175,7 +175,11 @@ class Decision(Fitted):
             predicted = np.where(over, self.positive, 1 - self.positive)
         sets = np.arange(calibrated.shape[1]) == predicted[:, None]
         if self.floors:
-            sets |= calibrated >= (self.floors.scan if counts is None else self.floors.patient)
+            floor = self.floors.scan if counts is None else self.floors.patient
+            if self.at_prevalence and self.pool == "max":
+                # A finding that the worst scan leaves open is not ruled out for the patient.
+                floor = np.minimum(floor, self.floors.scan).tolist()
+            sets |= calibrated >= floor
             sets |= np.reshape(unusual, (-1, 1))
         return Answers(calibrated, predicted, sets, sets.sum(axis=1) == 1)
 

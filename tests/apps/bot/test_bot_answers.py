@@ -247,7 +247,7 @@ def test_a_photo_of_a_film_gets_its_findings_and_maps(shared_data, tmp_path):
     film.save(path := tmp_path / "photo.jpg", quality=80)
     model, api = pleura.load_model("xray-chest"), StandIn()
     states = finding_states(model, right := model.predict(path))
-    found = [name for name, state in states.items() if state == "found"]
+    found = [name for name, state in states.items() if state.is_asserted]
     assert len(found) > 1
     sizes = [
         api.document(data) | {"width": side, "height": side}
@@ -256,7 +256,7 @@ def test_a_photo_of_a_film_gets_its_findings_and_maps(shared_data, tmp_path):
 
     def user():
         answer = api.reply(scan := api.write(ANA, photo=sizes))
-        assert "compressed this photo" in answer.text and "\nFound:\n" in answer.text
+        assert "compressed this photo" in answer.text and "\nSuspected:\n" in answer.text
         assert all(f"• {n}: {percent(p)}\n" in answer.text for n, p in right.probabilities.items())
         maps = [api.reply(scan, 2 + place) for place in range(len(found))]
         assert [one.text.partition(":")[0] for one in maps] == found

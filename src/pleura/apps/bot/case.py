@@ -16,7 +16,7 @@ from aiogram.types import Document, Message, PhotoSize, Video
 from numpy.typing import NDArray
 
 from pleura import errors
-from pleura.apps.answers import FindingState, drawn, finding_states, outcome_of, scope_of
+from pleura.apps.answers import drawn, finding_states, outcome_of, scope_of
 from pleura.apps.bot.form import Form
 from pleura.apps.bot.settings import MEGABYTE
 from pleura.apps.bot.telegram import FAILURES, BotApi, TooLarge
@@ -188,7 +188,7 @@ def headline(model: Model, prediction: Prediction, words: Words) -> str:
         interval = {"low": prediction.low, "high": prediction.high}
         answer = words.score.format(name=target.column, score=answer, **interval)
     elif states := finding_states(model, prediction):
-        found = [name for name, state in states.items() if state == FindingState.FOUND]
+        found = [name for name, state in states.items() if state.is_asserted]
         answer = ", ".join(map(words.finding, found)) or words.no_finding
     return words.headlines[prediction.status].format(answer=answer)
 
@@ -276,9 +276,7 @@ def _finding_maps(model: Model, words: Words, explanation: Explanation) -> tuple
         # An album hides its captions, so the title is drawn in too.
         title = encodable(f"{name}: {chance} · {words.states[state]}")
         picture = partial(draw, title, explanation.findings[finding].evidence)
-        maps.append(
-            FindingMap(name, state == FindingState.FOUND, paragraphs([title, *key]), picture)
-        )
+        maps.append(FindingMap(name, state.is_asserted, paragraphs([title, *key]), picture))
     return tuple(maps)
 
 

@@ -63,7 +63,7 @@ def report_image(name: str, report: Dataset) -> bytes:
 def _with_maps(states: Mapping[str, FindingState], explanation: Explanation) -> Pixels:
     """The explanation, which is of one finding, and beside it a map for each other one found."""
     page = explanation_page(explanation)
-    found = [name for name, state in states.items() if state == FindingState.FOUND]
+    found = [name for name, state in states.items() if state.is_asserted]
     if not (others := [name for name in found if name != explanation.explained]):
         return page
     (frame,) = explanation.scan.frames([explanation.frame])

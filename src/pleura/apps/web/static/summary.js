@@ -43,7 +43,7 @@ const captioned = (pictures, ...captions) =>
 function inFull({ explanation, findings }) {
   if (!explanation) return null;
   const { pictures, reasons, signs } = explanation;
-  const found = Object.keys(findings).filter((name) => findings[name] === "found");
+  const found = words.asserted(findings);
   if (pictures && found.length > 1) {
     const map = (name) => captioned({ ...pictures, evidence: pictures.findings[name].evidence }, words.fieldName(name));
     return make("div.tiles.maps", found.map(map));

@@ -28,12 +28,14 @@ export function modelLine({ modality, target, classes, scale }) {
   return `${MODALITIES[modality]}. ${gives[target]}.`;
 }
 
+export const asserted = (findings) =>
+  Object.keys(findings).filter((name) => ["found", "suspected"].includes(findings[name]));
+
 /** A mark as well as words, so that no status rests on colour. The style draws that of a refusal. */
 export function verdict({ row: { status, prediction: said, low, high }, findings }) {
-  const found = Object.keys(findings).filter((name) => findings[name] === "found");
   let prediction = said;
   if (typeof said === "number") prediction = `${rounded(said)} (${rounded(low)} to ${rounded(high)})`;
-  if (Object.keys(findings).length) prediction = found.map(spaced).join(", ") || "no finding";
+  if (Object.keys(findings).length) prediction = asserted(findings).map(spaced).join(", ") || "no finding";
   return {
     ok: { mark: "→", words: prediction },
     uncertain: { mark: "?", words: `Uncertain, leaning to ${prediction}` },
