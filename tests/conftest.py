@@ -93,3 +93,10 @@ def run(capsys):
         return SimpleNamespace(status=stop.value.code, out=printed.out, err=printed.err)
 
     return run
+
+
+@pytest.fixture
+def small_demo(monkeypatch):
+    sizes = {"PATIENTS": 3, "NEW_PATIENTS": 1, "CLIPS_A_PATIENT": 1, "FRAMES": 1, "SIZE": (96, 112)}
+    for name, value in (sizes | {"CONDITIONS": ("normal", "rds")}).items():
+        monkeypatch.setattr(f"pleura.apps.command.demo.{name}", value)

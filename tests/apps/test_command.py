@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import pleura
-from pleura.scans import simulator
 
 COLUMNS = [
     "path",
@@ -173,13 +172,12 @@ def test_recipes_lists_settings_as_they_are_typed(run):
     assert listed["dtcwt-lda"]["settings"]["frames"] == 5
 
 
-def test_the_demo_leaves_a_report_and_a_model_that_works(run, tmp_path, monkeypatch):
-    small = simulator.CohortShape.even(["normal", "rds"], 3, 1, frames=5, size=(96, 112))
-    monkeypatch.setattr(simulator, "BALANCED", small)
+def test_the_demo_leaves_a_report_and_a_model_that_works(run, tmp_path, small_demo):
     done = run("demo", "-o", tmp_path)
     assert done.status == 0 and "synthetic" in (tmp_path / "report.html").read_text()
-    _, *suggested = done.out.splitlines()[-1].split()
-    assert run(*suggested).out.count(",uncertain,") == 6, "six patients can rule nothing out"
+    assert "For 2 clips of new synthetic patients" in done.out and "png: refused" in done.out
+    *serve, model = done.out.splitlines()[-1].split()
+    assert serve == ["pleura", "serve"] and pleura.load_model(model).recipe.name == "auto"
     assert run("demo", "-o", tmp_path).status == 1
 
 

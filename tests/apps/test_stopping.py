@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from pleura.scans import simulator
-
 resource = pytest.importorskip("resource")
 
 # The real process gets a real signal, twice, just as it does something.
@@ -42,9 +40,7 @@ COMMANDS = {
 
 
 @pytest.fixture
-def words(film_manifest, synthetic_manifest, small_model, tmp_path, monkeypatch):
-    small = simulator.CohortShape.even(["normal", "rds"], 3, 1, frames=5, size=(96, 112))
-    monkeypatch.setattr(simulator, "BALANCED", small)
+def words(film_manifest, synthetic_manifest, small_model, small_demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = {"films": film_manifest, "film": film_manifest.parent / "0.png", "model": small_model}
     files["clip"] = min(synthetic_manifest.parent.glob("*.mp4"))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pleura.apps.command import inspect, label, node, predict, serve, study, validate
+from pleura.apps.command import demo, inspect, label, node, predict, serve, study, validate
 from pleura.apps.command.terminal import describe, say, warn
 from pleura.errors import PleuraError, UsageError
 from pleura.version import __version__
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(study.demo)
+app.command()(demo.demo)
 app.command()(inspect.recipes)
 app.command()(inspect.inspect)
 app.command()(label.label)

@@ -1,7 +1,6 @@
 """The commands that learn from labelled scans."""
 
 import json
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +10,7 @@ import pleura
 from pleura.apps.command import options as shared
 from pleura.apps.command.terminal import say, warn
 from pleura.errors import UsageError
-from pleura.outputs import check_free, check_suffix, scratch_folder, write_files
+from pleura.outputs import check_free, check_suffix, write_files
 
 
 def study(
@@ -74,18 +73,13 @@ def study(
     from pleura.reports.result import result_files
 
     training = context.info_name == "train"
-    if training:
-        check_suffix(output, ".pleura")
     if training and recipe and len(recipe) > 1:
         raise UsageError("A model has one recipe. Compare several with `pleura evaluate`.")
     if training and biomarkers:
         raise UsageError("--biomarkers belongs to `pleura evaluate`.")
     if about and not training:
         raise UsageError("--about belongs to `pleura train`.")
-    if training:
-        written = [output, output.with_suffix(".html"), output.with_suffix(".private.html")]
-    else:
-        written = result_files(output, biomarkers=biomarkers)
+    written = model_files(output) if training else result_files(output, biomarkers=biomarkers)
     check_free(written, force=force)
 
     reading: dict[str, Any] = {
@@ -125,9 +119,7 @@ def study(
     }
     if training:
         model = pleura.train(cohort, recipe[0] if recipe else None, about=about, **options)
-        result = pleura.Result.of(model)
-        contents = [model.to_bytes(), result.html.encode(), result.private_html.encode()]
-        write_files(dict(zip(written, contents, strict=True)), force=force)
+        result = save_with_reports(model, output, force=force)
     else:
         result = pleura.evaluate(cohort, recipe, **options)
         result.save(output, biomarkers=biomarkers, force=force)
@@ -136,6 +128,20 @@ def study(
         warn(f"Left out {entry.place}: {reason}")
     say(json.dumps(result.metrics) if as_json else repr(result))
     warn(f"Wrote {', '.join(map(str, written))}")
+
+
+def model_files(output: Path) -> list[Path]:
+    """A model's file, its report and its private page."""
+    check_suffix(output, ".pleura")
+    return [output, output.with_suffix(".html"), output.with_suffix(".private.html")]
+
+
+def save_with_reports(model: "pleura.Model", output: Path, *, force: bool) -> "pleura.Result":
+    """Write all of `model_files`, or none."""
+    result = pleura.Result.of(model)
+    contents = [model.to_bytes(), result.html.encode(), result.private_html.encode()]
+    write_files(dict(zip(model_files(output), contents, strict=True)), force=force)
+    return result
 
 
 SCANS_SHOWN = 20
@@ -195,45 +201,6 @@ def audit(
             say(f"{'':<11}{scan['path']} ({about})")
         if (more := len(finding["scans"]) - SCANS_SHOWN) > 0:
             say(f"{'':<11}and {more} more; --json lists them all")
-
-
-AGES = ("gestational_age", "corrected_age", "day_of_life")
-
-
-def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", help="A folder.")] = Path("pleura-demo"),
-    seed: shared.Seed = 0,
-    jobs: shared.Jobs = None,
-    no_cache: shared.NoCache = False,
-    force: shared.Force = False,
-) -> None:
-    """Train and report on synthetic clips of newborns' lungs, offline."""
-    from pleura.runner import Runner
-    from pleura.scans import simulator
-
-    model_file, report = output / "synthetic.pleura", output / "report.html"
-    manifest = output / "synthetic-scans" / "manifest.csv"
-    check_free([model_file, report, manifest], force=force)
-    plans = simulator.plan_cohort(simulator.BALANCED, seed=seed)
-    with scratch_folder() as scans:
-        list(
-            Runner(jobs=jobs).map(
-                partial(simulator.write_clip, folder=scans), plans, "Simulating clips"
-            )
-        )
-        cohort = pleura.load_cohort(simulator.write_manifest(plans, scans), clinical=AGES)
-        model = pleura.train(cohort, "dtcwt-lda", seed=seed, jobs=jobs, cache=not no_cache)
-        result = pleura.Result.of(model)
-        files = {
-            manifest.parent / file.relative_to(scans): file.read_bytes()
-            for file in scans.rglob("*")
-            if file.is_file()
-        }
-        write_files(
-            files | {model_file: model.to_bytes(), report: result.html.encode()}, force=force
-        )
-    say(f"{result}\n\nOpen {report} in a browser. To use the model:")
-    say(f"  pleura predict {model_file} {manifest}")
 
 
 def train_segmenter(

@@ -8,8 +8,9 @@ import typer
 
 import pleura
 from pleura.apps.command import options as shared
+from pleura.apps.command.study import model_files, save_with_reports
 from pleura.apps.command.terminal import say, warn
-from pleura.outputs import check_free, check_suffix, write_files
+from pleura.outputs import check_free
 
 
 def validate(
@@ -103,9 +104,7 @@ def adapt(
     """Refit a saved model to your own labelled scans, and save it with its report."""
     from pleura.recipes.registry import parse_assignments
 
-    check_suffix(output, ".pleura")
-    written = [output, output.with_suffix(".html"), output.with_suffix(".private.html")]
-    check_free(written, force=force)
+    check_free(written := model_files(output), force=force)
     model = pleura.adapt(
         model_name,
         data,
@@ -126,9 +125,7 @@ def adapt(
         cluster=cluster,
         cache=not no_cache,
     )
-    result = pleura.Result.of(model)
-    contents = [model.to_bytes(), result.html.encode(), result.private_html.encode()]
-    write_files(dict(zip(written, contents, strict=True)), force=force)
+    result = save_with_reports(model, output, force=force)
     for note in result.evaluation.intake.cohort.notes:
         warn(note)
     say(json.dumps(result.metrics) if as_json else repr(result))
