@@ -2,6 +2,10 @@
 
 The column stands in for the rater. `--odd` keeps the patients whose ids end in an odd digit, and
 `--score` takes the column for a score, of which only the doubts are measured.
+
+The order was chosen from about 20 variants on the even patients of `lus-blues`, on `lus` and on
+half of `cxr-multi`, so figures from those are optimistic. Uncertainty sampling, k-centre and taking
+one scan of each patient first gave no steady gain.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.near_duplicates` prints the table of docs/audit.md.
+"""`python -m benchmarks.near_duplicates` counts the augmented copies that the audit finds.
 
 Each patient gives one scan, and 100 of those are also saved as an augmented copy.
 """

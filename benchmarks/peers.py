@@ -2,6 +2,10 @@
 
 Each job imports only what it needs, so that a new process pays for no more. Networks have random
 weights, which saves them the time of loading any.
+
+No peer checks a scan, and those of the texture recipes only measure features. For `evaluate` and
+`train` they add five folds and a final fit of `SelectKBest` and LDA, but no intervals or report.
+The peer of `phase-cnn` makes one energy image a frame, where Pleura makes five images.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.refusal_accuracy` prints the tables of docs/refusal.md.
+"""`python -m benchmarks.refusal_accuracy` measures the checks that every recipe has.
 
 The rules were set on half of each public set's patients. Brackets hold the figure for the rest.
 """

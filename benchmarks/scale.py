@@ -1,4 +1,4 @@
-"""`python -m benchmarks.scale [FILMS]` prints the figures of docs/scale.md. It needs POSIX."""
+"""`python -m benchmarks.scale [FILMS]` measures time and memory on many films. It needs POSIX."""
 
 import os
 import subprocess

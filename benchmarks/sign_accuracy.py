@@ -1,4 +1,4 @@
-"""`python -m benchmarks.sign_accuracy [NAME...]` prints the tables of docs/signs.md.
+"""`python -m benchmarks.sign_accuracy [NAME...]` measures the ultrasound signs.
 
 All but `simulated` and `double_lung_point` need the public data sets.
 """

@@ -1,4 +1,12 @@
-"""Local phase images of ultrasound, in which lines stand out from speckle."""
+"""Local phase images of ultrasound, in which lines stand out from speckle.
+
+They follow the prose of the paper behind `phase-cnn`. The paper gives the order of the steps,
+alpha-scale-space filters at two scales, the Beer-Lambert law, the two echogenicities, and the
+constants 0.85 and 0.0001. The form of each formula is unconfirmed, as are `ALPHA`,
+`DERIVATIVE_ORDER` and the constants of the radial symmetry. The rest is Pleura's own: the fan is
+extended, or its edge would pass for a line, and only bright lines count, or rib shadows would pass
+for B-lines. Each picture is scaled by its own peak, so it does not show how strong its lines are.
+"""
 
 import math
 from collections.abc import Sequence

@@ -15,7 +15,9 @@ from pleura.scans.scan import BLANK_WITHIN, Frames, Picture, Scan
 from pleura.scans.source import STILL_SIGNATURES, Source, blaming_the_slice, identify_file
 from pleura.scans.stills import read_still
 
-# Correlations of neighbouring slices' outlines; docs/scans.md gives the measurements.
+# Correlations of high-pass thumbnails, chosen with these data in view. Neighbouring 8 mm slices of
+# one real series had 0.82 to 0.93. Of 78,474 pairs from different model-labelled patient groups,
+# 1.3% reached 0.5 and 0.01% reached 0.7.
 _LEAST_LIKENESS, _USUAL_LIKENESS, _SUDDEN_DROP = 0.5, 0.7, 0.25
 _LEAST_SHARE_PRESENT = 0.8
 
