@@ -2,7 +2,7 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: demo test check install-check wheels benchmark accuracy segmenter \
+.PHONY: demo test check install-check wheels reference benchmark accuracy segmenter \
 	chest-encoder sign-network xray-chest xray-pneumonia
 
 demo: .venv/.core
@@ -23,6 +23,9 @@ install-check:
 wheels: | $(BIN)/python
 	$(BIN)/pip install --quiet uv
 	$(BIN)/python tools/wheels.py
+
+reference: .venv/.core
+	$(BIN)/python tools/reference.py
 
 benchmark: .venv/.peers
 	$(BIN)/python -m benchmarks $(ONLY)

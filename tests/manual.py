@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -18,21 +17,18 @@ from pleura.apps.command import app
 from pleura.recipes.registry import make_recipes, parse_settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 
 # Added to a command that holds the word, to make it quick and fit the stand-ins.
 QUICKER = {
-    "evaluate": "--folds 2 --repeats 1 --set calibrate=false",
-    "train": "--folds 2 --set calibrate=false",
+    "evaluate": "--set calibrate=false --set rows=84 --set columns=84 --set max_features=5",
+    "train": "--set calibrate=false",
     "validate": "--merge viral=tuberculosis --merge bacterial=streptococcus",
     "adapt": "--merge viral=tuberculosis --merge bacterial=streptococcus",
-    "train-segmenter": "--epochs 1",
-    "phase-cnn:fusion=late": "--set side=64 --set width=2 --set frames=1 --set epochs=1",
-    "wavelet-cnn": "--set side=32 --set backbone=test_resnet --set weights=random --set epochs=1",
 }
-# These need Telegram, a scheduler or a download, so only their options are checked.
-NOT_RUN = {"bot", "--cluster", "mask-rcnn"}
+# These need Telegram, a scheduler or PyTorch, so only their options are checked.
+NOT_RUN = {"bot", "--cluster", "train-segmenter", "wavelet-cnn"}
 CLIENTS = ("curl", "echoscu", "dcmsend", "dsrdump")
 ASSIGNMENT = re.compile(r"(export )?\w+=")
 
@@ -75,12 +71,15 @@ def check_unrun(program, *arguments):
 
 
 class Reader(ExitStack):
-    """Servers listen on a free loopback port, whatever address the page gives them."""
+    """A server starts when a client first calls it, and otherwise only its options are checked.
+
+    It listens on a free loopback port, whatever address the page gives it.
+    """
 
     def __init__(self, run, monkeypatch):
         super().__init__()
         self.run, self.monkeypatch, self.port = run, monkeypatch, None
-        self.assignments = []
+        self.assignments, self.waiting = [], None
 
     def follow(self, line):
         program, *arguments = shlex.split(line, comments=True)
@@ -105,23 +104,17 @@ class Reader(ExitStack):
         if NOT_RUN & set(words):
             return
         if name in ("serve", "node", "label"):
-            self.start(words)
+            self.waiting = words
             return
         if name == "explain" and words[1].startswith("xray-"):  # Those refuse a synthetic film.
             words = [name, "films.pleura", words[2], *words[-2:]]
         done = self.run(*words, *" ".join(QUICKER.get(word, "") for word in words).split())
-        if "--segmenter" in words:  # After its one epoch, it finds no lungs.
-            assert "masks to" in done.out, done.err
-        else:
-            assert done.status == 0, done.err
+        assert done.status == 0, done.err
 
     def start(self, words):
         words += ["--host", "127.0.0.1", "--port", "0"]
         if words[0] == "node":
             words += ["--spool", f"spool-{self.port}"]
-        if "--pacs" in words:
-            pacs = self.enter_context(socket.create_server(("127.0.0.1", 0)))
-            words[words.index("--pacs") + 1] = f"PACS@127.0.0.1:{pacs.getsockname()[1]}"
         server = subprocess.Popen(
             [sys.executable, "-m", "pleura", *words],
             stdout=subprocess.PIPE,
@@ -141,6 +134,9 @@ class Reader(ExitStack):
     def client(self, program, line):
         if not shutil.which(program):
             return
+        if self.waiting:
+            self.start(self.waiting)
+            self.waiting = None
         for _ in range(1200 if program == "dsrdump" else 0):  # The node takes a moment to answer.
             if any(Path().glob("results/*-report.dcm")):
                 break

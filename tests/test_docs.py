@@ -3,7 +3,6 @@ import re
 import shutil
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import pytest
 from chest_films import synthetic_film
@@ -13,9 +12,7 @@ from PIL import Image
 import pleura
 from pleura.evaluation.splits import Protocol
 from pleura.scans import simulator
-
-# Of other programs, and named in prose.
-FOREIGN_OPTIONS = {"--help", "--local", "--dir", "--password", "--nthreads", "--nworkers"}
+from tools.reference import PAGE, reference
 
 
 def pages_with(language):
@@ -28,33 +25,25 @@ def stand_ins(synthetic_manifest, film_manifest, quick, tmp_path_factory):
     """Small synthetic files, under the names that the manual uses."""
     folder = tmp_path_factory.mktemp("stand-ins")
 
-    def write(name, manifest, labels=None, rows=None, step=1, **columns):
-        table = pd.read_csv(manifest, dtype=str, nrows=rows)[::step].assign(**columns)
+    def write(name, manifest, labels=None, rows=None, step=1):
+        table = pd.read_csv(manifest, dtype=str, nrows=rows)[::step].copy()
         for column in {"path", "mask"} & set(table):
             table[column] = [manifest.parent / path for path in table[column]]
         (folder / name).parent.mkdir(exist_ok=True)
         table.replace({"label": labels or {}}).to_csv(folder / name, index=False)
         return table
 
-    for name in ("manifest.csv", "my-scans/manifest.csv", "scans/manifest.csv"):
+    for name in ("manifest.csv", "my-scans/manifest.csv"):
         clips = write(name, synthetic_manifest, step=2)
-    covid = {"normal": "healthy", "rds": "pneumonia", "consolidation": "covid"}
-    write("clips/manifest.csv", synthetic_manifest, covid, step=2)
     germs = {"viral": "tuberculosis", "bacterial": "streptococcus"}
     films = write("films/manifest.csv", film_manifest, germs, 12)
-    for name in ("two-classes/manifest.csv", "slices/manifest.csv"):
-        write(name, film_manifest, dict.fromkeys(germs, "pneumonia"), 8)
-    for name in ("masks.csv", "cxr-masks/manifest.csv"):
-        write(name, film_manifest, rows=5, convention="heart_excluded")
     for name in ("clip.mp4", "new-clip.mp4", "a.mp4", "b.mp4"):
         shutil.copy(clips["path"][0], folder / name)
     Image.open(films["path"][0]).save(folder / "film.jpg", quality=95)
 
-    options = {"stress": 0, "folds": 2, "progress": False}
-    ages = ["gestational_age", "day_of_life"]
-    for name, clinical in (("newborn", ages), ("lus", [*ages, "probe"])):
-        cohort = pleura.load_cohort(synthetic_manifest, clinical=clinical)
-        pleura.train(cohort, "dtcwt-lda", settings=quick, **options).save(folder / f"{name}.pleura")
+    options = {"stress": 0, "folds": 2, "learning_curve": False, "progress": False}
+    cohort = pleura.load_cohort(folder / "manifest.csv", clinical="gestational_age,day_of_life")
+    pleura.train(cohort, "dtcwt-lda", settings=quick, **options).save(folder / "newborn.pleura")
     lenient = {"refuse_unfamiliar": False}
     model = pleura.train(film_manifest, "kurtosis-entropy", settings=lenient, **options)
     model.save(folder / "films.pleura")
@@ -66,11 +55,10 @@ def at_stand_ins(stand_ins, write_dicom, tmp_path, monkeypatch):
     shutil.copytree(stand_ins, tmp_path, dirs_exist_ok=True)
     identity = {"StudyInstanceUID": "1.2.4", "SeriesInstanceUID": "1.2.5"}
     write_dicom(synthetic_film(0)[0], "film.dcm", Modality="DX", **identity)
-    (tmp_path / "export" / "chest-ct").mkdir(parents=True)
-    shutil.copy(tmp_path / "film.dcm", tmp_path / "export" / "chest-ct")
     small = simulator.CohortShape.even(["cld", "rds"], 3, 1, frames=5, size=(96, 112))
     monkeypatch.setattr(simulator, "BALANCED", small)
-    monkeypatch.setattr("pleura.api.Protocol", partial(Protocol, stress=0))
+    brief = partial(Protocol, folds=2, stress=0, learning_curve=False)
+    monkeypatch.setattr("pleura.api.Protocol", brief)
     monkeypatch.chdir(tmp_path)
 
 
@@ -99,9 +87,7 @@ def test_a_wrong_or_unknown_command_is_caught(line, run, monkeypatch):
 
 @pages_with("python")
 def test_the_python_examples_run(page, at_stand_ins):
-    film, lung = synthetic_film(0)
-    given = {"film": film, "lung": lung == 1, "frame": film / 255, "image": film / 255}
-    given |= {"frames": film[None], "points": np.random.default_rng(0).random((40, 2))}
+    given = {"frames": synthetic_film(0)[0][None]}
     exec("".join(blocks(page.read_text(), "python")), given)
 
 
@@ -114,19 +100,21 @@ def test_no_command_hides_from_the_tests(page):
     spans = " ".join(re.findall(r"`[^`]+`", prose))
     assert set(re.findall(r"`pleura\s+([a-z][\w-]+)", spans)) <= set(COMMANDS)
     options = {name for each in COMMANDS.values() for option in each.params for name in option.opts}
-    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]+", spans)) <= options | FOREIGN_OPTIONS
+    assert set(re.findall(r"(?<![\w-])--[a-z][\w-]+", spans)) <= options | {"--help"}
 
 
-def test_every_command_option_and_function_is_in_the_manual():
-    manual = "".join(page.read_text() for page in PAGES)
-    for name, command in COMMANDS.items():
-        assert f"| `{name}" in (ROOT / "docs/commands.md").read_text()
-        for option in command.params:
-            if option.param_type_name == "option":
-                assert any(re.search(rf"[` \[]{spelt}\b", manual) for spelt in option.opts), option
+def test_the_reference_of_options_is_that_of_the_code():
+    assert PAGE.read_text(encoding="utf-8") == reference(), "Run `make reference`."
+
+
+def test_the_citation_is_of_this_version():
+    assert f"\nversion: {pleura.__version__}\n" in (ROOT / "CITATION.cff").read_text()
+
+
+def test_every_function_is_in_the_manual():
     for name in pleura.__all__:
         if inspect.isfunction(getattr(pleura, name)):
-            assert f"| `{name}(" in (ROOT / "docs/python.md").read_text()
+            assert f" `{name}(" in (ROOT / "docs/python.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

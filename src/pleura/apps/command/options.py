@@ -49,7 +49,7 @@ Scheme = Annotated[
         "--cv",
         metavar="SCHEME",
         help="kfold (the default), leave-one-patient-out, leave-one-source-out, holdout; or "
-        "leave-one-image-out and image-kfold, which flatter and are shown beside an honest figure.",
+        "leave-one-image-out and image-kfold, which are leaky and shown beside a split by patient.",
     ),
 ]
 Folds = Annotated[int | None, Option(metavar="N", help="Folds, for kfold.  [default: 5]")]
@@ -61,7 +61,7 @@ Repeats = Annotated[
 ]
 Stress = Annotated[
     int | None,
-    Option(metavar="N", help="Test scans that are tried again altered; 0 for none.  [default: 48]"),
+    Option(metavar="N", help="Test scans for the robustness test; 0 for none.  [default: 48]"),
 ]
 By = Annotated[
     list[str] | None, Option(metavar="A,B", help="Columns whose subgroups get their own metrics.")
@@ -82,7 +82,7 @@ Modality = Annotated[
     str | None,
     Option(metavar="NAME", help="ultrasound, xray or ct, for files whose header does not say."),
 ]
-Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")]
+Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="The port; 0 takes a free one.")]
 Host = Annotated[
     str, Option(metavar="ADDRESS", help="Any but loopback needs a token in PLEURA_SERVE_TOKEN.")
 ]
@@ -96,14 +96,17 @@ Certificate = Annotated[
 Key = Annotated[
     Path | None,
     Option(
-        metavar="FILE", exists=True, dir_okay=False, help="Its private key, if not in that file."
+        metavar="FILE",
+        exists=True,
+        dir_okay=False,
+        help="The private key, if --certificate lacks it.",
     ),
 ]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out scans that cannot be used.")]
-Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Fixes all that is random.")]
+Seed = Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="Seeds every random choice.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads.  [default: all cores]")]
 Cluster = Annotated[
-    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers measure the scans.")
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers share the work.")
 ]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached features.")]
 Force = Annotated[bool, Option("--force", help="Replace existing output.")]
