@@ -10,6 +10,7 @@ from manual import COMMANDS, PAGES, ROOT, Reader, blocks, shell_lines
 from PIL import Image
 
 import pleura
+from pleura.apps.command import demo
 from pleura.evaluation.splits import Protocol
 from pleura.scans import simulator
 from tools.reference import PAGE, reference
@@ -51,12 +52,11 @@ def stand_ins(synthetic_manifest, film_manifest, quick, tmp_path_factory):
 
 
 @pytest.fixture
-def at_stand_ins(stand_ins, write_dicom, tmp_path, monkeypatch):
+def at_stand_ins(stand_ins, small_demo, write_dicom, tmp_path, monkeypatch):
     shutil.copytree(stand_ins, tmp_path, dirs_exist_ok=True)
     identity = {"StudyInstanceUID": "1.2.4", "SeriesInstanceUID": "1.2.5"}
     write_dicom(synthetic_film(0)[0], "film.dcm", Modality="DX", **identity)
-    small = simulator.CohortShape.even(["cld", "rds"], 3, 1, frames=5, size=(96, 112))
-    monkeypatch.setattr(simulator, "BALANCED", small)
+    monkeypatch.setattr(demo, "CONDITIONS", ("normal", "ttn", "rds"))  # For the tutorial's clip.
     brief = partial(Protocol, folds=2, stress=0, learning_curve=False)
     monkeypatch.setattr("pleura.api.Protocol", brief)
     monkeypatch.chdir(tmp_path)
@@ -105,6 +105,11 @@ def test_no_command_hides_from_the_tests(page):
 
 def test_the_reference_of_options_is_that_of_the_code():
     assert PAGE.read_text(encoding="utf-8") == reference(), "Run `make reference`."
+
+
+def test_the_tutorial_names_a_clip_of_the_full_demo():
+    shape = simulator.CohortShape.even(demo.CONDITIONS, demo.PATIENTS, demo.CLIPS_A_PATIENT)
+    assert simulator.plan_cohort(shape)[0].file_name in (ROOT / "docs/tutorial.md").read_text()
 
 
 def test_the_citation_is_of_this_version():
