@@ -24,22 +24,30 @@ def test_a_released_model_opens_whole_and_predicts_as_it_always_did(path):
     expected = json.loads(path.with_suffix(".json").read_text())
     answer = model.predict(RELEASED / expected["scan"], expected["clinical"])
     assert answer.probabilities == pytest.approx(expected["probabilities"], abs=2e-3)
+    if "score" in expected:
+        assert [answer.prediction, answer.low, answer.high] == pytest.approx(
+            expected["score"], abs=5e-3
+        )
     released, resaved = (
         json.loads(zipfile.Path(file, "model.json").read_text())
         for file in (path, io.BytesIO(model.to_bytes()))
     )
     for part in ("settings", "clinical", "decision", "card"):
-        assert released[part].items() <= resaved[part].items()
+        before, after = (np.atleast_1d(document[part]) for document in (released, resaved))
+        assert all(old.items() <= new.items() for old, new in zip(before, after, strict=True))
 
 
-def test_a_released_model_of_films_scores_one_as_it_always_did():
-    """It was `xray-pneumonia`, and stands for every released model that segments the lungs."""
-    model = pleura.load_model(RELEASED / "films" / "format-1-xray-pneumonia.pleura")
+@pytest.mark.parametrize(("version", "score", "distance"), [(1, 2.991, 1.902), (2, 0.358, 7.452)])
+def test_a_released_model_of_films_scores_one_as_it_always_did(version, score, distance):
+    """Each was `xray-pneumonia`. One holds the lung segmenter, and one the chest networks."""
+    model = pleura.load_model(RELEASED / "films" / f"format-{version}-xray-pneumonia.pleura")
     values = model.recipe.extract(model.recipe.view(pleura.read(RELEASED / "synthetic-film.png")))
     assert model.classifier.predictor.scores(Samples(values))[0, 0] == pytest.approx(
-        2.991, abs=0.02
+        score, abs=0.02
     )
-    assert model.classifier.detector.outlines.distances(values)[0] == pytest.approx(1.902, abs=0.01)
+    assert model.classifier.detector.outlines.distances(values)[0] == pytest.approx(
+        distance, abs=0.01
+    )
 
 
 @pytest.fixture

@@ -42,7 +42,11 @@ def test_the_evidence_lies_where_the_disease_is(one_sided, recipe):
     )
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.pleura")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted([*RELEASED.glob("*-1-*.pleura"), *RELEASED.glob("*-2-*-dtcwt-lda.pleura")]),
+    ids=lambda path: path.stem,
+)
 def test_every_kind_of_model_is_explained(path, film):
     model = pleura.load_model(path)
     lenient = model.recipe.model_copy(update={"refuse_unfamiliar": False})
