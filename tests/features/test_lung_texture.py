@@ -43,7 +43,7 @@ def test_nothing_outside_the_lungs_counts(film):
 def test_significant_coefficients():
     band = np.zeros((4, 4), np.float32)
     band[0, :2], band[3, 3] = 4, -1
-    assert subband_features(band, np.ones((4, 4), bool))[5:] == [2 / 16, 4, 1 / 4]
+    assert subband_features(band, np.ones((4, 4), bool))[5:].tolist() == [2 / 16, 4, 1 / 4]
 
 
 def test_a_flat_or_tiny_lung_gives_finite_values():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pleura.imaging.dtcwt import ORIENTATIONS, dtcwt, inverse_dtcwt
+from pleura.imaging.dtcwt import ORIENTATIONS, dtcwt, dtcwt_magnitudes, inverse_dtcwt
 
 ORACLE = Path(__file__).with_name("dtcwt_oracle") / "outputs.npz"
 
@@ -88,3 +88,11 @@ def test_bad_input_is_refused(image, levels, message):
 def test_inverse_refuses_subbands_of_another_image():
     with pytest.raises(ValueError, match="Level 1 must have shape"):
         inverse_dtcwt(replace(dtcwt(np.eye(16)), image_shape=(20, 16)))
+
+
+def test_magnitudes_are_those_of_the_complex_subbands():
+    image = np.random.default_rng(0).random((131, 37))
+    pyramid = dtcwt(image)
+    for level, (lowpass, magnitudes) in enumerate(dtcwt_magnitudes(image)):
+        assert_array_equal(lowpass, pyramid.lowpasses[level])
+        assert_allclose(magnitudes, abs(pyramid.highpasses[level]), rtol=1e-6)

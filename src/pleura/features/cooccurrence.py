@@ -15,6 +15,7 @@ from pleura.features.kernels import (
     kernel,
     merge_banks,
     new_counters,
+    pad,
     tally,
 )
 from pleura.imaging.checks import Floats
@@ -92,7 +93,7 @@ def count_pairs(quantised: Levels, grey_levels: int, offsets: NDArray[np.int64])
     # With zeros between the rows, each offset is one shift along a flat array.
     stride = quantised.shape[1] + column_margin
     margin = row_margin * stride + column_margin
-    padded = _pad(quantised, 2 * margin, stride)
+    padded = pad(quantised, 2 * margin, stride)
     pixels = padded[margin : padded.size - margin]
     symbols = grey_levels + 1
     counted = new_counters(len(offsets))
@@ -118,18 +119,6 @@ def count_pairs(quantised: Levels, grey_levels: int, offsets: NDArray[np.int64])
             _sum_out(counts, steps, behind_symbols, matrices[index])
             counted[index] = 1
     return matrices
-
-
-@kernel
-def _pad(quantised: Levels, margin: int, stride: int) -> Levels:
-    padded = np.empty(quantised.shape[0] * stride + 2 * margin, np.uint16)
-    for index in range(padded.size):
-        padded[index] = 0
-    for row in range(quantised.shape[0]):
-        line = padded[margin + row * stride :]
-        for column in range(quantised.shape[1]):
-            line[column] = quantised[row, column]
-    return padded
 
 
 @kernel

@@ -87,6 +87,19 @@ def new_counters(count: int) -> Counters:
 
 
 @kernel
+def pad(quantised: Levels, margin: int, stride: int) -> Levels:
+    """The rows in one flat array, `stride` apart, with zeros between and `margin` at each end."""
+    padded = np.empty(quantised.shape[0] * stride + 2 * margin, np.uint16)
+    for index in range(padded.size):
+        padded[index] = 0
+    for row in range(quantised.shape[0]):
+        line = padded[margin + row * stride :]
+        for column in range(quantised.shape[1]):
+            line[column] = quantised[row, column]
+    return padded
+
+
+@kernel
 def tally(codes: NDArray[np.uint16 | np.uint32], counters: Counters) -> None:
     """Add `codes` to counters that have room for `BANKS` copies of each code."""
     rounds = codes.size // BANKS

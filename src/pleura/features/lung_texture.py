@@ -10,9 +10,10 @@ from pleura.features.cooccurrence import (
     cooccurrence_features,
     cooccurrence_matrices,
 )
-from pleura.features.quantisation import quantise
-from pleura.features.statistics import STATISTICS, first_order_statistics
-from pleura.imaging.checks import Floats, Mask
+from pleura.features.kernels import kernel, new_counters
+from pleura.features.quantisation import find_range, quantise
+from pleura.features.statistics import ENTROPY_LEVELS, STATISTICS, describe_intensities
+from pleura.imaging.checks import Floats, Mask, as_image
 from pleura.imaging.haar import HAAR_BANDS, haar_details
 from pleura.imaging.lung_masks import LUNGS, LungMask
 
@@ -20,31 +21,42 @@ HARALICK = ("energy", "entropy", "variance", "homogeneity", "dissimilarity", "co
 ANGLES = ("0deg", "45deg", "90deg", "135deg")
 SIGNIFICANCE = ("significant_share", "significant_mean", "significant_clustering")
 _HARALICK_COLUMNS = [COOCCURRENCE_FEATURES.index(name) for name in HARALICK]
+_STATISTIC_COUNT, _SIGNIFICANCE_COUNT = len(STATISTICS), len(SIGNIFICANCE)
+_DEVIATION = STATISTICS.index("sd")
 
 
-def subband_features(band: Floats, region: Mask) -> list[float]:
+@kernel
+def subband_features(band: Floats, region: Mask) -> Floats:
     """`STATISTICS` of the coefficients, then `SIGNIFICANCE`. With none significant, three zeros.
 
     A coefficient is significant if its size is over the region's standard deviation. Clustering
     is the share of a significant coefficient's right and lower neighbours that are so too.
     """
-    statistics = first_order_statistics(band, mask=region).tolist()
-    sizes = np.abs(band)
-    significant = (sizes > statistics[STATISTICS.index("sd")]) & region
-    count = np.count_nonzero(significant)
-    if not count:
-        return [*statistics, 0, 0, 0]
-    pairs = np.count_nonzero(significant[1:] & significant[:-1])
-    pairs += np.count_nonzero(significant[:, 1:] & significant[:, :-1])
-    mean_size = cv2.mean(sizes, significant.view(np.uint8))[0]
-    return [*statistics, count / np.count_nonzero(region), mean_size, pairs / (2 * count)]
+    features = np.empty(_STATISTIC_COUNT + _SIGNIFICANCE_COUNT, np.float32)
+    lowest, highest = find_range(band, region)
+    describe_intensities(band, region, lowest, highest, ENTROPY_LEVELS, features)
+    deviation, pixels, count, pairs, total = features[_DEVIATION], 0, 0, 0, 0.0
+    above = new_counters(band.shape[1])
+    for row in range(band.shape[0]):
+        left = 0
+        for column in range(band.shape[1]):
+            size = abs(band[row, column])
+            significant = int((size > deviation) & region[row, column])
+            pixels, count = pixels + region[row, column], count + significant
+            pairs += significant * (left + above[column])
+            total += significant * size
+            left = above[column] = significant
+    features[-3] = count / max(pixels, 1)
+    features[-2] = total / max(count, 1)
+    features[-1] = pairs / max(2 * count, 1)
+    return features
 
 
 def lung_texture(
     image: Floats, mask: LungMask, *, grey_levels: int = 100, levels: int = 3
 ) -> Floats:
     """The features of `lung_feature_names`, for an image in [0, 1] and a mask of its size."""
-    features: list[float] = []
+    features: list[Floats] = []
     for value in LUNGS.values():
         lung = mask == value
         left, top, width, height = cv2.boundingRect(lung.view(np.uint8))
@@ -54,14 +66,14 @@ def lung_texture(
             top // grid * grid : -(-(top + max(height, 1)) // grid) * grid,
             left // grid * grid : -(-(left + max(width, 1)) // grid) * grid,
         ]
-        picture, region = np.ascontiguousarray(image[box]), np.ascontiguousarray(lung[box])
+        picture, region = as_image(image[box]), np.ascontiguousarray(lung[box])
         quantised = quantise(picture, grey_levels, mask=region, value_range=(0, 1))
         haralick = cooccurrence_features(cooccurrence_matrices(quantised, grey_levels))
-        features += haralick[:, _HARALICK_COLUMNS].ravel().tolist()
+        features.append(haralick[:, _HARALICK_COLUMNS])
         for bands in haar_details(picture, levels):
             region = _wholly_inside(region)
-            features += [value for band in bands for value in subband_features(band, region)]
-    return np.array(features, np.float32)
+            features += [subband_features(band, region) for band in bands]
+    return np.concatenate(features, axis=None)
 
 
 @cache

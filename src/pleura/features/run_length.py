@@ -11,6 +11,7 @@ from pleura.features.kernels import (
     as_quantised,
     kernel,
     new_counters,
+    pad,
 )
 from pleura.imaging.checks import Floats
 
@@ -32,6 +33,8 @@ RUN_LENGTH_FEATURES = (
 )
 
 _DIRECTION_COUNT = len(RUN_DIRECTIONS)
+_SLOTS = 2 * _DIRECTION_COUNT
+_VECTOR_WIDTH = 8
 _FEATURE_COUNT = len(RUN_LENGTH_FEATURES)
 
 
@@ -47,7 +50,7 @@ def run_length_matrices(
            [1, 0]])
     """
     pixels = as_quantised(quantised, grey_levels, mask)
-    if max(pixels.shape) * (int(grey_levels) + 1) * _DIRECTION_COUNT >= 2**31:
+    if max(pixels.shape) * (int(grey_levels) + 1) * _SLOTS >= 2**31:
         raise ValueError(f"An image of shape {pixels.shape} is too long to count runs in.")
     return count_runs(pixels, int(grey_levels))
 
@@ -67,68 +70,100 @@ def run_length_features(matrices: ArrayLike) -> Floats:
 def count_runs(quantised: Levels, grey_levels: int) -> Counts:
     """The kernel of `run_length_matrices`.
 
-    Every pixel is counted under its level and the length of its run so far, so no branch has to
-    find where runs end. Runs of exactly a length are those that reach it less those that pass it.
+    A pixel is counted under its level and the length of its run so far, so no branch has to find
+    where runs end. Runs of exactly a length are those that reach it less those that pass it.
+    Except along rows, only every other row is counted, with a flag for a run that goes on. That
+    misses only pixels which start a run, and those are what is left of their level's total.
     """
     rows, columns = quantised.shape
-    # What one more pixel of length adds to a code.
-    longer = (grey_levels + 1) * _DIRECTION_COUNT
-    reached = new_counters((max(rows, columns) + 1) * longer)
-    # Two rows take turns, each with its levels and three directions' codes between two zeros.
-    lines = new_counters(2 * _DIRECTION_COUNT * (columns + 2)).reshape(2, _DIRECTION_COUNT, -1)
-    for row in range(rows):
-        line = lines[row % 2]
-        _extend_runs(quantised[row], lines[1 - row % 2], line, longer)
-        _tally_line(line, longer, reached)
-    return _exact_lengths(reached, grey_levels)
+    # A code is (length so far, level, direction, flag). This is what one more pixel adds.
+    longer = (grey_levels + 1) * _SLOTS
+    counters = new_counters((max(rows, columns) + 3) * longer)
+    stride = (columns // _VECTOR_WIDTH + 1) * _VECTOR_WIDTH
+    margin = 2 * stride + 2
+    padded = pad(quantised, margin, stride)
+    # Two rows of codes take turns, each with three directions that have two zeros at either end.
+    lines = new_counters(2 * 3 * (stride + 4)).reshape(2, 3, -1)
+    for row in range(0, rows, 2):
+        start, line = margin + row * stride, lines[row // 2 % 2]
+        _extend_runs(padded, start, lines[1 - row // 2 % 2], line, np.uint32(longer))
+        for column in range(columns):
+            for direction in range(3):
+                counters[line[direction, column + 2]] += 1
+        _follow_rows(padded, np.uint64(start), np.uint64(start + stride), columns, longer, counters)
+    return _exact_lengths(counters, grey_levels)
 
 
 @kernel
-def _extend_runs(levels: Levels, above: Counters, line: Counters, longer: int) -> None:
-    """Code each pixel by (length so far, level, direction) for the runs that come from above."""
-    own = line[0, 1:]
-    for column in range(levels.size):
-        own[column] = levels[column] * _DIRECTION_COUNT
-    # A loop for each direction: the compiler does not vectorise them merged.
-    for direction in range(1, _DIRECTION_COUNT):
-        source = _DIRECTION_COUNT - 1 - direction
-        previous, previous_codes = above[0, source:], above[direction, source:]
-        codes = line[direction, 1:]
-        for column in range(levels.size):
-            level, extended = own[column], np.uint32(previous_codes[column] + longer)
-            goes_on = (level == previous[column]) & (level != 0)
-            codes[column] = extended if goes_on else np.uint32(level + direction)
+def _extend_runs(
+    padded: Levels, start: int, earlier: Counters, line: Counters, longer: np.uint32
+) -> None:
+    """Code the row at `start` for the runs that come from above, by the codes two rows earlier."""
+    stride = line.shape[1] - 4
+    for direction in range(3):
+        # Unsigned places and narrow sums let the compiler use whole vectors.
+        step, slot = stride + direction - 1, np.uint32(2 * direction + 2)
+        own, below = np.uint64(start), np.uint64(start + step)
+        above, two_above = np.uint64(start - step), np.uint64(start - 2 * step)
+        source = np.uint64(4 - 2 * direction)
+        for column in range(stride):
+            at = np.uint64(column)
+            level = padded[own + at]
+            first = np.uint32(np.uint32(level * _SLOTS) | slot)
+            second = np.uint32(first + longer)
+            later = np.uint32(np.uint32(earlier[direction, source + at] & ~1) + longer + longer)
+            continued = later if padded[two_above + at] == level else second
+            code = continued if padded[above + at] == level else first
+            line[direction, column + 2] = code | (padded[below + at] == level)
 
 
 @kernel
-def _tally_line(line: Counters, longer: int, reached: Counters) -> None:
-    """Count one row's codes, following its horizontal runs on the way."""
-    length = np.uint32(0)
-    for column in range(line.shape[1] - 2):
-        level = line[0, column + 1]
-        length = np.uint32((length + longer) & -np.int64(level == line[0, column]))
-        reached[length + level] += 1
-        for direction in range(1, _DIRECTION_COUNT):
-            reached[line[direction, column + 1]] += 1
+def _follow_rows(
+    padded: Levels, upper: np.uint64, lower: np.uint64, columns: int, longer: int, counts: Counters
+) -> None:
+    """Count the horizontal runs of two rows at once, since each pixel waits for the last."""
+    upper_length = lower_length = upper_last = lower_last = np.uint64(0)
+    step, slots = np.uint64(longer), np.uint64(_SLOTS)
+    for column in range(columns):
+        at = np.uint64(column)
+        high, low = np.uint64(padded[upper + at]), np.uint64(padded[lower + at])
+        upper_length = (upper_length + step) & np.uint64(-np.int64(high == upper_last))
+        lower_length = (lower_length + step) & np.uint64(-np.int64(low == lower_last))
+        upper_last, lower_last = high, low
+        counts[upper_length + high * slots] += 1
+        counts[lower_length + low * slots + np.uint64(1)] += 1
 
 
 @kernel
-def _exact_lengths(reached: Counters, grey_levels: int) -> Counts:
-    counts = reached.reshape(-1, grey_levels + 1, _DIRECTION_COUNT)
+def _exact_lengths(counters: Counters, grey_levels: int) -> Counts:
+    counts = counters.reshape(-1, grey_levels + 1, _DIRECTION_COUNT, 2)
     longest = 0
     for direction in range(_DIRECTION_COUNT):
         for level in range(1, grey_levels + 1):
-            while counts[longest, level, direction] > 0:
+            while _reaching(counts, longest, level, direction) > 0:
                 longest += 1
     matrices = np.empty((_DIRECTION_COUNT, grey_levels, longest), np.int64)
-    for direction in range(_DIRECTION_COUNT):
-        for level in range(grey_levels):
-            for length in range(longest):
-                reach = counts[length, level + 1, direction]
-                matrices[direction, level, length] = (
-                    reach - counts[length + 1, level + 1, direction]
-                )
+    for level in range(grey_levels):
+        pixels = 0
+        for length in range(longest):
+            pixels += _reaching(counts, length, level + 1, 0)
+        for direction in range(_DIRECTION_COUNT):
+            passing = 0
+            starts = pixels
+            for length in range(longest - 1, -1, -1):
+                reaching = _reaching(counts, length, level + 1, direction) if length else starts
+                matrices[direction, level, length] = reaching - passing
+                passing, starts = reaching, starts - reaching
     return matrices
+
+
+@kernel
+def _reaching(counts: Counters, length: int, level: int, direction: int) -> int:
+    """The runs of more than `length` pixels. For 0, it is whole only along rows."""
+    total = np.int64(counts[length, level, direction, 0] + counts[length, level, direction, 1])
+    if direction and length:
+        total += counts[length - 1, level, direction, 1]
+    return int(total)
 
 
 @kernel

@@ -44,7 +44,7 @@ class Grid:
     def means(self, maps: Floats) -> Floats:
         """(maps, height, width) to (maps, rows, columns)."""
         _, height, width = maps.shape
-        return _shares(self.rows, height) @ (maps @ _shares(self.columns, width).T)
+        return _shares(self.rows, height) @ maps @ _shares(self.columns, width).T
 
     def place(self, name: str) -> tuple[float, float, float, float]:
         """A named cell's middle, down and across, then its height and width. All from 0 to 1."""
@@ -107,27 +107,32 @@ def _edges(smooth: Floats) -> Floats:
     turns = angle.ravel() * np.float32(count / (2 * np.pi))
     passed = np.floor(turns)
     onward = (turns - passed) * steepness.ravel()
-    places = passed.astype(np.intp) * size + np.arange(size)
+    places = (passed * np.float32(size)).astype(np.intp) + np.arange(size)
     shares = np.zeros((count + 2) * size, np.float32)
-    shares[places], shares[places + size] = steepness.ravel() - onward, onward
+    shares[places], shares[size:][places] = steepness.ravel() - onward, onward
     shares[: 2 * size] += shares[count * size :]  # A full turn is no turn.
     return shares[: count * size].reshape(count, *smooth.shape)
 
 
 def _curvatures(smooth: Floats, *, extremes: bool = False) -> Floats:
     """The second derivative in four directions, then if asked the Hessian's two eigenvalues."""
-    across, down, mixed = (_derivative(smooth, *order) for order in ((2, 0), (0, 2), (1, 1)))
-    mean = (across + down) / 2
-    maps = [across, mean + mixed, down, mean - mixed]
+    maps = np.empty((6 if extremes else 4, *smooth.shape), np.float32)  # Filled without copies.
+    across = cv2.Sobel(smooth, cv2.CV_32F, 2, 0, maps[0])
+    down = cv2.Sobel(smooth, cv2.CV_32F, 0, 2, maps[2])
+    mean, mixed = cv2.addWeighted(across, 0.5, down, 0.5, 0), _derivative(smooth, 1, 1)
+    np.add(mean, mixed, out=maps[1])
+    np.subtract(mean, mixed, out=maps[3])
     if extremes:
-        gap = np.sqrt((across - down) ** 2 / 4 + mixed**2)
-        maps += [mean + gap, mean - gap]
-    return np.array(maps)
+        gap = cv2.magnitude(cv2.addWeighted(across, 0.5, down, -0.5, 0), mixed)
+        np.add(mean, gap, out=maps[4])
+        np.subtract(mean, gap, out=maps[5])
+    return maps
 
 
 def _lines(curvatures: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     """Dark and bright ones, relative to the curvature nearby."""
-    half = np.float32(0.5) / (_blur(sizes.mean(axis=0), 4) + np.float32(5e-3))
+    nearby = _blur(np.add.reduce(sizes), 4) / len(sizes) + np.float32(5e-3)
+    half = np.float32(0.5) / nearby
     dark, bright = sizes + curvatures, sizes - curvatures
     dark *= half
     bright *= half
@@ -136,8 +141,9 @@ def _lines(curvatures: Floats, sizes: Floats) -> tuple[Floats, Floats]:
 
 def _mottle(grains: Floats) -> Floats:
     """How unevenly the grain of each direction is spread: a second order of scattering."""
-    halved = (np.asarray(cv2.pyrDown(grain), np.float32) for grain in grains)
-    return abs(np.concatenate([_curvatures(_blur(grain, 1)) for grain in halved]))
+    halved = np.asarray(cv2.pyrDown(cv2.merge(list(grains))), np.float32)  # As channels.
+    uneven = np.abs(_curvatures(_blur(halved, 1)).transpose(3, 0, 1, 2), order="C")
+    return uneven.reshape(-1, *halved.shape[:2])
 
 
 def _derivative(picture: Floats, across: int, down: int) -> Floats:

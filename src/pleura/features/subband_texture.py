@@ -1,6 +1,5 @@
 """Four families of texture features on both halves of every wavelet sub-image."""
 
-import math
 from functools import lru_cache
 
 import numpy as np
@@ -18,7 +17,7 @@ from pleura.features.run_length import (
 )
 from pleura.features.statistics import ENTROPY_LEVELS, STATISTICS, describe_intensities
 from pleura.imaging.checks import Floats, check_levels
-from pleura.imaging.dtcwt import ORIENTATIONS, dtcwt
+from pleura.imaging.dtcwt import ORIENTATIONS, dtcwt_magnitudes
 
 OFFSETS = ((0, 1), (1, 0), (0, 2), (2, 0), (1, 1), (2, 2))
 
@@ -55,19 +54,16 @@ def subband_texture(frame: ArrayLike, levels: int = 3, *, grey_levels: int = 8) 
     """
     check_levels(levels)
     check_grey_levels(grey_levels)
-    pyramid = dtcwt(frame, levels)
+    pyramid, shape = dtcwt_magnitudes(frame, levels), np.shape(frame)
     # Both halves of the coarsest sub-bands need a pixel.
-    if min(pyramid.image_shape) < (smallest := 2 ** (int(levels) + 1)):
+    if min(shape) < (smallest := 2 ** (int(levels) + 1)):
         raise ValueError(
-            f"A frame of shape {pyramid.image_shape} is too small for {levels} levels: each side "
+            f"A frame of shape {shape} is too small for {levels} levels: each side "
             f"needs at least {smallest} pixels. Use larger frames or fewer levels."
         )
     features = np.empty((levels, len(_SUBIMAGES), 2, len(_REGION_FEATURES)), dtype=np.float32)
-    for lowpass, subbands, level_features in zip(
-        pyramid.lowpasses, pyramid.highpasses, features, strict=True
-    ):
-        trees = subbands.view(np.float32)
-        _describe_level(lowpass, trees, int(grey_levels), _OFFSET_ARRAY, level_features)
+    for (lowpass, subbands), level_features in zip(pyramid, features, strict=True):
+        _describe_level(lowpass, subbands, int(grey_levels), _OFFSET_ARRAY, level_features)
     return features.ravel()
 
 
@@ -111,7 +107,7 @@ def _describe_level(
 ) -> None:
     """A whole level in one call, so that threads seldom wait for the GIL."""
     for index in range(len(features)):
-        subimage = lowpass if index == 0 else _magnitudes(subbands[index - 1])
+        subimage = lowpass if index == 0 else subbands[index - 1]
         middle = len(subimage) // 2
         for half in range(2):
             region = subimage[:middle] if half == 0 else subimage[middle:]
@@ -123,15 +119,6 @@ def _describe_level(
             values = _append(pairs, _PAIR_FEATURE_COUNT, values[_STATISTIC_COUNT:])
             runs = describe_runs(count_runs(quantised, grey_levels))
             describe_patterns(region, None, _append(runs, runs.shape[1], values))
-
-
-@kernel
-def _magnitudes(subband: Floats) -> Floats:
-    magnitudes = np.empty((subband.shape[0], subband.shape[1] // 2), np.float32)
-    for index in range(magnitudes.size):
-        real, imaginary = subband.flat[2 * index], subband.flat[2 * index + 1]
-        magnitudes.flat[index] = math.sqrt(real * real + imaginary * imaginary)
-    return magnitudes
 
 
 @kernel

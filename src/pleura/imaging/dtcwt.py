@@ -7,6 +7,7 @@ which binary patterns depend on.
 import math
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -34,6 +35,8 @@ SUBBAND_PAIRS = ((1, 0, 0, 5), (1, 1, 1, 4), (0, 1, 2, 3))
 _VECTOR_WIDTH = 8
 _REACH = 8
 """How many samples before its own step a coefficient may read."""
+_KEPT_ROWS = 24
+"""Regrouped rows take turns in a buffer that stays in the cache. One output row reads 20."""
 
 _inner_kernel = njit(nogil=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 _MARGIN = 2
@@ -58,16 +61,29 @@ def dtcwt(image: ArrayLike, levels: int = 3) -> Pyramid:
     >>> [subbands.shape for subbands in pyramid.highpasses]
     [(6, 250, 200), (6, 125, 100), (6, 63, 50)]
     """
-    check_levels(levels)
     source = as_image(image)
-    pyramid = _empty_pyramid(source.shape, levels)
-    outputs = zip(pyramid.lowpasses, pyramid.highpasses, strict=True)
+    lowpasses, subbands = zip(*_transform(source, levels, parts=2), strict=True)
+    return Pyramid(lowpasses, tuple(one.view(np.complex64) for one in subbands), source.shape)
+
+
+def dtcwt_magnitudes(image: ArrayLike, levels: int = 3) -> list[tuple[Floats, Floats]]:
+    """Each level's low-pass image, and the magnitudes of its sub-bands, in half the memory.
+
+    >>> dtcwt_magnitudes(np.zeros((500, 400)))[0][1].shape
+    (6, 250, 200)
+    """
+    return _transform(as_image(image), levels, parts=1)
+
+
+def _transform(source: Floats, levels: int, parts: int) -> list[tuple[Floats, Floats]]:
+    """A coefficient has two `parts`, real and imaginary, or only its magnitude."""
+    check_levels(levels)
+    outputs = _empty_levels(source.shape, levels, parts)
     for level, (lowpass, subbands) in enumerate(outputs, start=1):
         bank = _filter_bank(level)
-        reads = _plan_reads(bank, *source.shape)
-        _analyse(source, *reads, bank.analysis, lowpass, subbands.view(np.float32))
+        _analyse(source, *_plan_reads(bank, *source.shape), bank.analysis, lowpass, subbands)
         source = lowpass
-    return pyramid
+    return outputs
 
 
 def inverse_dtcwt(pyramid: Pyramid) -> Floats:
@@ -154,48 +170,47 @@ def _filter_bank(level: int) -> _FilterBank:
     return _near_symmetric_bank() if level == 1 else _quarter_shift_bank()
 
 
-def _empty_pyramid(image_shape: tuple[int, int], levels: int) -> Pyramid:
-    shapes = []
-    rows, columns = image_shape
+def _empty_levels(shape: tuple[int, ...], levels: int, parts: int) -> list[tuple[Floats, Floats]]:
+    shapes: list[tuple[int, ...]] = []
+    rows, columns = shape
     for level in range(1, levels + 1):
         bank = _filter_bank(level)
         rows, columns = 2 * bank.coefficient_count(rows), 2 * bank.coefficient_count(columns)
-        shapes += [(1, rows, columns), (6, rows // 2, columns)]
+        shapes += [(rows, columns), (6, rows // 2, columns // 2 * parts)]
     # The allocator keeps one large block for the next frame. Several smaller ones go back to the
     # system, and faulting their pages in again costs more than the transform.
     ends = np.cumsum([math.prod(shape) for shape in shapes])
     blocks = np.split(np.empty(ends[-1], dtype=np.float32), ends[:-1])
-    parts = [block.reshape(shape) for block, shape in zip(blocks, shapes, strict=True)]
-    return Pyramid(
-        lowpasses=tuple(part[0] for part in parts[::2]),
-        highpasses=tuple(part.view(np.complex64) for part in parts[1::2]),
-        image_shape=image_shape,
-    )
+    arrays = [block.reshape(shape) for block, shape in zip(blocks, shapes, strict=True)]
+    return list(zip(arrays[::2], arrays[1::2], strict=True))
 
 
 @lru_cache(maxsize=64)
 def _plan_reads(
     bank: _FilterBank, rows: int, columns: int
-) -> tuple[NDArray[np.uint32], NDArray[np.uint64], NDArray[np.uint64]]:
+) -> tuple[NDArray[np.uint32], NDArray[np.uint64], NDArray[np.uint64], NDArray[np.int64]]:
     """Where each tap reads, with the padding and the mirrored borders resolved.
 
     Columns are regrouped by their remainder modulo the step, which turns strided filtering along
     a row into sums of contiguous slices. Returns the regrouped order of columns, the vertical
-    starts by (output row, band, tree, tap) and the horizontal starts by (band, tree, tap).
+    starts by (output row, tree, tap), the horizontal starts by (tree, tap), and the last row that
+    each output row reads.
     """
     vectors = -(-bank.coefficient_count(columns) // _VECTOR_WIDTH)
     group_length = vectors * _VECTOR_WIDTH + _REACH
     grouped = np.add.outer(np.arange(bank.step), bank.step * np.arange(group_length)) - _REACH
     column_order = _source_index(bank, grouped.ravel(), columns)
     row_positions = np.add.outer(
-        bank.step * np.arange(bank.coefficient_count(rows)), bank.positions
+        bank.step * np.arange(bank.coefficient_count(rows)), bank.positions[0]
     )
-    vertical_starts = _source_index(bank, row_positions, rows) * column_order.size
-    shift, group = np.divmod(bank.positions + _REACH, bank.step)
+    source_rows = _source_index(bank, row_positions, rows)
+    vertical_starts = source_rows % _KEPT_ROWS * column_order.size
+    shift, group = np.divmod(bank.positions[0] + _REACH, bank.step)
     return (
         column_order.astype(np.uint32),
         vertical_starts.astype(np.uint64),
         (group * group_length + shift).astype(np.uint64),
+        source_rows.max(axis=(1, 2)),
     )
 
 
@@ -211,58 +226,74 @@ def _analyse(
     column_order: NDArray[np.uint32],
     vertical_starts: NDArray[np.uint64],
     horizontal_starts: NDArray[np.uint64],
+    last_rows: NDArray[np.int64],
     taps: Floats,
     lowpass: Floats,
     subbands: Floats,
 ) -> None:
     """One level, an output row at a time so that the lines in between stay in the cache."""
-    regrouped = np.empty(image.shape[0] * column_order.size, np.float32)
-    _regroup_columns(image, column_order, regrouped)
-    line = np.empty(column_order.size, np.float32)
-    width = -(-lowpass.shape[1] // (2 * _VECTOR_WIDTH)) * _VECTOR_WIDTH
+    regrouped, ready = np.empty(_KEPT_ROWS * column_order.size, np.float32), 0
+    lines = np.empty(2 * column_order.size, np.float32).reshape(2, -1)
+    # Beyond the first level, a tree's high-pass reads the samples of the other tree's low-pass.
+    crossed = int(taps[0, TAPS - 1] != 0)
+    count = lowpass.shape[1] // 2
+    width = -(-count // _VECTOR_WIDTH) * _VECTOR_WIDTH
     # Axes: vertical band, horizontal band, vertical tree, horizontal tree, column.
     trees = np.empty(16 * width, np.float32).reshape(2, 2, 2, 2, width)
     for row in range(subbands.shape[1]):
-        for vertical in range(4):
-            band, tree = vertical // 2, vertical % 2
-            _filter(regrouped, vertical_starts[row, band, tree], taps[band], line)
-            for horizontal in range(4):
-                row_band, row_tree = horizontal // 2, horizontal % 2
-                starts = horizontal_starts[row_band, row_tree]
-                _filter(line, starts, taps[row_band], trees[band, row_band, tree, row_tree])
+        while ready <= last_rows[row]:
+            _regroup_columns(
+                image[ready], column_order, regrouped[ready % _KEPT_ROWS * column_order.size :]
+            )
+            ready += 1
+        for tree in range(2):
+            starts = vertical_starts[row, tree]
+            _filter(regrouped, starts, taps, lines[0], lines[1])
+            for band in range(2):
+                own = tree ^ crossed if band else tree
+                for row_tree in range(2):
+                    low, high = (
+                        trees[band, 0, own, row_tree],
+                        trees[band, 1, own, row_tree ^ crossed],
+                    )
+                    _filter(lines[band], horizontal_starts[row_tree], taps, low, high)
         for tree in range(2):
             _interleave(trees[0, 0, tree], lowpass[2 * row + tree])
         for band, row_band, rising, falling in SUBBAND_PAIRS:
-            _combine_trees(trees[band, row_band], subbands[rising, row], subbands[falling, row])
+            for subband, sign in ((rising, np.float32(1)), (falling, np.float32(-1))):
+                _combine_trees(trees[band, row_band], sign, subbands[subband, row], count)
 
 
 @_inner_kernel
-def _regroup_columns(image: Floats, column_order: NDArray[np.uint32], regrouped: Floats) -> None:
-    for row in range(image.shape[0]):
-        source, target = image[row], regrouped[row * column_order.size :]
-        for column in range(column_order.size):
-            target[column] = source[column_order[column]]
+def _regroup_columns(row: Floats, column_order: NDArray[np.uint32], regrouped: Floats) -> None:
+    for column in range(column_order.size):
+        regrouped[column] = row[column_order[column]]
 
 
 @_inner_kernel
-def _filter(signal: Floats, starts: NDArray[np.uint64], taps: Floats, filtered: Floats) -> None:
+def _filter(
+    signal: Floats, starts: NDArray[np.uint64], taps: Floats, low: Floats, high: Floats
+) -> None:
+    """Both bands at once, since they read the same samples."""
     # Copied to tuples, which no store can change, so that the loop below is vectorised.
-    weights = (
-        taps[0], taps[1], taps[2], taps[3], taps[4], taps[5], taps[6], taps[7], taps[8], taps[9],
-    )  # fmt: skip
-    offsets = (
-        starts[0], starts[1], starts[2], starts[3], starts[4],
-        starts[5], starts[6], starts[7], starts[8], starts[9],
-    )  # fmt: skip
-    is_long = weights[TAPS - 1] != 0
-    for index in range(filtered.size):
-        total = weights[0] * signal[offsets[0] + np.uint64(index)]
+    lows, highs, offsets = _as_tuple(taps[0]), _as_tuple(taps[1]), _as_tuple(starts)
+    is_long = lows[TAPS - 1] != 0
+    for index in range(low.size):
+        sample = signal[offsets[0] + np.uint64(index)]
+        smooth, detail = lows[0] * sample, highs[0] * sample
         for tap in range(1, SHORT_TAPS):
-            total += weights[tap] * signal[offsets[tap] + np.uint64(index)]
+            sample = signal[offsets[tap] + np.uint64(index)]
+            smooth, detail = smooth + lows[tap] * sample, detail + highs[tap] * sample
         if is_long:
             for tap in range(SHORT_TAPS, TAPS):
-                total += weights[tap] * signal[offsets[tap] + np.uint64(index)]
-        filtered[index] = total
+                sample = signal[offsets[tap] + np.uint64(index)]
+                smooth, detail = smooth + lows[tap] * sample, detail + highs[tap] * sample
+        low[index], high[index] = smooth, detail
+
+
+@_inner_kernel
+def _as_tuple(ten: NDArray[Any]) -> tuple[Any, ...]:
+    return ten[0], ten[1], ten[2], ten[3], ten[4], ten[5], ten[6], ten[7], ten[8], ten[9]
 
 
 @_inner_kernel
@@ -273,16 +304,27 @@ def _interleave(trees: Floats, line: Floats) -> None:
 
 
 @_inner_kernel
-def _combine_trees(trees: Floats, rising: Floats, falling: Floats) -> None:
-    """Sums and differences of four real trees are two complex sub-bands of mirrored slope."""
+def _combine_trees(trees: Floats, sign: np.float32, subband: Floats, count: int) -> None:
+    """Sums and differences of four real trees are two complex sub-bands of mirrored slope.
+
+    A row with room for only `count` numbers gets their magnitudes.
+    """
+    if subband.size == count:
+        for column in range(count):
+            real, imaginary = _coefficient(trees, sign, column)
+            subband[column] = math.sqrt(real * real + imaginary * imaginary)
+    else:
+        for column in range(count):
+            subband[2 * column], subband[2 * column + 1] = _coefficient(trees, sign, column)
+
+
+@_inner_kernel
+def _coefficient(trees: Floats, sign: np.float32, column: int) -> tuple[np.float32, np.float32]:
     scale = np.float32(0.5**0.5)
-    for column in range(rising.size // 2):
-        real_real, real_imaginary = trees[0, 0, column], trees[0, 1, column]
-        imaginary_real, imaginary_imaginary = trees[1, 0, column], trees[1, 1, column]
-        rising[2 * column] = scale * (real_real - imaginary_imaginary)
-        rising[2 * column + 1] = scale * (real_imaginary + imaginary_real)
-        falling[2 * column] = scale * (real_real + imaginary_imaginary)
-        falling[2 * column + 1] = scale * (real_imaginary - imaginary_real)
+    return (
+        scale * (trees[0, 0, column] - sign * trees[1, 1, column]),
+        scale * (trees[0, 1, column] + sign * trees[1, 0, column]),
+    )
 
 
 def _separate_trees(rising: NDArray[np.complex64], falling: NDArray[np.complex64]) -> Floats:
