@@ -9,9 +9,11 @@ from PIL import Image
 from pydicom import uid
 
 from pleura.errors import ScanError
+from pleura.scans.dicom import header
 from pleura.scans.finding import Location, is_collection, locate_scans
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
+from pleura.scans.source import Source, parsing_once
 
 
 def assert_lung_window(scan, units):
@@ -315,3 +317,21 @@ def test_a_series_that_shares_its_folder_is_read_whole_by_its_path(
     assert read(series.files[0]).frame_count == 1
     with pytest.raises(ScanError, match="names no scans"):
         read(folder / "z.png+series")
+
+
+def test_headers_are_parsed_once_a_reading(tmp_path, write_series, volume, monkeypatch):
+    write_series(volume)
+    parsed, parse = [], header._parse
+    monkeypatch.setattr(header, "_parse", lambda *given: parsed.append(given) or parse(*given))
+    for reading in (1, 2):
+        assert_lung_window(read(tmp_path / "series"), volume)
+        assert len(parsed) == reading * len(volume)
+
+
+def test_a_slice_that_changes_after_it_was_found_is_parsed_again(tmp_path, write_series, volume):
+    write_series(volume)
+    with parsing_once():
+        (found,) = locate_scans(tmp_path / "series")
+        found.files[0].write_bytes(b"no longer a slice")
+        with pytest.raises(ScanError, match="damaged"):
+            header.read_header(Source.from_file(str(found.files[0])))

@@ -63,11 +63,11 @@ def test_uploads_are_ordered_by_the_senders_names(tmp_path):
 
     (tmp_path / "ct").mkdir()
     write(tmp_path / "ct", slices_of(0))
-    (tmp_path / "shelf").mkdir()
+    (shelf := tmp_path / "shelf").mkdir()
     originals = [*sorted((tmp_path / "ct").iterdir()), tmp_path / "ct.zip"]
     shutil.make_archive(tmp_path / "ct", "zip", tmp_path / "ct")
     files = [
-        SentFile("file", file.name, shutil.copy(file, tmp_path / f"shelf/upload-{number:06}"))
+        SentFile("file", file.name, shutil.copy(file, shelf / f"upload-{number:06}"), shelf)
         for number, file in enumerate(originals)
     ]
     scans, left_out = gather_scans(files, "ct")

@@ -5,7 +5,7 @@ Models are trained on what this leaves, so a change to it needs a new value of `
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -124,7 +124,7 @@ def _holds_a_picture(box: Box, frame: Picture) -> bool:
     if box.is_whole or min(box.shape) < _LEAST_SIDE:
         return box.is_whole
     greys = _thinned(_thinned(box.cut(frame)).T)
-    filled = float(np.mean(np.abs(greys - np.median(greys)) >= BLANK_WITHIN))
+    filled = float(np.mean(np.abs(greys - _median(greys)) >= BLANK_WITHIN))
     share = box.shape[0] * box.shape[1] / frame.size
     return filled * share >= _LEAST_AREA
 
@@ -135,17 +135,23 @@ def _inside_all(frame: Picture) -> Box:
     box = _peeled(frame, Box.around(frame.shape), partial(_flat_depth, within=BLANK_WITHIN))
     if min(box.shape) < _LEAST_SIDE:
         return box
-    within = _FLAT_WITHIN * float(np.ptp(_thinned(_thinned(box.cut(frame)).T)))
-    return _peeled(
-        frame, box, lambda lines: _bar_depth(lines) or _flat_depth(lines, within) or _rim(lines)
-    )
+
+    @cache
+    def contrast() -> float:
+        return float(np.ptp(_thinned(_thinned(box.cut(frame)).T)))
+
+    def flat_depth(lines: Picture) -> int:
+        could_be_flat = _spread(lines[0]) <= _FLAT_WITHIN  # Whatever the contrast.
+        return _flat_depth(lines, _FLAT_WITHIN * contrast()) if could_be_flat else 0
+
+    return _peeled(frame, box, lambda lines: _bar_depth(lines) or flat_depth(lines) or _rim(lines))
 
 
 def _inside_added(frame: Picture, modality: Modality | None) -> Box:
     least_edge = _LEAST_EDGE_OF_FILM if modality == Modality.XRAY else _LEAST_EDGE
 
     def depth(lines: Picture) -> int:
-        found, grey = _bar_depth(lines), np.median(_thinned(lines[:1]))
+        found, grey = _bar_depth(lines), _median(_thinned(lines)[0])
         if found < 2 or (modality == Modality.ULTRASOUND and grey <= _OWN_BLACK):
             return 0
         # A side marker or a CT table has a straight edge too, but not as long as the picture.
@@ -164,11 +170,11 @@ def _inside_added(frame: Picture, modality: Modality | None) -> Box:
 def _padding_beside_air(film: Picture, box: Box) -> list[int]:
     """For each side, the depth of padding that runs on into the film's own black."""
     cut = box.top, box.whole[0] - box.bottom, box.left, box.whole[1] - box.right
-    greys = [np.median(_thinned(lines[:1])) for lines in _sides(film)]
+    greys = [_median(_thinned(lines)[0]) for lines in _sides(film)]
     inner = _sides(box.cut(film))
     flat = [
         _bar_depth(lines) or _flat_depth(lines, _FLAT_WITHIN)
-        if abs(np.median(lines[0]) - grey) < _FLAT_WITHIN
+        if abs(_median(lines[0]) - grey) < _FLAT_WITHIN
         else 0
         for lines, grey in zip(inner, greys, strict=True)
     ]
@@ -192,8 +198,8 @@ def _peeled(frame: Picture, box: Box, depth: Callable[[Picture], int]) -> Box:
         for side in range(4):
             if min(box.shape) < _LEAST_SIDE:
                 return box
-            lost = depth(_sides(box.cut(frame))[side])
-            box = box.inset(*(lost if other == side else 0 for other in range(4)))
+            if lost := depth(_sides(box.cut(frame))[side]):
+                box = box.inset(*(lost if other == side else 0 for other in range(4)))
     return box
 
 
@@ -204,7 +210,7 @@ def _sides(picture: Picture) -> tuple[Picture, ...]:
 
 def _flat_depth(lines: Picture, within: float) -> int:
     """How many of the first lines are each of one grey."""
-    if np.ptp(lines[0]) > within:
+    if _spread(lines[0]) > within:
         return 0
     for start in range(0, len(lines), _LINES_AT_ONCE):
         busy = np.flatnonzero(np.ptp(lines[start : start + _LINES_AT_ONCE], axis=1) > within)
@@ -216,17 +222,23 @@ def _flat_depth(lines: Picture, within: float) -> int:
 def _bar_depth(lines: Picture) -> int:
     """The depth of a bar of one grey that ends in a straight edge, although compression rings."""
     lines = _thinned(lines)
-    grey = np.median(lines[0])
+    grey = _median(lines[0])
     if np.abs(lines[0] - grey).mean() > _MOST_RINGING:
         return 0
-    distances = np.abs(lines - grey).clip(max=_FURTHEST).mean(axis=1) + _LEVEL / 2
+    distances = np.empty(0, np.float32)
+    # No bar ends beyond the first line that is far from its grey, so the rest need no reading.
+    while len(distances) < len(lines) and distances.max(initial=0) <= _MOST_RINGING:
+        more = np.abs(lines[len(distances) : 2 * len(distances) + _LINES_AT_ONCE] - grey)
+        distances = np.append(distances, np.minimum(more, _FURTHEST).mean(axis=1) + _LEVEL / 2)
     ringing = np.maximum.accumulate(distances)[:-1]
     steps = np.where(ringing <= _MOST_RINGING, distances[1:] / ringing, 0)
+    if steps.max() < _STEP:
+        return 0
     depth = int(steps.argmax()) + 1
-    grain, edge = np.median(np.abs(lines[[0, depth]] - grey), axis=1)
+    grain, edge = map(_median, np.abs(lines[[0, depth]] - grey))
     # Grain far from the edge, or beside a mere patch, is the picture's own and not ringing.
     own = grain > 2 * _LEVEL and (depth > _RINGING_REACH or edge < _STEP * grain)
-    return depth if steps.max() >= _STEP and not own else 0
+    return 0 if own else depth
 
 
 def _rim(lines: Picture) -> int:
@@ -235,6 +247,18 @@ def _rim(lines: Picture) -> int:
         return 0
     outer, inner = np.abs(np.diff(_thinned(lines[:3]), axis=0)).mean(axis=1)
     return int(outer > _STEP * inner + _MOST_RINGING / 2)
+
+
+def _median(greys: Picture) -> np.float32:
+    """As `np.median`, whose checks take ten times as long as sorting a line."""
+    rising = np.sort(greys, axis=None)
+    return np.float32((rising[(rising.size - 1) // 2] + rising[rising.size // 2]) / 2)
+
+
+def _spread(line: Picture) -> float:
+    """As `np.ptp`, but a column is fetched from memory only once."""
+    greys = np.ascontiguousarray(line)
+    return float(greys.max() - greys.min())
 
 
 def _thinned(lines: Picture) -> Picture:

@@ -99,7 +99,9 @@ def describe(frame: Picture, colour: float = 0.0) -> Descriptor:
     picture = ((small - darkest) / max(brightest - darkest, STEP)).clip(0, 1)
     steepness = _steepness(picture)
     fine, cells = steepness.mean(axis=0), _cells(picture, 2 * GRID)
-    across, down = steepness[:2].mean(axis=(1, 2))
+    coarser = (_steepness(_cells(picture, SIDE >> scale)) for scale in range(1, SCALES))
+    by_scale = np.array([each.mean(axis=(1, 2)) for each in (steepness, *coarser)])
+    (across, down), usual = by_scale[0, :2], fine.mean()
     flat = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3))) < 2 * STEP
     halves = cells - cells.mean()
     matter = _matter(picture)
@@ -109,27 +111,32 @@ def describe(frame: Picture, colour: float = 0.0) -> Descriptor:
         colour,
         *_content(whole),
         brightness=(median - darkest) / max(brightest - darkest, STEP),
-        flat=flat.mean(),
-        paper=(flat & (picture > 0.9)).mean(),
+        flat=_share(flat),
+        paper=_share(flat & (picture > 0.9)),
         edges=np.sort(fine, axis=None)[-fine.size // 20 :].sum() / (fine.sum() + STEP),
-        grain=(picture - cv2.GaussianBlur(picture, (0, 0), 2)).std() / (picture.std() + STEP),
+        grain=_deviation(picture - cv2.GaussianBlur(picture, (0, 0), 2))
+        / (_deviation(picture) + STEP),
         layering=(down - across) / (down + across + STEP / 10),
         symmetry=(halves * halves[:, ::-1]).sum() / ((halves**2).sum() + STEP),
-        hollow=_enclosed(matter).mean(),
-        plateau=np.mean(abs(solid - usual_solid) <= 0.08 * usual_solid),
+        hollow=_share(_enclosed(matter)),
+        plateau=_share(abs(solid - usual_solid) <= 0.08 * usual_solid),
     )
-    detail = np.log(
-        (_cells(fine, GRID) + 0.2 * fine.mean() + STEP / 10) / (fine.mean() + STEP / 10)
-    )
-    coarser = (_steepness(_cells(picture, SIDE >> scale)) for scale in range(1, SCALES))
-    texture = np.log([each.mean(axis=(1, 2)) + STEP / 10 for each in (steepness, *coarser)])
-    parts = (found, _cells(_ranks(picture), GRID), detail, texture)
-    return np.concatenate([np.ravel(part) for part in parts]).astype(np.float32)
+    detail = np.log((_cells(fine, GRID) + 0.2 * usual + STEP / 10) / (usual + STEP / 10))
+    parts = (found, _cells(_ranks(picture), GRID), detail, np.log(by_scale + STEP / 10))
+    return np.concatenate(parts, axis=None, dtype=np.float32)
 
 
 def enclosed_air(picture: Picture) -> float:
     """The share of a picture that is dark and ringed by brighter matter, as lungs are in CT."""
-    return float(_enclosed(_matter(picture)).mean())
+    return _share(_enclosed(_matter(picture)))
+
+
+def _share(flags: NDArray[np.bool_]) -> float:
+    return int(np.count_nonzero(flags)) / flags.size
+
+
+def _deviation(picture: Picture) -> float:
+    return float(cv2.meanStdDev(picture)[1].item())
 
 
 def _matter(picture: Picture) -> NDArray[np.bool_]:
@@ -139,7 +146,7 @@ def _matter(picture: Picture) -> NDArray[np.bool_]:
 def _within_margins(picture: Picture) -> Picture:
     """Without the bars that a viewer or a collimator leaves. Lettering on a bar is ignored."""
     kept = []
-    for lines in (np.sort(picture, axis=1), np.sort(picture.T, axis=1)):
+    for lines in (np.sort(picture), np.sort(cv2.transpose(picture))):
         tail = lines.shape[1] // 10
         spread = lines[:, -1 - tail] - lines[:, tail]
         busy = np.flatnonzero(spread > 0.035 * spread.max())
@@ -150,15 +157,16 @@ def _within_margins(picture: Picture) -> Picture:
 
 def _content(picture: Picture) -> tuple[float, float]:
     greys = (resize(picture, SIDE, SIDE) * 255).round().astype(np.uint8)
-    unlettered = cv2.medianBlur(greys, 5).astype(np.intp).ravel()
-    background = np.bincount(unlettered).argmax()
-    return float(np.mean(abs(unlettered - background) > 3)), float(np.ptp(unlettered) * STEP)
+    counts = np.bincount(cv2.medianBlur(greys, 5).ravel())
+    background, darkest = counts.argmax(), np.flatnonzero(counts)[0]
+    filled = greys.size - counts[max(background - 3, 0) : background + 4].sum()
+    return float(filled / greys.size), float((len(counts) - 1 - darkest) * STEP)
 
 
 def _enclosed(matter: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    gaps = np.pad(~matter, 1, constant_values=True).astype(np.uint8)
-    pieces = np.asarray(cv2.connectedComponents(gaps, connectivity=4)[1])
-    return np.asarray(~matter & (pieces[1:-1, 1:-1] != pieces[0, 0]))
+    gaps = cv2.copyMakeBorder((~matter).view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=(1,))
+    cv2.floodFill(gaps, None, (0, 0), (0,))
+    return np.asarray(gaps[1:-1, 1:-1]).view(np.bool_)
 
 
 def _steepness(picture: Picture) -> Picture:

@@ -45,6 +45,8 @@ def clear_frames(frames: Iterable[Picture]) -> tuple[list[bool], float]:
 def each_frame(scan: Scan, numbers: Sequence[int]) -> Iterator[Picture]:
     """The frames of `numbers`, decoded in batches so that memory stays bounded."""
     step = max(1, _PIXELS_AT_ONCE // (scan.shape[0] * scan.shape[1]))
+    if scan.frames_are_files:  # Each is then used while it is in the processor's cache.
+        step = 1
     for start in range(0, len(numbers), step):
         yield from scan.frames(numbers[start : start + step])
 

@@ -15,8 +15,10 @@ def resize(frame: Picture, rows: int, columns: int) -> Picture:
         even = frame[: 2 * height, : 2 * width]
         frame = np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))
     shrunk = (min(columns, frame.shape[1]), min(rows, frame.shape[0]))
-    smaller = cv2.resize(frame, shrunk, interpolation=cv2.INTER_AREA)
-    return np.asarray(cv2.resize(smaller, (columns, rows), interpolation=cv2.INTER_LINEAR))
+    frame = np.asarray(cv2.resize(frame, shrunk, interpolation=cv2.INTER_AREA))
+    if frame.shape == (rows, columns):
+        return frame
+    return np.asarray(cv2.resize(frame, (columns, rows), interpolation=cv2.INTER_LINEAR))
 
 
 def resize_and_crop(frames: Frames, rows: int, columns: int, margin: int) -> Frames:

@@ -85,9 +85,9 @@ def infer_range(frames: Iterable[Pixels]) -> tuple[float, float]:
     return 0, next(white for white in _USUAL_WHITES if high <= white)
 
 
-def lung_window(units: Pixels) -> Grey:
-    """Hounsfield units in the lung window: level -600 and width 1500."""
-    return to_grey(units, -600 - 1500 / 2, -600 + 1500 / 2)
+def lung_window(units: Pixels, intercept: float = 0) -> Grey:
+    """The Hounsfield units `units + intercept` in the lung window: level -600 and width 1500."""
+    return to_grey(units, -600 - 1500 / 2 - intercept, -600 + 1500 / 2 - intercept)
 
 
 def looks_like_hounsfield(values: Pixels) -> bool:

@@ -62,14 +62,20 @@ class Orientation:
         return turned[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
 
 
+def normal_of(across: Vector, down: Vector) -> Vector:
+    """As `np.cross`, which takes as long as reading several of a slice's attributes."""
+    (a, b, c), (d, e, f) = across.tolist(), down.tolist()
+    return np.array([b * f - c * e, c * d - a * f, a * e - b * d])
+
+
 def nearest_plane(across: Vector, down: Vector) -> int:
     """0 for sagittal, 1 for coronal and 2 for axial."""
-    return int(np.abs(np.cross(across, down)).argmax())
+    return int(np.abs(normal_of(across, down)).argmax())
 
 
 def slice_direction(across: Vector, down: Vector) -> Vector:
     """The normal along which slices are ordered: for axial ones, from the head down."""
-    normal = np.cross(across, down)
+    normal = normal_of(across, down)
     return normal if normal @ _VIEWS[nearest_plane(across, down)][2] > 0 else -normal
 
 

@@ -22,6 +22,7 @@ from pleura.scans.source import (
     Source,
     blaming_the_slice,
     is_detached,
+    parsing_once,
 )
 from pleura.scans.stills import read_pixels, read_still
 
@@ -78,11 +79,13 @@ def open_scan(location: ScanLike, *, modality: Modality | None = None) -> Opened
 def _open(given: ScanLike, hint: Modality | None, room: int) -> OpenedScan:
     sources: list[Source] = []
     if isinstance(given, str | os.PathLike | Location):
-        name, sources = _sources(given, hint, room)
-        if len(sources) > 1 and not is_detached(Path(sources[0].name)):
-            scan = _read_series(name, sources, hint)
-        else:
-            scan, sources = _read_file(sources[0], hint), _with_voxels(sources[0])
+        with parsing_once():
+            name, sources = _sources(given, hint, room)
+            if len(sources) > 1 and not is_detached(Path(sources[0].name)):
+                scan = _read_series(name, sources, hint)
+                scan = replace(scan, frames_are_files=scan.frame_count <= len(sources))
+            else:
+                scan, sources = _read_file(sources[0], hint), _with_voxels(sources[0])
         scan = replace(scan, name=name)
     elif isinstance(given, np.ndarray | Image):
         scan = read_pixels(given)

@@ -19,6 +19,7 @@ BLANK_WITHIN = 1 / 512
 OUTSIDE_UNIT_RANGE = Message("bad_array", "values must lie in [0, 1]; divide 8-bit values by 255")
 
 _CACHE_BYTES = 256 * 2**20
+_KEY_SLICES = 8
 
 
 class Modality(StrEnum):
@@ -43,6 +44,8 @@ class Scan:
     """Rows and columns in the file, before any rotation, stretch or crop."""
     decode: Callable[[Sequence[int]], Frames] = field(repr=False)
     """Given rising, distinct, valid frame numbers, returns those frames or raises `ScanError`."""
+    frames_are_files: bool = field(default=False, repr=False)
+    """If so, decoding them one at a time costs no more than decoding them together."""
     frame_rate: float | None = None
     """Frames a second."""
     modality: Modality | None = None
@@ -108,6 +111,9 @@ class _FrameCache:
         self.expected: set[int] = set()
         self._decode = scan.decode
         self._room = _CACHE_BYTES // (4 * scan.shape[0] * scan.shape[1])
+        if scan.modality == Modality.CT and scan.frame_count > self._room:
+            # A series is read from end to end, so keeping a part of it would only cost time.
+            self._room = min(self._room, _KEY_SLICES)
         self._known: dict[int, Picture] = {}
 
     def __call__(self, numbers: Sequence[int]) -> Frames:

@@ -6,10 +6,11 @@ import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from pleura.errors import Message, ScanError, parts_of
 from pleura.scans.archives import ZipPath, find_in_zip
@@ -19,6 +20,8 @@ DAMAGED = Message(
     "damaged", "the file is damaged, cut short or of an unusual kind; copy or export it again"
 )
 _EMPTY = Message("empty_file", "the file is empty; copy or export it again")
+
+PARSED_HEADERS: ContextVar[dict[object, Any] | None] = ContextVar("headers", default=None)
 
 STILL_SIGNATURES = {
     "PNG": rb"\x89PNG\r\n\x1a\n",
@@ -71,6 +74,8 @@ class Source:
     """Gives a new seekable stream at its start."""
     size: int = 0
     is_zipped: bool = False
+    version: tuple[int, ...] = ()
+    """Of a file: what shows that it has changed."""
 
     @cached_property
     def format(self) -> str | None:
@@ -131,7 +136,17 @@ class Source:
                     raise ScanError(name, Message("file_changed", why))
                 return path.open("rb")
 
-        return cls(name, open_stream, size, bool(member))
+        return cls(name, open_stream, size, bool(member), version)
+
+
+@contextmanager
+def parsing_once() -> Iterator[None]:
+    """Within this, the DICOM headers that were read to find a series also serve to open it."""
+    token = PARSED_HEADERS.set({})
+    try:
+        yield
+    finally:
+        PARSED_HEADERS.reset(token)
 
 
 @contextmanager

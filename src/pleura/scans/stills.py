@@ -31,6 +31,7 @@ with suppress(AttributeError, OSError):  # Where libtiff is linked statically it
     ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
 
 _THUMBNAIL_OR_MASK = 0b101  # Bits of a TIFF page's NewSubfileType.
+_PIXELS_A_STRIP = 2**18
 
 
 def read_still(source: Source) -> Scan:
@@ -161,7 +162,16 @@ def _load_pages(source: Source, pages: Sequence[int]) -> Iterator[tuple[Pixels, 
 
 def _eight_bits(image: Image.Image) -> Pixels:
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
-    return np.asarray(image if image.mode == mode else image.convert(mode))
+    image = image if image.mode == mode else image.convert(mode)
+    (columns, rows), channels = image.size, () if mode == "L" else (len(mode),)
+    # In strips, since Pillow hands over its pixels by way of two copies of them.
+    pixels, step = (
+        np.empty((rows, columns, *channels), np.uint8),
+        _PIXELS_A_STRIP // (columns or 1) + 1,
+    )
+    for top in range(0, rows, step):
+        pixels[top : top + step] = image.crop((0, top, columns, min(top + step, rows)))
+    return pixels
 
 
 def _deep_grey(name: str, image: ImageFile, tags: dict[int, Any]) -> Pixels:

@@ -77,8 +77,7 @@ class Display:
             return self._palette(stored)
         if stored.ndim == 3:
             return to_grey(stored, *self._stored_range(stored))
-        measured = self._measured(stored, frame)
-        shown = grey.lung_window(measured) if hounsfield else self._window(stored, measured, frame)
+        shown = self._lung_window(stored, frame) if hounsfield else self._window(stored, frame)
         if self._padding:
             shown[self._is_padding(stored)] = 0
         return shown
@@ -121,7 +120,15 @@ class Display:
             return [0, self._modality_table.white]
         return sorted(self._measured(np.array(stored_range, np.float64), frame).tolist())
 
-    def _window(self, stored: Pixels, measured: Pixels, frame: int) -> Grey:
+    def _lung_window(self, stored: Pixels, frame: int) -> Grey:
+        if not self._modality_table:
+            slope, intercept = self._rescale(frame)
+            if slope == 1 and abs(intercept) < 2**16:  # Moving the window spares a float64 copy.
+                return grey.lung_window(stored, intercept)
+        return grey.lung_window(self._measured(stored, frame))
+
+    def _window(self, stored: Pixels, frame: int) -> Grey:
+        measured = self._measured(stored, frame)
         voi = self._header.group(frame, "FrameVOILUTSequence")
         tables = values(voi, "VOILUTSequence")
         centres, widths = numbers(voi, "WindowCenter"), numbers(voi, "WindowWidth")

@@ -1,5 +1,6 @@
 """Where a DICOM frame lies in the patient and in time, and which part of it is the picture."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +15,14 @@ from pleura.errors import Message
 from pleura.scans.dicom.examination import header_modality
 from pleura.scans.dicom.header import Header, numbers, text, values
 from pleura.scans.grey import Grey, Pixels
-from pleura.scans.orientation import Orientation, Spacing, Vector, pixel_aspect, with_square_pixels
+from pleura.scans.orientation import (
+    Orientation,
+    Spacing,
+    Vector,
+    normal_of,
+    pixel_aspect,
+    with_square_pixels,
+)
 from pleura.scans.scan import Modality
 
 # PS3.3 C.7.6.11 and C.8.7.3 give both the same three shapes, in pixels counted from 1.
@@ -139,8 +147,8 @@ def patient_axes(header: Header, frame: int) -> tuple[Vector, Vector] | None:
     cosines = numbers(header.group(frame, "PlaneOrientationSequence"), "ImageOrientationPatient")
     if len(cosines) != 6 or max(map(abs, cosines)) > 1.01:
         return None
-    across, down = np.reshape(cosines, (2, 3))
-    return (across, down) if np.linalg.norm(np.cross(across, down)) > 0.5 else None
+    across, down = np.array(cosines[:3]), np.array(cosines[3:])
+    return (across, down) if math.hypot(*normal_of(across, down)) > 0.5 else None
 
 
 def patient_position(header: Header, frame: int) -> Vector | None:

@@ -5,18 +5,22 @@ import re
 import zlib
 from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any, BinaryIO, cast
 
 from pydicom import Dataset, uid
 from pydicom.filereader import read_dataset, read_preamble
+from pydicom.tag import Tag
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.source import DAMAGED, Source
+from pleura.scans.source import DAMAGED, PARSED_HEADERS, Source
 from pleura.scans.streams import Inflated
 
 _AFTER_META, _PIXEL_DATA = 0x00030000, 0x7FE00010
+_MOST_KEPT = 2048
+_tag = cache(Tag)
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,19 +35,25 @@ class Header:
     pixels_at: int | None
     """Where the Pixel Data element starts."""
 
-    @property
+    @cached_property
     def stated_frames(self) -> float:
         """Number of Frames, which the file may not bear out."""
         return max([1, *numbers(self.dataset, "NumberOfFrames")])
 
     def group(self, frame: int, keyword: str) -> Dataset:
         """A frame's functional group, else the shared one, else the top-level attributes."""
-        per_frame = self.dataset.get("PerFrameFunctionalGroupsSequence")
-        shared = self.dataset.get("SharedFunctionalGroupsSequence") or []
+        per_frame, shared = self._functional_groups
         for groups in [per_frame[frame], *shared] if per_frame else shared:
             if groups.get(keyword):
                 return groups[keyword][0]
         return self.dataset
+
+    @cached_property
+    def _functional_groups(self) -> tuple[list[Dataset], list[Dataset]]:
+        return (
+            values(self.dataset, "PerFrameFunctionalGroupsSequence"),
+            values(self.dataset, "SharedFunctionalGroupsSequence"),
+        )
 
 
 class _Rationed:
@@ -65,6 +75,17 @@ class _Rationed:
 
 def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
     """The attributes before the tag `up_to`."""
+    parsed, key = PARSED_HEADERS.get(), (source.name, source.version, up_to)
+    if parsed and key in parsed:
+        return replace(parsed[key], source=source)
+    header = _parse(source, up_to)
+    is_plain_file = source.version and header.source is source
+    if parsed is not None and is_plain_file and len(parsed) < _MOST_KEPT:
+        parsed[key] = header
+    return header
+
+
+def _parse(source: Source, up_to: int) -> Header:
     with discreetly(source.name):
         if source.format != "DICOM":
             raise ScanError(source.name, DAMAGED)
@@ -97,7 +118,13 @@ def discreetly(name: str) -> Iterator[None]:
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
     """An attribute's values: none if it is absent or empty."""
-    value = dataset.get(keyword)
+    # A series asks for thousands, and `dataset.get` takes ten times as long over an absent one.
+    if (tag := _tag(keyword)) not in dataset.keys():  # noqa: SIM118
+        return []
+    try:
+        value = dataset[tag].value
+    except AttributeError:  # Its type depends on another attribute, which is absent.
+        return []
     if isinstance(value, MutableSequence):
         return list(value)
     return [] if value is None or value == "" else [value]
@@ -131,8 +158,8 @@ def _read_attributes(
 
     def is_past_the_end(tag: int, vr: str | None, length: int) -> bool:
         nonlocal last
-        last = tag
-        return tag >= up_to or tag == length == 0  # A failed copy leaves a run of zeros.
+        last = int(tag)  # pydicom's tags compare slowly.
+        return last >= up_to or last == length == 0  # A failed copy leaves a run of zeros.
 
     rationed = cast(BinaryIO, _Rationed(name, stream))
     implicit = syntax == uid.ImplicitVRLittleEndian
