@@ -1,4 +1,7 @@
-"""Haralick features against mahotas and scikit-image, and a whole film against decoding it."""
+"""Haralick features against mahotas and scikit-image, and a whole film against decoding it.
+
+The features are of four 100-level matrices of one lung. mahotas computes 13, and the others 7.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,7 +19,9 @@ from benchmarks.recipes import answered
 from benchmarks.timing import Comparison, best_times
 from pleura.features.cooccurrence import cooccurrence_features, cooccurrence_matrices
 from pleura.features.quantisation import quantise
+from pleura.imaging.borders import content_box
 from pleura.imaging.descriptor import image_descriptor
+from pleura.scans.scan import with_frame_cache
 from tests.chest_films import synthetic_film
 
 LEVELS = 100
@@ -64,8 +69,9 @@ def _scikit_image(lung: np.ndarray) -> list[np.ndarray]:
 
 
 def _whole_films() -> Iterator[Comparison]:
-    model = pleura.load_model(inputs.model("haralick-tree", "xray", "none"))
-    for shape, suffix in (((1150, 1420), "jpg"), ((1860, 2090), "jpg"), ((1860, 2090), "png")):
+    model = pleura.load_model(inputs.model("haralick-tree", "xray"))
+    shape = inputs.FILM_SHAPES["large"]
+    for suffix in ("jpg", "png"):
         path = inputs.scratch() / f"film.{suffix}"
         Image.fromarray(synthetic_film(99, shape=shape)[0]).save(path, quality=95)
         times = best_times(partial(answered, model, path), partial(_decode, path), rounds=20)
@@ -83,7 +89,8 @@ def _checks() -> Iterator[Comparison]:
 
 
 def _look(path: Path) -> None:
-    image_descriptor(pleura.read(path))
+    scan = with_frame_cache(pleura.read(path))
+    image_descriptor(content_box(scan).crop(scan))
 
 
 def _decode(path: Path) -> None:

@@ -1,4 +1,8 @@
-"""Seeded synthetic scans, and a model of each recipe. Each is made once, for all the suites."""
+"""Seeded synthetic scans, and a model of each recipe. Each is made once, for all the suites.
+
+The models check each scan, but are set not to refuse it. The chest networks do not take a synthetic
+film for a chest, so `auto` has `chest=none` here; the suite `networks` times them on a real film.
+"""
 
 import os
 from collections.abc import Callable
@@ -9,6 +13,7 @@ import av
 import cv2
 import nibabel
 import numpy as np
+from pydicom import Dataset, uid
 
 import pleura
 from pleura.scans.simulator import CohortShape, write_cohort
@@ -18,7 +23,7 @@ SEED = 11
 FILM_SHAPES = {"small": (512, 512), "large": (1860, 2090)}
 CLIP_SHAPE, CLIP_FRAMES = (400, 480), 60
 LARGE_CLIP_SHAPE, LARGE_CLIP_FRAMES = (800, 960), 120
-VOLUME_SLICES = 16
+VOLUME_SLICES, SERIES_SLICES = 16, 300
 PLAIN_RUN = {"jobs": 1, "cache": False, "progress": False}
 
 
@@ -92,11 +97,31 @@ def ct(path: Path, size: str) -> None:
     nibabel.Nifti1Image(slices.astype(np.int16) * 6 - 1100, np.eye(4)).to_filename(path)
 
 
-@made_once("{}-{}-{}.pleura")
-def model(path: Path, recipe: str, modality: str, embedding: str = "none") -> None:
+@made_once("ct-series")
+def ct_series(folder: Path) -> None:
+    """Uncompressed DICOM files, as a scanner writes them. Every slice shows lung."""
+    folder.mkdir()
+    random = np.random.default_rng(SEED)
+    down, across = np.ogrid[-1:1:512j, -1:1:512j]
+    dataset = Dataset()
+    dataset.SOPClassUID, dataset.Modality = uid.CTImageStorage, "CT"
+    dataset.StudyInstanceUID, dataset.SeriesInstanceUID = uid.generate_uid(), uid.generate_uid()
+    dataset.ImageOrientationPatient, dataset.PixelSpacing = [1, 0, 0, 0, 1, 0], [0.7, 0.7]
+    dataset.RescaleSlope, dataset.RescaleIntercept = 1, -1024
+    for number, lung in enumerate(np.linspace(0.2, 0.3, SERIES_SLICES)):
+        units = np.where(np.hypot(across, 1.3 * down) < 0.9, 40, -980)
+        units[np.hypot(abs(across) - 0.4, 0.7 * down) < lung] = -820
+        stored = (units + 1024 + random.integers(-40, 40, units.shape)).astype(np.uint16)
+        dataset.set_pixel_data(stored, "MONOCHROME2", 12)
+        dataset.InstanceNumber, dataset.ImagePositionPatient = number + 1, [0, 0, -number]
+        dataset.save_as(folder / f"{number}.dcm", enforce_file_format=True)
+
+
+@made_once("{}-{}.pleura")
+def model(path: Path, recipe: str, modality: str) -> None:
     """Hardly trained, but of the default size. It answers for scans unlike its few."""
     settings = {"calibrate": False, "refuse_unfamiliar": False} | {
-        "auto": {"embedding": embedding, "copies": 0},
+        "auto": {"chest": "none", "embedding": "none", "copies": 0},
         "phase-cnn": {"epochs": 1},
         "wavelet-cnn": {"epochs": 1, "weights": "random"},
     }.get(recipe, {})

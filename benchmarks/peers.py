@@ -5,7 +5,16 @@ weights, which saves them the time of loading any.
 
 No peer checks a scan, and those of the texture recipes only measure features. For `evaluate` and
 `train` they add five folds and a final fit of `SelectKBest` and LDA, but no intervals or report.
-The peer of `phase-cnn` makes one energy image a frame, where Pleura makes five images.
+
+| Job | What the peer does |
+| `auto`, `signs`, `inspect` | OpenCV decodes the film, or the clip, and converts five frames |
+| A CT series | pydicom reads each file and its `pixel_array` |
+| `dtcwt-lda` | The same 3,738 features of five frames, which the suite `texture` checks to agree |
+| `kurtosis-entropy` | Decodes to 8 bits, shrinks, and takes the two features |
+| `haralick-tree` | Pleura's U-Net, sharpening, mahotas' 13 features, and statistics of Haar bands |
+| `phase-cnn` | One energy image a frame, where Pleura makes five images, then the same network |
+| `wavelet-cnn` | The same transform in PyWavelets, then timm's ResNet-18 |
+| `segment` | Decoding, Pleura's U-Net, and enlarging its maps. It writes no file |
 """
 
 import sys
@@ -110,12 +119,11 @@ def wavelet_cnn(path: str) -> object:
     return _through("resnet", [(smooth, *details[:2]) for smooth, details in transforms])
 
 
-def film_embedding(path: str) -> object:
-    return _through("dinov2", [[_square(film_pixels(path), 196)] * 3])
+def ct_series(folder: Path) -> None:
+    import pydicom
 
-
-def clip_embedding(path: str) -> object:
-    return _through("dinov2", [[_square(frame, 196)] * 3 for frame in clip_frames(path, 4)])
+    for file in folder.iterdir():
+        _ = pydicom.dcmread(file).pixel_array
 
 
 def _square(picture: np.ndarray, side: int) -> np.ndarray:
@@ -154,9 +162,7 @@ def _network(name: str):
         return multi_scale_network(5, 2, fusion="mid", width=8).eval()
     import timm
 
-    if name == "resnet":
-        return timm.create_model("resnet18", num_classes=2).eval()
-    return timm.create_model("vit_small_patch14_dinov2", img_size=196, depth=10).eval()
+    return timm.create_model("resnet18", num_classes=2).eval()
 
 
 if __name__ == "__main__":

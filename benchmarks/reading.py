@@ -32,11 +32,8 @@ def compare() -> Iterator[Comparison]:
     ):
         with tempfile.TemporaryDirectory() as folder:
             short, long = (write(Path(folder), count) for count in (150, 1500))
-            for count, path, target in ((150, short, None), (1500, long, 2.0)):
-                jobs = partial(_five_frames, path), partial(whole, path)
-                ours, theirs = best_times(*jobs, rounds=3)
-                job = f"5 frames of a {count:,}-frame {kind}"
-                yield Comparison(job, peer, ours, theirs, target)
+            times = best_times(partial(_five_frames, long), partial(whole, long), rounds=3)
+            yield Comparison(f"5 frames of a 1,500-frame {kind}", peer, *times, 2)
             yield Comparison(
                 f"Peak memory, 5 frames of a 1,500-frame {kind}",
                 "Pleura, 5 frames of 150",
@@ -58,10 +55,10 @@ def _pictures(count: int) -> Iterator[np.ndarray]:
 
 
 def _write_clip(folder: Path, count: int) -> Path:
-    """With x264's default settings."""
+    """With x264's default distance between key frames."""
     path = folder / f"{count}.mp4"
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate=25)
+        stream = container.add_stream("libx264", rate=25, options={"preset": "veryfast"})
         encoder = stream.codec_context
         encoder.height, encoder.width, encoder.pix_fmt = ROWS, COLUMNS, "yuv420p"
         for picture in _pictures(count):

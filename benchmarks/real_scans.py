@@ -25,7 +25,7 @@ def compare() -> Iterator[Comparison]:
         return
     chosen = {"xray": real_films(), "ultrasound": clips[:: -(-len(clips) // CLIPS)]}
     for case in CASES:
-        if case.recipe.endswith("-cnn") or case.embedding != "none":
+        if case.recipe.endswith("-cnn"):
             continue  # A network's work does not depend on the picture.
         model = pleura.load_model(case.model_file)
         scans = [scan for scan in chosen[case.modality] if model.predict(scan).prediction]

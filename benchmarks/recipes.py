@@ -1,4 +1,17 @@
-"""One prediction by every recipe, through Python, HTTP and the command."""
+"""One prediction by every recipe, through Python, HTTP and the command.
+
+What bounds the misses:
+
+- `kurtosis-entropy`: its two features cost almost nothing on either side. The rest is decoding, and
+  the checks that the peer lacks: borders, and the image descriptor that lets Pleura refuse a
+  picture. Pleura also works in float32 where the peer has bytes, so that 12-bit films lose nothing.
+- `haralick-tree`: both sides decode the film and run the same U-Net in the same engine, and Pleura
+  adds those checks. The suite `films` times the features alone.
+- `phase-cnn` and `wavelet-cnn`: both sides decode and resize alike. The suites `transforms` and
+  `networks` time the rest alone.
+- A CT series: Pleura orders and checks the slices, windows each, and measures its texture.
+- A command on one scan: starting Python and importing libraries. Compare its Python row.
+"""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,8 +25,8 @@ from benchmarks.server import Call, serving
 from benchmarks.timing import Comparison, best_times, command, python
 
 SCANS = {"ultrasound": inputs.clip, "xray": inputs.film, "ct": inputs.ct}
-DECODING, EMBEDDING = "Floor: decoding", "OpenCV, timm: the embedding only"
-TEXTURE = "OpenCV and the texture libraries"
+DECODING, TEXTURE = "Floor: decoding", "OpenCV and the texture libraries"
+HARALICK = "OpenCV, ONNX Runtime, mahotas, PyWavelets"
 
 
 @dataclass(frozen=True)
@@ -22,42 +35,35 @@ class Case:
     modality: str
     peer: str
     peer_job: Callable[[str], object]
-    embedding: str = "none"
+    target: float | None = None
 
     @property
     def name(self) -> str:
-        return f"`{self.recipe}`" + " with the embedding" * (self.embedding != "none")
-
-    @property
-    def target(self) -> float | None:
-        return None if self.peer in (DECODING, EMBEDDING) else 2
+        lacks_networks = (self.recipe, self.modality) == ("auto", "xray")
+        return "`auto:chest=none`" if lacks_networks else f"`{self.recipe}`"
 
     @property
     def model_file(self) -> Path:
-        return inputs.model(self.recipe, self.modality, self.embedding)
+        return inputs.model(self.recipe, self.modality)
 
 
 CASES = (
     Case("auto", "xray", DECODING, peers.film_pixels),
     Case("auto", "ultrasound", DECODING, peers.clip_frames),
-    Case("dtcwt-lda", "ultrasound", TEXTURE, peers.dtcwt_lda),
-    Case("kurtosis-entropy", "xray", "OpenCV, SciPy", peers.kurtosis_entropy),
-    Case("haralick-tree", "xray", "OpenCV, ONNX Runtime, mahotas, PyWavelets", peers.haralick_tree),
-    Case("phase-cnn", "ultrasound", "OpenCV, phasepack, PyTorch", peers.phase_cnn),
-    Case("wavelet-cnn", "ct", "nibabel, PyWavelets, timm", peers.wavelet_cnn),
-    # Last, since these need a download.
-    Case("auto", "xray", EMBEDDING, peers.film_embedding, "dinov2"),
-    Case("auto", "ultrasound", EMBEDDING, peers.clip_embedding, "dinov2"),
+    Case("dtcwt-lda", "ultrasound", TEXTURE, peers.dtcwt_lda, 2),
+    Case("kurtosis-entropy", "xray", "OpenCV, SciPy", peers.kurtosis_entropy, 1),
+    Case("haralick-tree", "xray", HARALICK, peers.haralick_tree, 2),
+    Case("phase-cnn", "ultrasound", "OpenCV, phasepack, PyTorch", peers.phase_cnn, 2),
+    Case("wavelet-cnn", "ct", "nibabel, PyWavelets, timm", peers.wavelet_cnn, 2),
 )
 
 
 def compare() -> Iterator[Comparison]:
     warnings.filterwarnings("ignore", module="phasepack")
-    for embedding in ("none", "dinov2"):
-        cases = [case for case in CASES if case.embedding == embedding]
-        with serving([case.model_file for case in cases]) as (_, address):
-            for case in cases:
-                yield from _rows(case, address)
+    yield _ct_series()
+    with serving([case.model_file for case in CASES]) as (_, address):
+        for case in CASES:
+            yield from _rows(case, address)
 
 
 def answered(model: pleura.Model, scan: Path) -> None:
@@ -66,24 +72,35 @@ def answered(model: pleura.Model, scan: Path) -> None:
         raise RuntimeError(f"{scan} got no answer: {answer.reason}")
 
 
+def _ct_series() -> Comparison:
+    model, series = pleura.load_model(inputs.model("auto", "ct")), inputs.ct_series()
+    answer, grounds = model.examine(series)
+    if not grounds or len(grounds.view.numbers) != inputs.SERIES_SLICES:
+        raise RuntimeError(f"Not every slice was judged: {answer.reason}")
+    times = best_times(partial(model.predict, series), partial(peers.ct_series, series), budget=4)
+    job = f"`auto`, a CT series of {inputs.SERIES_SLICES} DICOM slices, every slice judged: Python"
+    return Comparison(job, "Floor: reading it with pydicom", *times, at_most=3)
+
+
 def _rows(case: Case, address: str) -> Iterator[Comparison]:
     model, write = pleura.load_model(case.model_file), SCANS[case.modality]
-    kind = write.__name__.replace("ct", "CT")
-    for size in ("small", "large"):
-        scan = write(size)
-        call = Call.of(case.model_file, scan.read_bytes())
-        *ours, theirs = best_times(
-            partial(answered, model, scan),
-            partial(call.send_to, address),
-            partial(case.peer_job, scan),
-            rounds=15,
-        )
-        for way, time in zip(("Python", "HTTP"), ours, strict=True):
-            job = f"{case.name}, a {size} {kind}: {way}"
-            yield Comparison(job, case.peer, time, theirs, case.target)
+    kind, small, large = write.__name__.replace("ct", "CT"), write("small"), write("large")
+
+    def row(size: str, way: str, ours: float, theirs: float) -> Comparison:
+        job = f"{case.name}, a {size} {kind}: {way}"
+        return Comparison(job, case.peer, ours, theirs, case.target)
+
+    def jobs(scan: Path) -> list[Callable[[], object]]:
+        return [partial(answered, model, scan), partial(case.peer_job, scan)]
+
+    upload = partial(Call.of(case.model_file, small.read_bytes()).send_to, address)
+    ours, theirs, served = best_times(*jobs(small), upload, rounds=15)
+    yield row("small", "Python", ours, theirs)
+    yield row("large", "Python", *best_times(*jobs(large), rounds=15))
+    yield row("small", "HTTP", served, theirs)
     times = best_times(
-        partial(command, "predict", case.model_file, write("small")),
-        partial(python, "-m", "benchmarks.peers", case.peer_job.__name__, write("small")),
+        partial(command, "predict", case.model_file, small),
+        partial(python, "-m", "benchmarks.peers", case.peer_job.__name__, small),
         budget=0,
     )
-    yield Comparison(f"{case.name}, a small {kind}: command", case.peer, *times, case.target)
+    yield row("small", "command", *times)

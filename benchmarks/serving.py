@@ -14,13 +14,13 @@ from benchmarks import inputs
 from benchmarks.server import Call, serving
 from benchmarks.timing import Comparison, best_times
 
-REQUESTS, CLIENTS, SETTLED_AFTER = 1000, 16, 200
+REQUESTS, CLIENTS, SETTLED_AFTER = 600, 16, 200
 MOST_SLOWDOWN, MOST_GROWTH = 1.3, 1.1
 
 
 def compare() -> Iterator[Comparison]:
-    film = inputs.model("auto", "xray", "none"), inputs.films(2, 1024) / "0.jpg"
-    clip = inputs.model("dtcwt-lda", "ultrasound", "none"), inputs.clip("small")
+    film = inputs.model("auto", "xray"), inputs.films(2, 1024) / "0.jpg"
+    clip = inputs.model("dtcwt-lda", "ultrasound"), inputs.clip("small")
     with serving([film[0], clip[0]]) as (process, address):
         for name, (file, scan) in (("film", film), ("clip", clip)):
             model, call = pleura.load_model(file), Call.of(file, scan.read_bytes())

@@ -27,7 +27,7 @@ def compare() -> Iterator[Comparison]:
     job = f"`pleura predict xray-pneumonia`, a {kind} full-size film"
     yield Comparison(job, IMPORTS, answer, imports, at_most=4)
 
-    model, notices = inputs.model("dtcwt-lda", "ultrasound", "none"), []
+    model, notices = inputs.model("dtcwt-lda", "ultrasound"), []
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"NUMBA_CACHE_DIR": empty}
         run = partial(python, *predict, model, inputs.clip("small"), environment=environment)

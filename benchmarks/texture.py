@@ -1,4 +1,8 @@
-"""The wavelet transform and the texture features against public libraries."""
+"""The wavelet transform and the texture features against public libraries.
+
+Pleura's time goes on filtering, and on counting: each pixel of each sub-image adds to about seven
+histograms, which no vector instruction can do. The peers' fixed costs count on small frames.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,8 +18,8 @@ from pleura.features.subband_texture import subband_feature_names, subband_textu
 from pleura.imaging.dtcwt import dtcwt
 
 RECIPE_SHAPE = (500, 400)
-SHAPES = ((128, 128), RECIPE_SHAPE, (1024, 1024))
-BATCH = 64
+TARGETS = {RECIPE_SHAPE: 30, (1024, 1024): 20}
+BATCH = 32
 
 
 def speckle_frames(count: int, shape: tuple[int, int]) -> NDArray[np.float32]:
@@ -44,24 +48,22 @@ def check_agreement(frame: NDArray[np.float32]) -> None:
 
 
 def compare() -> Iterator[Comparison]:
-    """Seconds a frame. The targets are for the recipe's frame size."""
-    for shape in SHAPES:
+    """Seconds a frame."""
+    for shape, target in TARGETS.items():
         frame = speckle_frames(1, shape)[0]
-        size, has_target = f"{shape[0]} x {shape[1]}", shape == RECIPE_SHAPE
+        size = f"{shape[0]} x {shape[1]}"
         check_agreement(frame)
         features = best_times(
-            partial(subband_texture, frame), partial(public_features, frame), rounds=9
+            partial(subband_texture, frame), partial(public_features, frame), rounds=9, budget=2
         )
         transform = best_times(partial(dtcwt, frame), partial(public_transform, frame), rounds=9)
         yield Comparison(
             f"Texture features, {size}",
             "dtcwt, scikit-image, PyRadiomics, SciPy",
             *features,
-            target=20 if has_target else None,
+            target=target,
         )
-        yield Comparison(
-            f"Wavelet transform, {size}", "dtcwt", *transform, target=5 if has_target else None
-        )
+        yield Comparison(f"Wavelet transform, {size}", "dtcwt", *transform, target=5)
     frames = speckle_frames(BATCH, RECIPE_SHAPE)
     two, one = best_times(
         *(partial(DtcwtTexture(n_jobs=jobs).transform, frames) for jobs in (2, 1)), rounds=7

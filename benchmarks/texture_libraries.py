@@ -1,4 +1,11 @@
-"""Co-occurrence and run-length features against the radiomics libraries that aim at speed."""
+"""Co-occurrence and run-length features against the radiomics libraries that aim at speed.
+
+None has the dual-tree wavelet transform, so they are timed on one picture of 8 grey levels, where
+Pleura gives 18 features in each of four directions. Nyxus, in its IBSI mode, is asked for the same.
+fastrad runs on the CPU, though it is made for GPUs; it tries 13 directions and gives 40 features.
+Pictologics gives 41, with the directions merged. It needs Python 3.12: install it in another
+environment, and set `PICTOLOGICS_PYTHON` to that `python`.
+"""
 
 import os
 import subprocess
@@ -12,7 +19,7 @@ import torch
 from nyxus import Nyxus
 
 from benchmarks import inputs
-from benchmarks.texture import speckle_frames
+from benchmarks.texture import RECIPE_SHAPE, speckle_frames
 from benchmarks.timing import ROOT, Comparison, best_times
 from pleura.features.cooccurrence import cooccurrence_features, cooccurrence_matrices
 from pleura.features.quantisation import quantise
@@ -28,18 +35,17 @@ NYXUS_FEATURES = [
 
 def compare() -> Iterator[Comparison]:
     """Each job gives the contrast, so that it can be checked to do the same work."""
-    for shape in ((128, 128), (500, 400)):
-        levels = quantise(speckle_frames(1, shape)[0], LEVELS)
-        contrast, peers = _ours(levels), {"Nyxus": _nyxus(levels), "fastrad": _fastrad(levels)}
-        np.testing.assert_allclose([job() for job in peers.values()], contrast, rtol=1e-4)
-        ours, *times = best_times(partial(_ours, levels), *peers.values(), rounds=9)
-        theirs = dict(zip(peers, times, strict=True))
-        if interpreter := os.environ.get("PICTOLOGICS_PYTHON"):
-            theirs["Pictologics"], merged = _pictologics(interpreter, levels)
-            np.testing.assert_allclose(merged, contrast, rtol=0.01)  # It merges the directions.
-        for peer, time in theirs.items():
-            job = f"Co-occurrence and run-length features, {shape[0]} x {shape[1]}"
-            yield Comparison(job, peer, ours, time, 2)
+    levels = quantise(speckle_frames(1, RECIPE_SHAPE)[0], LEVELS)
+    contrast, peers = _ours(levels), {"Nyxus": _nyxus(levels), "fastrad": _fastrad(levels)}
+    np.testing.assert_allclose([job() for job in peers.values()], contrast, rtol=1e-4)
+    ours, *times = best_times(partial(_ours, levels), *peers.values(), rounds=9)
+    theirs = dict(zip(peers, times, strict=True))
+    if interpreter := os.environ.get("PICTOLOGICS_PYTHON"):
+        theirs["Pictologics"], merged = _pictologics(interpreter, levels)
+        np.testing.assert_allclose(merged, contrast, rtol=0.01)  # It merges the directions.
+    for peer, time in theirs.items():
+        job = "Co-occurrence and run-length features, {} x {}".format(*RECIPE_SHAPE)
+        yield Comparison(job, peer, ours, time, 2)
     if not interpreter:
         print("Pictologics is timed only if PICTOLOGICS_PYTHON is set.", file=sys.stderr)
 

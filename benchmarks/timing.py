@@ -1,6 +1,13 @@
-"""Timing two ways of doing one job in the same run."""
+"""Timing two ways of doing one job in the same run.
+
+Both sides get one thread unless the row says otherwise, and Pleura's feature cache is off. A Python
+row is a call in a warm process, from the file's path. An HTTP row uploads the file to
+`pleura serve` on loopback, beside the peer's Python call. A command row is a new process on both
+sides. A floor stands where no public tool does the job: it is only a part that any tool must do.
+"""
 
 import importlib
+import re
 import subprocess
 import sys
 import time
@@ -33,10 +40,11 @@ class Comparison:
         gain, target = self.theirs / self.ours, ""
         verdict = f"{_rounded(gain)}x {better}" if gain >= 1 else f"{_rounded(1 / gain)}x {worse}"
         if self.target:
-            target = f"{self.target:g}x {better}" + ", missed" * (gain < self.target)
+            aim = f"no {worse}" if self.target == 1 else f"{self.target:g}x {better}"
+            target = aim if gain >= self.target else f"{aim}, missed"
         elif self.at_most:
             limit = f"no {worse}" if self.at_most == 1 else f"at most {self.at_most:g}x {worse}"
-            target = limit + ", missed" * (1 / gain > self.at_most)
+            target = limit if 1 / gain <= self.at_most else f"{limit}, missed"
         figures = (self._shown(self.ours), self._shown(self.theirs))
         return f"| {' | '.join((self.job, self.peer, *figures, verdict, target))} |"
 
@@ -55,7 +63,7 @@ def seconds(job: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def best_times(*jobs: Callable[[], object], rounds: int = 5, budget: float = 2) -> list[float]:
+def best_times(*jobs: Callable[[], object], rounds: int = 5, budget: float = 1) -> list[float]:
     """Each job's best time. Jobs take turns, so that noise hits them alike.
 
     A warm-up and one round are followed by more, until `budget` seconds have gone on rounds.
@@ -90,6 +98,11 @@ def command(*arguments: object) -> None:
     python("-m", "pleura", *arguments, "--jobs=1", "--no-cache")
 
 
-def print_suite(name: str) -> None:
+def run_suite(name: str, headline: str | None, headlines: Path, quiet: bool) -> None:
+    """Print each row unless `quiet`, and add those whose job matches `headline` to a file."""
     for row in importlib.import_module(f"benchmarks.{name}").compare():
-        print(row, flush=True)
+        if not quiet:
+            print(row, flush=True)
+        if headline and re.search(headline, row.job):
+            with headlines.open("a") as file:
+                print(row, file=file)

@@ -1,4 +1,7 @@
-"""The redundant wavelet transform and the monogenic signal against public libraries."""
+"""The redundant wavelet transform and the monogenic signal against public libraries.
+
+phasepack's filters differ from Pleura's and are not cached, so the two energies only correlate.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -16,7 +19,7 @@ from pleura.imaging.stationary_wavelet import stationary_wavelet
 with warnings.catch_warnings(action="ignore"):  # It asks for pyFFTW, and uses SciPy without it.
     from phasepack import phasesymmono
 
-SIDES = (128, 224, 1024)
+SIDES = (224, 1024)
 # The width at which phasepack's log-Gabor filter is most like the alpha-scale-space one.
 LOG_GABOR_WIDTH = 0.31
 LEAST_CORRELATION = 0.95
