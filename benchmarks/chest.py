@@ -1,4 +1,4 @@
-"""Accuracy, steadiness, maps, refusals and speed of the built-in chest models.
+"""Accuracy, steadiness, maps and refusals of the built-in chest models.
 
     python -m benchmarks.chest DATA [--part validation] [--only findings steadiness ...]
 
@@ -23,7 +23,6 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy.stats import rankdata
 
 import pleura
-from benchmarks.timing import best_times
 from pleura.features.structure import MAP_SIDE
 from pleura.imaging.chest_encoder import FINDINGS
 from pleura.imaging.lung_masks import dice, resize_mask
@@ -342,22 +341,6 @@ class Measures:
             ours, alone = np.mean(scores, axis=0)
             name = placing.__name__.strip("_") if placing else "as they are"
             yield f"{name}, {len(scores)} films: Dice {ours:.3f}; the U-Net alone {alone:.3f}"
-
-    def speed(self):
-        import timm
-        import torch
-
-        torch.set_num_threads(1)
-        cv2.setNumThreads(1)
-        file, densenet = self.nih["file"].iloc[0], timm.create_model("densenet121").eval()
-
-        def peer():
-            film = np.asarray(Image.open(file).convert("L").resize((224, 224)), np.float32)
-            return densenet(torch.from_numpy(film).expand(1, 3, -1, -1))
-
-        with torch.inference_mode():
-            ours, theirs = best_times(partial(self.model.predict, file), peer, rounds=30)
-        yield f"One film: {1000 * ours:.0f} ms. Eager DenseNet-121: {1000 * theirs:.0f} ms"
 
 
 def _on_a_screen(film, random):

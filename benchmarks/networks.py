@@ -1,44 +1,88 @@
-"""Prediction against eager PyTorch on the same network, and training against a plain loop."""
+"""Prediction against eager PyTorch, and training against a plain loop."""
 
+import http.client
+import sys
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
-from benchmarks.timing import Comparison, best_times
+import pleura
+from benchmarks import densenet_peer, inputs
+from benchmarks.server import Call, serving
+from benchmarks.timing import ROOT, Comparison, best_times, command, python
 from pleura.imaging.graphs import Graph
 from pleura.learning.schedule import Schedule
+from pleura.networks import embeddings
 from pleura.networks.backbones import Transfer
 from pleura.networks.loop import Network, best_device, export_graph, fit
 from pleura.networks.multi_scale import multi_scale_network
 from pleura.networks.segmentation import UNet
 from pleura.runner import Runner
 
+MODEL, PEER = "xray-chest", "Decoding and DenseNet-121 in eager PyTorch"
+FILM = ROOT.parent / "shared/data/cxr-nih/images/00000002_000.jpg"
+LARGE_SIZE = (2048, 2500)
+
 
 def compare() -> Iterator[Comparison]:
     torch.set_num_threads(1)
+    if FILM.exists():  # The model refuses synthetic films.
+        yield from _chest_films()
+    else:
+        print(f"The rows of {MODEL} need {FILM}.", file=sys.stderr)
+    yield from _frames()
+    if best_device().type != "cpu":
+        yield _training()
+
+
+def _chest_films() -> Iterator[Comparison]:
+    large, model = inputs.scratch() / "enlarged-film.jpg", pleura.load_model(MODEL)
+    Image.open(FILM).resize(LARGE_SIZE).save(large, quality=90)
+    with serving([MODEL]) as (_, address):
+        for file in (FILM, large):
+            job = "`{}`, a real film at {} x {}".format(MODEL, *Image.open(file).size)
+            call = Call.of(Path(MODEL), file.read_bytes())
+            with closing(http.client.HTTPConnection(address)) as connection:
+                assert call.send(connection)["prediction"] == model.predict(file).prediction
+                warm, served, theirs = best_times(
+                    partial(model.predict, file),
+                    partial(call.send, connection),
+                    partial(densenet_peer.classify, file),
+                    rounds=15,
+                )
+            yield Comparison(f"{job}: Python", PEER, warm, theirs, 3)
+            yield Comparison(f"{job}: HTTP", PEER, served, theirs, 3)
+            times = best_times(
+                partial(command, "predict", MODEL, file),
+                partial(python, densenet_peer.__file__, file),
+            )
+            yield Comparison(f"{job}: the command", "The same as a script", *times, 5)
+
+
+def _frames() -> Iterator[Comparison]:
+    """With random weights, which take as long as trained ones."""
+    phase = partial(multi_scale_network, 5, 2, fusion="mid")
     networks = {
-        "`phase-cnn`": (multi_scale_network(5, 2, fusion="mid", width=8), 5, 128),
-        "`phase-cnn`, the paper's size": (
-            multi_scale_network(5, 2, fusion="mid", width=32),
-            5,
-            512,
-        ),
-        "`wavelet-cnn`": (_transferred("resnet18", 224), 3, 224),
-        "`wavelet-cnn`, AlexNet": (_transferred("alexnet", 227), 3, 227),
-        "the U-Net": (UNet(), 1, 192),
+        "`phase-cnn`": (phase(width=8), 5, 128, 3),
+        "`phase-cnn`, the paper's size": (phase(width=32), 5, 512, 3),
+        "`wavelet-cnn`": (_transferred("resnet18", 224), 3, 224, 3),
+        "`wavelet-cnn`, AlexNet": (_transferred("alexnet", 227), 3, 227, 3),
+        "the `dinov2` embedding": (embeddings.Dinov2Maps(), 1, embeddings.SIDE, 3),
+        "the U-Net": (UNet(), 1, 192, 2),
     }
-    for name, (network, channels, side) in networks.items():
+    for name, (network, channels, side, target) in networks.items():
         frame = torch.randn(1, channels, side, side)
         graph = Graph(export_graph(network, frame))
         with torch.inference_mode():
             times = best_times(
-                partial(graph.run, frame.numpy()), partial(network, frame), rounds=15
+                partial(graph.run, frame.numpy()), partial(network, frame), rounds=15, budget=1
             )
-        yield Comparison(f"One frame through {name}", "Eager PyTorch", *times, 2)
-    if best_device().type != "cpu":
-        yield _training()
+        yield Comparison(f"One frame through {name}", "Eager PyTorch", *times, target)
 
 
 def _transferred(backbone: str, side: int) -> torch.nn.Module:

@@ -30,16 +30,17 @@ _TIMM_NAMES = {
 }
 
 
-class _PatchMaps(nn.Module):
-    """A grey picture in [0, 1] to (1, channels, patches, patches)."""
+class Dinov2Maps(nn.Module):
+    """The middle blocks of DINOv2-small, with random weights until its own are loaded."""
 
-    def __init__(self, transformer: nn.Module) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.transformer = transformer
+        self.transformer: Any = timm.create_model("vit_small_patch14_dinov2", img_size=SIDE)
 
     def forward(self, pictures: Tensor) -> Tensor:
+        """A grey picture in [0, 1] to (1, channels, patches, patches)."""
         mean, spread = torch.tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD])[..., None, None]
-        maps = self.transformer.forward_intermediates(  # type: ignore[operator]
+        maps = self.transformer.forward_intermediates(
             (pictures - mean) / spread, BLOCKS, norm=True, stop_early=True, intermediates_only=True
         )
         return torch.cat(maps, dim=1)
@@ -70,9 +71,10 @@ class _LastHiddenState(nn.Module):
 
 def dinov2_graph(weights: Path) -> bytes:
     """The middle blocks of `facebook/dinov2-small`, from its model.safetensors."""
-    transformer = timm.create_model("vit_small_patch14_dinov2", img_size=SIDE)
-    transformer.load_state_dict(checkpoint_filter_fn(_as_in_timm(load_file(weights)), transformer))  # type: ignore[arg-type]
-    return export_graph(_PatchMaps(transformer), torch.zeros(1, 1, SIDE, SIDE))
+    network = Dinov2Maps()
+    transformer = network.transformer
+    transformer.load_state_dict(checkpoint_filter_fn(_as_in_timm(load_file(weights)), transformer))
+    return export_graph(network, torch.zeros(1, 1, SIDE, SIDE))
 
 
 def timm_graph(folder: Path) -> tuple[bytes, tuple[float, ...], tuple[float, ...]]:

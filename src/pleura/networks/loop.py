@@ -226,9 +226,12 @@ warnings.filterwarnings("ignore", module=r"torch(vision)?\.|pleura\.networks\.lo
 
 
 def export_graph(network: nn.Module, example: torch.Tensor) -> bytes:
-    """The network as an ONNX graph, for inputs shaped like `example`."""
+    """The network as an ONNX graph, for inputs shaped like `example`.
+
+    It stays in float32, since 8-bit arithmetic changes several decisions in a hundred.
+    """
     buffer = io.BytesIO()
-    # The tracing exporter is the one that torchvision's detectors are written for.
+    # The tracing exporter. The newer one fails on Mask R-CNN, and takes seconds for every fold.
     with _exporter, torch.no_grad():
         options: dict[str, Any] = {"opset_version": OPSET, "input_names": ["pictures"]}
         torch.onnx.export(network.eval(), (example,), buffer, dynamo=False, **options)  # type: ignore[arg-type]
