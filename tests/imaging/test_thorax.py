@@ -40,8 +40,15 @@ def test_a_map_is_drawn_where_its_frame_came_from():
 def test_neither_contrast_nor_what_lies_outside_reaches_the_frame(contrast, outside):
     to_picture, changed = np.diag([0.8, 0.8, 1]), FILM * np.float32(contrast)
     changed[:, :20] = changed[-20:] = changed[:50, :60] = outside
-    expected = standard_frame(FILM, to_picture)
-    np.testing.assert_allclose(standard_frame(changed, to_picture), expected, atol=1e-3)
+    expected = standard_frame([FILM], to_picture)
+    np.testing.assert_allclose(standard_frame([changed], to_picture), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("margin", [0, 1300])
+def test_a_large_films_frame_is_the_same_as_without_the_pyramid(margin):
+    picture = np.pad(cv2.resize(FILM, (1501, 1403)), ((0, 0), (margin, 0)))
+    found = built_in_locator().locate(picture)
+    np.testing.assert_array_equal(found.frame, standard_frame([picture], found.to_picture))
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (200, 200)])

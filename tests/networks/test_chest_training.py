@@ -61,7 +61,7 @@ def test_only_training_patients_with_open_licences_are_read(data):
 def test_training_and_use_level_a_frame_alike():
     frame = synthetic_film(0, shape=(thorax.FRAME_SIDE,) * 2)[0] / np.float32(255)
     trained_on = views.levelled(torch.from_numpy(frame)[None, None])[0, 0]
-    used = thorax.standard_frame(frame, np.eye(3))
+    used = thorax.standard_frame([frame], np.eye(3))
     np.testing.assert_allclose(trained_on[4:-4, 4:-4], used[4:-4, 4:-4], atol=1e-3)
 
 

@@ -11,7 +11,8 @@ from pleura.cohorts.targets import Findings
 from pleura.imaging.chest_encoder import FINDINGS
 from pleura.learning.samples import Samples
 from pleura.models.model import built_in_models
-from pleura.recipes.chest_evidence import built_in_networks
+from pleura.recipes.auto import Auto
+from pleura.recipes.chest_evidence import ChestNetworks, built_in_networks
 
 QUIET = {"stress": 0, "progress": False}
 
@@ -51,6 +52,19 @@ def test_a_saved_copy_holds_the_networks_that_the_built_in_file_only_names(adult
     )
     assert (len(built_in), len(copy)) == (0, 2)
     assert pleura.load_model(tmp_path / "copy.pleura").recipe.chest == built_in_networks()
+
+
+def test_a_foreign_encoder_that_only_declares_its_maps_fails_before_any_film():
+    onnx = pytest.importorskip("onnx")
+    liar = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        liar (float[1, colours, rows, columns] frame) => (float[1, 40, 16, 16] maps)
+        { maps = Identity(frame) }
+    """)
+    networks = ChestNetworks(built_in_networks().locator, liar.SerializeToString())
+    assert networks.channels
+    with pytest.raises(ValueError, match="shape that it declares"):
+        Auto(chest={"locator": networks.locator, "encoder": networks.encoder})
 
 
 def test_the_childrens_model_is_right_on_full_size_films(children, shared_data):

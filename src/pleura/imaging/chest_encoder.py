@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.graphs import Graph
-from pleura.imaging.thorax import FRAME_SIDE, Picture, Thorax
+from pleura.imaging.thorax import Picture, Thorax
 
 BUILT_IN_FILE = Path(__file__).with_name("chest_encoder.onnx")
 FINDINGS = (
@@ -59,14 +59,16 @@ class ChestEncoder:
     """An ONNX graph from the standard frame to maps. Other bytes raise `ValueError`."""
 
     def __init__(self, content: bytes) -> None:
-        self.content, self._graph = content, Graph(content)
-        trial = self._graph.run(np.zeros((1, 1, FRAME_SIDE, FRAME_SIDE), np.float32))
-        if trial.shape[2:] != (GRID, GRID) or trial.shape[1] <= FEATURES:
-            raise ValueError("the graph is not a chest encoder")
+        self._graph = Graph(content)
+        match self._graph.output_shape:
+            case (1, int(maps), rows, columns) if rows == columns == GRID and maps > FEATURES:
+                self.channels = maps - FEATURES
+            case _:
+                raise ValueError("the graph is not a chest encoder")
 
     def encode(self, frame: Picture) -> Encoding:
         """Read the `frame` of a `Thorax`."""
-        output = self._graph.run(frame[None, None])[0]
+        output = self._graph.run_as_declared(frame[None, None])[0]
         maps, features = output[:FRONTAL], output[FEATURES:]
         logits = np.log(np.exp(maps, dtype=float).mean(axis=(1, 2))).astype(np.float32)
         zones = [

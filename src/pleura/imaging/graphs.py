@@ -42,7 +42,12 @@ class Graph:
     @property
     def input_shape(self) -> tuple[int | None, ...]:
         """With None for a size that the graph leaves open."""
-        return tuple(size if isinstance(size, int) else None for size in self._input.shape)
+        return _fixed(self._input.shape)
+
+    @property
+    def output_shape(self) -> tuple[int | None, ...]:
+        """As the graph declares it. `run_as_declared` holds it to that."""
+        return _fixed(self._session.get_outputs()[0].shape)
 
     def square_side(self, most: int) -> int:
         """Of the one square grey picture that it must take."""
@@ -62,6 +67,16 @@ class Graph:
             return self._session.run(None, {self._input.name: batch})[0]
         except Exception as error:
             raise ValueError("the ONNX graph failed to run") from error
+
+    def run_as_declared(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        """As `run`, for a graph whose `output_shape` has been relied on."""
+        if np.shape(output := self.run(batch)) != self.output_shape:
+            raise ValueError("the ONNX graph's output is not of the shape that it declares")
+        return output
+
+
+def _fixed(shape: list[object]) -> tuple[int | None, ...]:
+    return tuple(size if isinstance(size, int) else None for size in shape)
 
 
 def standardised_square(frame: NDArray[np.float32], side: int) -> NDArray[np.float32]:

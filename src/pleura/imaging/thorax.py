@@ -66,7 +66,7 @@ class Thorax:
     def lungs(self, picture: Picture, segmenter: Segmenter) -> tuple[LungMask, str]:
         """As `Segmenter.segment`, which is shown the chest alone, upright and of its usual size."""
         to_picture = self.to_picture @ np.diag([CONTEXT, CONTEXT, 1])
-        film = _cut(1 - picture if self.inverted else picture, to_picture, FRAME_SIDE)
+        film = _cut([1 - picture if self.inverted else picture], to_picture, FRAME_SIDE)
         side = min(max(picture.shape), 4 * FRAME_SIDE)
         mask, doubt = segmenter.segment(film, (side, side))
         drawn = _warp(mask, np.linalg.inv(to_picture), picture.shape, 0, cv2.INTER_NEAREST)
@@ -77,8 +77,8 @@ class ThoraxLocator:
     """An ONNX graph that finds the thorax. Other bytes raise `ValueError`."""
 
     def __init__(self, content: bytes) -> None:
-        self.content, self._graph = content, Graph(content)
-        if self._maps(np.zeros((8, 8), np.float32)).shape[:-2] != (INVERTED + 1,):
+        self._graph = Graph(content)
+        if self._graph.output_shape[:-2] != (1, INVERTED + 1):
             raise ValueError("the graph is not a thorax locator")
 
     def locate(self, picture: Picture) -> Thorax:
@@ -87,7 +87,8 @@ class ThoraxLocator:
         return replace(self._locate(1 - picture), inverted=True) if found.inverted else found
 
     def _locate(self, picture: Picture) -> Thorax:
-        view, seen = np.eye(3), picture
+        pyramid = _pyramid(picture)
+        view, seen = np.eye(3), pyramid[-1]
         for done in range(1, MOST_PASSES + 1):
             maps = self._maps(seen)
             to_view, weights, misfit = _fit(maps)
@@ -96,14 +97,15 @@ class ThoraxLocator:
             moved = np.abs(np.linalg.solve(view, closer) - np.eye(3)).max()
             if done == MOST_PASSES or not weights.any() or (done > 1 and moved < SETTLED):
                 break
-            view, seen = closer, _cut(picture, closer, LOCATOR_SIDE)
+            view, seen = closer, _cut(pyramid, closer, LOCATOR_SIDE)
         inverted = bool((weights * maps[INVERTED]).sum() > 0)
         within = _warp(weights, to_view, (32, 32), 0)[4:-4, 4:-4]
-        frame = standard_frame(picture, to_picture)
+        frame = standard_frame(pyramid, to_picture)
         return Thorax(to_picture, frame, inverted, float(within.mean()), misfit)
 
     def _maps(self, picture: Picture) -> Picture:
-        return self._graph.run(standardised_square(picture, LOCATOR_SIDE)[None, None])[0]
+        square = standardised_square(picture, LOCATOR_SIDE)
+        return self._graph.run_as_declared(square[None, None])[0]
 
 
 @cache
@@ -112,9 +114,12 @@ def built_in_locator() -> ThoraxLocator:
     return ThoraxLocator(BUILT_IN_FILE.read_bytes())
 
 
-def standard_frame(picture: Picture, to_picture: Affine) -> Picture:
-    """The chest alone, with greys of mean 0 and deviation 1 inside it, and 0 around it."""
-    frame = _cut(picture, to_picture, FRAME_SIDE)
+def standard_frame(pyramid: list[Picture], to_picture: Affine) -> Picture:
+    """The chest alone, with greys of mean 0 and deviation 1 inside it, and 0 around it.
+
+    `pyramid` is the picture, followed by any halvings of it that are at hand.
+    """
+    frame = _cut(pyramid, to_picture, FRAME_SIDE)
     window, core = chest_window()
     known = _warp(np.ones_like(window), to_picture, window.shape, 0) > 0.99
     mean, spread = (
@@ -127,28 +132,30 @@ def standard_frame(picture: Picture, to_picture: Affine) -> Picture:
 @cache
 def chest_window() -> tuple[Picture, NDArray[np.bool_]]:
     """The dome that hides the shoulders, where markers lie, and the core that sets the greys."""
-    across, down = np.meshgrid(*[_centres(FRAME_SIDE)] * 2)
+    across, down, _ = _places(FRAME_SIDE).reshape(3, FRAME_SIDE, FRAME_SIDE)
     radius = (np.abs(across) ** 2.2 + np.abs(down.clip(max=0)) ** 2.2) ** (1 / 2.2)
     window = ((1.02 - radius) / 0.05).clip(0, 1).astype(np.float32)
     return window, (radius < 0.8) & (down < 0.65)
 
 
-def _centres(count: int) -> NDArray[np.float64]:
-    return (np.arange(count) * 2 + 1) / count - 1
+@cache
+def _places(side: int) -> NDArray[np.float64]:
+    """Each pixel's centre as a column: across, down and 1."""
+    centres = (np.arange(side) * 2 + 1) / side - 1
+    return np.stack([np.tile(centres, side), centres.repeat(side), np.ones(side**2)])
 
 
 def _fit(maps: Picture) -> tuple[Affine, Picture, float]:
     """The map from the standard frame to the view, the pixels' weights, and the misfit."""
     inside = 0.5 + 0.5 * np.tanh(maps[INSIDE] / 2)  # The sigmoid, without the wait for SciPy.
     weights = inside * largest_piece(maps[INSIDE] > min(0, maps[INSIDE].max() - 2))
-    rows, columns = np.nonzero(weights > 0.02)
-    if len(rows) >= _LEAST_CELLS:
-        centres = _centres(len(weights))
-        places = np.stack([centres[columns], centres[rows], np.ones(len(rows))])
-        targets = maps[[ACROSS, DOWN]][:, rows, columns]
-        weighted = places * weights[rows, columns]
+    cells = np.flatnonzero(weights > 0.02)
+    if len(cells) >= _LEAST_CELLS:
+        places = _places(len(weights)).take(cells, axis=1)
+        targets = maps[[ACROSS, DOWN]].reshape(2, -1).take(cells, axis=1)
+        weighted = places * weights.take(cells)
         affine = np.linalg.lstsq(weighted @ places.T, weighted @ targets.T)[0].T
-        errors = np.hypot(*(affine @ places - targets))
+        errors = np.linalg.norm(affine @ places - targets, axis=0)
         if np.linalg.svd(affine[:, :2], compute_uv=False).min() > 0.3:
             misfit = float(np.average(errors, weights=weighted[2]))
             return np.linalg.inv(np.vstack([affine, [0, 0, 1]])), weights, misfit
@@ -174,8 +181,18 @@ def _warp(
     )
 
 
-def _cut(picture: Picture, to_picture: Affine, side: int) -> Picture:
+def _pyramid(picture: Picture) -> list[Picture]:
+    """The picture and the halvings that `resize` would otherwise make anew for each view."""
+    if min(picture.shape) < 4 * LOCATOR_SIDE:
+        return [picture]
+    rows, columns = (side // 2 for side in picture.shape)
+    return [picture, *_pyramid(resize(picture[: 2 * rows, : 2 * columns], rows, columns))]
+
+
+def _cut(pyramid: list[Picture], to_picture: Affine, side: int) -> Picture:
     """A square view. The picture is first shrunk to the view's resolution, against aliasing."""
-    columns, rows = np.minimum(picture.shape[::-1], 1.2 * side / np.hypot(*to_picture[:2, :2].T))
-    small = resize(picture, max(1, round(rows)), max(1, round(columns)))
+    wanted = np.minimum(pyramid[0].shape, 1.2 * side / np.hypot(*to_picture[1::-1, :2].T))
+    rows, columns = (max(1, round(length)) for length in wanted)
+    halvings = sum(one.shape[0] >= 4 * rows and one.shape[1] >= 4 * columns for one in pyramid[:-1])
+    small = resize(pyramid[halvings], rows, columns)
     return _warp(small, to_picture, (side, side), 0, cv2.INTER_CUBIC)

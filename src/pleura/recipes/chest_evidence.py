@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,11 +49,16 @@ class ChestNetworks:
     def _networks(self) -> tuple[ThoraxLocator, ChestEncoder]:
         return ThoraxLocator(self.locator), ChestEncoder(self.encoder)
 
-    @cached_property
+    @property
     def channels(self) -> int:
         """The encoder's maps of general features."""
-        blank = np.zeros((thorax.FRAME_SIDE, thorax.FRAME_SIDE), np.float32)
-        return (len(self._networks[1].encode(blank).embedding) - len(FINDINGS)) // (len(_ZONES) + 1)
+        return self._networks[1].channels
+
+    def tried(self) -> Self:
+        """Run on a blank picture, so that foreign graphs fail now and not on a patient's film."""
+        (locator, encoder), blank = self._networks, np.zeros((8, 8), np.float32)
+        encoder.encode(locator.locate(blank).frame)
+        return self
 
     def __reduce__(self) -> tuple[type, tuple[bytes, bytes]]:
         return type(self), (self.locator, self.encoder)
@@ -186,10 +191,7 @@ def _validate(value: object, info: ValidationInfo) -> ChestNetworks | None:
         return built_in_networks()
     if isinstance(value, dict) and {type(value.get(key)) for key in _GRAPHS} == {bytes}:
         networks = ChestNetworks(*(value[key] for key in _GRAPHS))
-        if networks == built_in_networks():
-            return built_in_networks()
-        if networks.channels:  # Foreign graphs are tried now, and not on a patient's film.
-            return networks
+        return built_in_networks() if networks == built_in_networks() else networks.tried()
     if info.context == FROM_MODEL_FILE or str(value).lower() not in ("none", BUILT_IN):
         raise ValueError(f"must be {BUILT_IN} or none")
     return built_in_networks() if str(value).lower() == BUILT_IN else None
