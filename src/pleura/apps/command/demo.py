@@ -44,7 +44,7 @@ def demo(
             shape = simulator.CohortShape.even(
                 CONDITIONS, patients, CLIPS_A_PATIENT, frames=FRAMES, size=SIZE
             )
-            plans = simulator.plan_cohort(shape, seed=2 * seed + offset)
+            plans = simulator.plan_cohort(shape, seed=2 * seed + 1 - offset)
             write = partial(simulator.write_clip, folder=scratch / name)
             list(Runner(jobs=jobs).map(write, plans, "Simulating clips"))
             manifests.append(simulator.write_manifest(plans, scratch / name))
