@@ -176,7 +176,7 @@ def test_subgroups_add_up(values):
     ],
 )
 def test_a_wrong_option_is_told_before_any_scan_is_read(study_of, monkeypatch, options, words):
-    monkeypatch.delattr("pleura.study.take_in")
+    monkeypatch.delattr("pleura.experiment.take_in")
     with pytest.raises(pleura.PleuraError, match=words):
         study_of(**options)
 
