@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pleura.imaging.frame_choice import choose_frames
-from pleura.scans.scan import Scan, with_frame_cache
+from pleura.scans.scan import Scan, cropped, with_frame_cache
 
 PLAIN = Scan.from_array(np.linspace(0, 1, 20).reshape(5, 2, 2))
 
@@ -35,3 +35,14 @@ def test_a_lone_remembered_frame_cannot_be_spoilt_but_can_be_replaced():
     with pytest.raises(ValueError, match="read-only"):
         scan.frames([4])[:] = 1
     assert choose_frames(scan.frames, 9, 1)[1].any() and not scan.frames([4]).any()
+
+
+@pytest.mark.parametrize(("room", "passes"), [(2**20, 1), (0, 3)])
+def test_a_crop_shares_the_cache_of_its_scan(room, passes, monkeypatch):
+    monkeypatch.setattr("pleura.scans.scan._CACHE_BYTES", room)
+    whole = with_frame_cache(watched(calls := []))
+    right = with_frame_cache(cropped(whole, (2, 1), lambda pixels: pixels[..., 1:]), [4])
+    corner = cropped(right, (1, 1), lambda pixels: pixels[..., 1:, :])
+    assert np.array_equal(right.frames([0, 1]), PLAIN.frames([0, 1])[..., 1:])
+    assert np.array_equal(corner.frames([4]), PLAIN.frames([4])[:, 1:, 1:])
+    assert np.array_equal(whole.frames([1]), PLAIN.frames([1])) and len(calls) == passes

@@ -4,7 +4,7 @@ Models are trained on what this leaves, so a change to it needs a new value of `
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from functools import cache, partial
 from typing import Any, Literal, Self
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.lung_masks import LungMask, resize_mask
-from pleura.scans.scan import BLANK_WITHIN, Frames, Modality, Picture, Scan
+from pleura.scans.scan import BLANK_WITHIN, Modality, Picture, Scan, cropped
 
 Borders = Literal["all", "added"]
 """Cut off every flat margin, or only those that are plainly not the scan's own."""
@@ -76,13 +76,7 @@ class Box:
 
     def crop(self, scan: Scan) -> Scan:
         """The scan within the box."""
-        if self.is_whole:
-            return scan
-
-        def decode(numbers: Sequence[int]) -> Frames:
-            return np.ascontiguousarray(self.cut(scan.decode(numbers)))
-
-        return replace(scan, shape=self.shape, decode=decode)
+        return scan if self.is_whole else cropped(scan, self.shape, self.cut)
 
     def crop_mask(self, mask: LungMask | None) -> LungMask | None:
         """The box's part of a mask of the whole picture, which may be at another resolution."""

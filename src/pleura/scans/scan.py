@@ -1,5 +1,6 @@
 """The one shape that every reader gives a file."""
 
+import copy
 import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,8 @@ from pleura.errors import Message, ScanError
 Picture = NDArray[np.float32]
 Frames = NDArray[np.float32]
 """Grey pictures in [0, 1], shaped (n, rows, columns)."""
+Cut = Callable[[Frames], Frames]
+"""Gives a view of one rectangle in a picture, or in each of a stack."""
 BLANK_WITHIN = 1 / 512
 """Under one step of an 8-bit picture."""
 OUTSIDE_UNIT_RANGE = Message("bad_array", "values must lie in [0, 1]; divide 8-bit values by 255")
@@ -115,18 +118,24 @@ class _FrameCache:
             # A series is read from end to end, so keeping a part of it would only cost time.
             self._room = min(self._room, _KEY_SLICES)
         self._known: dict[int, Picture] = {}
+        self.cuts: tuple[Cut, ...] = ()
 
     def __call__(self, numbers: Sequence[int]) -> Frames:
         if not self._known.keys() >= set(numbers):
             new = sorted({*numbers, *self.expected} - self._known.keys())
             if len(self._known) + len(new) > self._room:
-                return self._decode(numbers)
+                return np.ascontiguousarray(self._cut(self._decode(numbers)))
             self._known.update(zip(new, self._decode(new), strict=True))
         if len(numbers) == 1:  # Copying a film would take half as long as decoding it.
-            lone = self._known[numbers[0]][None]
+            lone = np.ascontiguousarray(self._cut(self._known[numbers[0]][None]))
             lone.flags.writeable = False
             return lone
-        return np.stack([self._known[number] for number in numbers])
+        return np.stack([self._cut(self._known[number]) for number in numbers])
+
+    def _cut(self, pixels: Frames) -> Frames:
+        for cut in self.cuts:
+            pixels = cut(pixels)
+        return pixels
 
 
 def with_frame_cache(scan: Scan, expected: Iterable[int] = ()) -> Scan:
@@ -135,6 +144,17 @@ def with_frame_cache(scan: Scan, expected: Iterable[int] = ()) -> Scan:
     The `expected` frames are decoded along with the next that are asked for, since a video
     decoder starts from a key frame each time.
     """
-    cache = scan.decode if isinstance(scan.decode, _FrameCache) else _FrameCache(scan)
+    cache = _cache_of(scan)
     cache.expected.update(expected)
     return replace(scan, decode=cache)
+
+
+def cropped(scan: Scan, shape: tuple[int, int], cut: Cut) -> Scan:
+    """The part of a scan that `cut` leaves. It shares the scan's frame cache, or else has one."""
+    cache = copy.copy(_cache_of(scan))
+    cache.cuts += (cut,)
+    return replace(scan, shape=shape, decode=cache)
+
+
+def _cache_of(scan: Scan) -> _FrameCache:
+    return scan.decode if isinstance(scan.decode, _FrameCache) else _FrameCache(scan)

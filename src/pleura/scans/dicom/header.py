@@ -63,14 +63,22 @@ class _Rationed:
         self.name = name
         self._stream = stream
         self._reads = 0
-        self.seek = stream.seek
-        self.tell = stream.tell
+        self._place = stream.tell()  # Asking a file is a system call, and pydicom asks often.
+
+    def tell(self) -> int:
+        return self._place
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._place = self._stream.seek(offset, whence)
+        return self._place
 
     def read(self, size: int) -> bytes:
         self._reads += 1
-        if self._reads > limits.MAX_HEADER_READS or self.tell() + size > limits.MAX_HEADER_BYTES:
+        if self._reads > limits.MAX_HEADER_READS or self._place + size > limits.MAX_HEADER_BYTES:
             raise ScanError(self.name, limits.HEADER_TOO_LARGE)
-        return self._stream.read(size)
+        content = self._stream.read(size)
+        self._place += len(content)
+        return content
 
 
 def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
