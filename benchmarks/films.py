@@ -81,6 +81,7 @@ def _whole_films() -> Iterator[Comparison]:
 
 def _checks() -> Iterator[Comparison]:
     """What every recipe pays before its own work, beside the whole of the lightest peer."""
+    peers.kurtosis_entropy(inputs.film("small"))  # For its imports.
     for size in inputs.FILM_SHAPES:
         path = inputs.film(size)
         times = best_times(partial(_look, path), partial(peers.kurtosis_entropy, path), rounds=20)

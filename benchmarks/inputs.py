@@ -13,7 +13,7 @@ import av
 import cv2
 import nibabel
 import numpy as np
-from pydicom import Dataset, uid
+from pydicom import dcmread, examples
 
 import pleura
 from pleura.scans.simulator import CohortShape, write_cohort
@@ -99,21 +99,17 @@ def ct(path: Path, size: str) -> None:
 
 @made_once("ct-series")
 def ct_series(folder: Path) -> None:
-    """Uncompressed DICOM files, as a scanner writes them. Every slice shows lung."""
+    """Synthetic slices that all show lung, under the scanner's header of pydicom's example."""
     folder.mkdir()
     random = np.random.default_rng(SEED)
     down, across = np.ogrid[-1:1:512j, -1:1:512j]
-    dataset = Dataset()
-    dataset.SOPClassUID, dataset.Modality = uid.CTImageStorage, "CT"
-    dataset.StudyInstanceUID, dataset.SeriesInstanceUID = uid.generate_uid(), uid.generate_uid()
-    dataset.ImageOrientationPatient, dataset.PixelSpacing = [1, 0, 0, 0, 1, 0], [0.7, 0.7]
-    dataset.RescaleSlope, dataset.RescaleIntercept = 1, -1024
+    dataset = dcmread(examples.get_path("ct"))
     for number, lung in enumerate(np.linspace(0.2, 0.3, SERIES_SLICES)):
         units = np.where(np.hypot(across, 1.3 * down) < 0.9, 40, -980)
         units[np.hypot(abs(across) - 0.4, 0.7 * down) < lung] = -820
-        stored = (units + 1024 + random.integers(-40, 40, units.shape)).astype(np.uint16)
-        dataset.set_pixel_data(stored, "MONOCHROME2", 12)
-        dataset.InstanceNumber, dataset.ImagePositionPatient = number + 1, [0, 0, -number]
+        stored = (units + 1024 + random.integers(-40, 40, units.shape)).astype(np.int16)
+        dataset.set_pixel_data(stored, "MONOCHROME2", 16)
+        dataset.InstanceNumber, dataset.ImagePositionPatient = number + 1, [0, 0, -5 * number]
         dataset.save_as(folder / f"{number}.dcm", enforce_file_format=True)
 
 

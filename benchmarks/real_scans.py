@@ -29,6 +29,7 @@ def compare() -> Iterator[Comparison]:
             continue  # A network's work does not depend on the picture.
         model = pleura.load_model(case.model_file)
         scans = [scan for scan in chosen[case.modality] if model.predict(scan).prediction]
+        case.peer_job(scans[0])  # For its imports.
         times = best_times(
             *(partial(for_each, job, scans) for job in (model.predict, case.peer_job)), budget=1
         )

@@ -93,6 +93,7 @@ def _rows(case: Case, address: str) -> Iterator[Comparison]:
     def jobs(scan: Path) -> list[Callable[[], object]]:
         return [partial(answered, model, scan), partial(case.peer_job, scan)]
 
+    case.peer_job(small)  # Its imports could pass for a long job, which is run only once.
     upload = partial(Call.of(case.model_file, small.read_bytes()).send_to, address)
     ours, theirs, served = best_times(*jobs(small), upload, rounds=15)
     yield row("small", "Python", ours, theirs)
