@@ -128,14 +128,14 @@ def _count_triples(
     """Counts by (pixel, ahead, behind), flattened. One symbol for behind leaves it out."""
     counters = new_counters(symbols * symbols * behind_symbols * BANKS)
     codes = np.empty(_CHUNK, np.uint32)
-    # Codes are exact in float32, where the compiler keeps them narrow; integers widen to 64 bits.
-    pixel_step, ahead_step = np.float32(symbols * behind_symbols), np.float32(behind_symbols)
-    behind_step = np.float32(behind_symbols > 1)
+    # Without the casts, the compiler would widen every number to 64 bits.
+    pixel_step, ahead_step = np.uint16(symbols * behind_symbols), np.uint16(behind_symbols)
+    behind_step = np.uint16(behind_symbols > 1)
     for start in range(0, pixels.size, _CHUNK):
         own, front, back = pixels[start : start + _CHUNK], ahead[start:], behind[start:]
         for index in range(own.size):
-            pair = np.float32(own[index]) * pixel_step + np.float32(front[index]) * ahead_step
-            codes[index] = np.int32(pair + np.float32(back[index]) * behind_step)
+            rest = np.uint16(front[index] * ahead_step + back[index] * behind_step)
+            codes[index] = np.uint32(own[index] * pixel_step) + rest
         tally(codes[: own.size], counters)
     return merge_banks(counters)
 

@@ -90,12 +90,15 @@ def new_counters(count: int) -> Counters:
 def pad(quantised: Levels, margin: int, stride: int) -> Levels:
     """The rows in one flat array, `stride` apart, with zeros between and `margin` at each end."""
     padded = np.empty(quantised.shape[0] * stride + 2 * margin, np.uint16)
-    for index in range(padded.size):
-        padded[index] = 0
+    end = padded[padded.size - margin :]
+    for index in range(margin):
+        padded[index] = end[index] = 0
     for row in range(quantised.shape[0]):
         line = padded[margin + row * stride :]
         for column in range(quantised.shape[1]):
             line[column] = quantised[row, column]
+        for column in range(quantised.shape[1], stride):
+            line[column] = 0
     return padded
 
 
