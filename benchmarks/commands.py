@@ -2,8 +2,8 @@
 
 "Like for like" is `--stress 0 --set calibrate=false`. Pleura then still gives confidence intervals,
 audits the data and writes its report, for which it loads Matplotlib: that bounds those rows. The
-defaults, and `audit`, also calibrate in inner folds and run the robustness test. The peer does
-neither, so those rows have no target. To explain a clip, one frame is measured up to 37 times.
+defaults, as in `audit`, also calibrate in inner folds and run the robustness test. The peer does
+neither, so that row has no target. To explain a clip, one frame is measured up to 37 times.
 """
 
 from collections.abc import Iterator
@@ -41,7 +41,6 @@ def _on_clips() -> Iterator[Comparison]:
         (["features", *given, *_output("features.csv")], "", features, 2),
         ([*evaluate, *UNGUARDED], ", like for like", study, 2),
         ([*train, *UNGUARDED], ", like for like", study, 2),
-        (evaluate, ", defaults", study, None),
         (["audit", *given], "", study, None),
         (["signs", *clips], "", _peer(DECODING, "clip_frames", clips), None),
     ):
