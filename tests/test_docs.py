@@ -109,7 +109,9 @@ def test_the_reference_of_options_is_that_of_the_code():
 
 def test_the_tutorial_names_a_clip_of_the_full_demo():
     shape = simulator.CohortShape.even(demo.CONDITIONS, demo.PATIENTS, demo.CLIPS_A_PATIENT)
-    assert simulator.plan_cohort(shape, seed=1)[0].file_name in (ROOT / "docs/tutorial.md").read_text()
+    assert (
+        simulator.plan_cohort(shape, seed=1)[0].file_name in (ROOT / "docs/tutorial.md").read_text()
+    )
 
 
 def test_the_citation_is_of_this_version():

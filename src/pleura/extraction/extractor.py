@@ -174,7 +174,12 @@ class Extractor:
 
     def _cropped(self, scan: Scan, mask: LungMask | None) -> tuple[Scan, LungMask | None, Box]:
         scan = with_frame_cache(scan)
-        box = content_box(scan, self.recipe.borders, self.modality or scan.modality)
+        box = content_box(
+            scan,
+            self.recipe.borders,
+            self.modality or scan.modality,
+            self.recipe.expected_frames(scan),
+        )
         scan = with_frame_cache(scan, [scan.frame_count // 2])  # The descriptor's frame.
         return box.crop(scan), box.crop_mask(mask), box
 

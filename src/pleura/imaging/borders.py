@@ -3,7 +3,7 @@
 Models are trained on what this leaves, so a change to it needs a new value of `Borders`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass
 from functools import cache, partial
 from typing import Any, Literal, Self
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.imaging.lung_masks import LungMask, resize_mask
-from pleura.scans.scan import BLANK_WITHIN, Modality, Picture, Scan, cropped
+from pleura.scans.scan import BLANK_WITHIN, Modality, Picture, Scan, cropped, with_frame_cache
 
 Borders = Literal["all", "added"]
 """Cut off every flat margin, or only those that are plainly not the scan's own."""
@@ -91,11 +91,17 @@ class Box:
         return whole
 
 
-def content_box(scan: Scan, borders: Borders = "all", modality: Modality | None = None) -> Box:
+def content_box(
+    scan: Scan,
+    borders: Borders = "all",
+    modality: Modality | None = None,
+    wanted: Iterable[int] = (),
+) -> Box:
     """The one box that holds the picture in each of a few frames. Blank frames have no say.
 
     With `all`, a padded scan leaves exactly the pixels that it would leave unpadded. Only `added`
-    reads `modality`. Frames are decoded, so give a scan with a frame cache.
+    reads `modality`. Frames are decoded, so give a scan with a frame cache. If a clip must be
+    searched, the frames `wanted` afterwards are decoded in the same pass.
     """
     find: Callable[[Picture], Box] = (
         _inside_all if borders == "all" else partial(_inside_added, modality=modality)
@@ -108,6 +114,7 @@ def content_box(scan: Scan, borders: Borders = "all", modality: Modality | None 
                 boxes.append(box)
         if any(box.is_whole for box in boxes):
             break
+        scan = with_frame_cache(scan, wanted)
     if not boxes:
         return Box.around(scan.shape)
     tops, bottoms, lefts, rights = zip(*(astuple(box)[1:] for box in boxes), strict=True)

@@ -13,6 +13,7 @@ from pleura.cohorts.subjects import SubjectRule
 from pleura.errors import Message, Refusal, ScanError
 from pleura.extraction.extractor import as_chosen, check_fit, each_scan, in_file
 from pleura.features.signs import SIGN_COLUMNS, Cell, Signs, measure_signs
+from pleura.features.signs.grid import usual_frames
 from pleura.imaging.borders import Box, content_box
 from pleura.imaging.descriptor import image_descriptor
 from pleura.models.prediction import Prediction, Status
@@ -105,7 +106,7 @@ def _measure_entry(stated: Modality, entry: Entry) -> Signs:
 def _measure(scan: Scan) -> Signs:
     check_fit(scan, Modality.ULTRASOUND)
     scan = with_frame_cache(scan)
-    box = content_box(scan)
+    box = content_box(scan, wanted=usual_frames(scan))
     if reason := misfit(image_descriptor(box.crop(scan)), Modality.ULTRASOUND):
         raise Refusal(scan.name, reason)
     signs = measure_signs(box.crop(scan))

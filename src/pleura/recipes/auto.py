@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from pleura.errors import ScanError, UsageError
-from pleura.features.signs.grid import check_size
+from pleura.features.signs.grid import check_size, usual_frames
 from pleura.features.structure import SIDE
 from pleura.imaging.augmentation import Augmentation
 from pleura.imaging.lung_masks import LungMask
@@ -89,6 +89,11 @@ class Auto(Recipe):
         if self.made_for == Modality.XRAY:
             return evidence.view_film(scan, self.lungs, mask, side)
         return evidence.view_slices(scan, side)
+
+    def expected_frames(self, scan: Scan) -> Iterable[int]:
+        """For ultrasound, also those on which the signs are measured."""
+        signs = usual_frames(scan) if self.made_for == Modality.ULTRASOUND else []
+        return [*super().expected_frames(scan), *signs]
 
     def extract(self, view: View) -> NDArray[np.float32]:
         """Every source of evidence, side by side."""

@@ -14,7 +14,7 @@ from pleura.errors import UsageError
 from pleura.imaging.augmentation import Augmentation
 from pleura.imaging.borders import Borders, Box
 from pleura.imaging.ct_slices import lung_slices
-from pleura.imaging.frame_choice import choose_frames
+from pleura.imaging.frame_choice import choose_frames, equal_intervals
 from pleura.imaging.lung_masks import LungMask, picture_halves
 from pleura.imaging.resizing import resize
 from pleura.learning.exhibits import Exhibit
@@ -206,6 +206,11 @@ class Recipe(BaseModel):
     def ood_features(self) -> Codes:
         """The features whose reconstruction error marks a scan as out of distribution."""
         return np.arange(0)
+
+    def expected_frames(self, scan: Scan) -> Iterable[int]:
+        """Frames of a clip that `view` will probably ask for, so that it is decoded only once."""
+        count = getattr(self, "frames", None)
+        return equal_intervals(scan.frame_count, count) if isinstance(count, int) else ()
 
     def augmentations(self) -> tuple[Augmentation, ...]:
         """Each training scan is also extracted with these, into `Samples.copies`."""

@@ -134,18 +134,29 @@ def _live_frames(scan: Scan, rate: float) -> list[int]:
     return [number for number in numbers if number not in frozen]
 
 
+def usual_frames(scan: Scan) -> list[int]:
+    """Those that `sample_scan` decodes, unless the clip is blank or frozen there."""
+    spread, run = next(_windows(range(scan.frame_count), scan.frame_rate or USUAL_FRAME_RATE))
+    return spread + run
+
+
+def _windows(live: Sequence[int], rate: float) -> Iterator[tuple[list[int], list[int]]]:
+    """Spread and neighbouring frames: in the middle, and in case that is blank, at each end."""
+    length = min(len(live), max(SPREAD_FRAMES, round(WINDOW_SECONDS * rate)))
+    run_length = min(length, max(LEAST_RUN_FRAMES, round(RUN_SECONDS * rate)))
+    spare = len(live) - length
+    for start in dict.fromkeys([spare // 2, 0, spare]):
+        spread = [live[start + number] for number in equal_intervals(length, SPREAD_FRAMES)]
+        first = start + (length - run_length) // 2
+        step = max(1, round(rate / RUN_FRAMES_A_SECOND))
+        yield spread, list(live[first : first + run_length : step])
+
+
 def _clear_window(
     scan: Scan, live: Sequence[int], rate: float
 ) -> tuple[list[int], list[int], dict[int, Picture]]:
     """Numbers of spread and of neighbouring frames, and those of them that show something."""
-    length = min(len(live), max(SPREAD_FRAMES, round(WINDOW_SECONDS * rate)))
-    run_length = min(length, max(LEAST_RUN_FRAMES, round(RUN_SECONDS * rate)))
-    spare = len(live) - length
-    # The middle, unless the probe was off the skin then.
-    for start in dict.fromkeys([spare // 2, 0, spare]):
-        spread = [live[start + number] for number in equal_intervals(length, SPREAD_FRAMES)]
-        first = start + (length - run_length) // 2
-        run = list(live[first : first + run_length : max(1, round(rate / RUN_FRAMES_A_SECOND))])
+    for spread, run in _windows(live, rate):
         numbers = sorted({*spread, *run})
         frames = dict(zip(numbers, _decode_small(scan, numbers), strict=True))
         is_clear, _ = clear_frames(frames.values())
