@@ -28,6 +28,7 @@ SUITES = {
     "networks": r"xray-chest.*(?<!2500): (Python|the command)|through .*(-cnn`|embedding)$",
     "cross_validation": None,
     "reading": None,
+    "training": ".",
 }
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 

@@ -19,6 +19,7 @@ from pleura import cluster as dask_side
 from pleura.cohorts.cohort import Entry
 from pleura.errors import PleuraError
 from pleura.extraction.extractor import each_scan
+from pleura.models.classifier import ScanClassifier
 from pleura.runner import Runner
 
 distributed = pytest.importorskip("distributed")
@@ -72,6 +73,15 @@ def test_each_command_gives_what_a_local_run_gives(
         assert (tmp_path / "dask" / name).read_bytes() == (tmp_path / "local" / name).read_bytes()
     done = cluster.client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert min(done.values()) > 5
+
+
+def test_the_folds_are_fitted_on_the_workers(cluster, film_manifest, monkeypatch):
+    fits, fit = [], ScanClassifier._fit_estimator
+    monkeypatch.setattr(ScanClassifier, "_fit_estimator", lambda *a: fits.append(1) or fit(*a))
+    pleura.train(
+        film_manifest, "kurtosis-entropy", stress=0, learning_curve=False, cluster=cluster.address
+    )
+    assert len(fits) == 1
 
 
 def test_a_network_predicts_on_the_workers_and_bad_files_keep_their_rows(cluster, tmp_path):

@@ -36,6 +36,7 @@ from pleura.evaluation.subgroups import read_column, subgroups
 from pleura.evaluation.verdict import Claim, is_miscalibrated
 from pleura.extraction.dataset import Dataset
 from pleura.extraction.intake import Intake
+from pleura.extraction.near_duplicates import even_sample
 from pleura.extraction.roster import Roster
 from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
@@ -50,6 +51,9 @@ from pleura.uncertainty.decision import EVEN
 from pleura.version import __version__
 
 USUAL_REFUSALS = 0.05
+# Biomarkers are tested on about this many values, which SciPy holds many times over, but on no
+# fewer patients than this.
+MOST_COMPARED, LEAST_COMPARED = 6_000_000, 500
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "av", "pillow", "pydicom", "onnxruntime")
 
 
@@ -105,7 +109,7 @@ class RecipeResult:
     @property
     def tested_scans(self) -> int:
         """Their count, over all folds."""
-        return sum(len(fold.scans) for fold in self.validation.folds)
+        return len(self.validation.tested)
 
     @property
     def is_saved(self) -> bool:
@@ -161,7 +165,8 @@ class RecipeResult:
         folds, data = self.validation.folds, self.validation.data
         if not (curves := [fold.by_count for fold in folds if fold.by_count is not None]):
             return {}
-        scans = np.concatenate([data.owners[np.isin(data.owners, fold.scans)] for fold in folds])
+        of_frame = self.validation.fold_of_scan[data.owners]
+        scans = np.concatenate([data.owners[of_frame == place] for place in range(len(folds))])
         labels = self.roster.labels[scans]
         right, counted = np.hstack(curves) == labels, self.questions[0].levels["frame"].by_class
         by_class = [right[:, labels == code].mean(axis=1) for code in counted]
@@ -169,12 +174,23 @@ class RecipeResult:
         return {"accuracy": right.mean(axis=1).tolist(), "balanced_accuracy": balanced.tolist()}
 
     @cached_property
+    def biomarker_scans(self) -> Codes:
+        """Places in `training`: all, or in a large table a sample of patients, even by class."""
+        patients, labels = self.training.labels.patients, self.roster.labels[~self.roster.external]
+        distinct, first, sizes = np.unique(patients, return_index=True, return_counts=True)
+        keys = [f"{code:012}" for code in self.roster.contents[~self.roster.external][first]]
+        most = MOST_COMPARED / max(len(self.recipe.feature_names()), 1) / sizes.mean()
+        kept = even_sample(labels[first].tolist(), keys, max(round(most), LEAST_COMPARED))
+        return np.flatnonzero(np.isin(patients, distinct[kept]))
+
+    @cached_property
     def biomarkers(self) -> list[Biomarker]:
         """How each feature differs between the classes."""
         if self.is_saved:
             return []
-        labels = self.roster.labels[~self.roster.external]
-        return biomarkers(self.training, labels, self.roster.classes, self.recipe.feature_names())
+        scans, names = self.biomarker_scans, self.recipe.feature_names()
+        labels = self.roster.labels[~self.roster.external][scans]
+        return biomarkers(self.training[scans], labels, self.roster.classes, names)
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import linear_model
+from sklearn.metrics import roc_auc_score
 
+from pleura.learning import kernel_ridge
 from pleura.learning.kernel_ridge import MultipleKernelRidge, Ridge
-from pleura.learning.samples import Samples
+from pleura.learning.samples import NO_COPY, Samples
 
 NAMES = [f"{source}.all.{column}" for source in ("noise", "signal") for column in range(10)]
 PATIENTS = np.arange(120)
@@ -103,3 +105,51 @@ def test_contributions_add_up_to_the_log_odds():
     (first, second), bias = predictor.probabilities(one)[0], predictor.bias[1] - predictor.bias[0]
     total = predictor.contributions(one, 1, 0).features.sum() + bias
     assert total == pytest.approx(np.log(second / first), abs=1e-4)
+
+
+def partly_augmented(seed):
+    plain, copied = samples(seed), PATIENTS % 3 == 0
+    copy = samples(seed + 50).values[copied]
+    places = np.where(copied, np.cumsum(copied) - 1, NO_COPY)
+    return replace(plain, copies=(copy,), copy_rows=places, clinical={"age": 40.0 + PATIENTS % 7})
+
+
+def test_chosen_rows_share_one_table_and_keep_their_own_copies():
+    whole = partly_augmented(0)
+    part = whole[np.arange(3, 60)][np.array([0, 1, 6])]
+    assert part.table is whole.table and part.originals.tolist() == [0, 1, 2, 0, 2]
+    expected = np.vstack([whole.values[[3, 4, 9]], whole.copies[0][[1, 3]]])
+    assert np.array_equal(part.augmented(), expected)
+    assert np.array_equal(part.augmented(np.array([2, 5])), expected[:, [2, 5]])
+
+
+def test_a_fit_in_batches_is_about_that_of_all_rows_at_once(monkeypatch):
+    def scores():
+        fitted = MultipleKernelRidge(NAMES).fit(partly_augmented(0), LABELS, PATIENTS)
+        return fitted.predictor_.scores(partly_augmented(1))[:, 1]
+
+    at_once = scores()
+    monkeypatch.setattr(kernel_ridge, "MOST_VALUES", 13_000)
+    monkeypatch.setattr(kernel_ridge, "MOST_SCANS", 60)
+    in_batches = scores()
+    assert 0.95 < np.corrcoef(at_once, in_batches)[0, 1] < 0.99999
+    assert in_batches.std() == pytest.approx(at_once.std(), rel=0.4)
+
+
+def test_scans_outside_the_sample_are_learnt_too(monkeypatch):
+    def auc(count):
+        labels = np.arange(count + 500) % 2
+        values = np.random.default_rng(0).normal(size=(len(labels), 200)) + 0.12 * labels[:, None]
+        data, names = Samples(values.astype(np.float32)), [f"a.all.{n}" for n in range(200)]
+        rows = np.arange(500, len(labels))
+        fitted = MultipleKernelRidge(names).fit(data[rows], labels[rows], rows)
+        return roc_auc_score(labels[:500], fitted.predict_proba(data[np.arange(500)])[:, 1])
+
+    monkeypatch.setattr(kernel_ridge, "MOST_VALUES", 73_000)
+    assert auc(2000) > auc(100) + 0.05
+
+
+def test_a_sample_keeps_a_rare_class_and_the_others_proportions():
+    strata = np.repeat([0, 1, 2], [6000, 3000, 5])
+    counts = np.bincount(strata[kernel_ridge._sampling_ranks(strata, 0) < 905])
+    assert counts == pytest.approx([600, 300, 5], rel=0.03)

@@ -160,6 +160,14 @@ def test_a_cohort_too_large_for_memory_is_refused_before_it_is_measured(film_man
         pleura.evaluate(film_manifest)
 
 
+def test_a_large_cohort_has_the_same_share_of_each_class_augmented(film_manifest, monkeypatch):
+    monkeypatch.setattr("pleura.extraction.intake.MOST_AUGMENTED", 10)
+    cohort = pleura.load_cohort(film_manifest, merge=ILL)
+    study = pleura.evaluate(cohort, AS_IT_IS, cv="holdout", **QUIET).evaluation
+    samples = study.results[0].validation.data.samples
+    assert np.bincount(study.roster.labels[samples.originals[30:]]).tolist() == [5, 5]
+
+
 def test_the_cache_changes_no_byte_of_a_model(film_manifest):
     models = [pleura.train(film_manifest, cache=cache, **QUIET) for cache in (True, False)]
     assert models[0].to_bytes() == models[1].to_bytes()

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from pleura.learning.samples import Samples
+from pleura.learning.samples import NO_COPY, Samples
 from pleura.uncertainty.out_of_distribution import ReconstructionError
 
 FEATURES = np.arange(40)
@@ -43,6 +43,14 @@ def test_altered_copies_are_known_too():
     values, new = patients(200, 0), patients(200, 1) + 1.5 * OTHER_PEOPLE
     spread = fit(values, copies=((values + 1.5 * OTHER_PEOPLE).astype(np.float32),))
     assert np.mean(spread.distances(new) > spread.known) < 0.03
+
+
+def test_copies_of_a_few_scans_count_as_much_as_copies_of_all():
+    values, new = patients(1000, 0), patients(200, 1) + 1.5 * OTHER_PEOPLE
+    copy = (values[:20] + 1.5 * OTHER_PEOPLE).astype(np.float32)
+    places = np.where(np.arange(1000) < 20, np.arange(1000), NO_COPY)
+    spread = fit(values, copies=(copy,), copy_rows=places)
+    assert np.mean(spread.distances(new) > spread.usual) < 0.3
 
 
 def test_a_small_class_that_varies_more_is_not_refused_for_it():

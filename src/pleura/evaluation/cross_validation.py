@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from pleura.evaluation.splits import NEVER_TESTED, tested_folds, training_rows
 from pleura.extraction.dataset import Dataset
+from pleura.learning.adapters import OnFeatures
 from pleura.learning.folds import INNER_FOLDS
 from pleura.learning.predictors import LearnsInEpochs, RanksFeatures, WeighsSources
 from pleura.learning.samples import Codes
@@ -114,6 +117,11 @@ class CrossValidation:
         return numbers
 
     @property
+    def tested(self) -> Codes:
+        """The scans of all folds, in order."""
+        return np.flatnonzero(self.fold_of_scan != NEVER_TESTED)
+
+    @property
     def refusals(self) -> dict[int, str]:
         """The tested scans that their fold would have refused, and why."""
         return {
@@ -158,18 +166,53 @@ def cross_validate(
 ) -> CrossValidation:
     """Fit a copy of `classifier` without each fold, and test it on that fold.
 
-    `also` is given each fitted copy and its test scans, in the fold's thread. With `shared`, five
+    `also` is given each fitted copy and its test scans, on this machine. With `shared`, five
     folds that keep patients whole serve as each other's inner folds.
     """
     numbers = tested_folds(folds)
-    shared = shared if len(numbers) == INNER_FOLDS else None
+    fitting = _Fitting(classifier, data, folds, shared if len(numbers) == INNER_FOLDS else None)
 
-    def run(number: int) -> Fold:
+    def tested(number: int, fitted: ScanClassifier) -> Fold:
         held = np.flatnonzero(folds == number)
-        train = training_rows(data.labels.units, held)
-        fitted = classifier.fit(data[train], folds[train] if shared else None, shared)
         if also:
             also(fitted, held)
         return Fold.of(fitted, data, held)
 
-    return CrossValidation(data, list(runner.map(run, numbers, description)))
+    # A network's pictures lie in a file here, and a user's estimator may exist only here.
+    stays = data.samples.pictures is not None or isinstance(classifier.estimator, OnFeatures)
+    if stays or not runner.cluster:
+        done = runner.map(lambda one: tested(one, fitting.fit(one)), numbers, description)
+        return CrossValidation(data, list(done))
+    learnt = runner.spread(fitting.fit_remotely, numbers, description)
+    with closing(learnt), threadpool_limits(1), runner.as_current():
+        pairs = zip(numbers, learnt, strict=True)
+        return CrossValidation(data, [tested(n, fitting.received(n, parts)) for n, parts in pairs])
+
+
+@dataclass(frozen=True)
+class _Fitting:
+    """All that a fold's fit needs, which is sent to each of a cluster's workers once."""
+
+    classifier: ScanClassifier
+    data: Dataset
+    folds: Codes
+    shared: SharedFits | None
+
+    def fit(self, number: int) -> ScanClassifier:
+        train = self._training(number)
+        inner_folds = self.folds[train] if self.shared else None
+        return self.classifier.fit(self.data[train], inner_folds, self.shared)
+
+    def fit_remotely(self, number: int) -> dict[str, Any]:
+        """Without the recipe, whose networks need not travel back."""
+        fitted = self.fit(number)
+        return {one.name: getattr(fitted, one.name) for one in fields(fitted)} | {"recipe": None}
+
+    def received(self, number: int, parts: dict[str, Any]) -> ScanClassifier:
+        """The worker's fit, which is kept for the final model to calibrate with."""
+        if self.shared:
+            self.shared.get(self.data, self._training(number), lambda: parts["estimator"])
+        return ScanClassifier(**parts | {"recipe": self.classifier.recipe})
+
+    def _training(self, number: int) -> Codes:
+        return training_rows(self.data.labels.units, np.flatnonzero(self.folds == number))

@@ -11,7 +11,7 @@ from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
 from pleura.cohorts.targets import Truth
 from pleura.extraction.extractor import Extracted
 from pleura.imaging.descriptor import Descriptor
-from pleura.learning.samples import Codes, Samples, starts_of
+from pleura.learning.samples import NO_COPY, Codes, Samples, starts_of
 
 
 class Context(NamedTuple):
@@ -51,10 +51,11 @@ class Dataset:
     ) -> Self:
         """Stack what was extracted from each scan, beside its clinical values."""
         samples = Samples.of_scans([scan.values for scan in scans], clinical, kinds)
-        copies = zip(*(scan.copies for scan in scans), strict=True)
-        each = np.arange(len(scans))
+        copies = zip(*(scan.copies for scan in scans if scan.copies), strict=True)
+        copied = np.array([bool(scan.copies) for scan in scans])[samples.scans]
+        copy_rows, each = np.where(copied, np.cumsum(copied) - 1, NO_COPY), np.arange(len(scans))
         return cls(
-            replace(samples, copies=tuple(map(np.concatenate, copies))),
+            replace(samples, copies=tuple(map(np.concatenate, copies)), copy_rows=copy_rows),
             np.stack([scan.descriptor for scan in scans]),
             [Context(s.view, s.age_years, row) for s, row in zip(scans, clinical, strict=True)],
             labels or Labels(np.empty((len(scans), 0)), each, each),

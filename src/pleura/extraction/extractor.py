@@ -65,7 +65,7 @@ class Extracted:
     view: str | None = None
     age_years: float | None = None
     copies: tuple[NDArray[Any], ...] = ()
-    """`values` again, for each of the recipe's augmentations."""
+    """`values` again, for each of the recipe's augmentations, if the scan was augmented."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pleura.cohorts.cohort import Cohort, Entry
@@ -26,6 +27,7 @@ from pleura.extraction.near_duplicates import (
 )
 from pleura.extraction.roster import Roster
 from pleura.folders import cache_folder
+from pleura.imaging.frame_choice import equal_intervals
 from pleura.learning.samples import Pictures, Spool
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
@@ -35,8 +37,10 @@ from pleura.scans.scan import Modality, with_frame_cache
 
 Failure = tuple[Entry, ScanError]
 
-# Each fold that runs holds its training rows about this many times, as it scales and solves them.
-COPIES_A_FOLD = 4
+# An augmented copy costs as much as its scan, and this many show what augmentation changes.
+MOST_AUGMENTED = 500
+# In bytes: a scan's preview, row and answers, and the sample and batch that a fold works on.
+MEMORY_A_SCAN, MEMORY_A_FOLD = 20_000, 300_000_000
 
 
 @dataclass(frozen=True)
@@ -72,17 +76,25 @@ def take_in(
     For a saved model, the cohort's target is `settled` already, and no augmented copy is needed.
     """
     entries, previewer = [*cohort, *(test or ())], Previewer(modality, runner.cache)
-    work = _Work(extractors, previewer, extractors[0].stated if extractors else None, not settled)
+    work = _Work(extractors, previewer, extractors[0].stated if extractors else None)
     # A checksum of the name stands in for a shuffle, which the order of the rows does not change.
     keys = [str(zlib.crc32(os.fsencode(entry.path.name))) for entry in entries]
     surveyed = set(even_sample([entry.label for entry in entries], keys, MOST_SURVEYED))
     survey = [place in surveyed for place in range(len(entries))]
-    taken, failed, spools = dict[int, _Taken](), dict[int, ScanError](), dict[int, Spool]()
+    augment = [False] * len(entries)
+    by_label = sorted(range(len(cohort)), key=lambda place: (entries[place].label, keys[place]))
+    # The same share of each class, so that being degraded says nothing of the class.
+    for turn in () if settled else equal_intervals(len(cohort), MOST_AUGMENTED):
+        augment[by_label[turn]] = True
+    taken, failed = dict[int, _Taken](), dict[int, ScanError]()
+    stores = [_Store(runner.cache) for _ in extractors]
     if skip_bad or not any(entry.problems for entry in entries):
-        with closing(each_scan(work.take, entries, runner, "Measuring scans", survey)) as outcomes:
+        outcomes = each_scan(work.take, entries, runner, "Measuring scans", survey, augment)
+        with closing(outcomes):
             for place, outcome in enumerate(outcomes):
                 if isinstance(outcome, _Taken):
-                    taken[place] = _spooled(outcome, spools, runner.cache)
+                    kept = list(map(_Store.keep, stores, outcome.extracted))
+                    taken[place] = replace(outcome, extracted=kept)
                     continue
                 failed[place] = outcome
                 if not (skip_bad or isinstance(outcome, Abstention)):
@@ -117,6 +129,7 @@ def take_in(
     )
     by_recipe = zip(*(one.extracted for one in taken.values()), strict=True)
     datasets = [Dataset.of(scans, clinical, cohort.clinical, labels) for scans in by_recipe]
+    datasets = list(map(_Store.filled, stores, datasets))
     numbers = {
         (entry.path, entry.row): ("test " if place >= len(cohort) else "")
         + (f"row {entry.row}" if entry.row else f"scan {place + 1}")
@@ -134,8 +147,12 @@ def bad_files(failures: Sequence[Failure], heading: str = "") -> CohortError:
 
 def check_memory(scans: int, recipe: Recipe, folds_at_once: int) -> None:
     """Tell now, and not by a crash hours later, if a cohort's features plainly cannot be fitted."""
-    table = 4 * scans * len(recipe.feature_names()) * (1 + len(recipe.augmentations()))
-    needed, there = table * (1 + COPIES_A_FOLD * folds_at_once), physical_memory()
+    width = len(recipe.feature_names())
+    rows = scans + min(scans, MOST_AUGMENTED) * len(recipe.augmentations())
+    # A fold holds the products of the rows or of the columns, whichever are fewer, twice over.
+    fold = min(16 * rows * width, MEMORY_A_FOLD) + 8 * min(rows, width) ** 2
+    needed = 4 * rows * width + MEMORY_A_SCAN * scans + fold * min(folds_at_once, scans)
+    there = physical_memory()
     if there and needed > there:
         advice = "--jobs 1, " if folds_at_once > 1 else ""
         raise CohortError(
@@ -167,16 +184,15 @@ class _Work:
     extractors: Sequence[Extractor]
     previewer: Previewer
     stated: Modality | None
-    augment: bool
     # Ids need only match within this run, and workers on other machines lack the user's key.
     key: bytes = field(default_factory=secrets.token_bytes)
 
-    def take(self, entry: Entry, survey: bool) -> _Taken:
+    def take(self, entry: Entry, survey: bool, augment: bool) -> _Taken:
         with keyed_by(self.key):
             opened = open_scan(entry.content, modality=self.stated or self.previewer.modality)
         check_fit(opened.scan, self.previewer.modality)
         opened = replace(opened, scan=with_frame_cache(opened.scan))
-        extracted = [self._extract(extractor, entry, opened) for extractor in self.extractors]
+        extracted = [self._extract(one, entry, opened, augment) for one in self.extractors]
         seen = Seen(entry, opened.digest, self.previewer.preview(opened, survey))
         return _Taken(seen, opened.scan.patient or "", extracted)
 
@@ -184,24 +200,45 @@ class _Work:
         if self.extractors:
             self.extractors[0].view_entry(entry)
         else:
-            self.take(entry, survey=False)
+            self.take(entry, survey=False, augment=False)
 
-    def _extract(self, extractor: Extractor, entry: Entry, opened: OpenedScan) -> Extracted:
+    def _extract(
+        self, extractor: Extractor, entry: Entry, opened: OpenedScan, augment: bool
+    ) -> Extracted:
         plain, copies = extractor.version(entry, opened, None, self.previewer.cached), []
-        for augmentation in extractor.recipe.augmentations() if self.augment else ():
+        for augmentation in extractor.recipe.augmentations() if augment else ():
             copy = attempt(extractor.version, entry, opened, augmentation, self.previewer.cached)
             usable = isinstance(copy, Extracted) and len(copy.numbers) == len(plain.numbers)
             copies.append(copy.values if isinstance(copy, Extracted) and usable else plain.values)
         return replace(plain, copies=tuple(copies))  # type: ignore[arg-type]
 
 
-def _spooled(taken: _Taken, spools: dict[int, Spool], cached: bool) -> _Taken:
-    """Features stay in memory. A network's pictures go to a file as they come."""
-    for place, one in enumerate(taken.extracted):
-        if not isinstance(one.values, Pictures) and one.values.ndim > 2:
-            spool = spools[place] = spools.get(place) or _spool_for(one.values, cached)
-            taken.extracted[place] = replace(one, values=Pictures(spool, spool.append(one.values)))
-    return taken
+class _Store:
+    """Takes one recipe's rows as they come: features into one table, and pictures into a file.
+
+    Stacking the scans' own arrays at the end would hold every feature twice.
+    """
+
+    def __init__(self, cached: bool) -> None:
+        self._cached, self._features = cached, bytearray()
+        self._spool: Spool | None = None
+
+    def keep(self, scan: Extracted) -> Extracted:
+        """The scan, without the values that are now kept here."""
+        values = np.asarray(scan.values)
+        if values.ndim > 2:
+            self._spool = self._spool or _spool_for(values, self._cached)
+            return replace(scan, values=Pictures(self._spool, self._spool.append(values)))
+        self._features += values.tobytes()
+        return replace(scan, values=np.empty((len(values), 0), values.dtype))
+
+    def filled(self, data: Dataset) -> Dataset:
+        """The dataset of the scans from `keep`, with their features again."""
+        if not self._features:
+            return data
+        table = np.frombuffer(self._features, data.samples.table.dtype)
+        samples = replace(data.samples, table=table.reshape(len(data.samples), -1))
+        return replace(data, samples=samples)
 
 
 def _spool_for(values: NDArray[Any], cached: bool) -> Spool:

@@ -1,8 +1,9 @@
 """Multiple-kernel ridge regression: each source of evidence is weighted by how much it helps."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import chain, product, starmap
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from pleura.learning.classifier import Classifier
 from pleura.learning.folds import held_out_weights, inner_splits
-from pleura.learning.predictors import QuadraticPredictor, design_matrix, fit_codings
+from pleura.learning.predictors import ColumnCoding, QuadraticPredictor, fit_codings
 from pleura.learning.samples import Codes, Samples
 
 Matrix = NDArray[np.floating]
@@ -25,8 +26,14 @@ _Link = Literal["softmax", "pairs", "identity"]
 PENALTIES = (0.06, 0.25, 1.0, 4.0, 16.0, 64.0)
 # Of the logits, from next to no signal to next to no mistakes.
 SPREADS = np.geomspace(1 / 32, 8, 17)
-# Choosing the weights takes time with the cube of this.
-MOST_SCANS = 1_200
+# The weights are chosen by fitting to this many scans at most, which takes time with its cube,
+# and testing on about as many.
+MOST_SCANS = 800
+# All but the last solution is settled on a sample of about this many values. That one takes the
+# rows in batches of this many, so memory does not grow with the cohort.
+MOST_VALUES = 20_000_000
+# A sample has this many of each class before it follows their proportions.
+LEAST_OF_A_CLASS = 20
 # A value counts as no further than this many standard deviations from the mean.
 CLIP = 4
 MOST_COMPONENTS = 32
@@ -56,13 +63,7 @@ class Ridge:
             duals = np.zeros((len(self._design), targets.shape[1]), np.float32)
             duals[rows] = _dual(self._kernel[np.ix_(rows, rows)], targets, weights, penalty)
             return self._design.T @ duals, duals.sum(axis=0)
-        roots = np.sqrt(weights, dtype=np.float32)[:, None]
-        design = np.pad(self._design[rows], [(0, 0), (0, 1)], constant_values=1)
-        design *= roots
-        products = design.T @ design
-        products[np.diag_indices_from(products)] += penalty
-        solved = _solve(products, design.T @ (targets * roots))
-        return solved[:-1], solved[-1]
+        return _primal([(self._design[rows], targets, weights)], penalty)
 
     @cached_property
     def _kernel(self) -> Matrix:
@@ -74,6 +75,7 @@ class MultipleKernelRidge(Classifier):
 
     Every set of sources is tried with every penalty in inner folds of patients. The fit uses their
     mean by held-out likelihood, since among a few patients the single best is mostly luck.
+    In a large cohort those choices are made on a sample, and the weights are fitted to every scan.
     """
 
     predictor_: QuadraticPredictor
@@ -87,39 +89,69 @@ class MultipleKernelRidge(Classifier):
         """`labels` and `groups` have a row for each row of `samples`."""
         truth, strata = self._encode(labels)
         codings, features = fit_codings(samples, groups), np.arange(len(self.names), dtype=np.int32)
-        clinical = design_matrix(samples, codings, np.arange(0)).astype(np.float32)
-        design = np.block([[clinical, version] for version in (samples.values, *samples.copies)])
-        centre, spread = _standardise(design)
-        names = ["clinical.values"] * clinical.shape[1] + list(self.names)
-        titles, sources, scales = _sources(names, spread > 0)
-        design *= scales
+        names = ["clinical.values"] * sum(len(one.fill) for one in codings) + list(self.names)
+        count = min(MOST_COMPONENTS, len(np.unique(groups)) // PATIENTS_A_COMPONENT, len(names))
+        one, other = np.triu_indices(count)
+        twice = np.where(one == other, 1, 2**0.5).astype(np.float32) * np.float32(QUADRATIC_WEIGHT)
 
         _, first, scans = np.unique(samples.scans, return_index=True, return_inverse=True)
-        originals = np.arange(len(design)) % len(samples)
-        scans = scans[originals]
-        shares = (1 / np.bincount(scans)[scans]).astype(np.float32)
-        by_scan = csr_array((shares, (scans, np.arange(len(scans))))) @ design
-        mix, penalty = self._choose(by_scan, sources, truth[first], strata[first], groups[first])
+        shares = (1 / np.bincount(scans[samples.originals])[scans]).astype(np.float32)
+        width, row_count = len(names) + len(twice), len(samples.originals)
+        most = MOST_VALUES // width
+        # With fewer rows than columns, taking them all at once is the cheapest way too.
+        wanted = len(first) if row_count <= width else math.ceil(len(first) * most / row_count)
+        ranks = _sampling_ranks(strata[first], self.random_state)
+        chosen = ranks < wanted
+        sample = np.flatnonzero(chosen[scans])
+        originals, first = sample[samples[sample].originals], first[chosen]
+        owners = np.unique(scans[originals], return_inverse=True)[1]
+        splits = list(inner_splits(strata[first], groups[first], self.random_state))
+
+        design = _inputs(samples[sample], codings)
+        centre, spread = _standardise(design)
+        titles, sources, scales = _sources(names, spread > 0)
+        design *= scales
+        by_scan = csr_array((shares[originals], (owners, np.arange(len(owners))))) @ design
+        about = truth[first], groups[first], splits, ranks[chosen]
+        mix, penalty = self._choose(by_scan, sources, *about)
         self.shares_ = dict(zip(titles, mix.tolist(), strict=True))
         emphasis = np.sqrt(mix, dtype=np.float32)[sources]
         design *= emphasis
+        by_scan *= emphasis
+        loadings = _principal_axes(by_scan, count, self.random_state)
+        del by_scan
 
-        count = min(MOST_COMPONENTS, len(np.unique(groups)) // PATIENTS_A_COMPONENT, len(names))
-        loadings = _principal_axes(by_scan * emphasis, count, self.random_state)
-        components, (one, other) = design @ loadings, np.triu_indices(count)
-        twice = np.where(one == other, 1, 2**0.5).astype(np.float32) * np.float32(QUADRATIC_WEIGHT)
-        design = np.hstack([design, twice * components[:, one] * components[:, other]])
-        ridge = Ridge(design)
+        def with_products(linear: Matrix) -> Matrix:
+            components = linear @ loadings
+            return np.hstack([linear, twice * components[:, one] * components[:, other]])
 
-        def solved(rows: Codes) -> tuple[Matrix, Matrix]:
-            return ridge.solve(rows, *self._targets(truth[originals[rows]], shares[rows]), penalty)
+        def targets(rows: Codes) -> tuple[Matrix, Matrix]:
+            return self._targets(truth[rows], shares[rows])
 
-        weights, bias = solved(np.arange(len(design)))
-        scores = np.zeros((len(samples), len(bias)))
-        for train, held in inner_splits(strata, groups, self.random_state):
-            inner, offset = solved(np.flatnonzero(np.isin(originals, train)))
+        design = with_products(design)
+        ridge, scores = Ridge(design), np.zeros(targets(sample)[0].shape)
+        for train, _ in splits:
+            learnt = np.isin(owners, train)
+            rows, held = np.flatnonzero(learnt), np.flatnonzero(~learnt[: len(sample)])
+            inner, offset = ridge.solve(rows, *targets(originals[rows]), penalty)
             scores[held] = design[held] @ inner + offset
-        scaling, shift = self._scaling(scores, truth, shares[: len(samples)], groups)
+        scaling, shift = self._scaling(scores, truth[sample], shares[sample], groups[sample])
+
+        every = targets(samples.originals)
+
+        def batch(rows: Codes, part: Samples) -> tuple[Matrix, Matrix, Matrix]:
+            linear, own = _inputs(part, codings), rows[part.originals]
+            linear -= centre
+            _scale(linear, spread)
+            linear *= scales * emphasis
+            return with_products(linear), every[0][own], every[1][own]
+
+        if chosen.all():
+            weights, bias = ridge.solve(np.arange(row_count), *every, penalty)
+        else:
+            del ridge, design
+            size = math.ceil(most * len(samples) / row_count)
+            weights, bias = _primal(starmap(batch, samples.batches(size)), penalty)
         weights, bias = weights @ scaling, bias @ scaling + shift
 
         curvature = np.zeros((len(bias), count, count))
@@ -139,14 +171,26 @@ class MultipleKernelRidge(Classifier):
         return self
 
     def _choose(
-        self, design: Matrix, sources: Codes, truth: NDArray[Any], strata: Codes, groups: Codes
+        self,
+        design: Matrix,
+        sources: Codes,
+        truth: NDArray[Any],
+        groups: Codes,
+        splits: Sequence[tuple[Codes, Codes]],
+        ranks: Codes,
     ) -> tuple[Matrix, float]:
         """Each source's share of the whole, and the penalty. `design` has a row a scan."""
-        random = np.random.default_rng(self.random_state)
-        rows = np.sort(random.permutation(len(truth))[:MOST_SCANS])
-        design, truth, groups, ones = design[rows], truth[rows], groups[rows], np.ones(len(rows))
-        parts = (design[:, sources == source] for source in range(sources.max() + 1))
-        kernels = np.stack([part @ part.T for part in parts])
+        splits = [
+            (_first(train, ranks), _first(held, ranks))
+            for train, held in splits[: math.ceil(len(splits) * MOST_SCANS / len(truth))]
+        ]
+        rows = np.unique(np.concatenate([*chain(*splits)] or [np.arange(len(truth))]))
+        splits = [(rows.searchsorted(train), rows.searchsorted(held)) for train, held in splits]
+        truth, groups, ones = truth[rows], groups[rows], np.ones(len(rows))
+        kernels = np.empty((sources.max() + 1, len(rows), len(rows)), np.float32)
+        for source, kernel in enumerate(kernels):
+            part = design[rows].compress(sources == source, axis=1)
+            np.matmul(part, part.T, out=kernel)
         subsets = np.array(list(product((0, 1), repeat=len(kernels)))[1:], np.float32)
         empty = ~kernels.any(axis=(1, 2))
         if not empty.all():  # Such as a clinical column that is the same for everyone.
@@ -154,13 +198,15 @@ class MultipleKernelRidge(Classifier):
         mixes = subsets / subsets.sum(axis=1, keepdims=True)
         width = self._targets(truth, ones)[0].shape[1]
         scores = np.zeros((len(mixes), len(PENALTIES), len(rows), width))
-        for train, held in inner_splits(strata[rows], groups, self.random_state):
-            known, asked = (kernels[:, side][:, :, train] for side in (train, held))
+        for train, held in splits:
+            known, asked = (kernels[:, side].take(train, axis=2) for side in (train, held))
             targets = self._targets(truth[train], ones[train])
             for mix, found in zip(mixes, scores, strict=True):
                 kernel, across = (np.tensordot(mix, block, 1) for block in (known, asked))
                 for penalty, place in zip(PENALTIES, found, strict=True):
-                    place[held] = (across + 1) @ _dual(kernel, *targets, penalty)
+                    place[held] = (across + 1) @ _dual(kernel.copy(), *targets, penalty)
+        tested = np.sort(np.concatenate([held for _, held in splits] or [np.arange(len(rows))]))
+        truth, groups, scores = truth[tested], groups[tested], scores[:, :, tested]
         losses = np.array([[self._loss(one, truth, groups) for one in row] for row in scores])
         belief = _belief(losses, groups)
         return belief.sum(axis=1) @ mixes, float(np.exp(belief.sum(axis=0) @ np.log(PENALTIES)))
@@ -253,10 +299,48 @@ def _moments(scores: Matrix, truth: Matrix) -> list[Matrix]:
     return [one + floor for one, floor in zip(means, (0, 0, 1e-12, 0, 1e-12), strict=True)]
 
 
+def _sampling_ranks(strata: Codes, seed: int) -> Codes:
+    """A random order of the scans, whose every beginning is a stratified sample."""
+    shuffled, turns = np.random.default_rng(seed).permutation(len(strata)), np.zeros(len(strata))
+    for stratum in np.unique(strata):
+        own = shuffled[strata[shuffled] == stratum]
+        later = np.arange(len(own)) - LEAST_OF_A_CLASS
+        turns[own] = np.where(later < 0, later, later / len(own))
+    return turns.argsort(kind="stable").argsort()
+
+
+def _first(rows: Codes, ranks: Codes) -> Codes:
+    return np.sort(rows[ranks[rows].argsort()[:MOST_SCANS]])
+
+
+def _inputs(samples: Samples, codings: Sequence[ColumnCoding]) -> NDArray[np.float32]:
+    """The clinical columns and the features, of the rows and then of their augmented copies."""
+    clinical = [one.encode(samples.clinical[one.name])[samples.originals] for one in codings]
+    return np.hstack([*clinical, samples.augmented()], dtype=np.float32)
+
+
 def _dual(kernel: Matrix, targets: Matrix, weights: Matrix, penalty: float) -> Matrix:
-    system = kernel + 1  # The 1 is the bias.
-    system[np.diag_indices_from(system)] += penalty / weights
-    return _solve(system, targets)
+    """Overwrites `kernel`."""
+    kernel += 1  # The bias.
+    kernel[np.diag_indices_from(kernel)] += penalty / weights
+    return _solve(kernel, targets)
+
+
+def _primal(
+    batches: Iterable[tuple[Matrix, Matrix, Matrix]], penalty: float
+) -> tuple[Matrix, Matrix]:
+    """The coefficients and the bias, from batches of a design with their targets and weights."""
+    products: Any = 0
+    moments: Any = 0
+    for design, targets, weights in batches:
+        roots = np.sqrt(weights, dtype=np.float32)[:, None]
+        design = np.pad(design, [(0, 0), (0, 1)], constant_values=1)
+        design *= roots
+        products += design.T @ design
+        moments += design.T @ (targets * roots)
+    products[np.diag_indices_from(products)] += penalty
+    solved = _solve(products, moments)
+    return solved[:-1], solved[-1]
 
 
 def _solve(system: Matrix, targets: Matrix) -> Matrix:
@@ -292,9 +376,15 @@ def _standardise(design: NDArray[np.float32]) -> tuple[Matrix, Matrix]:
     design[missing] = 0
     spread = np.sqrt(np.einsum("rf,rf->f", design, design) / known, dtype=np.float32)
     spread[spread <= 1e-6 * abs(centre)] = 0  # Rounding, in a constant column.
-    design /= np.where(spread > 0, spread, np.inf).astype(np.float32)
-    design.clip(-CLIP, CLIP, out=design)
+    _scale(design, spread)
     return centre, spread
+
+
+def _scale(centred: NDArray[np.float32], spread: Matrix) -> None:
+    """In place, to standard deviations, with 0 for a gap."""
+    centred[np.isnan(centred)] = 0
+    centred /= np.where(spread > 0, spread, np.inf).astype(np.float32)
+    centred.clip(-CLIP, CLIP, out=centred)
 
 
 def _sources(names: Sequence[str], varying: NDArray[np.bool_]) -> tuple[list[str], Codes, Matrix]:

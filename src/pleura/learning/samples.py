@@ -4,6 +4,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any, Self
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
 
 Rows = NDArray[np.intp]
+
+NO_COPY = -1
 
 
 class Spool:
@@ -73,29 +76,72 @@ ScanRows = NDArray[Any] | Pictures
 
 @dataclass(frozen=True)
 class Samples:
-    """A row a frame: what the recipe extracted, and the clinical values of the frame's scan."""
+    """A row a frame: what the recipe extracted, and the clinical values of the frame's scan.
 
-    values: NDArray[np.float32]
-    """Named features. A network's recipe has none."""
+    Choosing rows copies no features, so all folds share one table. Read them through `values`.
+    """
+
+    table: NDArray[np.float32]
     clinical: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """By column: floats with NaN for missing, or text with "" for missing."""
     pictures: Pictures | None = None
     copies: tuple[NDArray[np.float32], ...] = ()
-    """`values` again, for each altered copy of the scans."""
+    """A table for each augmentation."""
     owners: Codes | None = None
+    rows: Codes | None = None
+    """Each row's place in `table`, if they are not all of it."""
+    copy_rows: Codes | None = None
+    """Each row's place in `copies`, or `NO_COPY`, if that is not its place in `table`."""
+
+    @cached_property
+    def values(self) -> NDArray[np.float32]:
+        """Named features. A network's recipe has none."""
+        return self.table if self.rows is None else self.table[self.rows]
 
     @property
     def scans(self) -> Codes:
         """Equal for the rows of one scan."""
         return np.arange(len(self)) if self.owners is None else self.owners
 
+    @property
+    def originals(self) -> Codes:
+        """For each row of `augmented`, the row that it is a version of."""
+        copied = np.flatnonzero(self._in_copies != NO_COPY)
+        return np.concatenate([np.arange(len(self)), *(copied for _ in self.copies)])
+
+    def augmented(self, columns: Codes | None = None) -> NDArray[np.float32]:
+        """A new array of `values`, or of these columns of it, followed by the augmented copies."""
+        copied = self._in_copies[self._in_copies != NO_COPY]
+        parts = [(self.table, self._in_table), *((copy, copied) for copy in self.copies)]
+        return np.concatenate(
+            [table[rows if columns is None else np.ix_(rows, columns)] for table, rows in parts]
+        )
+
+    def batches(self, size: int) -> Iterator[tuple[Codes, Self]]:
+        """At most `size` rows at a time, with their numbers."""
+        for rows in np.split(np.arange(len(self)), range(size, len(self), size)):
+            yield rows, self[rows]
+
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.table if self.rows is None else self.rows)
 
     def __getitem__(self, rows: Codes) -> Self:
-        clinical = {name: column[rows] for name, column in self.clinical.items()}
-        pictures, copies = self.pictures and self.pictures[rows], (one[rows] for one in self.copies)
-        return type(self)(self.values[rows], clinical, pictures, tuple(copies), self.scans[rows])
+        return replace(
+            self,
+            clinical={name: column[rows] for name, column in self.clinical.items()},
+            pictures=self.pictures and self.pictures[rows],
+            owners=self.scans[rows],
+            rows=self._in_table[rows],
+            copy_rows=self._in_copies[rows],
+        )
+
+    @property
+    def _in_table(self) -> Codes:
+        return np.arange(len(self)) if self.rows is None else self.rows
+
+    @property
+    def _in_copies(self) -> Codes:
+        return self._in_table if self.copy_rows is None else self.copy_rows
 
     @classmethod
     def of_scans(

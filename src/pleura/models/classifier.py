@@ -30,6 +30,8 @@ DECISION_TYPES: dict[str, type[Decision]] = {
     "score": ScoreDecision,
 }
 """By the kind of target."""
+# A predictor holds its rows several times over, in double precision.
+ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,12 @@ class SharedFits:
     def __init__(self) -> None:
         self._fits: dict[bytes, Future[Estimator]] = {}
 
-    def get(self, scans: Codes, fit: Callable[[], Estimator]) -> Estimator:
+    def get(self, data: Dataset, scans: Codes, fit: Callable[[], Estimator]) -> Estimator:
         """The estimator of these scans, from `fit` unless another thread has begun it."""
         mine: Future[Estimator] = Future()
-        if (first := self._fits.setdefault(scans.tobytes(), mine)) is not mine:
-            self._fits.pop(scans.tobytes(), None)
+        key = data.samples.scans[data.starts[scans]].tobytes()
+        if (first := self._fits.setdefault(key, mine)) is not mine:
+            self._fits.pop(key, None)
             return first.result()
         try:
             mine.set_result(fit())
@@ -126,7 +129,8 @@ class ScanClassifier:
 
     def of_frames(self, samples: Samples) -> list[Probabilities]:
         """For each question, the estimator's probabilities with a row a frame."""
-        found = self.fitted_predictor.probabilities(samples)
+        batches = (batch for _, batch in samples.batches(ROWS_AT_ONCE))
+        found = np.concatenate(list(map(self.fitted_predictor.probabilities, batches)))
         if self.estimator is not None:  # A class that a fold never saw gets no probability.
             found, learnt = np.zeros((len(samples), sum(self._widths))), found
             found[:, self.estimator.classes_] = learnt
@@ -135,7 +139,8 @@ class ScanClassifier:
     def predict(self, data: Dataset) -> Outcomes:
         """Answers for every scan, and for each one whether it should be refused."""
         frames, refusals, unusual = self.of_frames(data.samples), [], np.zeros(len(data), bool)
-        for scan, values in enumerate(np.split(data.samples.values, data.starts[1:])):
+        for scan, rows in enumerate(np.split(np.arange(len(data.samples)), data.starts[1:])):
+            values = data.samples[rows].values
             refusal, unusual[scan] = self._familiarity(data.descriptors[scan], values)
             refusals.append(self.population.objection(*data.contexts[scan]) or refusal)
         answers = [
@@ -177,7 +182,7 @@ class ScanClassifier:
 
     def _with_estimator(self, data: Dataset, scans: Codes, shared: SharedFits | None) -> Self:
         fit = partial(self._fit_estimator, data, scans)
-        fitted = shared.get(data.samples.scans[data.starts[scans]], fit) if shared else fit()
+        fitted = shared.get(data, scans, fit) if shared else fit()
         return replace(self, estimator=fitted, predictor=fitted.predictor_)
 
     def _fit_estimator(self, data: Dataset, scans: Codes) -> Estimator:
@@ -189,12 +194,11 @@ class ScanClassifier:
         rows = np.concatenate(
             [data.starts[scan] + equal_intervals(sizes[scan], most) for scan in scans.tolist()]
         )
-        samples = data.samples if len(rows) == len(data.samples) else data.samples[rows]
         truth, _, units = (column[data.owners[rows]] for column in data.labels)
         given = (
             self.recipe.estimator(self.seed) if self.estimator is None else clone(self.estimator)
         )
-        return self._learn(given, samples, truth, units)
+        return self._learn(given, data.samples[rows], truth, units)
 
     def _learn(
         self, estimator: Estimator, samples: Samples, truth: Truth, units: Codes

@@ -78,8 +78,7 @@ def p_value(p: float) -> str:
 
 def headline(study: Study, result: RecipeResult) -> str:
     """The result in a sentence, whether it beats guessing, and what casts doubt on it."""
-    tested = np.concatenate([fold.scans for fold in result.validation.folds])
-    patients = len(np.unique(result.roster.patients[tested]))
+    patients = len(np.unique(result.roster.patients[result.validation.tested]))
     found = _HEADLINES[result.classifier.target.kind](result.questions)
     # Only the user can know whether a saved model was trained on these patients.
     unseen = "" if result.is_saved else " that it had not seen"
@@ -188,7 +187,7 @@ def reliability_lines(result: RecipeResult) -> Iterator[str]:
             f"out for {found.coverage:.0%}; the aim was at least {1 - recipe.error_rate:.0%}."
         )
     if recipe.refuse_unfamiliar:
-        roster, tested = result.roster, [s for fold in result.validation.folds for s in fold.scans]
+        roster, tested = result.roster, result.validation.tested
         sizes = Counter(roster.labels[tested].tolist())
         refused = Counter(roster.labels[list(result.validation.refusals)].tolist())
         by_class = "; ".join(

@@ -19,7 +19,7 @@ from pleura.imaging.descriptor import (
 )
 from pleura.learning.folds import count_by_class
 from pleura.learning.predictors import Array, Fitted
-from pleura.learning.samples import Codes, Floats, Samples
+from pleura.learning.samples import Codes, Floats, Samples, starts_of
 from pleura.scans.scan import Modality
 from pleura.uncertainty.modality_rules import REASONS, faults
 
@@ -140,23 +140,27 @@ class ReconstructionError(Fitted):
     ) -> Self | None:
         """`units` says whose each row is. None if they are too few to show how patients differ."""
         random = np.random.default_rng(seed)
-        scans = random.permutation(np.unique(samples.scans))[:MOST_SCANS]
+        scans = random.permutation(np.unique(samples.scans))
+        plain = ~np.isin(scans, samples.scans[samples.originals[len(samples) :]])
+        scans = scans[np.argsort(plain, kind="stable")[:MOST_SCANS]]
         rows = np.flatnonzero(np.isin(samples.scans, scans))
         distinct, units = np.unique(units[rows], return_inverse=True)
         if not len(features) or len(distinct) < LEAST_UNITS:
             return None
-        versions = np.stack(
-            [one[np.ix_(rows, features)] for one in (samples.values, *samples.copies)]
-        )
+        samples = samples[rows]
+        versions, originals = samples.augmented(features), samples.originals
         axes = min(MOST_AXES, len(distinct) // LEAST_UNITS)
 
-        folds, held = _random_folds(units, random), np.empty(versions.shape[:2])
+        folds, held = _random_folds(units, random)[originals], np.empty(len(versions))
         for fold in np.unique(folds):
-            fitted = _spread(versions[:, folds != fold], axes, seed)
-            held[:, folds == fold] = _distances(versions[:, folds == fold], *fitted)
-        starts = np.flatnonzero(np.diff(samples.scans[rows], prepend=-1))
-        by_scan = np.minimum.reduceat(held, starts, axis=1).ravel()
-        whose = (np.tile(one[starts], len(versions)) for one in (labels[rows], units))
+            fitted = _spread(versions[folds != fold], axes, seed)
+            held[folds == fold] = _distances(versions[folds == fold], *fitted)
+        starts = np.flatnonzero(np.isin(originals, starts_of(samples.scans)))
+        # However few scans were augmented, each augmentation counts as much as the plain scans.
+        augmented = max(np.count_nonzero(~plain), 1)
+        times = np.where(starts < len(rows), 1, max(round(len(scans) / augmented), 1))
+        by_scan = np.minimum.reduceat(held, starts).repeat(times)
+        whose = (one[originals[starts]].repeat(times) for one in (labels[rows], units))
         usual, known = _class_quantiles(by_scan, (USUAL, KNOWN), *whose, room=ROOM_FOR_FEW)
         centre, scale, loadings = _spread(versions, axes, seed)
         return cls(
@@ -173,10 +177,9 @@ class ReconstructionError(Fitted):
         return _distances(values[:, self.features], self.centre, self.scale, self.axes)
 
 
-def _spread(versions: Rows, axes: int, seed: int) -> tuple[Rows, Rows, Rows]:
+def _spread(values: Rows, axes: int, seed: int) -> tuple[Rows, Rows, Rows]:
     from sklearn.utils.extmath import randomized_svd
 
-    values = versions.reshape(-1, versions.shape[-1])
     centre, scale = values.mean(axis=0), values.std(axis=0)
     # A feature that hardly varies, as in a black corner, must not decide alone.
     scale = np.maximum(scale, max(scale.mean() / 10, np.float32(1e-6)))
