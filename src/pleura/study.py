@@ -53,7 +53,7 @@ from pleura.version import __version__
 USUAL_REFUSALS = 0.05
 # Biomarkers are tested on about this many values, which SciPy holds many times over, but on no
 # fewer patients than this.
-MOST_COMPARED, LEAST_COMPARED = 6_000_000, 500
+MOST_COMPARED, LEAST_COMPARED = 3_000_000, 500
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "av", "pillow", "pydicom", "onnxruntime")
 
 

@@ -34,6 +34,8 @@ MOST_SCANS = 800
 MOST_VALUES = 20_000_000
 # A sample has this many of each class before it follows their proportions.
 LEAST_OF_A_CLASS = 20
+# Stratifying is slow, so more patients than this are dealt to the inner folds in bundles.
+MOST_BUNDLES = 400
 # A value counts as no further than this many standard deviations from the mean.
 CLIP = 4
 MOST_COMPONENTS = 32
@@ -105,7 +107,8 @@ class MultipleKernelRidge(Classifier):
         sample = np.flatnonzero(chosen[scans])
         originals, first = sample[samples[sample].originals], first[chosen]
         owners = np.unique(scans[originals], return_inverse=True)[1]
-        splits = list(inner_splits(strata[first], groups[first], self.random_state))
+        bundles = np.unique(groups[first], return_inverse=True)[1] % MOST_BUNDLES
+        splits = list(inner_splits(strata[first], bundles, self.random_state))
 
         design = _inputs(samples[sample], codings)
         centre, spread = _standardise(design)
@@ -189,7 +192,7 @@ class MultipleKernelRidge(Classifier):
         truth, groups, ones = truth[rows], groups[rows], np.ones(len(rows))
         kernels = np.empty((sources.max() + 1, len(rows), len(rows)), np.float32)
         for source, kernel in enumerate(kernels):
-            part = design[rows].compress(sources == source, axis=1)
+            part = design[np.ix_(rows, sources == source)]
             np.matmul(part, part.T, out=kernel)
         subsets = np.array(list(product((0, 1), repeat=len(kernels)))[1:], np.float32)
         empty = ~kernels.any(axis=(1, 2))
@@ -316,7 +319,8 @@ def _first(rows: Codes, ranks: Codes) -> Codes:
 def _inputs(samples: Samples, codings: Sequence[ColumnCoding]) -> NDArray[np.float32]:
     """The clinical columns and the features, of the rows and then of their augmented copies."""
     clinical = [one.encode(samples.clinical[one.name])[samples.originals] for one in codings]
-    return np.hstack([*clinical, samples.augmented()], dtype=np.float32)
+    values = samples.augmented().astype(np.float32, copy=False)
+    return np.hstack([*clinical, values], dtype=np.float32) if clinical else values
 
 
 def _dual(kernel: Matrix, targets: Matrix, weights: Matrix, penalty: float) -> Matrix:
