@@ -115,23 +115,27 @@ class MultipleKernelRidge(Classifier):
         titles, sources, scales = _sources(names, spread > 0)
         design *= scales
         by_scan = csr_array((shares[originals], (owners, np.arange(len(owners))))) @ design
+        del design  # Making it again is quick, and lowers the peak of memory.
         about = truth[first], groups[first], splits, ranks[chosen]
         mix, penalty = self._choose(by_scan, sources, *about)
         self.shares_ = dict(zip(titles, mix.tolist(), strict=True))
         emphasis = np.sqrt(mix, dtype=np.float32)[sources]
-        design *= emphasis
         by_scan *= emphasis
         loadings = _principal_axes(by_scan, count, self.random_state)
         del by_scan
 
-        def with_products(linear: Matrix) -> Matrix:
+        def designed(part: Samples) -> Matrix:
+            linear = _inputs(part, codings)
+            linear -= centre
+            _scale(linear, spread)
+            linear *= scales * emphasis
             components = linear @ loadings
             return np.hstack([linear, twice * components[:, one] * components[:, other]])
 
         def targets(rows: Codes) -> tuple[Matrix, Matrix]:
             return self._targets(truth[rows], shares[rows])
 
-        design = with_products(design)
+        design = designed(samples[sample])
         ridge, scores = Ridge(design), np.zeros(targets(sample)[0].shape)
         for train, _ in splits:
             learnt = np.isin(owners, train)
@@ -143,11 +147,8 @@ class MultipleKernelRidge(Classifier):
         every = targets(samples.originals)
 
         def batch(rows: Codes, part: Samples) -> tuple[Matrix, Matrix, Matrix]:
-            linear, own = _inputs(part, codings), rows[part.originals]
-            linear -= centre
-            _scale(linear, spread)
-            linear *= scales * emphasis
-            return with_products(linear), every[0][own], every[1][own]
+            own = rows[part.originals]
+            return designed(part), every[0][own], every[1][own]
 
         if chosen.all():
             weights, bias = ridge.solve(np.arange(row_count), *every, penalty)
