@@ -153,3 +153,14 @@ def test_a_sample_keeps_a_rare_class_and_the_others_proportions():
     strata = np.repeat([0, 1, 2], [6000, 3000, 5])
     counts = np.bincount(strata[kernel_ridge._sampling_ranks(strata, 0) < 905])
     assert counts == pytest.approx([600, 300, 5], rel=0.03)
+
+
+@pytest.mark.parametrize("kind", [kernel_ridge.FindingsRidge, kernel_ridge.ScoreRidge])
+def test_a_small_sample_does_not_change_the_scale_of_the_answers(kind, monkeypatch):
+    random, patients = np.random.default_rng(0), np.arange(1500)
+    truth = (random.random((1500, 1)) < 0.3).astype(float)
+    data = Samples((random.normal(size=(1500, 20)) + 0.4 * truth).astype(np.float32))
+    at_once = kind(NAMES).fit(data, truth, patients).predictor_.probabilities(data)
+    monkeypatch.setattr(kernel_ridge, "MOST_VALUES", 40_000)
+    in_batches = kind(NAMES).fit(data, truth, patients).predictor_.probabilities(data)
+    assert abs(at_once - in_batches).mean() < 0.04

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -206,13 +206,13 @@ class _Fitting:
     def fit_remotely(self, number: int) -> dict[str, Any]:
         """Without the recipe, whose networks need not travel back."""
         fitted = self.fit(number)
-        return {one.name: getattr(fitted, one.name) for one in fields(fitted)} | {"recipe": None}
+        return {name: part for name, part in vars(fitted).items() if name != "recipe"}
 
     def received(self, number: int, parts: dict[str, Any]) -> ScanClassifier:
         """The worker's fit, which is kept for the final model to calibrate with."""
         if self.shared:
             self.shared.get(self.data, self._training(number), lambda: parts["estimator"])
-        return ScanClassifier(**parts | {"recipe": self.classifier.recipe})
+        return replace(self.classifier, **parts)
 
     def _training(self, number: int) -> Codes:
         return training_rows(self.data.labels.units, np.flatnonzero(self.folds == number))

@@ -1,9 +1,9 @@
 """Multiple-kernel ridge regression: each source of evidence is weighted by how much it helps."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain, product, starmap
+from itertools import chain, product
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils.extmath import randomized_svd
 
 from pleura.learning.classifier import Classifier
-from pleura.learning.folds import held_out_weights, inner_splits
+from pleura.learning.folds import INNER_FOLDS, held_out_weights, inner_splits, patient_folds
 from pleura.learning.predictors import ColumnCoding, QuadraticPredictor, fit_codings
 from pleura.learning.samples import Codes, Samples
 
@@ -29,8 +29,8 @@ SPREADS = np.geomspace(1 / 32, 8, 17)
 # The weights are chosen by fitting to this many scans at most, which takes time with its cube,
 # and testing on about as many.
 MOST_SCANS = 800
-# All but the last solution is settled on a sample of about this many values. That one takes the
-# rows in batches of this many, so memory does not grow with the cohort.
+# The settings are chosen on a sample of about this many values, and the regression takes its rows
+# in batches of this many, so memory does not grow with the cohort.
 MOST_VALUES = 20_000_000
 # A sample has this many of each class before it follows their proportions.
 LEAST_OF_A_CLASS = 20
@@ -45,6 +45,27 @@ PATIENTS_A_COMPONENT = 10
 QUADRATIC_WEIGHT = 0.7
 # Scores that differ by less are rounding.
 LEAST_SPREAD = 1e-3
+
+
+class _NormalEquations:
+    """All that a weighted ridge regression needs of its rows, summed a batch at a time."""
+
+    def __init__(self, columns: int) -> None:
+        self._products = np.zeros((columns + 1, columns + 1), np.float32)
+        self._moments: Any = 0
+
+    def add(self, design: Matrix, targets: Matrix, weights: Matrix) -> None:
+        roots = np.sqrt(weights, dtype=np.float32)[:, None]
+        design = np.pad(design, [(0, 0), (0, 1)], constant_values=1)
+        design *= roots
+        self._products += design.T @ design
+        self._moments += design.T @ (targets * roots)
+
+    def solve(self, penalty: float) -> tuple[Matrix, Matrix]:
+        system = self._products.copy()
+        system[np.diag_indices_from(system)] += penalty
+        solved = _solve(system, self._moments)
+        return solved[:-1], solved[-1]
 
 
 class Ridge:
@@ -65,7 +86,9 @@ class Ridge:
             duals = np.zeros((len(self._design), targets.shape[1]), np.float32)
             duals[rows] = _dual(self._kernel[np.ix_(rows, rows)], targets, weights, penalty)
             return self._design.T @ duals, duals.sum(axis=0)
-        return _primal([(self._design[rows], targets, weights)], penalty)
+        equations = _NormalEquations(self._design.shape[1])
+        equations.add(self._design[rows], targets, weights)
+        return equations.solve(penalty)
 
     @cached_property
     def _kernel(self) -> Matrix:
@@ -107,8 +130,7 @@ class MultipleKernelRidge(Classifier):
         sample = np.flatnonzero(chosen[scans])
         originals, first = sample[samples[sample].originals], first[chosen]
         owners = np.unique(scans[originals], return_inverse=True)[1]
-        bundles = np.unique(groups[first], return_inverse=True)[1] % MOST_BUNDLES
-        splits = list(inner_splits(strata[first], bundles, self.random_state))
+        splits = list(inner_splits(strata[first], _bundles(groups[first]), self.random_state))
 
         design = _inputs(samples[sample], codings)
         centre, spread = _standardise(design)
@@ -135,27 +157,37 @@ class MultipleKernelRidge(Classifier):
         def targets(rows: Codes) -> tuple[Matrix, Matrix]:
             return self._targets(truth[rows], shares[rows])
 
-        design = designed(samples[sample])
-        ridge, scores = Ridge(design), np.zeros(targets(sample)[0].shape)
-        for train, _ in splits:
-            learnt = np.isin(owners, train)
-            rows, held = np.flatnonzero(learnt), np.flatnonzero(~learnt[: len(sample)])
-            inner, offset = ridge.solve(rows, *targets(originals[rows]), penalty)
-            scores[held] = design[held] @ inner + offset
-        scaling, shift = self._scaling(scores, truth[sample], shares[sample], groups[sample])
-
         every = targets(samples.originals)
-
-        def batch(rows: Codes, part: Samples) -> tuple[Matrix, Matrix, Matrix]:
-            own = rows[part.originals]
-            return designed(part), every[0][own], every[1][own]
-
+        scores, tested = np.zeros((len(samples), every[0].shape[1])), np.arange(len(samples))
         if chosen.all():
+            ridge = Ridge(design := designed(samples))
+            for train, _ in splits:
+                learnt = np.isin(owners, train)
+                rows, held = np.flatnonzero(learnt), np.flatnonzero(~learnt[: len(samples)])
+                inner, offset = ridge.solve(rows, *targets(originals[rows]), penalty)
+                scores[held] = design[held] @ inner + offset
             weights, bias = ridge.solve(np.arange(row_count), *every, penalty)
         else:
-            del ridge, design
-            size = math.ceil(most * len(samples) / row_count)
-            weights, bias = _primal(starmap(batch, samples.batches(size)), penalty)
+            # A sample's scores are shrunk more, so one inner fold of the whole sets their scale.
+            folds = patient_folds(strata, _bundles(groups), INNER_FOLDS, self.random_state)
+            tested, equations = np.flatnonzero(folds == 0), _NormalEquations(width)
+
+            def batches(rows: Codes) -> list[Codes]:
+                return np.array_split(rows, len(rows) * row_count // (len(samples) * most) + 1)
+
+            def learn(rows: Codes) -> tuple[Matrix, Matrix]:
+                for batch in batches(rows):
+                    own = batch[samples[batch].originals]
+                    equations.add(designed(samples[batch]), every[0][own], every[1][own])
+                return equations.solve(penalty)
+
+            inner, offset = learn(np.flatnonzero(folds))
+            for held in batches(tested):
+                scores[held] = designed(samples[held])[: len(held)] @ inner + offset
+            weights, bias = learn(tested)
+        scaling, shift = self._scaling(
+            scores[tested], truth[tested], shares[tested], groups[tested]
+        )
         weights, bias = weights @ scaling, bias @ scaling + shift
 
         curvature = np.zeros((len(bias), count, count))
@@ -313,6 +345,10 @@ def _sampling_ranks(strata: Codes, seed: int) -> Codes:
     return turns.argsort(kind="stable").argsort()
 
 
+def _bundles(groups: Codes) -> Codes:
+    return np.unique(groups, return_inverse=True)[1] % MOST_BUNDLES
+
+
 def _first(rows: Codes, ranks: Codes) -> Codes:
     return np.sort(rows[ranks[rows].argsort()[:MOST_SCANS]])
 
@@ -329,23 +365,6 @@ def _dual(kernel: Matrix, targets: Matrix, weights: Matrix, penalty: float) -> M
     kernel += 1  # The bias.
     kernel[np.diag_indices_from(kernel)] += penalty / weights
     return _solve(kernel, targets)
-
-
-def _primal(
-    batches: Iterable[tuple[Matrix, Matrix, Matrix]], penalty: float
-) -> tuple[Matrix, Matrix]:
-    """The coefficients and the bias, from batches of a design with their targets and weights."""
-    products: Any = 0
-    moments: Any = 0
-    for design, targets, weights in batches:
-        roots = np.sqrt(weights, dtype=np.float32)[:, None]
-        design = np.pad(design, [(0, 0), (0, 1)], constant_values=1)
-        design *= roots
-        products += design.T @ design
-        moments += design.T @ (targets * roots)
-    products[np.diag_indices_from(products)] += penalty
-    solved = _solve(products, moments)
-    return solved[:-1], solved[-1]
 
 
 def _solve(system: Matrix, targets: Matrix) -> Matrix:

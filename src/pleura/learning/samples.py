@@ -117,10 +117,10 @@ class Samples:
             [table[rows if columns is None else np.ix_(rows, columns)] for table, rows in parts]
         )
 
-    def batches(self, size: int) -> Iterator[tuple[Codes, Self]]:
-        """At most `size` rows at a time, with their numbers."""
+    def batches(self, size: int) -> Iterator[Self]:
+        """At most `size` rows at a time."""
         for rows in np.split(np.arange(len(self)), range(size, len(self), size)):
-            yield rows, self[rows]
+            yield self[rows]
 
     def __len__(self) -> int:
         return len(self.table if self.rows is None else self.rows)

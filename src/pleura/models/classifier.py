@@ -129,7 +129,7 @@ class ScanClassifier:
 
     def of_frames(self, samples: Samples) -> list[Probabilities]:
         """For each question, the estimator's probabilities with a row a frame."""
-        batches = (batch for _, batch in samples.batches(ROWS_AT_ONCE))
+        batches = samples.batches(ROWS_AT_ONCE)
         found = np.concatenate(list(map(self.fitted_predictor.probabilities, batches)))
         if self.estimator is not None:  # A class that a fold never saw gets no probability.
             found, learnt = np.zeros((len(samples), sum(self._widths))), found

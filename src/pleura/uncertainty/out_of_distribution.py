@@ -157,7 +157,7 @@ class ReconstructionError(Fitted):
             held[folds == fold] = _distances(versions[folds == fold], *fitted)
         starts = np.flatnonzero(np.isin(originals, starts_of(samples.scans)))
         # However few scans were augmented, each augmentation counts as much as the plain scans.
-        augmented = max(np.count_nonzero(~plain), 1)
+        augmented = max(int((~plain).sum()), 1)
         times = np.where(starts < len(rows), 1, max(round(len(scans) / augmented), 1))
         by_scan = np.minimum.reduceat(held, starts).repeat(times)
         whose = (one[originals[starts]].repeat(times) for one in (labels[rows], units))
