@@ -28,7 +28,7 @@ reference: .venv/.core
 	$(BIN)/python tools/reference.py
 
 benchmark: .venv/.peers
-	$(BIN)/python -m benchmarks $(ONLY)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m benchmarks $(ONLY)
 
 accuracy: .venv/.peers
 	$(BIN)/python -m benchmarks.accuracy $(ONLY)

@@ -123,7 +123,8 @@ def _curvatures(smooth: Floats, *, extremes: bool = False) -> Floats:
     np.add(mean, mixed, out=maps[1])
     np.subtract(mean, mixed, out=maps[3])
     if extremes:
-        gap = cv2.magnitude(cv2.addWeighted(across, 0.5, down, -0.5, 0), mixed)
+        # cv2.magnitude is quicker, but its last digits differ from one process to another.
+        gap = np.sqrt((across - down) ** 2 / 4 + mixed**2)
         np.add(mean, gap, out=maps[4])
         np.subtract(mean, gap, out=maps[5])
     return maps

@@ -52,7 +52,7 @@ class Auto(Recipe):
     slices: Slices = 24
     top_share: TopShare = 0.15
     copies: Annotated[int, Field(ge=0, le=len(_AUGMENTATIONS)), FIT_ONLY] = 1
-    """Shrunk, compressed and reframed copies of each training scan, to learn to ignore those."""
+    """Shrunk, compressed and reframed copies of up to 500 scans, to learn to ignore those."""
 
     def settled(self, modality: Modality) -> Self:
         """Fix the modality, drop the segmenter unless it is X-ray, and fetch the embedding."""
