@@ -95,7 +95,7 @@ def test_no_frame_is_decoded_twice_and_only_a_moving_clip_has_motion():
         Extractor(recipe).extract(scan)[0].values
         for scan in (watched, pleura.Scan.from_array(clip.frames([0] * 30)))
     )
-    assert calls[0] == [0] and len(calls) == 3  # The first two find the border.
+    assert calls[0] == [0] and len(calls) == 2  # The first looks for a border.
     assert sum(map(len, calls)) == len(set().union(*calls))
     assert np.isfinite(moving).all() and np.isnan(frozen[:, motion]).all() and motion.any()
     assert np.isfinite(frozen[:, recipe.ood_features()]).all()

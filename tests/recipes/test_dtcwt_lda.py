@@ -24,7 +24,7 @@ def test_given_regions_clear_a_still():
 
 
 def test_real_clips_are_classified_better_than_by_guessing(shared_data):
-    model = pleura.train(shared_data / "lus", "dtcwt-lda", stress=0)
+    model = pleura.train(shared_data / "lus", "dtcwt-lda:calibrate=false", stress=0)
     assert model.card.figures["scan"]["auc"].low > 0.5
     answer = model.predict(shared_data / "lus-blues" / "videos" / "patient_1_L1.mp4")
     assert answer.prediction in ("covid", "healthy", "pneumonia")

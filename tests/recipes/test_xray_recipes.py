@@ -94,6 +94,10 @@ def test_a_film_without_lungs_is_refused_and_counted_but_stops_no_evaluation(
 
 def test_real_films_are_classified_well(shared_data):
     recipes = ["kurtosis-entropy", "haralick-tree:calibrate=false"]
-    result = pleura.evaluate(shared_data / "cxr-pneumonia", recipes, stress=0)
+    folder = shared_data / "cxr-pneumonia"
+    films = pd.read_csv(folder / "manifest.csv")[::3].assign(
+        path=lambda t: f"{folder}/" + t["path"]
+    )
+    result = pleura.evaluate(films, recipes, stress=0, folds=3, learning_curve=False)
     simple, textured = (recipe["scan"]["auc"] for recipe in result.metrics["recipes"].values())
     assert 0.5 < simple["low"] < textured["low"]

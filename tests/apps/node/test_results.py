@@ -44,7 +44,7 @@ def test_findings_have_states_probabilities_and_their_own_maps(
     report, image = results_of(path, cine)
     found, expected = findings(report), model.predict(cine)
     for name, state in finding_states(model, expected).items():
-        assert found[f"Finding {name}"] == state == "found"
+        assert found[f"Finding {name}"] == state and state.is_asserted
         chance = expected.probabilities[name]
         assert found[f"Probability of {name}"] == pytest.approx(chance, abs=1e-6)
     second = min(expected.probabilities, key=expected.probabilities.get)
