@@ -54,7 +54,7 @@ def test_help_is_light_and_a_missing_extra_gives_the_install_line():
 import sys
 from pleura.apps.command import main
 assert not {"pydicom", "pynetdicom", "highdicom", "numpy"} & set(sys.modules)
-sys.modules["highdicom"] = None
+sys.modules["highdicom"] = sys.modules["pynetdicom"] = None
 main(["node", "xray-pneumonia", "--caller=A", "-o", "out"])
 """
     stopped = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -109,18 +109,11 @@ def node(
     ] = False,
 ) -> None:
     """Receive scans over DICOM, and return a report and an overlay to a folder or a PACS."""
-    from pleura.apps.node.network import TOKEN_VARIABLE, Access
-
-    access = Access.parse(title, host, callers or [], os.environ.get(TOKEN_VARIABLE, ""))
-    if (output is None) == (pacs is None):
-        raise UsageError("Say where results go: either -o DIR or --pacs TITLE@HOST:PORT.")
-    with_pacs_tls = with_pacs_tls or pacs_ca is not None
-    if with_pacs_tls and not pacs:
-        raise UsageError("--pacs-tls and --pacs-ca need --pacs.")
     # From Python 3.14, `serve` leaves out highdicom, which needs a compiler there.
     with needing_extra("serve" if sys.version_info < (3, 14) else "node", "pleura node"):
         from pleura.apps.node.answering import Answerer
         from pleura.apps.node.delivering import Deliverer, Folder, Pacs, pacs_tls
+        from pleura.apps.node.network import TOKEN_VARIABLE, Access
         from pleura.apps.node.receiving import Receiver
         from pleura.apps.node.running import answer_for_ever, process_set_up
     from platformdirs import user_state_path
@@ -132,6 +125,12 @@ def node(
     from pleura.apps.service import logging_to, tls_context, warm
     from pleura.recipes.registry import parse_assignments
 
+    access = Access.parse(title, host, callers or [], os.environ.get(TOKEN_VARIABLE, ""))
+    if (output is None) == (pacs is None):
+        raise UsageError("Say where results go: either -o DIR or --pacs TITLE@HOST:PORT.")
+    with_pacs_tls = with_pacs_tls or pacs_ca is not None
+    if with_pacs_tls and not pacs:
+        raise UsageError("--pacs-tls and --pacs-ca need --pacs.")
     own_tls = tls_context(certificate, key)
     outward_tls = pacs_tls(pacs_ca, certificate, key) if with_pacs_tls else None
     destination = Folder(output) if output else Pacs(str(pacs), access.title, outward_tls)
