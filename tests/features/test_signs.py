@@ -91,7 +91,7 @@ def test_real_scans_are_not_read_beyond_what_they_show(shared_data):
     dark = read("lus/*/Reg_recommendations_alines_mov1.mov").signs
     assert (dark.grade, dark.b_lines.merged, bool(dark.a_lines.rows)) == (0, False, True)
     deep = read("lus/*/Cov-Atlas-Day+2.gif").signs
-    assert deep.row()["pleural_depth"] > 0.4
+    assert deep.pleural_line.rows[deep.pleural_line.seen].min() > 0.4 * 192
     assert not deep.consolidation.present
     fluid = read("lus/*/Pneu_Avi_Video_006.mp4").signs
     assert (fluid.effusion.present, fluid.a_lines.rows, fluid.b_lines.rays) == (True, (), ())

@@ -23,7 +23,12 @@ from pleura.features.signs.consolidation import (
 from pleura.features.signs.grid import DEPTHS, interior, sample_scan
 from pleura.features.signs.measurements import SIGN_FEATURES, Measurements, measure_sample
 from pleura.features.signs.network import SignMaps, sign_maps
-from pleura.features.signs.pleural_line import PleuralLine, line_confidence, mapped_line
+from pleura.features.signs.pleural_line import (
+    PleuralLine,
+    line_confidence,
+    mapped_line,
+    without_fasciae,
+)
 from pleura.features.signs.sliding import Sliding, measure_sliding
 from pleura.imaging.fan import Fan
 from pleura.scans.scan import Scan
@@ -212,7 +217,7 @@ def read_signs(measured: Measurements) -> Signs:
         pixel_mm=sample.pixel_mm,
         is_lung=not (organs or maps.organ.mean() >= 0.5),
         confidence=line_confidence(frames[b_lines.frame], shown, drawn),
-        pleural_line=drawn,
+        pleural_line=without_fasciae(drawn),
         a_lines=a_lines,
         b_lines=b_lines,
         consolidation=consolidation,

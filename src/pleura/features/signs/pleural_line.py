@@ -13,7 +13,7 @@ from pleura.scans.scan import Frames, Picture
 
 # Skin is as bright as pleura, and what is bright far down is an echo or the diaphragm.
 _LIKELY_DEPTH = np.interp(centres(DEPTHS), [0.03, 0.11, 0.4, 0.75], [0, 1, 1, 0]).astype(np.float32)
-_SHORTEST_STRETCH = 10
+_SHORTEST_STRETCH, _FAR_ABOVE = 10, 24
 # The network's probability at a confidence of one half, and the share of it that is drawn.
 _BELIEVED_FROM, _OF_CLEAREST = 0.22, 0.6
 _LEAST_OVER_WALL = 0.14
@@ -80,6 +80,19 @@ def mapped_line(frames: Frames, chances: Picture) -> PleuralLine:
         if stop - start < _SHORTEST_STRETCH and along[start:stop].max() < clearest:
             strength[start:stop] = 0
     return replace(line, strength=strength.clip(TINY, 1))
+
+
+def without_fasciae(line: PleuralLine) -> PleuralLine:
+    """Without pieces that lie far above its longest one, where the path climbs into the wall."""
+    parts = [slice(*part) for part in stretches(line.seen)]
+    longest, strength = (
+        max(parts, key=lambda p: p.stop - p.start, default=slice(None)),
+        line.strength.copy(),
+    )
+    for part in parts:
+        if line.rows[part].mean() < line.rows[longest].mean() - _FAR_ABOVE:
+            strength[part] = TINY
+    return replace(line, strength=strength)
 
 
 def line_confidence(frame: Picture, chances: Picture, line: PleuralLine) -> float:
