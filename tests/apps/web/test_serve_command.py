@@ -75,3 +75,20 @@ def test_with_no_model_it_serves_the_built_in_ones_and_with_a_certificate_over_t
             server.kill()
     assert url.startswith("https://")
     assert [model["name"] for model in reply.json()] == ["xray-chest", "xray-pneumonia"]
+
+
+def test_without_any_of_the_extra_each_front_end_gives_the_install_line(tmp_path):
+    script = """
+import sys
+from pleura.apps.command import main
+sys.modules |= dict.fromkeys(["starlette", "fastapi", "uvicorn", "pynetdicom", "highdicom"])
+for words in ("serve", "label . --classes a,b", "node xray-chest --caller A -o out"):
+    try:
+        main(words.split())
+    except SystemExit:
+        pass
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.stderr.count("pip install") == 3, done.stderr

@@ -42,16 +42,16 @@ def serve(
     """Offer models on a web page and an HTTP API."""
     from pleura.apps.service import warm
     from pleura.apps.web.limits import Limits
-    from pleura.apps.web.middleware import TOKEN_VARIABLE, Access
     from pleura.models.card import NOTICE
     from pleura.runner import Runner
 
-    access = Access.for_host(host, allow_host or [], os.environ.get(TOKEN_VARIABLE, ""))
-    limits, workers = Limits(upload_bytes=max_upload * 1_000_000), Runner(jobs=jobs).workers
     with needing_extra("serve", "pleura serve"):
         from pleura.apps.web.app import load_models
+        from pleura.apps.web.middleware import TOKEN_VARIABLE, Access
         from pleura.apps.web.server import listen, model_app, prepared_server
 
+    access = Access.for_host(host, allow_host or [], os.environ.get(TOKEN_VARIABLE, ""))
+    limits, workers = Limits(upload_bytes=max_upload * 1_000_000), Runner(jobs=jobs).workers
     models = load_models(model_names or [])
     with listen(host, port) as listener:
         for name, model in models.items():
