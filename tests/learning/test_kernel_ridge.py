@@ -8,7 +8,8 @@ from sklearn import linear_model
 from sklearn.metrics import roc_auc_score
 
 from pleura.learning import kernel_ridge
-from pleura.learning.kernel_ridge import MultipleKernelRidge, Ridge
+from pleura.learning.kernel_ridge import MultipleKernelRidge
+from pleura.learning.ridge import Ridge
 from pleura.learning.samples import NO_COPY, Samples
 
 NAMES = [f"{source}.all.{column}" for source in ("noise", "signal") for column in range(10)]

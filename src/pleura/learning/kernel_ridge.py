@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import chain, product
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, softmax
 from sklearn.utils.extmath import randomized_svd
@@ -16,9 +14,9 @@ from sklearn.utils.extmath import randomized_svd
 from pleura.learning.classifier import Classifier
 from pleura.learning.folds import INNER_FOLDS, held_out_weights, inner_splits, patient_folds
 from pleura.learning.predictors import ColumnCoding, QuadraticPredictor, fit_codings
+from pleura.learning.ridge import Matrix, NormalEquations, Ridge, dual_coefficients
 from pleura.learning.samples import Codes, Samples
 
-Matrix = NDArray[np.floating]
 _Link = Literal["softmax", "pairs", "identity"]
 
 # The heaviest leave little but the gap between the class means, which is all that a few patients
@@ -45,54 +43,6 @@ PATIENTS_A_COMPONENT = 10
 QUADRATIC_WEIGHT = 0.7
 # Scores that differ by less are rounding.
 LEAST_SPREAD = 1e-3
-
-
-class _NormalEquations:
-    """All that a weighted ridge regression needs of its rows, summed a batch at a time."""
-
-    def __init__(self, columns: int) -> None:
-        self._products = np.zeros((columns + 1, columns + 1), np.float32)
-        self._moments: Any = 0
-
-    def add(self, design: Matrix, targets: Matrix, weights: Matrix) -> None:
-        roots = np.sqrt(weights, dtype=np.float32)[:, None]
-        design = np.pad(design, [(0, 0), (0, 1)], constant_values=1)
-        design *= roots
-        self._products += design.T @ design
-        self._moments += design.T @ (targets * roots)
-
-    def solve(self, penalty: float) -> tuple[Matrix, Matrix]:
-        system = self._products.copy()
-        system[np.diag_indices_from(system)] += penalty
-        solved = _solve(system, self._moments)
-        return solved[:-1], solved[-1]
-
-
-class Ridge:
-    """Weighted ridge regression with a bias, solved again and again on rows of one design.
-
-    The products that the solutions share are taken once, which scikit-learn's cannot do. Those
-    are the rows' products. With far more rows than columns, the columns' are cheaper.
-    """
-
-    def __init__(self, design: Matrix) -> None:
-        self._design = design
-
-    def solve(
-        self, rows: Codes, targets: Matrix, weights: Matrix, penalty: float
-    ) -> tuple[Matrix, Matrix]:
-        """The coefficients (columns, targets) and the bias, from these rows alone."""
-        if len(self._design) <= 1.5 * self._design.shape[1]:
-            duals = np.zeros((len(self._design), targets.shape[1]), np.float32)
-            duals[rows] = _dual(self._kernel[np.ix_(rows, rows)], targets, weights, penalty)
-            return self._design.T @ duals, duals.sum(axis=0)
-        equations = _NormalEquations(self._design.shape[1])
-        equations.add(self._design[rows], targets, weights)
-        return equations.solve(penalty)
-
-    @cached_property
-    def _kernel(self) -> Matrix:
-        return self._design @ self._design.T
 
 
 class MultipleKernelRidge(Classifier):
@@ -170,7 +120,7 @@ class MultipleKernelRidge(Classifier):
         else:
             # A sample's scores are shrunk more, so one inner fold of the whole sets their scale.
             folds = patient_folds(strata, _bundles(groups), INNER_FOLDS, self.random_state)
-            tested, equations = np.flatnonzero(folds == 0), _NormalEquations(width)
+            tested, equations = np.flatnonzero(folds == 0), NormalEquations(width)
 
             def batches(rows: Codes) -> list[Codes]:
                 return np.array_split(rows, len(rows) * row_count // (len(samples) * most) + 1)
@@ -240,7 +190,7 @@ class MultipleKernelRidge(Classifier):
             for mix, found in zip(mixes, scores, strict=True):
                 kernel, across = (np.tensordot(mix, block, 1) for block in (known, asked))
                 for penalty, place in zip(PENALTIES, found, strict=True):
-                    place[held] = (across + 1) @ _dual(kernel.copy(), *targets, penalty)
+                    place[held] = (across + 1) @ dual_coefficients(kernel.copy(), *targets, penalty)
         tested = np.sort(np.concatenate([held for _, held in splits] or [np.arange(len(rows))]))
         truth, groups, scores = truth[tested], groups[tested], scores[:, :, tested]
         losses = np.array([[self._loss(one, truth, groups) for one in row] for row in scores])
@@ -358,18 +308,6 @@ def _inputs(samples: Samples, codings: Sequence[ColumnCoding]) -> NDArray[np.flo
     clinical = [one.encode(samples.clinical[one.name])[samples.originals] for one in codings]
     values = samples.augmented().astype(np.float32, copy=False)
     return np.hstack([*clinical, values], dtype=np.float32) if clinical else values
-
-
-def _dual(kernel: Matrix, targets: Matrix, weights: Matrix, penalty: float) -> Matrix:
-    """Overwrites `kernel`."""
-    kernel += 1  # The bias.
-    kernel[np.diag_indices_from(kernel)] += penalty / weights
-    return _solve(kernel, targets)
-
-
-def _solve(system: Matrix, targets: Matrix) -> Matrix:
-    factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
-    return linalg.cho_solve(factor, targets, check_finite=False)
 
 
 def _temperatures(scores: Matrix, labels: Codes, weights: Matrix) -> tuple[Matrix, Matrix]:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.learning.folds import class_weights, count_by_class, patient_folds
-from pleura.learning.kernel_ridge import Matrix, Ridge
+from pleura.learning.ridge import Matrix, Ridge
 from pleura.learning.samples import Codes
 
 FOLDS, PENALTY = 10, 1.0

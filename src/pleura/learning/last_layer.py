@@ -7,8 +7,9 @@ import numpy as np
 
 from pleura.learning.classifier import Classifier
 from pleura.learning.folds import inner_splits
-from pleura.learning.kernel_ridge import CLIP, Matrix, Ridge
+from pleura.learning.kernel_ridge import CLIP
 from pleura.learning.predictors import LinearPredictor, Predictor, QuadraticPredictor
+from pleura.learning.ridge import Matrix, Ridge
 from pleura.learning.samples import Codes, Floats, Samples
 
 LEAST_PATIENTS = 30

@@ -118,10 +118,11 @@ def answer_patient(
     if len(scans) > most_scans:
         raise HTTPException(413, f"These are {len(scans)} scans. Send at most {most_scans}.")
     predictions, answers, zones = [], [], []
+    zone_fields = [field.name for field in fields_of(model) if field.is_zone]
     for scan in scans:
         if abandoned.is_set():
             raise HTTPException(400, "The sender has gone.")
-        own = {field.name: scan.zone for field in fields_of(model) if field.is_zone and scan.zone}
+        own = dict.fromkeys(zone_fields, scan.zone) if scan.zone else {}
         prediction, explanation = scan.answer(model, form.values | own, explain=explain)
         predictions.append(prediction)
         shown = explained(explanation) if explanation else None

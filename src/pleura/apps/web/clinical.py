@@ -57,9 +57,9 @@ def readings_of(model: Model, typed: Mapping[str, str]) -> list[ClinicalReading]
 
 
 def _unit(name: str, kind: ClinicalKind) -> str:
-    return (
-        "weeks" if kind == ClinicalKind.WEEKS else "days" if role_of(name) == "day_of_life" else ""
-    )
+    if kind == ClinicalKind.WEEKS:
+        return "weeks"
+    return "days" if role_of(name) == "day_of_life" else ""
 
 
 def _in_words(name: str, kind: ClinicalKind, value: float) -> str:
