@@ -154,17 +154,11 @@ def _luma(pixels: Pixels, black: float, white: float) -> Grey:
 
 def _to_unit(values: Pixels, black: float, white: float) -> Grey:
     # One correctly rounded division of exact integers: v / 255 equals 257 v / 65535 to the bit.
-    fits_float32 = values.itemsize <= 2
-    if (
-        values.dtype.kind == "u"
-        and fits_float32
-        and (black, white) == (0, np.iinfo(values.dtype).max)
-    ):
+    dtype = np.float32 if values.itemsize <= 2 else np.float64
+    is_short_unsigned = values.dtype.kind == "u" and values.itemsize <= 2
+    if is_short_unsigned and (black, white) == (0, np.iinfo(values.dtype).max):
         return np.divide(values, np.float32(white), dtype=np.float32, order="C")  # In one pass.
-    unit: Pixels = values.astype(np.float32 if fits_float32 else np.float64, order="C")
-    if black > white:
-        np.subtract(black, unit, out=unit)
-    elif black:
-        unit -= black
+    operands = (black, values) if black > white else (values, black)
+    unit: Pixels = np.subtract(*operands, dtype=dtype, order="C")
     unit /= abs(white - black)
     return np.clip(unit, 0, 1, out=unit).astype(np.float32, copy=False)

@@ -1,5 +1,7 @@
 """How large a scan may be. Each limit is checked before the work that it bounds."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -76,3 +78,19 @@ def empty_frames(name: str, count: int, shape: tuple[int, int]) -> NDArray[np.fl
         values = {"count": count, "limit": MAX_PIXELS_AT_ONCE, "most": most}
         raise ScanError(name, Message("too_many_pixels", template, **values))
     return np.empty((count, *shape), np.float32)
+
+
+def stack_frames(
+    name: str,
+    count: int,
+    shape: tuple[int, int],
+    pictures: Iterable[tuple[int, NDArray[np.float32]]],
+) -> NDArray[np.float32]:
+    """Stack `count` pictures, each given with its place. None is decoded if they are too many."""
+    if count == 1:  # Spares a film or a slice a copy.
+        ((_, picture),) = pictures
+        return np.ascontiguousarray(picture).reshape(1, *shape)
+    frames = empty_frames(name, count, shape)
+    for place, picture in pictures:
+        frames[place] = picture
+    return frames

@@ -50,11 +50,9 @@ def read_picture_series(name: str, sources: Sequence[Source]) -> Scan:
         raise ScanError(name, Message("mixed_sizes", why))
 
     def decode(indices: Sequence[int]) -> Frames:
-        frames = limits.empty_frames(name, len(indices), middle.shape)
+        pictures = (slices[index].decode([0])[0] for index in indices)
         with blaming_the_slice(name):
-            for frame, index in zip(frames, indices, strict=True):
-                frame[:] = slices[index].decode([0])[0]
-        return frames
+            return limits.stack_frames(name, len(indices), middle.shape, enumerate(pictures))
 
     return replace(middle, name=name, frame_count=len(slices), decode=decode)
 

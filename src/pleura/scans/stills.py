@@ -18,7 +18,7 @@ from PIL.ImageFile import ImageFile
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
-from pleura.scans.grey import MiddleColour, Pixels, infer_range, off_tint_share, to_grey
+from pleura.scans.grey import Grey, MiddleColour, Pixels, infer_range, off_tint_share, to_grey
 from pleura.scans.orientation import Orientation
 from pleura.scans.scan import OUTSIDE_UNIT_RANGE, Frames, Scan
 from pleura.scans.source import DAMAGED, STILL_SIGNATURES, Source
@@ -31,7 +31,7 @@ with suppress(AttributeError, OSError):  # Where libtiff is linked statically it
     ctypes.CDLL(_imaging.__file__).TIFFSetErrorHandler(None)
 
 _THUMBNAIL_OR_MASK = 0b101  # Bits of a TIFF page's NewSubfileType.
-_PIXELS_A_STRIP = 2**18
+_PIXELS_A_STRIP = 2**16
 
 
 def read_still(source: Source) -> Scan:
@@ -55,10 +55,9 @@ def read_still(source: Source) -> Scan:
     def clip_range() -> tuple[float, float]:
         return infer_range(pixels for pixels, _ in _load_pages(source, pages))
 
-    def decode(indices: Sequence[int]) -> Frames:
-        frames = limits.empty_frames(source.name, len(indices), shape)
+    def pictures(indices: Sequence[int]) -> Iterator[Grey]:
         loaded = _load_pages(source, [pages[index] for index in indices])
-        for index, frame, (pixels, page_tags) in zip(indices, frames, loaded, strict=True):
+        for index, (pixels, page_tags) in zip(indices, loaded, strict=True):
             black, white = _stated_range(pixels, page_tags) or (
                 clip_range() if len(pages) > 1 else infer_range([pixels])
             )
@@ -66,11 +65,10 @@ def read_still(source: Source) -> Scan:
             # Pillow inverts min-is-white only up to 8 bits.
             if page_tags.get(Tag.PhotometricInterpretation) == 0 and pixels.itemsize > 1:
                 black, white = white, black
-            grey = orientation.upright(to_grey(pixels, black, white))
-            if len(indices) == 1 and grey.shape == shape:  # Spares a full-size film a copy.
-                return np.ascontiguousarray(grey)[None]
-            frame[:] = grey
-        return frames
+            yield orientation.upright(to_grey(pixels, black, white))
+
+    def decode(indices: Sequence[int]) -> Frames:
+        return limits.stack_frames(source.name, len(indices), shape, enumerate(pictures(indices)))
 
     colour = MiddleColour(len(pages), decode)
     return Scan(
@@ -161,17 +159,35 @@ def _load_pages(source: Source, pages: Sequence[int]) -> Iterator[tuple[Pixels, 
 
 
 def _eight_bits(image: Image.Image) -> Pixels:
+    """The pixels as grey, RGB or RGBA. RGB whose channels are all equal is given as grey."""
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode == "L" else "RGB"
     image = image if image.mode == mode else image.convert(mode)
-    (columns, rows), channels = image.size, () if mode == "L" else (len(mode),)
-    # In strips, since Pillow hands over its pixels by way of two copies of them.
-    pixels, step = (
-        np.empty((rows, columns, *channels), np.uint8),
-        _PIXELS_A_STRIP // (columns or 1) + 1,
-    )
-    for top in range(0, rows, step):
-        pixels[top : top + step] = image.crop((0, top, columns, min(top + step, rows)))
+    if mode == "RGB" and (grey := _equal_channels(image)) is not None:
+        return grey
+    channels = () if mode == "L" else (len(mode),)
+    pixels = np.empty((image.height, image.width, *channels), np.uint8)
+    for rows, strip in _strips(image):
+        pixels[rows] = strip
     return pixels
+
+
+def _equal_channels(image: Image.Image) -> Pixels | None:
+    """One channel of an RGB picture, or None if they differ. Many films are saved in this way."""
+    grey = np.empty((image.height, image.width), np.uint8)
+    for rows, strip in _strips(image):
+        words = np.frombuffer(strip.tobytes("raw", "RGBX"), "<u4").reshape(strip.size[::-1])
+        if np.bitwise_or.reduce(words ^ (words >> 8), axis=None) & 0xFFFF:
+            return None
+        grey[rows] = words  # The cast keeps the lowest byte.
+    return grey
+
+
+def _strips(image: Image.Image) -> Iterator[tuple[slice, Image.Image]]:
+    """Pillow copies its pixels twice to hand them over, so a large picture is taken in strips."""
+    step = _PIXELS_A_STRIP // (image.width or 1) + 1
+    for top in range(0, image.height, step):
+        bottom = min(top + step, image.height)
+        yield slice(top, bottom), image.crop((0, top, image.width, bottom))
 
 
 def _deep_grey(name: str, image: ImageFile, tags: dict[int, Any]) -> Pixels:

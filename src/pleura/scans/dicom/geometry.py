@@ -102,7 +102,7 @@ class Layout:
         )
         aspect = pixel_aspect(spacing or _pair(numbers(dataset, "PixelAspectRatio")))
         opening = _find_opening(header, frame, aspect, stored)
-        start, stop = np.zeros(2, int), np.array([dataset.Rows, dataset.Columns])
+        start, stop = np.zeros(2, int), np.array(header.shape)
         if regions:
             corners = np.array([_corners(region) for region in regions], int)
             start, stop = corners.min(axis=0)[:2], np.minimum(corners.max(axis=0)[2:] + 1, stop)
@@ -171,14 +171,13 @@ def _find_opening(
     header: Header, frame: int, aspect: float, stored: Callable[[], Pixels]
 ) -> _Opening | None:
     """None if all is open. `stored` is called only to settle a doubt."""
-    shape = header.dataset.Rows, header.dataset.Columns
     believed: tuple[_Outline, ...] = ()
     for device in _GROUPS:
         outlines = _outlines(header, frame, device, aspect)
-        opening = _opening(outlines, shape)
+        opening = _opening(outlines, header.shape)
         if opening and (not opening.doubtful or _is_plain_outside(stored(), opening)):
             believed += outlines
-    return _opening(believed, shape)
+    return _opening(believed, header.shape)
 
 
 def _outlines(header: Header, frame: int, device: str, aspect: float) -> tuple[_Outline, ...]:

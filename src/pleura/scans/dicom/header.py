@@ -6,10 +6,12 @@ import zlib
 from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, BinaryIO, cast
 
 from pydicom import Dataset, uid
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.tag import Tag
 
@@ -19,8 +21,11 @@ from pleura.scans.source import DAMAGED, PARSED_HEADERS, Source
 from pleura.scans.streams import Inflated
 
 _AFTER_META, _PIXEL_DATA = 0x00030000, 0x7FE00010
-_MOST_KEPT = 2048
-_tag = cache(Tag)
+_MOST_CACHED_HEADERS = 2048
+# Codes and numbers, whose meaning depends on no other attribute, such as the character set.
+_CONTEXT_FREE_VRS = {"CS", "DS", "IS", "SS", "TM", "UI", "US"}
+_LONGEST_CACHED_VALUE = 128
+_tag, _standard_vr = cache(Tag), cache(dictionary_VR)
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +44,12 @@ class Header:
     def stated_frames(self) -> float:
         """Number of Frames, which the file may not bear out."""
         return max([1, *numbers(self.dataset, "NumberOfFrames")])
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns of a stored frame."""
+        (rows,), (columns,) = values(self.dataset, "Rows"), values(self.dataset, "Columns")
+        return rows, columns
 
     def group(self, frame: int, keyword: str) -> Dataset:
         """A frame's functional group, else the shared one, else the top-level attributes."""
@@ -88,7 +99,7 @@ def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
         return replace(parsed[key], source=source)
     header = _parse(source, up_to)
     is_plain_file = source.version and header.source is source
-    if parsed is not None and is_plain_file and len(parsed) < _MOST_KEPT:
+    if parsed is not None and is_plain_file and len(parsed) < _MOST_CACHED_HEADERS:
         parsed[key] = header
     return header
 
@@ -126,16 +137,17 @@ def discreetly(name: str) -> Iterator[None]:
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
     """An attribute's values: none if it is absent or empty."""
-    # A series asks for thousands, and `dataset.get` takes ten times as long over an absent one.
-    if (tag := _tag(keyword)) not in dataset.keys():  # noqa: SIM118
-        return []
+    tag = _tag(keyword)
     try:
-        value = dataset[tag].value
+        if (element := dataset.get_item(tag)) is None:
+            return []
+        if isinstance(element, RawDataElement) and element.length <= _LONGEST_CACHED_VALUE:
+            vr = element.VR or _standard_vr(keyword)
+            if vr in _CONTEXT_FREE_VRS:
+                return list(_converted(keyword, vr, element.value, element.is_little_endian))
+        return _as_list(dataset[tag].value)
     except AttributeError:  # Its type depends on another attribute, which is absent.
         return []
-    if isinstance(value, MutableSequence):
-        return list(value)
-    return [] if value is None or value == "" else [value]
 
 
 def numbers(dataset: Dataset, keyword: str) -> list[float]:
@@ -150,6 +162,18 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
 def text(dataset: Dataset, keyword: str) -> str:
     """An attribute as DICOM writes it, less its padding. Empty if it is absent."""
     return "\\".join(map(str, values(dataset, keyword))).strip(" \0")
+
+
+@lru_cache(maxsize=4096)  # The slices of a series repeat most values, and converting one is slow.
+def _converted(keyword: str, vr: str, data: bytes, little_endian: bool) -> list[Any]:
+    raw = RawDataElement(_tag(keyword), vr, len(data), data, 0, False, little_endian)
+    return _as_list(convert_raw_data_element(raw).value)
+
+
+def _as_list(value: object) -> list[Any]:
+    if isinstance(value, MutableSequence):
+        return list(value)
+    return [] if value is None or value == "" else [value]
 
 
 def _guess_syntax(first_element: bytes) -> str:
@@ -169,7 +193,11 @@ def _read_attributes(
         last = int(tag)  # pydicom's tags compare slowly.
         return last >= up_to or last == length == 0  # A failed copy leaves a run of zeros.
 
-    rationed = cast(BinaryIO, _Rationed(name, stream))
     implicit = syntax == uid.ImplicitVRLittleEndian
     little_endian = syntax != uid.ExplicitVRBigEndian
-    return read_dataset(rationed, implicit, little_endian, stop_when=is_past_the_end), last
+    limited = cast(BinaryIO, _Rationed(name, stream))
+    parsed = read_dataset(limited, implicit, little_endian, stop_when=is_past_the_end)
+    # Private attributes, which have odd group numbers, are most of a header and are never used.
+    public = Dataset({tag: element for tag, element in parsed.items() if not tag & 0x00010000})
+    public.set_original_encoding(*parsed.original_encoding, parsed.original_character_set)
+    return public, last

@@ -17,7 +17,6 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import convert_color_space
-from pydicom.pixels.utils import as_pixel_options
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
@@ -69,7 +68,7 @@ class PixelData:
             raise ScanError(name, Message("unsupported_encoding", template, compression=known))
         stated = int(header.stated_frames)
         limits.check_frame_count(name, stated)
-        limits.check_frame_shape(name, (dataset.Rows, dataset.Columns))
+        limits.check_frame_shape(name, header.shape)
         with header.source.opened() as stream:
             vr, length = _enter(header, stream)
             start, options = stream.tell(), _options(header, vr)
@@ -95,7 +94,7 @@ class PixelData:
                     stream.seek(self.start)
                     options: dict[str, Any] = self.options | {"number_of_frames": self.count}
                     decoder = get_decoder(syntax)
-                    samples, _ = decoder.as_array(stream, index=index, **options)
+                    samples, _ = decoder.as_array(stream, index=index, view_only=True, **options)
                     pixels = _as_rgb(samples, options)
                 yield pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
@@ -229,15 +228,27 @@ def _enter(header: Header, stream: BinaryIO) -> tuple[str, int]:
 
 
 def _options(header: Header, vr: str) -> dict[str, Any]:
-    options = as_pixel_options(
-        header.dataset, number_of_frames=1, pixel_keyword="PixelData", pixel_vr=vr
-    )
-    options.pop("extended_offsets", None)
-    options["as_rgb"] = False  # Left to us, since the header may be wrong.
-    options["photometric_interpretation"] = text(header.dataset, "PhotometricInterpretation")
-    defaults = {"samples_per_pixel": 1, "planar_configuration": 0, "pixel_representation": 0}
-    for key, default in (defaults | {"bits_stored": options["bits_allocated"]}).items():
-        options[key] = options.get(key) or default
+    """The Image Pixel attributes as options for pydicom's decoders, with the usual defaults."""
+
+    def stated(keyword: str, default: int) -> int:
+        (value,) = values(header.dataset, keyword) or [0]
+        return value or default
+
+    bits = stated("BitsAllocated", 0)
+    options: dict[str, Any] = {
+        "rows": header.shape[0],
+        "columns": header.shape[1],
+        "bits_allocated": bits,
+        "bits_stored": stated("BitsStored", bits),
+        "samples_per_pixel": stated("SamplesPerPixel", 1),
+        "planar_configuration": stated("PlanarConfiguration", 0),
+        "pixel_representation": stated("PixelRepresentation", 0),
+        "photometric_interpretation": text(header.dataset, "PhotometricInterpretation"),
+        "number_of_frames": 1,
+        "pixel_keyword": "PixelData",
+        "pixel_vr": vr,
+        "as_rgb": False,  # `_as_rgb` converts, since the header may be wrong.
+    }
     if not (
         0 < options["bits_stored"] <= options["bits_allocated"] <= 32
         and options["samples_per_pixel"] == _SAMPLES.get(options["photometric_interpretation"])

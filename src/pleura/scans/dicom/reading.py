@@ -1,6 +1,6 @@
 """A DICOM file, or the files of a series, to a `Scan`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -16,7 +16,7 @@ from pleura.scans.dicom.geometry import Layout
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
 from pleura.scans.dicom.pixel_data import PixelData, embedded_video
 from pleura.scans.dicom.series import slice_marks, why_incomplete
-from pleura.scans.grey import NOT_HOUNSFIELD
+from pleura.scans.grey import NOT_HOUNSFIELD, Grey
 from pleura.scans.orientation import resized, slice_direction, square_spacing
 from pleura.scans.scan import Frames, Modality, Scan
 from pleura.scans.source import DAMAGED, Source, blaming_the_slice
@@ -70,7 +70,7 @@ def _read_mpeg(header: Header) -> Scan:
 
     clip = read_video(embedded_video(header))
     clip = replace(clip, frame_rate=geometry.frame_rate(header.dataset) or clip.frame_rate)
-    if not clip.shape == clip.stored_shape == (header.dataset.Rows, header.dataset.Columns):
+    if not clip.shape == clip.stored_shape == header.shape:
         return clip  # The header's regions and spacing are those of some other picture.
     layout = Layout.of(header, 0, lambda: clip.frames([0])[0])
     limits.check_frame_shape(clip.name, layout.shape)
@@ -128,24 +128,25 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
     if is_ct and not unfit and not middle.display.is_hounsfield(middle.number):
         unfit = NOT_HOUNSFIELD
 
-    def decode(indices: Sequence[int]) -> Frames:
-        decoded = limits.empty_frames(name, len(indices), shape)
+    def pictures(indices: Sequence[int]) -> Iterator[tuple[int, Grey]]:
         wanted = ((place, frames[index]) for place, index in enumerate(indices))
+        for _, run in groupby(wanted, lambda pair: pair[1].display):
+            # In the file's order, since each step back inflates a deflated file anew.
+            places, of_file = zip(*sorted(run, key=lambda pair: pair[1].number), strict=True)
+            stored = of_file[0].pixels.stored([frame.number for frame in of_file])
+            for place, frame, pixels in zip(places, of_file, stored, strict=True):
+                grey = frame.display.grey(pixels, frame.number, hounsfield=is_ct and not unfit)
+                yield place, resized(frame.layout.upright(grey), shape)
+
+    def decode(indices: Sequence[int]) -> Frames:
         with blaming_the_slice(name), discreetly(name):
-            for _, run in groupby(wanted, lambda pair: pair[1].display):
-                # In the file's order, since each step back inflates a deflated file anew.
-                places, of_file = zip(*sorted(run, key=lambda pair: pair[1].number), strict=True)
-                stored = of_file[0].pixels.stored([frame.number for frame in of_file])
-                for place, frame, pixels in zip(places, of_file, stored, strict=True):
-                    grey = frame.display.grey(pixels, frame.number, hounsfield=is_ct and not unfit)
-                    decoded[place] = resized(frame.layout.upright(grey), shape)
-        return decoded
+            return limits.stack_frames(name, len(indices), shape, pictures(indices))
 
     scan = Scan(
         name=name,
         frame_count=len(frames),
         shape=shape,
-        stored_shape=(header.dataset.Rows, header.dataset.Columns),
+        stored_shape=header.shape,
         decode=decode,
         frame_rate=geometry.frame_rate(header.dataset) if middle.pixels.count > 1 else None,
         pixel_spacing_mm=square_spacing(layout.spacing),
