@@ -19,7 +19,8 @@ from pleura.imaging.graphs import Graph
 from pleura.learning.schedule import Schedule
 from pleura.networks import embeddings
 from pleura.networks.backbones import Transfer
-from pleura.networks.loop import Network, best_device, export_graph, fit
+from pleura.networks.export import export_graph
+from pleura.networks.loop import Network, best_device, fit
 from pleura.networks.multi_scale import multi_scale_network
 from pleura.networks.segmentation import UNet
 from pleura.runner import Runner

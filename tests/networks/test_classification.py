@@ -1,4 +1,7 @@
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Event
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from pleura.scans.scan import Modality
 
 torch = pytest.importorskip("torch")
 
+import onnx
 import torchvision
 
 from pleura.imaging.graphs import Graph
@@ -20,7 +24,7 @@ from pleura.networks.classification import (
     FeatureSvm,
     NetworkClassifier,
 )
-from pleura.networks.loop import export_graph
+from pleura.networks.export import between_exports, export_graph, graph_template, with_weights
 from pleura.networks.multi_scale import multi_scale_network
 
 PATIENTS = np.arange(60) // 2
@@ -83,17 +87,38 @@ RESNET = Transfer(backbone="resnet18", weights="random", side=64)
 @pytest.mark.parametrize(
     "build",
     [
-        partial(multi_scale_network, 3, fusion="late", width=4),
+        partial(multi_scale_network, 3, fusion="early", width=4),
         partial(RESNET.with_new_dense_layers, hidden=16, dropout=0.5),
     ],
     ids=["multi-scale", "resnet"],
 )
-def test_onnx_agrees_with_pytorch(build):
+def test_a_graph_agrees_with_pytorch_although_its_template_came_from_other_weights(build):
     torch.manual_seed(0)
-    network, (traced, other) = build(4).eval(), torch.randn(2, 1, 3, 64, 64)
-    found = Graph(export_graph(network, traced)).run(other.numpy())
-    np.testing.assert_allclose(found, network(other).detach(), atol=1e-4)
+    network, (example, other) = build(4), torch.randn(2, 1, 3, 64, 64)
+    with torch.no_grad():  # Moves the statistics of batch normalisation.
+        network(torch.randn(4, 3, 64, 64) * 3 + 1)
+    graph = with_weights(graph_template(build(4), example), network)
+    found = Graph(graph).run(other.numpy())
+    np.testing.assert_allclose(found, network.eval()(other).detach(), atol=1e-4)
     assert np.ptp(found) > 0.01
+    assert b".py" not in graph_text(graph)
+
+
+def graph_text(graph):
+    model = onnx.load_from_string(graph)
+    for weights in model.graph.initializer:
+        weights.ClearField("raw_data")
+    return model.SerializeToString()
+
+
+def test_an_export_waits_for_the_networks_that_are_running():
+    with ThreadPoolExecutor(1) as pool:
+        exported = Event()
+        with patch.object(torch.onnx, "export", side_effect=lambda *_, **__: exported.set()):
+            with between_exports():
+                pool.submit(export_graph, linear(2), torch.zeros(1, 2, 64, 64))
+                assert not exported.wait(0.2)
+            assert exported.wait(30)
 
 
 def test_alexnet_loads_a_file_in_torchvisions_layout(tmp_path):

@@ -10,10 +10,8 @@ from pleura.runner import Runner
 torch = pytest.importorskip("torch")
 
 from pleura.networks.augmentation import FilmBatches
-from pleura.networks.loop import (
-    export_graph,
-    fit,
-)
+from pleura.networks.export import traced_graph
+from pleura.networks.loop import fit
 from pleura.networks.segmentation import MaskRcnn
 
 
@@ -39,7 +37,7 @@ def test_mask_rcnn_learns_a_film_and_its_graph_agrees(batches):
     fit(network, lambda rows, _: batches(rows, None), rows, schedule, seed=0, runner=Runner(jobs=1))
     pictures, masks = batches(rows[:1], None)
     # Traced on another picture, so that a graph which froze its detections would show.
-    graph = Graph(export_graph(network, torch.from_numpy(np.roll(pictures, 3, axis=3))))
+    graph = Graph(traced_graph(network, torch.from_numpy(np.roll(pictures, 3, axis=3))))
     maps = graph.run(pictures)
     np.testing.assert_allclose(maps, network(torch.from_numpy(pictures)).detach(), atol=1e-4)
     assert 2 * ((maps > 0) & masks).sum() / ((maps > 0).sum() + masks.sum()) > 0.8

@@ -17,7 +17,7 @@ from pleura.scans.scan import Modality
 
 torch = pytest.importorskip("torch")
 
-from pleura.networks.loop import export_graph  # noqa: E402
+from pleura.networks.export import traced_graph  # noqa: E402
 
 QUICK = {"stress": 0, "folds": 2, "progress": False}
 MEAN, STD = 0.5307, 0.2583
@@ -34,7 +34,7 @@ def write_preprocessor(folder, side):
 
 
 def write_onnx(path, network, colours=3):
-    path.write_bytes(export_graph(network, torch.zeros(1, colours, 64, 64)))
+    path.write_bytes(traced_graph(network, torch.zeros(1, colours, 64, 64)))
     return str(path)
 
 
@@ -144,7 +144,7 @@ def test_a_vector_is_a_map_of_one_patch(tmp_path):
 
 
 def test_a_released_models_bare_graph_takes_pixels_as_they_are():
-    graph = export_graph(torch.nn.Identity(), torch.zeros(1, 1, 64, 64))
+    graph = traced_graph(torch.nn.Identity(), torch.zeros(1, 1, 64, 64))
     settings = {"embedding": graph, "lungs": None, "chest": None}
     recipe = Auto.model_validate(settings, context=FROM_MODEL_FILE)
     assert np.array_equal(recipe.embedding.maps(noise(64))[0], noise(64))

@@ -53,7 +53,7 @@ def train_segmenter(
     if network not in SCHEDULES:
         raise UsageError(f"There is no network {network!r}. Choose from: {', '.join(SCHEDULES)}.")
     with needing_extra("deep", "Training a segmenter"):
-        from pleura.networks.loop import with_metadata
+        from pleura.networks.export import with_metadata
         from pleura.networks.segmentation import train_graph
     runner = Runner(**run)
     cohort = cohort if isinstance(cohort, Cohort) else load_masked_films(cohort)

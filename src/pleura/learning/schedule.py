@@ -12,7 +12,6 @@ class Schedule:
     batch_size: int
     learning_rate: float
     optimiser: Literal["adamw", "sgd"] = "adamw"
-    momentum: float = 0.9
     weight_decay: float = 0.01
     annealed: bool = True
     """Warm the learning rate up, then lower it to nothing along a cosine."""

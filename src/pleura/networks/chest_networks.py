@@ -17,7 +17,8 @@ from torch.nn import functional as F
 from pleura.imaging import thorax
 from pleura.imaging.chest_encoder import FEATURES, FRONTAL, GRID, LOG_AGE
 from pleura.networks.chest_views import IN_BOX, resized
-from pleura.networks.loop import export_graph, with_metadata
+from pleura.networks.export import export_graph, with_metadata
+from pleura.networks.layers import convolution
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,7 @@ class Locator(nn.Module):
         super().__init__()
         self.body, self.laterals = body, _laterals(body, 4, width)
         self.context = Block(width, 2, qkv_bias=True)
-        self.merges = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv2d(width, width, 3, padding=1, bias=False), nn.BatchNorm2d(width), nn.ReLU()
-            )
-            for _ in range(3)
-        )
+        self.merges = nn.ModuleList(convolution(width, width) for _ in range(3))
         self.head = nn.Conv2d(width, thorax.INVERTED + 1, 1)
 
     def forward(self, pictures: Tensor) -> Tensor:
@@ -112,10 +108,7 @@ def _stages(body: Any, pictures: Tensor, count: int, **options: bool) -> list[Te
 def _laterals(body: Any, count: int, width: int) -> nn.ModuleList:
     with torch.no_grad():
         stages = _stages(body.eval(), torch.zeros(1, 1, 64, 64), count)
-    return nn.ModuleList(
-        nn.Sequential(nn.Conv2d(maps.shape[1], width, 1, bias=False), nn.BatchNorm2d(width))
-        for maps in stages
-    )
+    return nn.ModuleList(convolution(maps.shape[1], width, kernel=1)[:-1] for maps in stages)
 
 
 def pooled(maps: Tensor, region: Tensor | None = None) -> Tensor:

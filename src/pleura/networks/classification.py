@@ -15,14 +15,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pleura.learning.classifier import Classifier
-from pleura.learning.folds import inner_splits
+from pleura.learning.folds import class_weights, inner_splits
 from pleura.learning.logistic import Logistic, unscaled_weights
 from pleura.learning.predictors import GraphPredictor
 from pleura.learning.samples import Codes, Pictures, Samples
 from pleura.learning.schedule import Schedule
 from pleura.networks.augmentation import varied_channels
 from pleura.networks.backbones import Pretrained
-from pleura.networks.loop import Network, best_device, export_graph, fit, seeded
+from pleura.networks.export import between_exports, graph_template, with_weights
+from pleura.networks.loop import Network, best_device, fit, seeded
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
 from pleura.version import __version__
@@ -75,11 +76,14 @@ class _GraphClassifier(Classifier):
         # Folds run side by side on a thread each, so no sum depends on the number of cores.
         torch.set_num_threads(1)
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        with seeded(self.random_state):
-            body = self.build(len(self.classes_))
-        network = _Standardised(body, samples.pictures)
-        self._learn(network, samples.pictures, codes, groups)
-        graph = export_graph(network, torch.from_numpy(samples.pictures.load(np.arange(1))))
+        with between_exports():
+            with seeded(self.random_state):
+                body = self.build(len(self.classes_))
+            network = _Standardised(body, samples.pictures)
+        template = graph_template(network, torch.from_numpy(samples.pictures.load(np.arange(1))))
+        with between_exports():
+            self._learn(network, samples.pictures, codes, groups)
+        graph = with_weights(template, network)
         clinical = Logistic().fit(samples, codes, groups).predictor_ if samples.clinical else None
         self.predictor_ = GraphPredictor(graph=graph, clinical=clinical)
         return self
@@ -108,8 +112,7 @@ class NetworkClassifier(_GraphClassifier):
                 part.measure(net.standardise(torch.from_numpy(some)))
         weights = np.ones(len(codes), np.float32)
         for side in (rows, validation) if self.class_weights else ():
-            sizes = np.bincount(codes[side])
-            weights[side] = len(side) / (np.count_nonzero(sizes) * sizes[codes[side]])
+            weights[side] = class_weights(codes[side])
 
         def load_batch(rows: Codes, random: np.random.Generator | None) -> tuple[np.ndarray, ...]:
             batch = pictures.load(rows)

@@ -13,7 +13,7 @@ from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 
 from pleura.imaging.graphs import MAX_SIDE, Graph
-from pleura.networks.loop import export_graph
+from pleura.networks.export import export_graph
 
 SIDE = 196
 # The last blocks name objects. The middle ones describe texture and shape, and cost less.
@@ -105,7 +105,7 @@ def transformers_graph(folder: Path, side: int) -> bytes:
 
 
 def _checked_graph(network: nn.Module, colours: int, side: int) -> bytes:
-    """Tracing can go wrong in silence, and some backbones shuffle their patches."""
+    """An export can go wrong in silence, and some backbones shuffle their patches."""
     if side > MAX_SIDE:
         raise ValueError(f"it takes pictures of over {MAX_SIDE} pixels")
     traced, other = np.random.default_rng(0).standard_normal((2, 1, colours, side, side), "f")

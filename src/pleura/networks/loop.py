@@ -1,12 +1,10 @@
-"""The one training loop, its seeding, and the export of its result to ONNX."""
+"""The one training loop, and its seeding."""
 
 import copy
-import io
 import math
 import time
-import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +12,6 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -30,8 +27,8 @@ LoadBatch = Callable[[Codes, np.random.Generator | None], Sequence[NDArray[Any]]
 
 WARM_UP_SHARE = 0.05
 LARGEST_GRADIENT = 10.0
+MOMENTUM = 0.9
 SECONDS_BETWEEN_SAVES = 20
-OPSET = 17
 _global_generator = Lock()
 
 
@@ -138,7 +135,7 @@ class _Trainer:
         trained = [weights for weights in self.network.parameters() if weights.requires_grad]
         decay = self.schedule.weight_decay
         self.optimiser = (
-            torch.optim.SGD(trained, momentum=self.schedule.momentum, weight_decay=decay)
+            torch.optim.SGD(trained, momentum=MOMENTUM, weight_decay=decay)
             if self.schedule.optimiser == "sgd"
             else torch.optim.AdamW(trained, weight_decay=decay, fused=True)
         )
@@ -217,29 +214,3 @@ class _Trainer:
             rate *= min(progress / WARM_UP_SHARE, (1 + math.cos(math.pi * progress)) / 2)
         for group in self.optimiser.param_groups:
             group["lr"] = rate
-
-
-_exporter = Lock()  # It keeps its state in globals.
-# For the whole process, since a filter around the call is not safe among threads.
-warnings.filterwarnings("ignore", category=torch.jit.TracerWarning)  # type: ignore[attr-defined]
-warnings.filterwarnings("ignore", module=r"torch(vision)?\.|pleura\.networks\.loop")
-
-
-def export_graph(network: nn.Module, example: torch.Tensor) -> bytes:
-    """The network as an ONNX graph, for inputs shaped like `example`.
-
-    It stays in float32, since 8-bit arithmetic changes several decisions in a hundred.
-    """
-    buffer = io.BytesIO()
-    # The tracing exporter. The newer one fails on Mask R-CNN, and takes seconds for every fold.
-    with _exporter, torch.no_grad():
-        options: dict[str, Any] = {"opset_version": OPSET, "input_names": ["pictures"]}
-        torch.onnx.export(network.eval(), (example,), buffer, dynamo=False, **options)  # type: ignore[arg-type]
-    return buffer.getvalue()
-
-
-def with_metadata(graph: bytes, metadata: Mapping[str, str]) -> bytes:
-    """The graph with these keys and values attached."""
-    model = onnx.load_from_string(graph)
-    onnx.helper.set_model_props(model, dict(metadata))
-    return model.SerializeToString()

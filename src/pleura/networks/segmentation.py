@@ -19,8 +19,9 @@ from pleura.imaging.lung_masks import LUNGS, LungMask
 from pleura.learning.schedule import History, Schedule
 from pleura.networks.augmentation import FilmBatches
 from pleura.networks.backbones import IMAGENET, timm_backbone
+from pleura.networks.export import export_graph, traced_graph
 from pleura.networks.layers import convolution
-from pleura.networks.loop import Network, export_graph, fit, seeded
+from pleura.networks.loop import Network, fit, seeded
 from pleura.runner import Runner
 
 SIDE = 192
@@ -169,4 +170,5 @@ def train_graph(
         network: Network = UNet() if architecture == "unet" else MaskRcnn(SIDE)
     batches, rows = FilmBatches(films, masks, SIDE, LUNGLESS_SHARE), np.arange(len(films))
     history = fit(network, batches, rows, schedule, seed=seed, runner=runner, checkpoint=checkpoint)
-    return export_graph(network, torch.from_numpy(batches(rows[:1], None)[0])), history
+    export = export_graph if architecture == "unet" else traced_graph
+    return export(network, torch.from_numpy(batches(rows[:1], None)[0])), history

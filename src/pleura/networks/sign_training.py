@@ -11,7 +11,8 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pleura.networks.loop import export_graph
+from pleura.networks.export import export_graph
+from pleura.networks.layers import convolution
 from pleura.scans.simulator.scenes import MAPS, SHAPE, draw_scene
 
 log = logging.getLogger(__name__)
@@ -22,23 +23,20 @@ WIDTHS = (16, 24, 40, 64)
 _LOSS_WEIGHTS = torch.tensor([8, 6, 2, 1.5, 1.5, 0.3])[:, None, None]
 
 
-def _layer(inputs: int, outputs: int, stride: int = 1, size: int = 3) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
-
-
 class SignNetwork(nn.Module):
     """A small U-Net with attention at its coarsest level. Its logits have half the input's size."""
 
     def __init__(self) -> None:
         super().__init__()
         pairs = list(pairwise(WIDTHS))
-        self.stem = _layer(1, WIDTHS[0], 2, 5)
-        self.down = nn.ModuleList(nn.Sequential(_layer(a, b, 2), _layer(b, b)) for a, b in pairs)
+        self.stem = convolution(1, WIDTHS[0], 2, 5)
+        self.down = nn.ModuleList(
+            nn.Sequential(convolution(a, b, 2), convolution(b, b)) for a, b in pairs
+        )
         self.places = nn.Parameter(0.02 * torch.randn(SHAPE[0] * SHAPE[1] // 256, WIDTHS[-1]))
         self.attention = nn.Sequential(*(Block(WIDTHS[-1], 4, 2, qkv_bias=True) for _ in range(2)))
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in reversed(pairs))
-        self.up = nn.ModuleList(_layer(a, a) for a, _ in reversed(pairs))
+        self.up = nn.ModuleList(convolution(a, a) for a, _ in reversed(pairs))
         self.head = nn.Conv2d(WIDTHS[0], len(MAPS), 1)
         self.head.bias = nn.Parameter(torch.full((len(MAPS),), -3.0))
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
+from pleura.extras import needing_extra
 from pleura.learning.predictors import Estimator, GraphPredictor
 from pleura.learning.schedule import Schedule
 from pleura.recipes.recipe import Recipe
@@ -57,7 +58,8 @@ class NetworkRecipe(Recipe):
 
     def trainer(self, build: "Build", seed: int) -> Estimator:
         """An estimator that trains the network from `build` with these settings."""
-        from pleura.networks.classification import NetworkClassifier
+        with needing_extra("deep", f"Training {self.name}"):
+            from pleura.networks.classification import NetworkClassifier
 
         schedule = Schedule(**self.model_dump(include={field.name for field in fields(Schedule)}))
         augment = self.modality if self.augment else None
