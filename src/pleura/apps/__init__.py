@@ -1,1 +1,1 @@
-"""Front ends: thin, and all on the Python API."""
+"""The front ends: the command, the web pages, the Telegram bot and the DICOM node."""

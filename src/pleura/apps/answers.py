@@ -1,4 +1,4 @@
-"""What every front end tells its user: a scan's answer, come what may, and the model's scope."""
+"""What the front ends share: a scan's answer, its findings' states and the model's scope."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
 
-from pleura.apps.service import fault, log
+from pleura.apps.service import error_summary, log
 from pleura.cohorts.targets import Findings
 from pleura.errors import Message, ScanError
 from pleura.learning.predictors import (
@@ -25,7 +25,7 @@ from pleura.scans.reader import read
 Drawing = TypeVar("Drawing")
 Outcome = tuple[Prediction, Explanation | None]
 
-FAULT = Message(
+INTERNAL_ERROR = Message(
     "internal_error",
     "Pleura failed on this scan; check that it is a whole scan, or export it again",
 )
@@ -44,8 +44,8 @@ def outcome_of(
     except ScanError as error:
         reason: str = error.reason
     except Exception as error:
-        log.error("A scan failed (%s).", fault(error))
-        reason = FAULT
+        log.error("A scan failed (%s).", error_summary(error))
+        reason = INTERNAL_ERROR
     if explain:  # It may be only the explaining that failed, which must not change the answer.
         return outcome_of(model, files, values, explain=False)
     return without_answer(Status.ERROR, reason)
@@ -56,19 +56,19 @@ def without_answer(status: Status, reason: str) -> Outcome:
     return Prediction(path="", status=status, reason=reason), None
 
 
-def drawn(
+def try_drawing(
     draw: Callable[[Explanation], Drawing], explanation: Explanation | None
 ) -> Drawing | None:
-    """The answer stands without its picture, as when a frame that it did not use is damaged."""
+    """Draw an explanation, or return None if that fails, since the answer still holds."""
     try:
         return draw(explanation) if explanation else None
     except Exception as error:
-        log.warning("A scan could not be drawn (%s).", fault(error))
+        log.warning("A scan could not be drawn (%s).", error_summary(error))
         return None
 
 
 class FindingState(StrEnum):
-    """What an answer says of one finding, the most pressing first."""
+    """What an answer says of one finding, from the most to the least urgent."""
 
     FOUND = "found"
     SUSPECTED = "suspected"
@@ -85,7 +85,7 @@ class FindingState(StrEnum):
 
 
 def finding_states(model: Model, prediction: Prediction) -> dict[str, FindingState]:
-    """Each finding by its state, and then likeliest first. Empty for any other kind of answer."""
+    """Each finding's state, sorted by state and then probability. Empty for other targets."""
     if not isinstance(target := model.classifier.target, Findings):
         return {}
     states = dict.fromkeys(prediction.probabilities, FindingState.RULED_OUT)
@@ -111,18 +111,18 @@ def scope_of(card: Card) -> str:
     return scope if len(scope) <= LONGEST_SCOPE else scope[: LONGEST_SCOPE - 3] + "..."
 
 
-def limits_of(card: Card) -> str:
-    """The lines with which a command ends its answers."""
+def scope_and_notice(card: Card) -> str:
+    """The model's scope and the research notice, which a command prints after its answers."""
     scope = scope_of(card)
     return f"About the model: {scope}\n{card.notice}" if scope else card.notice
 
 
 def codings_of(model: Model) -> tuple[ColumnCoding, ...]:
-    """How the model takes each clinical column, and what it fills a gap with."""
-    reader = model.classifier.predictor
-    if isinstance(reader, CombinedPredictor):
-        reader = next(filter(None, reader.parts), None)
-    tabular = reader.clinical if isinstance(reader, GraphPredictor) else reader
+    """How the model encodes each clinical column, and what it imputes for a missing value."""
+    predictor = model.classifier.predictor
+    if isinstance(predictor, CombinedPredictor):
+        predictor = next(filter(None, predictor.parts), None)
+    tabular = predictor.clinical if isinstance(predictor, GraphPredictor) else predictor
     return tabular.clinical if isinstance(tabular, TabularPredictor) else ()
 
 

@@ -1,5 +1,6 @@
-"""What a front end that stays up needs: a log without patient data, a warm model, a clean stop."""
+"""What the servers share: a log without patient data, TLS, model warm-up and a clean stop."""
 
+import hashlib
 import logging
 import signal
 import ssl
@@ -21,8 +22,8 @@ from pleura.scans.scan import Modality, Scan
 log = logging.getLogger("pleura.apps")
 
 
-def fault(error: BaseException) -> str:
-    """An error's kind and place. Its text may hold a patient's data, or a URL with a token."""
+def error_summary(error: BaseException) -> str:
+    """An error's type and location, without its text, which may hold patient data or a token."""
     frames = traceback.extract_tb(error.__traceback__)[-4:]
     places = ", ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
     return f"{type(error).__name__} at {places}" if places else type(error).__name__
@@ -30,7 +31,7 @@ def fault(error: BaseException) -> str:
 
 @contextmanager
 def logging_to(write: Callable[[str], None]) -> Iterator[None]:
-    """Give `write` each line with its time, from one thread at a time."""
+    """Send each log line to `write`, with a timestamp, from one thread at a time."""
 
     class Writer(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -54,18 +55,23 @@ def silence(*libraries: str) -> None:
 
 @contextmanager
 def stopped_by_signals(stop: Callable[..., object]) -> Iterator[None]:
-    """`stop` handles Ctrl-C, a service manager's SIGTERM and a closed terminal."""
+    """Within the block, call `stop` on Ctrl-C, SIGTERM or a closed terminal."""
     # nohup asks that a closed terminal be ignored.
-    ignored = [
-        n for n in STOP_SIGNALS if n.name == "SIGHUP" and signal.getsignal(n) == signal.SIG_IGN
+    numbers = [
+        n for n in STOP_SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN
     ]
-    numbers = [number for number in STOP_SIGNALS if number not in ignored]
     before = {number: signal.signal(number, stop) for number in numbers}
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def file_digest(path: Path) -> str:
+    """A file's SHA-256, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def tls_context(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
@@ -86,7 +92,7 @@ def tls_context(certificate: Path | None, key: Path | None) -> ssl.SSLContext | 
     return context
 
 
-def warm(model: Model) -> None:
+def warm_up(model: Model) -> None:
     """Load the readers, kernels and graphs now, so that the first patient does not wait."""
     for reader in ("stills", "video", "dicom.reading"):
         import_module(f"pleura.scans.{reader}")
@@ -95,8 +101,8 @@ def warm(model: Model) -> None:
     for across in (80, 176):
         cv2.ellipse(chest, (across, 120), (36, 78), 0, 0, 360, (0.25,), -1)
     moving = model.modality == Modality.ULTRASOUND
-    grain = np.random.default_rng(0).uniform(-0.05, 0.05, (16 if moving else 1, *chest.shape))
-    scan = Scan.from_array(chest + grain, frame_rate=20)
+    noise = np.random.default_rng(0).uniform(-0.05, 0.05, (16 if moving else 1, *chest.shape))
+    scan = Scan.from_array(chest + noise, frame_rate=20)
     model.predict(scan, dict.fromkeys(model.clinical))
     if moving:
         with suppress(ScanError):

@@ -7,6 +7,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -265,6 +266,35 @@ def test_a_photo_of_a_film_gets_its_findings_and_maps(shared_data, tmp_path):
         assert maps[-1].text.startswith("hernia: ") and api.calls["sendMediaGroup"] == 1
         assert len({one.picture.crop((0, 30, 400, 400)).tobytes() for one in maps}) > 2
         assert "• tuberculose: " in api.reply(api.write(ANA, photo=sizes, language="pt")).text
+
+    serve_until_done(model, api, user)
+
+
+def test_a_score_has_its_interval_and_is_pooled():
+    released, api = Path(__file__).parents[2] / "models/released", StandIn()
+    model = pleura.load_model(released / "synthetic-format-2-score-dtcwt-lda.pleura")
+    clip, ages = released / "synthetic-moving-clip.tiff", ("33+2", "30+0")
+    answers = [model.predict(clip, {"gestational_age": age}) for age in ages]
+
+    def in_words(answer, interval="prediction interval {:.3g} to {:.3g}"):
+        return f"grade {answer.prediction:.3g} ({interval.format(answer.low, answer.high)})\n"
+
+    def send(data, age, language):
+        document = api.document(data)
+        return api.reply(api.write(ANA, document=document, caption=f"ga={age}", language=language))
+
+    def user():
+        about = api.reply(api.write(ANA, text="/help")).text
+        assert "Predicts: grade. Trained on 24 scans." in about
+        api.write(ANA, text="/patient")
+        english = send(clip.read_bytes(), ages[0], "en")
+        assert english.text.startswith(HEADLINES[answers[0].status] + in_words(answers[0]))
+        portuguese = send(clip.read_bytes() + b"\0", ages[1], "pt")  # Not the same file twice.
+        assert in_words(answers[1], "intervalo de predição de {:.3g} a {:.3g}") in portuguese.text
+        assert english.picture and portuguese.picture and "de grade maior" in portuguese.text
+        api.press(ANA, api.reply(done := api.write(ANA, text="/done")), "Yes, pool them")
+        pooled, text = model.pool(answers), api.reply(done, 2).text
+        assert text.startswith(f"PATIENT, {HEADLINES[pooled.status]}{in_words(pooled)}")
 
     serve_until_done(model, api, user)
 

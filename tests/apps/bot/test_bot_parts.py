@@ -6,7 +6,6 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,14 +15,13 @@ from PIL import Image
 
 import pleura
 from pleura.cohorts.cohort import ClinicalKind
-from pleura.cohorts.targets import Score
 from pleura.errors import Message, PleuraError
 from pleura.models.prediction import Prediction, Status
 
 pytest.importorskip("aiogram")
 from apps.bot.stand_in import TOKEN, Rejected, StandIn, units
 
-from pleura.apps.bot import case, telegram
+from pleura.apps.bot import case, replies, telegram
 from pleura.apps.bot.form import Form
 from pleura.apps.bot.settings import Settings
 from pleura.apps.bot.telegram import Chat, pieces
@@ -163,13 +161,6 @@ def test_the_proxy_and_the_systems_certificates_are_used(tmp_path, monkeypatch):
         api.close()
 
 
-def test_a_score_has_its_interval():
-    model = SimpleNamespace(classifier=SimpleNamespace(target=Score(column="grade")))
-    score = Prediction(path="", prediction=0.0, low=0.0, high=1.25)
-    assert case.headline(model, score, ENGLISH) == "RESULT: grade 0 (prediction interval 0 to 1.25)"
-    assert "grade 0 (intervalo de predição de 0 a 1.25)" in case.headline(model, score, PORTUGUESE)
-
-
 def test_a_long_answer_arrives_whole(api):
     text = "\n".join(f"class 🫁 {number}: <1%" for number in range(400))
     Image.new("L", (9, 9)).save(picture := io.BytesIO(), "PNG")
@@ -215,8 +206,7 @@ def test_uncertain_leads_the_message(small_model):
         reason=Message("not_ruled_out", "cannot rule out {names}", names="b"),
     )
     english, portuguese = (
-        case.answer_text(model, case.Answer(unsure), {}, [], words)
-        for words in (ENGLISH, PORTUGUESE)
+        replies.answer_text(model, unsure, {}, [], words) for words in (ENGLISH, PORTUGUESE)
     )
     assert english.startswith("UNCERTAIN, leaning to a\na: 50%") and "rule out b" in english
     assert portuguese.startswith("INCERTO") and "não é possível descartar b" in portuguese
@@ -233,7 +223,7 @@ def test_a_result_says_whom_the_model_is_for():
     model = pleura.load_model("xray-pneumonia")
     sure = Prediction(path="", prediction="a", probabilities={"a": 0.9, "b": 0.1})
     for words in (ENGLISH, PORTUGUESE):
-        text = case.answer_text(model, case.Answer(sure), {}, [], words)
+        text = replies.answer_text(model, sure, {}, [], words)
         assert "not for adults" in text and "Kermany" not in text and text.endswith(words.notice)
 
 

@@ -155,7 +155,7 @@ def test_findings_undo_two_tabs_frames_and_boxes(clips, tmp_path, start, tab, mo
     for one in (page, other):
         one.fill("#token", token)
         one.press("#token", "Enter")
-        expect(one.locator("#twins")).to_contain_text("c.mp4")
+        expect(one.locator("#duplicates")).to_contain_text("c.mp4")
 
     assert press(page, "2", "Enter") == "b.mp4"
     assert press(other, "x") == "a.mp4"

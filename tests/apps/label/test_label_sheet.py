@@ -10,7 +10,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from pleura.apps.label.app import create_app, pictures
-from pleura.apps.label.hints import Hints, doubted, informative_first
+from pleura.apps.label.hints import Hints
 from pleura.apps.label.sheet import ConflictError, Sheet, open_sheet, suggested_patient
 from pleura.apps.label.task import Task
 from pleura.apps.web.limits import Limits
@@ -33,8 +33,8 @@ def opened(data, **options):
 
 def client_of(path, **asked):
     entries = load_inputs(path).entries
-    hints = Hints(entries, None, cached=False)
-    app = create_app(Sheet(path), Task.of(**asked), entries, None, hints, Access(), Limits())
+    hints = Hints(entries, None, Runner(cache=False))
+    app = create_app(Sheet(path), Task.of(**asked), None, hints, Access(), Limits())
     return TestClient(app, base_url="http://localhost")
 
 
@@ -182,10 +182,10 @@ def test_a_copy_of_a_labelled_scan_is_the_least_informative(synthetic_manifest, 
     (tmp_path / "copy.mp4").write_bytes(clips[0].read_bytes())
     path = manifest(tmp_path, f"path,label\ngone.mp4\ncopy.mp4\n{clips[0]},ill\n{clips[9]}")
     task, runner = Task.of(classes="well,ill"), Runner(jobs=1, progress=False)
-    given = task, load_inputs(path).entries, Sheet(path).read(task.answers), None, runner
-    assert list(informative_first(*given)) == [3, 1, 0, 2]
+    hints, rows = Hints(load_inputs(path).entries, None, runner), Sheet(path).read(task.answers)
+    assert list(hints.informative_first(task, rows)) == [3, 1, 0, 2]
     with pytest.raises(PleuraError, match="needs 20 labels"):
-        doubted(*given)
+        hints.doubted(task, rows)
 
 
 def test_wrong_requests_change_nothing(tmp_path):

@@ -21,7 +21,7 @@ from pynetdicom import AE, evt
 from pleura.apps.node.delivering import Deliverer, Pacs, Unreachable, pacs_tls
 from pleura.apps.node.network import Access
 from pleura.apps.node.receiving import Receiver
-from pleura.apps.node.running import process_set_up
+from pleura.apps.node.running import process_settings
 from pleura.apps.service import tls_context
 
 SR, ENHANCED, SC = (
@@ -162,7 +162,7 @@ def test_orthanc_forwards_scans_and_gets_valid_results(
     film = write_cine(pixels=synthetic_film(0)[0], Modality="CR", FrameTime=None)
     scans = [("xray-pneumonia", [film]), (small_model, [write_cine()]), (ct_model, ct_slices)]
     receiver = Receiver(Access.parse("PLEURA", "127.0.0.1", ["ORTHANC"]), spool, 10**8)
-    with process_set_up(spool), receiver.listening(0) as port:
+    with process_settings(spool), receiver.listening(0) as port:
         orthanc, sent = start_orthanc(port), []
         for model, files in scans:
             ids = [json.loads(orthanc("instances", file.read_bytes()))["ID"] for file in files]

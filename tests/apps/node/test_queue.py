@@ -57,6 +57,19 @@ def test_a_full_queue_lets_a_series_finish(spool, receive, ct_slices, write_cine
     assert len([*spool.folder.rglob("*.dcm")]) == 7 and len(spool) == 3
 
 
+def test_no_new_scan_is_taken_while_too_many_are_set_aside(spool, receive, ct_slices, write_cine):
+    receive(ct_slices[0])
+    for folder in (spool.undelivered / "a", spool.undelivered / "b", spool.failed / "c"):
+        folder.mkdir()
+    receive(*ct_slices[1:])
+    with pytest.raises(QueueFull, match="undelivered and failed"):
+        receive(write_cine())
+    assert len(spool) == 1 and len(spool.held()) == 2
+    spool.held()[0].delete()
+    receive(write_cine())
+    assert len(spool) == 2
+
+
 def test_two_scans_with_one_uid_are_both_answered(receive, answer, small_model, write_cine):
     receive(*(write_cine(number, SOPInstanceUID="1.2.3") for number in (0, 8)))
     first, second = answer(small_model, with_overlay=False)

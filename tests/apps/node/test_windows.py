@@ -9,7 +9,8 @@ import pytest
 pytest.importorskip("pynetdicom")
 pytest.importorskip("highdicom")
 
-from pleura.apps.node import durable, receiving
+from pleura.apps import durable
+from pleura.apps.node import receiving
 from pleura.apps.node import spool as spooling
 from pleura.apps.node.delivering import Deliverer, Folder
 from pleura.apps.node.network import Access

@@ -136,7 +136,7 @@ def test_an_object_past_a_limit_does_not_reach_the_disk(
     callers = network.Access.parse("PLEURA", "127.0.0.1", ["STORESCU"])
     with (
         closing(spool.Spool(tmp_path / "spool", quiet_seconds=0, most_scans=1)) as queue,
-        running.process_set_up(queue),
+        running.process_settings(queue),
         receiving.Receiver(callers, queue, most_bytes).listening(0) as port,
     ):
         said = dcmtk("storescu", "-v", "-aec", "PLEURA", "127.0.0.1", port, large).stdout
@@ -180,7 +180,7 @@ def test_a_series_is_gathered_across_associations_and_restarts(
     callers = network.Access.parse("PLEURA", "127.0.0.1", ["STORESCU"])
     with (
         closing(spool.Spool(tmp_path / "spool", quiet_seconds=600, most_scans=1)) as queue,
-        running.process_set_up(queue),
+        running.process_settings(queue),
         receiving.Receiver(callers, queue, 10**8).listening(0) as port,
     ):
         for part in (ct_slices[:3], ["-xi", *ct_slices[2:]]):
@@ -192,7 +192,7 @@ def test_a_series_is_gathered_across_associations_and_restarts(
 
 
 def test_every_decodable_syntax_is_accepted_and_none_with_loss_comes_first():
-    from pleura.apps.node.network import TRANSFER_SYNTAXES
+    from pleura.apps.node.receiving import TRANSFER_SYNTAXES
     from pleura.scans.dicom.pixel_data import SYNTAXES
 
     decodable = {*uid.UncompressedTransferSyntaxes, *SYNTAXES, *uid.MPEGTransferSyntaxes}

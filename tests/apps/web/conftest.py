@@ -14,9 +14,10 @@ from chest_films import synthetic_film
 from model_parts import with_parts
 
 import pleura
+from pleura.apps.web.app import model_app
 from pleura.apps.web.limits import Limits
 from pleura.apps.web.middleware import Access
-from pleura.apps.web.server import address_of, listen, model_app, prepared_server
+from pleura.apps.web.server import address_of, listen, prepared_server
 from pleura.scans.scan import Modality
 
 RELEASED = Path(__file__).parents[2] / "models" / "released"

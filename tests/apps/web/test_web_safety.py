@@ -48,11 +48,13 @@ def test_host_and_origin_are_checked(client, headers, status):
     assert "default-src 'none'" in reply.headers["Content-Security-Policy"]
 
 
-def test_a_server_that_others_can_reach_needs_a_token():
+def test_a_server_that_others_can_reach_needs_a_token(monkeypatch):
     for host, names, token in [("0.0.0.0", [], ""), ("::1", ["lab.test"], ""), ("::", [], "short")]:
+        monkeypatch.setenv("PLEURA_SERVE_TOKEN", token)
         with pytest.raises(UsageError, match="PLEURA_SERVE_TOKEN"):
-            Access.for_host(host, names, token)
-    access = Access.for_host("0.0.0.0", ["Lab.test"], TOKEN)
+            Access.for_host(host, names)
+    monkeypatch.setenv("PLEURA_SERVE_TOKEN", TOKEN)
+    access = Access.for_host("0.0.0.0", ["Lab.test"])
     assert access.knows_host("lab.test:8000") and access.knows_host("192.0.2.1:8000")
     assert not access.knows_host("other.test") and TOKEN not in repr(access)
 

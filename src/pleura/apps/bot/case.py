@@ -1,13 +1,11 @@
-"""One scan sent to the bot, from its message to the text and picture of its answer."""
+"""One scan sent to the bot: checking it, fetching it, predicting and drawing."""
 
 import asyncio
-import hashlib
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,17 +13,16 @@ import numpy as np
 from aiogram.types import Document, Message, PhotoSize, Video
 from numpy.typing import NDArray
 
-from pleura import errors
-from pleura.apps.answers import drawn, finding_states, outcome_of, scope_of
+from pleura.apps.answers import finding_states, outcome_of, try_drawing
 from pleura.apps.bot.form import Form
+from pleura.apps.bot.replies import answer_text, paragraphs, takes_photos
 from pleura.apps.bot.settings import MEGABYTE
 from pleura.apps.bot.telegram import FAILURES, BotApi, TooLarge
 from pleura.apps.bot.wording import ENGLISH, Words
-from pleura.apps.service import log
-from pleura.cohorts.spelling import encodable, role_of
-from pleura.cohorts.targets import Findings, Score
+from pleura.apps.service import file_digest, log
+from pleura.cohorts.spelling import encodable
+from pleura.cohorts.targets import Score
 from pleura.imaging.resizing import grey_within
-from pleura.models.card import NOTICE
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, Status, percent
 from pleura.models.saliency import Explanation
@@ -37,7 +34,6 @@ from pleura.reports.explanation_picture import (
     panels,
     side_by_side,
 )
-from pleura.scans.scan import Modality
 
 LONGEST_NAME = 80
 NO_ANSWER = Prediction(path="", status=Status.ERROR)
@@ -52,14 +48,14 @@ class Case:
     animation: bool
     form: Form
     alone: bool = True
-    """No other scan has been in play beside it, so that a bare value can only be its own."""
+    """Whether no other scan has waited beside it, so that a bare value must be its own."""
     questions: dict[int, str] = field(default_factory=dict)
     """The column that each message asked for."""
     deadline: float = 0
     number: int = 0
     """Its place among an open patient's scans, from 1."""
     prediction: Prediction = NO_ANSWER
-    digest: bytes = b""
+    digest: str = ""
     settled: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once it has its answer, or will get none."""
 
@@ -100,7 +96,7 @@ class Answerer:
     model: Model
     api: BotApi
     folder: Path
-    """Private, and removed at exit. A crash can leave it behind."""
+    """A private folder for downloads. It is removed at exit, but not after a crash."""
     worker: Executor
 
     async def answer(self, case: Case, words: Words) -> tuple[str, Answer]:
@@ -118,24 +114,20 @@ class Answerer:
                 return words.not_fetched, Answer(NO_ANSWER)
             answer = await in_thread(compute_answer, self.model, path, case.form.typed, words)
             case.prediction = answer.prediction
-            case.digest = await in_thread(_digest, path) if case.number else b""
+            case.digest = await in_thread(file_digest, path) if case.number else ""
         notes = [
             case.file_line(words),
             words.animation if case.animation else "",
             words.compressed if isinstance(case.file, PhotoSize) else "",
             words.patient["member"].format(number=case.number) if case.number else "",
+            answer.key,
         ]
-        return answer_text(self.model, answer, case.form.given, notes, words), answer
+        return answer_text(self.model, answer.prediction, case.form.given, notes, words), answer
 
 
 def attachment(message: Message) -> Document | PhotoSize | None:
     """A message's file, or the largest size of its photo."""
     return message.document or max(message.photo or (), key=lambda one: one.width, default=None)
-
-
-def takes_photos(model: Model) -> bool:
-    """The chest encoder was trained to ignore compression, which changes a picture's texture."""
-    return model.modality == Modality.XRAY and bool(getattr(model.recipe, "chest", None))
 
 
 def rejection(message: Message, model: Model, megabytes: int, words: Words) -> str:
@@ -159,9 +151,9 @@ def compute_answer(
     """Predict and draw. It is slow, so it runs in a thread. The file may go afterwards."""
     prediction, explanation = outcome_of(model, (path,), typed, explain=True)
     if explanation and explanation.findings:
-        maps = drawn(partial(_finding_maps, model, words), explanation) or ()
+        maps = try_drawing(partial(_finding_maps, model, words), explanation) or ()
         return Answer(prediction, None, f"{words.maps} {words.map_caution}" if maps else "", maps)
-    picture = drawn(explanation_png if words is ENGLISH else _wordless_png, explanation)
+    picture = try_drawing(explanation_png if words is ENGLISH else _wordless_png, explanation)
     if not (explanation and picture) or words is ENGLISH:  # The English picture has its own key.
         return Answer(prediction, picture)
     answer, rival = explanation.explained, explanation.rival
@@ -171,94 +163,8 @@ def compute_answer(
     return Answer(prediction, picture, f"{key} {words.signs_key}" if explanation.signs else key)
 
 
-def answer_text(
-    model: Model, answer: Answer, typed: Mapping[str, str | None], notes: list[str], words: Words
-) -> str:
-    """The answer in words. The status leads, since a phone's notification shows the start."""
-    values = "; ".join(f"{label(n, words)} = {text or words.unknown}" for n, text in typed.items())
-    context = [values and words.values.format(values=values), *notes, answer.key]
-    result = result_lines(model, answer.prediction, words)
-    return paragraphs(result, context, limit_lines(model, words))
-
-
-def headline(model: Model, prediction: Prediction, words: Words) -> str:
-    """The status, with the class, the findings, or the score and its interval."""
-    target, answer = model.classifier.target, prediction.prediction
-    if isinstance(target, Score) and answer is not None:
-        interval = {"low": prediction.low, "high": prediction.high}
-        answer = words.score.format(name=target.column, score=answer, **interval)
-    elif states := finding_states(model, prediction):
-        found = [name for name, state in states.items() if state.is_asserted]
-        answer = ", ".join(map(words.finding, found)) or words.no_finding
-    return words.headlines[prediction.status].format(answer=answer)
-
-
-def result_lines(model: Model, prediction: Prediction, words: Words) -> list[str]:
-    """The headline, every probability, and the reason. Findings are grouped by their state."""
-    lines, chances = [headline(model, prediction, words)], prediction.probabilities
-    reason = prediction.reason
-    if states := finding_states(model, prediction):
-        for state, names in groupby(states, states.__getitem__):
-            lines.append(f"\n{words.states[state]}:")
-            lines += [f"• {words.finding(name)}: {percent(chances[name])}" for name in names]
-        lines.append(f"\n{words.thresholds}")
-        unlisted = [part for part in errors.parts_of(reason) if part.code != "not_ruled_out"]
-        reason = errors.Message.joined(unlisted)
-    else:
-        ranked = sorted(chances, key=chances.__getitem__, reverse=True)
-        lines += [f"{name}: {percent(chances[name])}" for name in ranked]
-    return [*lines, reason and words.reason.format(reason=words.translated(reason))]
-
-
-def limit_lines(model: Model, words: Words) -> list[str]:
-    """Whom the model is for, and the research notice. Every result ends with them."""
-    scope = scope_of(model.card)
-    return [scope and words.scope.format(scope=scope), *_notices(model, words)]
-
-
-def paragraphs(*blocks: Iterable[str]) -> str:
-    """Lines as text, with a blank line between blocks. Empty lines and blocks are left out."""
-    return "\n\n".join(filter(None, ("\n".join(filter(None, lines)) for lines in blocks)))
-
-
-def help_text(model: Model, megabytes: int, words: Words) -> str:
-    """How to use the bot, and what its model is for."""
-    target = model.classifier.target
-    names = map(words.finding, model.classes) if isinstance(target, Findings) else model.classes
-    about = words.about.format(
-        modality=words.terms.get(model.modality, model.modality),
-        classes=target.column if isinstance(target, Score) else ", ".join(names),
-        patients=sum(count.patients for count in model.card.training.values()),
-    )
-    example = "; ".join(f"{label(name, words)}=…" for name in model.clinical)
-    parts = [
-        words.help.format(megabytes=megabytes),
-        words.photo_help if takes_photos(model) else "",
-        example and words.caption_help.format(example=example),
-        about,
-        model.card.about,
-        *model.card.cautions,
-        *_notices(model, words),
-    ]
-    return "\n\n".join(filter(None, parts))
-
-
-def label(column: str, words: Words) -> str:
-    """A clinical column's name in the user's language."""
-    return words.terms.get(role_of(column) or "", column)
-
-
-def _notices(model: Model, words: Words) -> list[str]:
-    return [words.notice] if model.card.notice == NOTICE else [words.notice, model.card.notice]
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
 def _finding_maps(model: Model, words: Words, explanation: Explanation) -> tuple[FindingMap, ...]:
-    """They keep one small frame between them, and nothing else of the scan."""
+    """A map for each finding. They share one small frame, and keep nothing else of the scan."""
     scan, prediction = explanation.scan, explanation.prediction
     frame = grey_within(scan.frames([explanation.frame])[0], SIDE)
     signs = [("", panel) for _, panel in list(panels(explanation))[1:]] if explanation.signs else []
@@ -272,9 +178,9 @@ def _finding_maps(model: Model, words: Words, explanation: Explanation) -> tuple
 
     maps = []
     for finding, state in finding_states(model, prediction).items():
-        name, chance = words.finding(finding), percent(prediction.probabilities[finding])
+        name, share = words.finding(finding), percent(prediction.probabilities[finding])
         # An album hides its captions, so the title is drawn in too.
-        title = encodable(f"{name}: {chance} · {words.states[state]}")
+        title = encodable(f"{name}: {share} · {words.states[state]}")
         picture = partial(draw, title, explanation.findings[finding].evidence)
         maps.append(FindingMap(name, state.is_asserted, paragraphs([title, *key]), picture))
     return tuple(maps)

@@ -15,15 +15,14 @@ from pleura.apps.bot.case import (
     Case,
     FindingMap,
     attachment,
-    help_text,
-    label,
     rejection,
 )
 from pleura.apps.bot.form import Form
 from pleura.apps.bot.patient import Patient
+from pleura.apps.bot.replies import help_text, label
 from pleura.apps.bot.telegram import ALBUM_LIMIT, Chat
 from pleura.apps.bot.wording import ENGLISH, LANGUAGES, Words
-from pleura.apps.service import fault, log
+from pleura.apps.service import error_summary, log
 
 INBOX_SIZE = 200
 MESSAGES_KEPT = BUTTONS_KEPT = 1000
@@ -51,7 +50,7 @@ class Conversation:
             try:
                 await self._step()
             except Exception as error:
-                log.error("A message from %d failed (%s).", self.chat.user, fault(error))
+                log.error("A message from %d failed (%s).", self.chat.user, error_summary(error))
 
     async def say_stopped(self) -> None:
         """Tell the user which scans will get no answer."""
@@ -65,7 +64,7 @@ class Conversation:
         waiting: list[Case | Patient] = [*self.asking, *filter(None, [self.patient])]
         first = min(waiting, key=lambda one: one.deadline, default=None)
         try:
-            # A message that is already here beats the deadline: the delay was not the user's.
+            # A queued message is read even past the deadline, since the delay was the bot's.
             async with asyncio.timeout(first.deadline - time.monotonic() if first else None):
                 update = await self.inbox.get()
         except TimeoutError:
@@ -96,7 +95,7 @@ class Conversation:
         return before != content
 
     async def _read(self, message: Message) -> None:
-        """Notices, such as that a message was pinned, get no reply."""
+        """Handle a new message. Notices, such as that a message was pinned, get no reply."""
         tag = (message.from_user and message.from_user.language_code) or ""
         self.chat.words = self.chosen or LANGUAGES.get(tag.lower().partition("-")[0], ENGLISH)
         if patient := self.patient:
@@ -109,9 +108,9 @@ class Conversation:
         elif message.text and not message.text.startswith("/") and self.answerer.model.clinical:
             await self._take_value(message, message.text)
         elif message.text or message.sticker or message.voice or message.audio:
-            await self._obey(message)
+            await self._run_command(message)
 
-    async def _obey(self, message: Message) -> None:
+    async def _run_command(self, message: Message) -> None:
         command = next(iter((message.text or "").lower().split()), "").partition("@")[0]
         if command in ("/cancel", "/cancelar"):
             await self._cancel(message)
@@ -154,7 +153,7 @@ class Conversation:
             await self.chat.say(self.chat.words.patient[why], patient.message)
 
     async def _close_patient(self, quoting: int) -> None:
-        """It closes at once, so that no later scan can join while the last ones are answered."""
+        """Close the patient at once, so that no scan joins while the last ones are answered."""
         patient, self.patient, words = self.patient, None, self.chat.words
         if not (patient and patient.cases):
             await self.chat.say(words.patient["empty" if patient else "none_open"], quoting)
@@ -172,7 +171,7 @@ class Conversation:
         self._start(confirm)
 
     def _button(self, data: str, action: Action) -> str:
-        """`data` holds a message's id, so that a button of an earlier run matches nothing."""
+        """Register a button. `data` holds a message's id, so an earlier run's cannot match."""
         self.buttons[data] = action
         if len(self.buttons) > BUTTONS_KEPT:
             del self.buttons[next(iter(self.buttons))]
@@ -187,13 +186,13 @@ class Conversation:
             await action()
 
     def _start(self, action: Action) -> None:
-        """Run it beside the inbox. Its failure must not stop the bot."""
+        """Run `action` in the background. Its failure must not stop the bot."""
 
         async def guarded() -> None:
             try:
                 await action()
             except Exception as error:
-                log.error("A reply to %d failed (%s).", self.chat.user, fault(error))
+                log.error("A reply to %d failed (%s).", self.chat.user, error_summary(error))
 
         self.tasks.create_task(guarded())
 
@@ -219,7 +218,7 @@ class Conversation:
             return
         case.alone = not self.asking and not message.media_group_id
         self.asking.append(case)
-        await self._go_on(case, form.fill(form.named_in(message.caption or ""), words))
+        await self._continue(case, form.fill(form.named_in(message.caption or ""), words))
 
     async def _take_value(self, message: Message, text: str) -> None:
         words, quoted = self.chat.words, message.reply_to_message
@@ -234,13 +233,15 @@ class Conversation:
             return
         (case,) = cases
         column = case.questions.get(quoted.message_id if quoted else 0, case.form.missing[0])
-        await self._go_on(case, case.form.fill(case.form.named_in(text) or [(column, text)], words))
+        await self._continue(
+            case, case.form.fill(case.form.named_in(text) or [(column, text)], words)
+        )
 
     def _replied_to(self, message: Message) -> list[Case]:
         quoted = message.reply_to_message and message.reply_to_message.message_id
         return [case for case in self.asking if quoted in (case.message, *case.questions)]
 
-    async def _go_on(self, case: Case, problems: list[str]) -> None:
+    async def _continue(self, case: Case, problems: list[str]) -> None:
         """Ask for the next value, or start on the answer."""
         words, form = self.chat.words, case.form
         said = [words.translated(problem) for problem in problems]
@@ -266,7 +267,7 @@ class Conversation:
             await self._reply(case.message, *await self.answerer.answer(case, self.chat.words))
             log.info("Replied to a scan from %d.", self.chat.user)
         except Exception as error:
-            log.error("A scan from %d failed (%s).", self.chat.user, fault(error))
+            log.error("A scan from %d failed (%s).", self.chat.user, error_summary(error))
             case.prediction = NO_ANSWER
             self._start(partial(self.chat.say, self.chat.words.failed, case.message))
         self.working.remove(case)  # Not when cancelled: `say_stopped` needs it.

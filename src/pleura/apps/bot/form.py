@@ -27,7 +27,7 @@ class Form:
     def __init__(self, kinds: Mapping[str, ClinicalKind], choices: Choices) -> None:
         self.kinds, self.choices = kinds, choices
         self.given: dict[str, str | None] = {}
-        """As a manifest would hold them. None was said to be unknown."""
+        """The values as a manifest would hold them. None means that one is unknown."""
 
     @property
     def typed(self) -> dict[str, str | None]:
@@ -36,7 +36,7 @@ class Form:
 
     @property
     def missing(self) -> list[str]:
-        """The columns still to ask for. An age that follows from the other two is not one."""
+        """The columns still to ask for, except an age that follows from the other two."""
         values, _ = read_typed_values(self.typed, self.kinds)
         return [name for name in self.kinds if name not in self.given and values[name] is None]
 
@@ -47,7 +47,7 @@ class Form:
         return [(name, value) for name, value in named if name and value]
 
     def fill(self, pairs: list[tuple[str, str]], words: Words) -> list[str]:
-        """Returns the problems. A value with a problem is missing, even if it was given before."""
+        """Store values and return their problems. A bad value also clears the earlier one."""
         problems = []
         for name, text in dict(pairs).items():
             self.given.pop(name, None)

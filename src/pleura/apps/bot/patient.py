@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from pleura.apps.bot.case import Case, headline, limit_lines, paragraphs, result_lines
+from pleura.apps.bot.case import Case
+from pleura.apps.bot.replies import closing_lines, headline, paragraphs, result_lines
 from pleura.apps.bot.wording import Words
 from pleura.models.model import Model
 
@@ -49,12 +50,12 @@ class Patient:
                 used.append(f"{_line(case, words)}: {headline(model, case.prediction, words)}")
         first, *result = result_lines(model, pooled, words)
         if pooled.prediction is None:
-            return paragraphs([said["no_result"], *result], limit_lines(model, words))
+            return paragraphs([said["no_result"], *result], closing_lines(model, words))
         return paragraphs(
             [said["headline"].format(headline=first), *result],
             [said["rests_on"], *used],
             [said["left_out"], *left] if left else [],
-            limit_lines(model, words),
+            closing_lines(model, words),
         )
 
 

@@ -14,7 +14,7 @@ from pleura.apps.bot.case import Answerer
 from pleura.apps.bot.conversation import Conversation
 from pleura.apps.bot.settings import Settings
 from pleura.apps.bot.telegram import BotApi
-from pleura.apps.service import fault, log, stopped_by_signals
+from pleura.apps.service import error_summary, log, stopped_by_signals
 from pleura.errors import PleuraError
 from pleura.models.model import Model
 
@@ -22,7 +22,7 @@ STOP_NOTICE_SECONDS = 5
 
 
 def run_bot(model: Model, settings: Settings) -> None:
-    """Until Ctrl-C or SIGTERM. Raises `PleuraError` if Telegram will not serve this bot."""
+    """Run until Ctrl-C or SIGTERM. Raises `PleuraError` if Telegram rejects the bot."""
     # The thread ends first, so that no file is in use when the folder goes.
     with (
         tempfile.TemporaryDirectory(prefix="pleura-bot-", ignore_cleanup_errors=True) as folder,
@@ -39,7 +39,9 @@ async def _serve(answerer: Answerer) -> None:
     assert task is not None
     # The default handler would print the error's text.
     loop.set_exception_handler(
-        lambda _, context: log.error("Fault: %s.", fault(context.get("exception", Exception())))
+        lambda _, context: log.error(
+            "Fault: %s.", error_summary(context.get("exception", Exception()))
+        )
     )
     with stopped_by_signals(lambda *_: loop.call_soon_threadsafe(task.cancel)):
         try:
@@ -52,7 +54,9 @@ async def _serve(answerer: Answerer) -> None:
         except ExceptionGroup as group:
             error = group.exceptions[0]
             known = isinstance(error, PleuraError)
-            raise PleuraError(str(error) if known else f"The bot failed: {fault(error)}.") from None
+            raise PleuraError(
+                str(error) if known else f"The bot failed: {error_summary(error)}."
+            ) from None
         finally:
             try:
                 await _announce_stop(conversations.values())

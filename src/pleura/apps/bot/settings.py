@@ -44,7 +44,7 @@ class Settings:
         return 2000 if self.local_folder else 20
 
     def proxy(self) -> str | None:
-        """From HTTPS_PROXY and NO_PROXY, or else the system's settings.
+        """The proxy, from HTTPS_PROXY and NO_PROXY, or else the system's settings.
 
         Plain HTTP takes none: the proxy would see the token and the scans of a local server.
         """

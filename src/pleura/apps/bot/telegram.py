@@ -67,7 +67,7 @@ class TooLarge(Exception):
 
 
 class _SystemSession(AiohttpSession):
-    """Hospitals need their proxy and their own certificate authority. aiogram uses neither."""
+    """A session that uses the system's proxy and certificate authorities, unlike aiogram's."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(api=TelegramAPIServer.from_base(settings.api))
@@ -160,7 +160,7 @@ class Chat:
 
     def __init__(self, bot: Bot, user: int) -> None:
         self.bot, self.user, self.words = bot, user, ENGLISH
-        # While one message waits out a 429, the others must not earn more of them.
+        # While one message waits after a 429, the others must wait too.
         self._turn = asyncio.Lock()
 
     async def say(
@@ -235,7 +235,7 @@ def _keyboard(buttons: Mapping[str, str]) -> InlineKeyboardMarkup:
 
 
 def pieces(text: str, limit: int) -> Iterator[str]:
-    """Cut at line ends where it can be. Lengths are in UTF-16 units, the stricter count."""
+    """Split text into messages, at line ends if possible. `limit` counts UTF-16 units."""
     while text:
         piece = text[:limit].encode("utf-16-le")[: 2 * limit].decode("utf-16-le", "ignore")
         if len(piece) < len(text) and "\n" in piece:
@@ -268,7 +268,7 @@ async def _with_retries(call: Callable[[], Awaitable[Result]], tries: int | None
 
 
 def _readable(update: dict[str, Any]) -> Update:
-    """A kind of message that aiogram does not know must not hold up all that follow it."""
+    """Parse an update. One that aiogram cannot parse becomes empty, so it blocks no others."""
     try:
         return Update.model_validate(update)
     except ValidationError:

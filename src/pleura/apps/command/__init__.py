@@ -63,8 +63,8 @@ def pleura(
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, 1 on failure and 2 on wrong usage."""
     if arguments is None:
-        # The process is ours. Sweeping the libraries' objects as they load, and again at exit,
-        # would take a fifth of a short command.
+        # Run as a program. Garbage collection while the libraries load, and again at exit,
+        # would take a fifth of a short command's time.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
     try:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pleura.models.prediction import Prediction
 
 CONDITIONS = ("normal", "ttn", "rds")
-# For each condition.
+# Patients are counted for each condition.
 PATIENTS, NEW_PATIENTS, CLIPS_A_PATIENT = 24, 6, 2
 FRAMES, SIZE = 12, (192, 224)
 TRAINING, NEW, NO_SCAN = "synthetic-scans", "new-patients", "not-a-scan.png"
@@ -70,7 +70,7 @@ def demo(
 
 
 def _by_status(answers: Sequence["Prediction"], truth: Sequence[str]) -> Iterator[str]:
-    """How many answers have each status, how many of those are wrong, and the first of them."""
+    """For each status: how many answers have it, how many of them are wrong, and an example."""
     for status in dict.fromkeys(sorted(answer.status for answer in answers)):
         own = [pair for pair in zip(answers, truth, strict=True) if pair[0].status == status]
         wrong = sum(answer.prediction not in (label, None) for answer, label in own)

@@ -42,7 +42,7 @@ def inspect(
     from pleura.cohorts.spelling import parse_modality
     from pleura.extraction.extractor import Extractor, attempt
     from pleura.recipes.registry import make_recipe, parse_settings
-    from pleura.reports.inspection import in_words, inspect_entry
+    from pleura.reports.inspection import MAX_SCANS, contact_sheet, in_words, inspect_entry
     from pleura.runner import Runner
 
     stated = parse_modality(modality)
@@ -55,21 +55,19 @@ def inspect(
         method = model.recipe if model else make_recipe(recipe, parse_settings(settings or []))
 
     def view(entry: "Entry") -> "View":
-        """A sheet may mix modalities, so without a model each scan is taken for what it is."""
+        """A sheet may mix modalities, so without a model each scan keeps its own."""
         if model:
             return Extractor(method, model.modality, stated).view_entry(entry)
-        unembedded = method.model_copy(update={"embedding": None})  # Looking needs no download.
+        unembedded = method.model_copy(update={"embedding": None})  # A sheet needs no network.
         return Extractor.without_model(unembedded, [entry], stated).view_entry(entry)
 
     entries, failed = load_inputs(inputs).entries, False
-    look = partial(attempt, partial(inspect_entry, stated=stated))
-    for facts in Runner(jobs=jobs, progress=False).map(look, entries, ""):
+    read_facts = partial(attempt, partial(inspect_entry, stated=stated))
+    for facts in Runner(jobs=jobs, progress=False).map(read_facts, entries, ""):
         if isinstance(facts, ScanError):
             facts, failed = {"path": facts.name, "error": facts.reason}, True
         say(json.dumps(facts) if as_json else in_words(facts))
     if output:
-        from pleura.reports.inspection import MAX_SCANS, contact_sheet
-
         write_files({output: contact_sheet(view, entries, Runner(jobs=jobs))}, force=force)
         warn(f"Wrote {output}, of {min(len(entries), MAX_SCANS)} of the {len(entries)} scans")
     raise typer.Exit(1 if failed else 0)
@@ -91,7 +89,7 @@ def features(
     no_cache: shared.NoCache = False,
     force: shared.Force = False,
 ) -> None:
-    """Write a recipe's features, a row a frame."""
+    """Write a recipe's features, with one row for each frame."""
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.spelling import parse_modality
     from pleura.cohorts.subjects import SubjectRule
@@ -104,16 +102,9 @@ def features(
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     cohort = load_inputs(inputs, rule=rule, label=label or True, modality=modality)
     extractor = Extractor.without_model(method, cohort.entries, parse_modality(modality))
-    failures = write_features(
-        extractor,
-        cohort,
-        Runner(jobs=jobs, cache=not no_cache, cluster=cluster),
-        output,
-        force=force,
-    )
-    for remark in (*cohort.notes, *failures):
-        warn(str(remark))
-    warn(f"Wrote {output}")
+    runner = Runner(jobs=jobs, cache=not no_cache, cluster=cluster)
+    failures = write_features(extractor, cohort, runner, output, force=force)
+    warn(*cohort.notes, *map(str, failures), f"Wrote {output}")
     raise typer.Exit(1 if failures else 0)
 
 

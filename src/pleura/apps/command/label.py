@@ -1,6 +1,5 @@
 """The command that labels scans on a local page."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -56,7 +55,7 @@ def label(
     """Label scans by keyboard on a local page, into a manifest."""
     from threadpoolctl import threadpool_limits
 
-    from pleura.apps.label.hints import Hints, doubted, informative_first
+    from pleura.apps.label.hints import Hints
     from pleura.apps.label.sheet import open_sheet
     from pleura.apps.label.task import Task
     from pleura.cohorts.loading import load_inputs
@@ -67,7 +66,7 @@ def label(
     with needing_extra("serve", "pleura label"):
         from pleura.apps.label.app import create_app
         from pleura.apps.web.limits import Limits
-        from pleura.apps.web.middleware import TOKEN_VARIABLE, Access
+        from pleura.apps.web.middleware import Access
         from pleura.apps.web.server import listen, prepared_server
 
     task = Task.of(
@@ -81,42 +80,27 @@ def label(
     )
     if sum(map(bool, (informative, doubts, task.rater))) > 1:
         raise UsageError("Give only one of --informative, --doubts, --rater and --settle.")
-    access = Access.for_host(host, allow_host or [], os.environ.get(TOKEN_VARIABLE, ""))
+    access = Access.for_host(host, allow_host or [])
     rule, stated = SubjectRule(None, subject_pattern, each_file_a_patient), parse_modality(modality)
     with listen(host, port) as listener:
         by_folder = dict.fromkeys(task.columns, task.choices if task.kind == "classes" else ())
         sheet = open_sheet(data, rule, stated, by_folder, add_new=add_new)
         cohort = load_inputs(data if data.is_dir() else sheet.path, modality=modality)
-        for note in cohort.notes:
-            warn(f"{note}\nTo label them too, give --add-new.")
+        warn(*(f"{note}\nTo label them too, give --add-new." for note in cohort.notes))
         rows = sheet.read([*task.answer_columns(), *task.second, *task.original, "subject"])
         task = task.resuming(rows)
-        patients = len({row["subject"] for row in rows.values()} - {""})
-        warn(f"Scans: {len(rows):,}. Patients: {patients:,}. Check each patient id on the page.")
-        if nameless := sum(not row["subject"] for row in rows.values()):
-            warn(f"Scans with no patient id: {nameless:,}. Type it on the page.")
-        if task.settling:
-            warn("\n".join(task.agreement(list(task.pairs(rows).values()))))
-        shown = None
-        if informative or doubts:
-            choose, runner = (
-                doubted if doubts else informative_first,
-                Runner(jobs=jobs, cache=not no_cache),
-            )
-            if not (shown := choose(task, cohort.entries, rows, stated, runner)):
-                say("No label is doubted. That does not show that all are right.")
-                return
-        if shown and doubts:
-            lines = [f"{cohort.entries[at].place}: {labels}" for at, labels in shown.items()]
-            warn(
-                listing(
-                    f"Doubted labels: {len(lines):,}. Many will be right, so look at each:", lines
-                )
-            )
+        warn(*task.overview(rows))
         # The whole scan is shown, so a mistyped choice of frames can be mended on the page.
         entries = [replace(entry, problems=()) for entry in cohort]
-        hints, limits = Hints(entries, stated, not no_cache), Limits()
-        app = create_app(sheet, task, entries, shown, hints, access, limits)
+        hints, limits = Hints(entries, stated, Runner(jobs=jobs, cache=not no_cache)), Limits()
+        shown = hints.informative_first(task, rows) if informative else None
+        if doubts:
+            if not (shown := hints.doubted(task, rows)):
+                say("No label is doubted. That does not show that all are right.")
+                return
+            heading = f"Doubted labels: {len(shown):,}. Many will be right, so look at each:"
+            warn(listing(heading, [f"{entries[at].place}: {text}" for at, text in shown.items()]))
+        app = create_app(sheet, task, shown, hints, access, limits)
         with threadpool_limits(1), hints.searching():
             warn(f"Each answer is saved in {sheet.path}.")
             run_page(prepared_server(app, limits, certificate, key), listener, access)

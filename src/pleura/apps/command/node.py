@@ -84,7 +84,7 @@ def node(
         int, Option(metavar="N", min=1, help="The largest DICOM object to accept, in megabytes.")
     ] = 2000,
     max_queue: Annotated[
-        int, Option(metavar="N", min=1, help="The most scans that wait for an answer or delivery.")
+        int, Option(metavar="N", min=1, help="The most scans that may wait, or be set aside.")
     ] = 1000,
     from_header: Annotated[
         list[str] | None,
@@ -115,14 +115,14 @@ def node(
         from pleura.apps.node.delivering import Deliverer, Folder, Pacs, pacs_tls
         from pleura.apps.node.network import TOKEN_VARIABLE, Access
         from pleura.apps.node.receiving import Receiver
-        from pleura.apps.node.running import answer_for_ever, process_set_up
+        from pleura.apps.node.running import answer_for_ever, process_settings
     from platformdirs import user_state_path
 
-    from pleura.apps.answers import limits_of
+    from pleura.apps.answers import scope_and_notice
     from pleura.apps.node.clinical import ClinicalRule
     from pleura.apps.node.report import Author
     from pleura.apps.node.spool import Spool
-    from pleura.apps.service import logging_to, tls_context, warm
+    from pleura.apps.service import logging_to, tls_context, warm_up
     from pleura.recipes.registry import parse_assignments
 
     access = Access.parse(title, host, callers or [], os.environ.get(TOKEN_VARIABLE, ""))
@@ -148,15 +148,15 @@ def node(
     answerer = Answerer(
         model=model, author=author, clinical=clinical, with_overlay=not no_overlay, spool=spool
     )
-    warm(model)
+    warm_up(model)
     with (
         logging_to(warn),
         closing(spool),
-        process_set_up(spool),
+        process_settings(spool),
         Receiver(access, spool, max_object_mb * 10**6).listening(port, own_tls) as port,
         Deliverer(spool, destination).running(),
     ):
-        warn(limits_of(model.card))
+        warn(scope_and_notice(model.card))
         if not access.host.is_loopback and not own_tls:
             warn("Scans and the token arrive unencrypted. Give --certificate to require TLS.")
         if pacs and not outward_tls:

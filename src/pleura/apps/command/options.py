@@ -1,9 +1,10 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 Data = Annotated[
     Path,
@@ -111,3 +112,9 @@ Cluster = Annotated[
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write cached features.")]
 Force = Annotated[bool, Option("--force", help="Replace existing output.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
+
+
+def keywords(context: Context, names: Iterable[str]) -> dict[str, Any]:
+    """The command's options of these names, for the Python API, whose keywords match them."""
+    given = context.params | {"cache": not context.params["no_cache"]}
+    return {name: given[name] for name in names if name in given}

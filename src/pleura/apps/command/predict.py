@@ -9,7 +9,7 @@ import typer
 
 import pleura
 from pleura.apps.command import options as shared
-from pleura.apps.command.terminal import say, warn
+from pleura.apps.command.terminal import RowOutput, say, warn
 from pleura.errors import ScanError, UsageError, listing
 from pleura.outputs import check_free, check_suffix, write_files
 
@@ -37,8 +37,7 @@ def predict(
     as_json: shared.Json = False,
 ) -> None:
     """Classify new scans with a model."""
-    from pleura.apps.answers import limits_of
-    from pleura.apps.command.terminal import RowOutput
+    from pleura.apps.answers import scope_and_notice
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.subjects import WAYS_TO_NAME_PATIENTS, SubjectRule
     from pleura.models.prediction import Status
@@ -62,15 +61,15 @@ def predict(
         answers = list(answers)
         failed = [_in_words(one) for one in answers if one.subject and one.status == Status.ERROR]
         answers = model.pool_by_patient(answers)
-    statuses = rows.write(answers, lambda answer: answer.row(model.classes), _in_words)
-    for note in (*failed, *cohort.notes):
-        warn(note)
-    warn(limits_of(model.card))
+    in_words = partial(_in_words, by_patient=by_patient)
+    statuses = rows.write(answers, lambda answer: answer.row(model.classes), in_words)
+    warn(*failed, *cohort.notes, scope_and_notice(model.card))
     raise typer.Exit(1 if failed or statuses[Status.ERROR] else 0)
 
 
-def _in_words(answer: "Prediction") -> str:
-    return f"{answer.subject if ';' in answer.path else answer.path}: {answer.in_words()}"
+def _in_words(answer: "Prediction", *, by_patient: bool = False) -> str:
+    name = answer.subject if by_patient and answer.subject else answer.path
+    return f"{name}: {answer.in_words()}"
 
 
 def explain(
@@ -92,8 +91,8 @@ def explain(
     no_cache: shared.NoCache = False,
     force: shared.Force = False,
 ) -> None:
-    """Show where the evidence for an answer lies, and the top reasons."""
-    from pleura.apps.answers import limits_of
+    """Draw the saliency map of an answer, and give its top reasons."""
+    from pleura.apps.answers import scope_and_notice
     from pleura.cohorts.spelling import header_key
     from pleura.recipes.registry import parse_assignments
     from pleura.reports.explanation_picture import explanation_lines, explanation_png
@@ -103,16 +102,12 @@ def explain(
     model, clinical = pleura.load_model(model_name), parse_assignments(values or [], "--value")
     if {header_key(name) for name in clinical} != {header_key(name) for name in model.clinical}:
         needed = " ".join(f"--value {name}=..." for name in model.clinical)
-        advice = (
-            f"needs {needed}. Leave a value empty if it is unknown"
-            if needed
-            else "takes no --value"
-        )
-        raise UsageError(f"This model {advice}.")
+        advice = f"This model needs {needed}. Leave a value empty if it is unknown."
+        raise UsageError(advice if needed else "This model takes no --value.")
     explanation = pleura.explain(model, path, clinical, mask=mask, finding=finding)
     write_files({output: explanation_png(explanation)}, force=force)
     say("\n".join(explanation_lines(explanation)))
-    warn(f"Wrote {output}\n{limits_of(model.card)}")
+    warn(f"Wrote {output}\n{scope_and_notice(model.card)}")
 
 
 def signs(
@@ -129,7 +124,6 @@ def signs(
     as_json: shared.Json = False,
 ) -> None:
     """Measure A-lines, B-lines, lung sliding and other signs in ultrasound."""
-    from pleura.apps.command.terminal import RowOutput
     from pleura.cohorts.loading import load_inputs
     from pleura.cohorts.subjects import SubjectRule
     from pleura.models.prediction import Status
@@ -141,9 +135,7 @@ def signs(
     statuses = rows.write(
         signs_of(cohort, modality=modality, jobs=jobs), ScanSigns.row, _signs_in_words
     )
-    for note in cohort.notes:
-        warn(note)
-    warn(f"For research only. {SIGNS_CAUTION}")
+    warn(*cohort.notes, f"For research only. {SIGNS_CAUTION}")
     raise typer.Exit(1 if statuses[Status.ERROR] else 0)
 
 
@@ -189,12 +181,9 @@ def segment(
     masks = Runner(jobs=jobs).map(partial(attempt, encoded_mask), entries, "Finding lungs")
     for entry, path, mask in zip(entries, paths, masks, strict=True):
         if isinstance(mask, ScanError):
-            failures.append(
-                f"{entry.name}: {Prediction.unanswered(entry, mask).status}: {mask.reason}"
-            )
+            failures.append(_in_words(Prediction.unanswered(entry, mask)))
         else:
             write_files({path: mask}, force=force)
-    for failure in failures:
-        warn(failure)
+    warn(*failures)
     say(f"Wrote {len(entries) - len(failures)} of {len(entries)} masks to {output}")
     raise typer.Exit(1 if failures else 0)

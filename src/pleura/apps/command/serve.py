@@ -1,6 +1,5 @@
-"""The commands that stay up: the page and the bot."""
+"""The commands that run the web page and the bot."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,30 +32,30 @@ def serve(
     certificate: shared.Certificate = None,
     key: shared.Key = None,
     max_upload: Annotated[
-        int, Option(metavar="MB", min=1, max=100_000, help="The most in one request.")
+        int, Option(metavar="MB", min=1, max=100_000, help="The largest request.")
     ] = 1000,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
     no_cache: shared.NoCache = False,
 ) -> None:
     """Offer models on a web page and an HTTP API."""
-    from pleura.apps.service import warm
+    from pleura.apps.service import warm_up
     from pleura.apps.web.limits import Limits
     from pleura.models.card import NOTICE
     from pleura.runner import Runner
 
     with needing_extra("serve", "pleura serve"):
-        from pleura.apps.web.app import load_models
-        from pleura.apps.web.middleware import TOKEN_VARIABLE, Access
-        from pleura.apps.web.server import listen, model_app, prepared_server
+        from pleura.apps.web.app import load_models, model_app
+        from pleura.apps.web.middleware import Access
+        from pleura.apps.web.server import listen, prepared_server
 
-    access = Access.for_host(host, allow_host or [], os.environ.get(TOKEN_VARIABLE, ""))
+    access = Access.for_host(host, allow_host or [])
     limits, workers = Limits(upload_bytes=max_upload * 1_000_000), Runner(jobs=jobs).workers
     models = load_models(model_names or [])
     with listen(host, port) as listener:
         for name, model in models.items():
             warn(f"Preparing {name}")
-            warm(model)
+            warm_up(model)
         with model_app(models, access, limits, workers) as app:
             warn(NOTICE)
             run_page(prepared_server(app, limits, certificate, key), listener, access)
@@ -99,8 +98,8 @@ def bot(
     ] = 15,
 ) -> None:
     """Answer scans sent to a Telegram bot. Set PLEURA_BOT_TOKEN to its token."""
-    from pleura.apps.answers import limits_of
-    from pleura.apps.service import logging_to, warm
+    from pleura.apps.answers import scope_and_notice
+    from pleura.apps.service import logging_to, warm_up
 
     settings = Settings(
         users=parse_users(user or []),
@@ -113,8 +112,7 @@ def bot(
     model = pleura.load_model(model_name)
     with needing_extra("serve", "The bot"):
         from pleura.apps.bot.running import run_bot
-    for caution in (*settings.cautions(), limits_of(model.card)):
-        warn(caution)
-    warm(model)
+    warn(*settings.cautions(), scope_and_notice(model.card))
+    warm_up(model)
     with logging_to(warn):
         run_bot(model, settings)

@@ -1,6 +1,7 @@
 """The commands that learn from labelled scans."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -68,6 +69,7 @@ def study(
     as_json: shared.Json = False,
 ) -> None:
     """Evaluate recipes, or train one."""
+    from pleura.api import StudyOptions
     from pleura.recipes.registry import parse_assignments, parse_settings
     from pleura.reports.privacy import redacted_failures
     from pleura.reports.result import result_files
@@ -82,40 +84,14 @@ def study(
     written = model_files(output) if training else result_files(output, biomarkers=biomarkers)
     check_free(written, force=force)
 
-    reading: dict[str, Any] = {
-        "label": label,
-        "findings": ",".join(findings or []),
-        "score": score,
-        "subject": subject,
-        "subject_pattern": subject_pattern,
-        "each_file_a_patient": each_file_a_patient,
-        "allow_missing_files": skip_bad,
-        "modality": modality,
-    }
+    load = partial(_load_cohort, context, allow_missing_files=skip_bad)
     groups = parse_assignments(merge or [], "--merge")
-    cohort = pleura.load_cohort(data, clinical=",".join(clinical or []), merge=groups, **reading)
-    external = test and pleura.load_cohort(test, clinical=cohort.clinical, **reading)
-    for note in (*cohort.notes, *(external.notes if external else ())):
-        warn(note)
-    options: dict[str, Any] = {
+    cohort = load(data, clinical=",".join(clinical or []), merge=groups)
+    options = shared.keywords(context, StudyOptions.__optional_keys__)
+    options |= {
         "settings": parse_settings(settings or []),
-        "test": external,
-        "modality": modality,
-        "cv": cv,
-        "folds": folds,
-        "holdout": holdout,
-        "repeats": repeats,
-        "stress": stress,
-        "by": by,
-        "prevalence": prevalence,
-        "learning_curve": learning_curve,
-        "positive": positive,
+        "test": test and load(test, clinical=cohort.clinical),
         "pool": pool and pool.lower(),
-        "skip_bad": skip_bad,
-        "seed": seed,
-        "jobs": jobs,
-        "cluster": cluster,
-        "cache": not no_cache,
     }
     if training:
         model = pleura.train(cohort, recipe[0] if recipe else None, about=about, **options)
@@ -123,11 +99,20 @@ def study(
     else:
         result = pleura.evaluate(cohort, recipe, **options)
         result.save(output, biomarkers=biomarkers, force=force)
-    done = result.evaluation.intake
-    for entry, reason in redacted_failures(done.skipped, done.roster):
+    intake = result.evaluation.intake
+    for entry, reason in redacted_failures(intake.skipped, intake.roster):
         warn(f"Left out {entry.place}: {reason}")
     say(json.dumps(result.metrics) if as_json else repr(result))
     warn(f"Wrote {', '.join(map(str, written))}")
+
+
+def _load_cohort(context: typer.Context, data: Path, **more: Any) -> "pleura.Cohort":
+    """Load `data` as the command's options say, and print the notes about it."""
+    names = ("label", "score", "subject", "subject_pattern", "each_file_a_patient", "modality")
+    findings = ",".join(context.params["findings"] or [])
+    cohort = pleura.load_cohort(data, findings=findings, **shared.keywords(context, names), **more)
+    warn(*cohort.notes)
+    return cohort
 
 
 def model_files(output: Path) -> list[Path]:
@@ -137,7 +122,7 @@ def model_files(output: Path) -> list[Path]:
 
 
 def save_with_reports(model: "pleura.Model", output: Path, *, force: bool) -> "pleura.Result":
-    """Write all of `model_files`, or none."""
+    """Write all of `model_files` or none of them, and return the model's result."""
     result = pleura.Result.of(model)
     contents = [model.to_bytes(), result.html.encode(), result.private_html.encode()]
     write_files(dict(zip(model_files(output), contents, strict=True)), force=force)
@@ -148,6 +133,7 @@ SCANS_SHOWN = 20
 
 
 def audit(
+    context: typer.Context,
     data: shared.Data,
     recipe: shared.OneRecipe = None,
     settings: shared.Settings = None,
@@ -164,33 +150,12 @@ def audit(
     no_cache: shared.NoCache = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a finding a line.")] = False,
 ) -> None:
-    """Look for copies, conflicting labels, shortcuts and brittleness."""
+    """Look for near-duplicates, conflicting labels, shortcuts and poor robustness."""
     from pleura.recipes.registry import parse_settings
 
-    cohort = pleura.load_cohort(
-        data,
-        label=label,
-        findings=",".join(findings or []),
-        score=score,
-        subject=subject,
-        subject_pattern=subject_pattern,
-        each_file_a_patient=each_file_a_patient,
-        allow_missing_files=True,
-        allow_unlabelled=True,
-        modality=modality,
-    )
-    for note in cohort.notes:
-        warn(note)
-    found = pleura.audit(
-        cohort,
-        recipe,
-        settings=parse_settings(settings or []),
-        modality=modality,
-        stress=stress,
-        seed=seed,
-        jobs=jobs,
-        cache=not no_cache,
-    )
+    cohort = _load_cohort(context, data, allow_missing_files=True, allow_unlabelled=True)
+    options = shared.keywords(context, ("modality", "stress", "seed", "jobs", "cache"))
+    found = pleura.audit(cohort, recipe, settings=parse_settings(settings or []), **options)
     for finding in found:
         if as_json:
             say(json.dumps(finding))
@@ -244,14 +209,14 @@ def train_segmenter(
     )
     write_files({output: segmenter.content}, force=force)
     for name, part in segmenter.card["dice"].items():
-        figures = [
+        scores = [
             "{} lung {value:.3f} ({low:.3f} to {high:.3f})".format(side, **part[side])
             for side in LUNGS
             if side in part
         ]
         say(
             f"Dice on {part['patients']} unseen patients, {name}: "
-            f"{', '.join(figures) or 'too few patients'}. "
+            f"{', '.join(scores) or 'too few patients'}. "
             f"Refused: {part['refused']} of {part['films']} films."
         )
     warn(f"Wrote {output}")

@@ -1,4 +1,4 @@
-"""Results to standard output and remarks to standard error, with users' text kept harmless."""
+"""Printing results and remarks, with control characters in users' text replaced."""
 
 import errno
 import json
@@ -40,13 +40,14 @@ def say(text: str, stream: TextIO | None = None) -> None:
             raise PleuraError(f"Standard output could not be written: {error.strerror}.") from error
 
 
-def warn(text: str) -> None:
-    """`say` on standard error."""
-    say(text, sys.stderr)
+def warn(*lines: str) -> None:
+    """Print each line on standard error, as `say` does."""
+    for line in lines:
+        say(line, sys.stderr)
 
 
 def describe(error: OSError) -> str:
-    """In words, a failure of the system that nothing nearer to it has explained."""
+    """Explain an operating system error that no other code has handled."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -64,7 +65,7 @@ def describe(error: OSError) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class RowOutput:
-    """Where rows go. Make it before the work, so that a file in the way is found first."""
+    """Where rows go. Create it before the work, so that an existing file is reported early."""
 
     file: Path | None
     as_json: bool
@@ -86,7 +87,7 @@ class RowOutput:
         as_row: Callable[[Outcome], "Row"],
         in_words: Callable[[Outcome], str],
     ) -> Counter["Status"]:
-        """Each row as it comes. Returns how many had each status."""
+        """Write each row as it comes, and return how many had each status."""
         from pleura.models.prediction import Status  # Late, so that --help needs no NumPy.
         from pleura.reports.tables import csv_lines
 
@@ -111,6 +112,5 @@ class RowOutput:
             for line in csv_lines(rows()):
                 if not (self.as_json or on_screen):
                     say(line.removesuffix("\n"))
-        for error in errors:
-            warn(error)
+        warn(*errors)
         return statuses

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,7 @@ from pleura.outputs import check_free
 
 
 def validate(
+    context: typer.Context,
     model_name: shared.Model,
     data: shared.Data,
     output: Annotated[
@@ -44,32 +45,12 @@ def validate(
     as_json: shared.Json = False,
 ) -> None:
     """Test a saved model on your own labelled scans. Without labels, report drift."""
-    from pleura.recipes.registry import parse_assignments
     from pleura.reports.result import result_files
 
     check_free(result_files(output, biomarkers=False) if output else [], force=force)
-    result = pleura.validate(
-        model_name,
-        data,
-        against=against or (),
-        by=by,
-        prevalence=prevalence,
-        label=label,
-        merge=parse_assignments(merge or [], "--merge"),
-        modality=modality,
-        subject=subject,
-        subject_pattern=subject_pattern,
-        each_file_a_patient=each_file_a_patient,
-        stress=stress,
-        skip_bad=skip_bad,
-        seed=seed,
-        jobs=jobs,
-        cluster=cluster,
-        cache=not no_cache,
-    )
+    result = pleura.validate(model_name, data, against=against or (), **_options(context))
     read = result.evaluation.intake if isinstance(result, pleura.Result) else result.drift
-    for note in read.cohort.notes:
-        warn(note)
+    warn(*read.cohort.notes)
     say(json.dumps(result.metrics) if as_json else repr(result))
     if output:
         result.save(output, force=force)
@@ -77,6 +58,7 @@ def validate(
 
 
 def adapt(
+    context: typer.Context,
     model_name: shared.Model,
     data: shared.Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The new model: NAME.pleura.")],
@@ -102,31 +84,18 @@ def adapt(
     as_json: shared.Json = False,
 ) -> None:
     """Refit a saved model to your own labelled scans, and save it with its report."""
-    from pleura.recipes.registry import parse_assignments
-
     check_free(written := model_files(output), force=force)
-    model = pleura.adapt(
-        model_name,
-        data,
-        sensitivity=sensitivity,
-        about=about,
-        by=by,
-        prevalence=prevalence,
-        label=label,
-        merge=parse_assignments(merge or [], "--merge"),
-        modality=modality,
-        subject=subject,
-        subject_pattern=subject_pattern,
-        each_file_a_patient=each_file_a_patient,
-        stress=stress,
-        skip_bad=skip_bad,
-        seed=seed,
-        jobs=jobs,
-        cluster=cluster,
-        cache=not no_cache,
-    )
+    options = _options(context)
+    model = pleura.adapt(model_name, data, sensitivity=sensitivity, about=about, **options)
     result = save_with_reports(model, output, force=force)
-    for note in result.evaluation.intake.cohort.notes:
-        warn(note)
+    warn(*result.evaluation.intake.cohort.notes)
     say(json.dumps(result.metrics) if as_json else repr(result))
     warn(f"Wrote {', '.join(map(str, written))}")
+
+
+def _options(context: typer.Context) -> dict[str, Any]:
+    from pleura.api import ValidationOptions
+    from pleura.recipes.registry import parse_assignments
+
+    options = shared.keywords(context, ValidationOptions.__optional_keys__)
+    return options | {"merge": parse_assignments(options["merge"] or [], "--merge")}

@@ -12,13 +12,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from pleura.apps import web
 from pleura.apps.label.hints import Hints
 from pleura.apps.label.sheet import Cells, ConflictError, Sheet
-from pleura.apps.label.task import KEYS, Task
-from pleura.apps.web.app import MEDIA_TYPES
+from pleura.apps.label.task import KEYS, Pair, Task
+from pleura.apps.web.app import page_app
 from pleura.apps.web.limits import Limits
-from pleura.apps.web.middleware import Access, AccessControl, LingeringClose
+from pleura.apps.web.middleware import Access
 from pleura.cohorts.cohort import Entry
 from pleura.errors import PleuraError, ScanError
 from pleura.extraction.extractor import attempt
@@ -40,7 +39,7 @@ class Change(BaseModel):
 
 
 def pictures(entry: Entry, modality: Modality | None) -> dict[str, Any]:
-    """A scan's frames as JPEG. Of a long scan, they are spread evenly over it."""
+    """A scan's frames as JPEG. A long scan is sampled at equal intervals."""
     scan = read(entry.content, modality=modality)
     numbers, frames = equal_intervals(scan.frame_count, MOST_FRAMES), []
     side = min(max(scan.shape), CLIP_SIDE if len(numbers) > 1 else STILL_SIDE)
@@ -54,36 +53,40 @@ def pictures(entry: Entry, modality: Modality | None) -> dict[str, Any]:
     return {"frames": frames, "numbers": numbers, **facts}
 
 
+def _described(task: Task, pairs: Sequence[Pair]) -> dict[str, Any]:
+    names = task.columns if task.kind == "findings" else task.choices
+    keys = task.choices if task.kind == "score" else KEYS
+    return {
+        "kind": task.kind,
+        "options": list(zip(keys, names, strict=False)),
+        "columns": task.answers,
+        "rater": task.rater,
+        "blind": task.blind,
+        "settled": task.settled if task.settling else None,
+        "agreement": task.agreement(pairs) if task.settling else [],
+    }
+
+
 def create_app(
     sheet: Sheet,
     task: Task,
-    entries: Sequence[Entry],
     shown: Mapping[int, str] | None,
     hints: Hints,
     access: Access,
     limits: Limits,
 ) -> FastAPI:
-    """The ASGI application. The page knows a scan by its place in `entries`.
+    """The ASGI application. The page identifies a scan by its index in `hints.entries`.
 
-    `shown` has the places to show, in order, each with any labels that are doubted.
+    `shown` has the indices to show, in order, each with any labels that are doubted.
     """
-    off = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
-    app = FastAPI(openapi_url=None, telemetry=off)  # type: ignore[arg-type]
-    app.add_middleware(AccessControl, access=access)
-    app.add_middleware(LingeringClose)
-    decoding = threading.Semaphore(_DECODERS)
-    # A tab may outlive its server, and the next one may list other scans or ask another thing.
+    app = page_app(Path(__file__).with_name("static") / "label.html", access, openapi_url=None)
+    entries, decoding = hints.entries, threading.Semaphore(_DECODERS)
+    # Keys stop a tab that outlived its server from saving to another scan or task.
     named = (ascii((sheet.path.resolve(), task, entry.name)).encode() for entry in entries)
     keys = [hashlib.sha256(name).hexdigest()[:16] for name in named]
-    # A file's name, its folder and so its place in the list often tell its class.
+    # A second rater gets a shuffled order, since the order of paths often reveals the class.
     usual = sorted(range(len(entries)), key=keys.__getitem__ if task.blind else None)
     order = shown or dict.fromkeys(usual, "")
-    files = {
-        file.name: (file.read_bytes(), MEDIA_TYPES[file.suffix])
-        for module in (web.__file__, __file__)
-        for file in Path(module).with_name("static").iterdir()
-        if file.suffix in MEDIA_TYPES
-    }
 
     def entry_at(place: int, key: str) -> Entry:
         if not 0 <= place < len(entries) or key != keys[place]:
@@ -92,19 +95,8 @@ def create_app(
 
     @app.exception_handler(PleuraError)
     async def failed(request: Request, error: PleuraError) -> Response:
-        return JSONResponse(
-            {"detail": str(error)}, 409 if isinstance(error, ConflictError) else 503
-        )
-
-    @app.get("/static/{name}")
-    async def static(name: str) -> Response:
-        if name not in files:
-            raise HTTPException(404)
-        return Response(files[name][0], media_type=files[name][1])
-
-    @app.get("/")
-    async def page() -> Response:
-        return await static("label.html")
+        status = 409 if isinstance(error, ConflictError) else 503
+        return JSONResponse({"detail": str(error)}, status)
 
     @app.get("/v1/session")
     def session() -> Response:
@@ -125,18 +117,7 @@ def create_app(
             if (row := rows.get((entry := entries[place]).name))
             and (((pair := pairs.get(entry.name)) and pair[0] != pair[1]) or not task.settling)
         ]
-        names = task.columns if task.kind == "findings" else task.choices
-        pressed = task.choices if task.kind == "score" else KEYS
-        asked = {
-            "kind": task.kind,
-            "options": list(zip(pressed, names, strict=False)),
-            "columns": task.answers,
-            "rater": task.rater,
-            "blind": task.blind,
-            "settled": task.settled if task.settling else None,
-            "agreement": task.agreement(list(pairs.values())) if task.settling else [],
-        }
-        return JSONResponse({"task": asked, "scans": scans})
+        return JSONResponse({"task": _described(task, list(pairs.values())), "scans": scans})
 
     @app.get("/v1/scans/{place}")
     def scan(place: int, key: str) -> Response:
@@ -145,12 +126,12 @@ def create_app(
         return JSONResponse({"problem": found.reason} if isinstance(found, ScanError) else found)
 
     def save(entry: Entry, change: Change) -> None:
-        cells, seen = dict(change.cells), dict(change.seen)
+        cells = dict(change.cells)
         if task.settling and cells.get(task.settled):
             row = sheet.read([*task.answers, *task.original]).get(entry.name, {})
             if row and not any(row[column] for column in task.original):
                 cells |= zip(task.original, map(row.__getitem__, task.answers), strict=True)
-        sheet.change(entry.name, cells, seen)
+        sheet.change(entry.name, cells, change.seen)
 
     @app.post("/v1/scans/{place}")
     async def answer(place: int, key: str, request: Request) -> Response:

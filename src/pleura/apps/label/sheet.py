@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from pleura.apps.node.durable import sync
+from pleura.apps.durable import sync
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import find_manifest, folder_entries, load_inputs
 from pleura.cohorts.spelling import encodable, folded, header_key
@@ -43,9 +43,9 @@ class ConflictError(PleuraError):
 
 
 class Sheet:
-    """Each change rereads the file under a lock, and has reached the disk when it returns.
+    """A manifest that several tabs, servers and a spreadsheet can edit without losing work.
 
-    So several tabs, several servers and edits in a spreadsheet never undo each other's work.
+    Each change rereads the file under a lock, and has reached the disk when it returns.
     """
 
     def __init__(self, path: Path) -> None:

@@ -1,7 +1,7 @@
 """What a rater is asked, which columns take the answers, and how well two raters agree."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -19,6 +19,8 @@ from pleura.errors import CohortError, UsageError, listing
 
 KEYS = "123456789qwertyuiop"
 DETAILS = ("subject", "zone", FRAMES_COLUMN, BOXES_COLUMN)
+Pair = tuple[list[str], list[str]]
+"""Two raters' answers for one scan."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Task:
         rater: str | None = None,
         settle: str | None = None,
     ) -> Self:
-        """From the command's options."""
+        """Build a task from the command's options, and check them."""
         if sum(map(bool, (classes, findings, score))) != 1 or (label and not classes):
             raise UsageError("Say what to ask: --classes A,B or --findings A,B or --score COLUMN.")
         if rater and settle:
@@ -77,7 +79,7 @@ class Task:
         return bool(self.rater) and not self.settling
 
     def answer_columns(self, whose: str = "") -> list[str]:
-        """The answers, then the mark for unusable: the main ones, or those with this suffix."""
+        """The columns for the answers, and last the one for unusable, with `whose` as suffix."""
         return [f"{one} ({whose})" if whose else one for one in (*self.columns, UNUSABLE_COLUMN)]
 
     @property
@@ -102,7 +104,7 @@ class Task:
 
     @property
     def editable(self) -> list[str]:
-        """All that the page may see and change."""
+        """The columns that the page may see and change."""
         if self.blind:
             return self.answers
         return [*self.answers, *DETAILS, *([self.settled] if self.settling else [])]
@@ -117,7 +119,7 @@ class Task:
         parse_boxes(cells.get(BOXES_COLUMN, ""))
 
     def resuming(self, rows: Mapping[str, Cells]) -> Self:
-        """Ready to read these rows' answers. A finding that is neither yes nor no is an error."""
+        """This task, set up to read existing rows. A finding must be yes, no or empty."""
         if self.kind != "findings":
             return self
         columns = [*self.columns, *self.second[:-1], *self.original[:-1]]
@@ -147,17 +149,27 @@ class Task:
         unusable = not is_missing(mark) and YES_OR_NO.get(folded(mark), 1)
         return [*(self.plain(row[name], name) for name in columns[:-1]), "yes" if unusable else ""]
 
-    def pairs(self, rows: Mapping[str, Cells]) -> dict[str, tuple[list[str], list[str]]]:
+    def pairs(self, rows: Mapping[str, Cells]) -> dict[str, Pair]:
         """Both raters' answers before any settling, for the scans that both have answered."""
         pairs = {}
         for name, row in rows.items():
-            kept = any(row[column] for column in self.original[:-1]) or row[self.original[-1]]
+            kept = any(row[column] for column in self.original)
             first = self.answer(row, self.original if kept else self.answer_columns())
             if any(first) and any(second := self.answer(row, self.second)):
                 pairs[name] = first, second
         return pairs
 
-    def agreement(self, pairs: Sequence[tuple[list[str], list[str]]]) -> list[str]:
+    def overview(self, rows: Mapping[str, Cells]) -> Iterator[str]:
+        """The counts of scans and patients, and the raters' agreement when settling."""
+        subjects = [row["subject"] for row in rows.values()]
+        patients = len(set(subjects) - {""})
+        yield f"Scans: {len(rows):,}. Patients: {patients:,}. Check each patient id on the page."
+        if nameless := subjects.count(""):
+            yield f"Scans with no patient id: {nameless:,}. Type it on the page."
+        if self.settling:
+            yield from self.agreement(list(self.pairs(rows).values()))
+
+    def agreement(self, pairs: Sequence[Pair]) -> list[str]:
         """A sentence for each column, with Cohen's kappa. For a score it has quadratic weights."""
         from sklearn.metrics import cohen_kappa_score
 

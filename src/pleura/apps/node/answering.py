@@ -1,19 +1,21 @@
-"""From a gathered scan to its report and overlay."""
+"""From a received scan to its report and overlay, with the pooled answer of its study."""
 
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 
+from pydantic import TypeAdapter
+
 from pleura.apps.answers import finding_states, outcome_of, scope_of, without_answer
 from pleura.apps.node.clinical import ClinicalRule
-from pleura.apps.node.origin import Origin
+from pleura.apps.node.origin import Citation, Origin
 from pleura.apps.node.overlay import overlay_image
-from pleura.apps.node.pooling import Seen, read_record, study_of, with_scan, write_record
 from pleura.apps.node.report import Author, Statement, structured_report
 from pleura.apps.node.spool import Job, Spool
-from pleura.apps.service import fault, log
+from pleura.apps.service import error_summary, file_digest, log
 from pleura.errors import Message
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, Status
+from pleura.scans.dicom.examination import patient_of
 from pleura.scans.dicom.series import is_unbroken
 from pleura.version import __version__
 
@@ -23,6 +25,24 @@ _LATE = (
     "{late} came after {count:,} had been reported on, so no report is of the whole series; "
     "send all of it again"
 )
+# A study's UID should be enough, but anonymisers and test scanners give one UID to many patients.
+_MUST_AGREE = (
+    *("StudyInstanceUID", "StudyDate", "AccessionNumber", "InstitutionName"),
+    *("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate", "PatientSex"),
+)
+
+
+@dataclass(frozen=True)
+class _ScanRecord:
+    """What the spool remembers of a scan. It holds neither the patient's name nor their id."""
+
+    key: str
+    """The same for a scan that comes again, even in another encoding, so that it counts once."""
+    scan: Citation
+    answer: Prediction
+
+
+_STUDY = TypeAdapter(list[_ScanRecord])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +67,7 @@ class Answerer:
         self.spool.post(job)
 
     def _counted_attempt(self, job: Job) -> dict[str, bytes] | None:
-        """The count stays raised only if the process dies."""
+        """Make the results. The count of attempts stays raised only if the process dies."""
         crashes = job.attempts
         if crashes > MOST_ATTEMPTS:
             return None
@@ -55,7 +75,7 @@ class Answerer:
         try:
             return self._results(job, crashes)
         except Exception as error:
-            log.error("%s: its report failed (%s).", job, fault(error))
+            log.error("%s: its report failed (%s).", job, error_summary(error))
             return None
         finally:
             job.record_attempts(crashes)
@@ -81,9 +101,9 @@ class Answerer:
             answer = replace(answer, reason=Message.joined([answer.reason, _extent(origin, files)]))
             explanation = explanation and replace(explanation, prediction=answer)
         statements = [Statement(answer, [origin.citation], finding_states(self.model, answer))]
-        results, so_far = self._remembered(job, origin, answer)
+        results, so_far = self._updated_study(job, origin, answer)
         # The same scan with the same answer gets the same UIDs, so a PACS keeps one copy.
-        contents = [self.spool.name_for_content(file) for file in files]
+        contents = [self.spool.name_for(file_digest(file)) for file in files]
         facts = [contents, self.author, __version__, values, answer.in_words()]
         if pooled := self._pooled(so_far):
             statements.append(pooled)
@@ -97,21 +117,25 @@ class Answerer:
         log.info("%s: %s, as result %s.", job, answer.status, name)
         return results
 
-    def _remembered(
+    def _updated_study(
         self, job: Job, origin: Origin, answer: Prediction
-    ) -> tuple[dict[str, bytes], list[Seen]]:
+    ) -> tuple[dict[str, bytes], list[_ScanRecord]]:
         """The study's new record, to be stored with the results, and its scans up to this one."""
-        if not (identity := study_of(origin)):
+        if not (pseudonym := patient_of(origin.header.dataset).pseudonym):
             return {}, []
+        identity = [pseudonym, *map(origin.text, _MUST_AGREE)]
         name = self.spool.name_for(identity, self.author.model_digest, __version__) + ".json"
         key = job.folder.name if job.is_series else origin.instances[0]
         bare = replace(answer, path="", subject="", reason="", frames=())
-        (new,) = read_record(write_record([Seen(key, origin.citation, bare)]))
-        study = with_scan(read_record(self.spool.study_record(name) or b"[]"), new)
-        return {name: write_record(study)}, study[: study.index(new) + 1]
+        # Through JSON, so that it can be compared with the stored records.
+        (new,) = _STUDY.validate_json(_STUDY.dump_json([_ScanRecord(key, origin.citation, bare)]))
+        study = _STUDY.validate_json(self.spool.study_record(name) or b"[]")
+        if new not in study:  # An unchanged answer keeps its place, and so its report's UIDs.
+            study = [*(one for one in study if one.key != key), new]
+        return {name: _STUDY.dump_json(study)}, study[: study.index(new) + 1]
 
-    def _pooled(self, study: Sequence[Seen]) -> Statement | None:
-        """As `pleura predict --by-patient` gives it, once two scans have an answer."""
+    def _pooled(self, study: Sequence[_ScanRecord]) -> Statement | None:
+        """The answer of `pleura predict --by-patient`, once two scans have an answer."""
         used = [one.scan for one in study if one.answer.prediction is not None]
         if len(used) < 2:
             return None

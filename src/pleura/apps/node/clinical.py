@@ -1,4 +1,4 @@
-"""A model's clinical values. The operator says where each comes from: a name tells no unit."""
+"""Clinical values for the node. The operator maps each, since a column's name gives no unit."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ def _date(text: str) -> date | None:
 
 
 def _age(unit: str, header: Attributes) -> str:
-    """In whole D, M or Y: from the dates, else from a Patient's Age in that unit or a finer one."""
+    """The age in whole D, M or Y, from the dates or else a Patient's Age that is fine enough."""
     born = _date(header("PatientBirthDate"))
     seen = _date(header("AcquisitionDate")) or _date(header("StudyDate"))
     if born and seen and born <= seen:
@@ -80,6 +80,6 @@ class ClinicalRule:
             )
 
     def values(self, header: Attributes) -> dict[str, str]:
-        """Empty where unknown. The model then fills it in, and its answer says so."""
+        """One scan's values. An unknown one is empty, so the model imputes it and says so."""
         found = {name: FACTS[fact](header) for name, fact in self.from_header.items()}
         return {**self.fixed, **found}

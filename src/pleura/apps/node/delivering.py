@@ -19,7 +19,7 @@ from pydicom import Dataset, dcmread, uid
 from pynetdicom import AE
 from pynetdicom.status import code_to_category
 
-from pleura.apps.node import durable
+from pleura.apps import durable
 from pleura.apps.node.network import hang_up, parse_title
 from pleura.apps.node.overlay import report_image
 from pleura.apps.node.report import as_enhanced
@@ -31,13 +31,13 @@ from pleura.outputs import check_free
 CONNECT_SECONDS = 10
 
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS, LONGEST_HOLD_SECONDS = 1, 300, 3600
-# A failure that has lasted this long is taken to be for good, whatever its status says.
+# A failure that has lasted this long is treated as permanent, whatever its status says.
 PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.2
 
 # Statuses of PS3.4 table B.2-1 and PS3.7 annex C. A result's UID follows from its content, so a
 # duplicate is the same result. The others are a processing failure and a lack of resources.
-_DUPLICATE, _PASSING = 0x0111, (0x0110, 0x0213, *range(0xA700, 0xA800))
+_DUPLICATE, _TRANSIENT = 0x0111, (0x0110, 0x0213, *range(0xA700, 0xA800))
 
 
 class Unreachable(Exception):
@@ -48,7 +48,7 @@ class Rejected(Exception):
     """This result was not taken, though others may be."""
 
 
-class Unwanted(Rejected):
+class Unsupported(Rejected):
     """It will not be taken in this form."""
 
 
@@ -66,7 +66,7 @@ class Folder:
         """Return only when the result is on the disk."""
         try:
             durable.make_folder(self._path)
-            # One of the same name is the same result.
+            # A file of the same name holds the same result.
             if not (self._path / result.name).is_file():
                 durable.write(self._path / result.name, result.read_bytes())
         except OSError as error:
@@ -77,7 +77,7 @@ class Folder:
 
 
 def pacs_tls(authority: Path | None, certificate: Path | None, key: Path | None) -> ssl.SSLContext:
-    """Verifies the PACS by `authority`, else by the system's, and shows the node's certificate."""
+    """A client context that trusts `authority`, or else the system's certificate authorities."""
     try:
         context = ssl.create_default_context(cafile=authority)
     except OSError:
@@ -112,14 +112,14 @@ class Pacs:
     def send(self, result: Path, *, overdue: bool = False) -> None:
         """Return only when the PACS has taken the result, or a report in another form.
 
-        Other forms are tried if the first is `Unwanted`, or after any failure if it is `overdue`.
+        Other forms are tried if the first is `Unsupported`, or on any failure once `overdue`.
         """
         problems: list[Rejected] = []
         for form in _forms(result):
             try:
                 self._store(form)
             except Rejected as problem:
-                if not (overdue or isinstance(problem, Unwanted)):
+                if not (overdue or isinstance(problem, Unsupported)):
                     raise
                 problems.append(problem)
             else:
@@ -144,21 +144,21 @@ class Pacs:
         if link.is_rejected:
             raise Unreachable(f"it turned {self._entity.ae_title} away; check both AE titles")
         if not link.is_established and not link.rejected_contexts:
-            raise Unreachable(self._why_silent())
+            raise Unreachable(self._connection_problem())
         try:
             if all(c.abstract_syntax != dataset.SOPClassUID for c in link.accepted_contexts):
-                raise Unwanted(f"it does not take {dataset.SOPClassUID.name}")
+                raise Unsupported(f"it does not take {dataset.SOPClassUID.name}")
             status = link.send_c_store(dataset).get("Status")
         finally:
             link.release()
         if status is None:
             raise Rejected("it broke off")
         if status != _DUPLICATE and code_to_category(status) not in ("Success", "Warning"):
-            kind = Rejected if status in _PASSING else Unwanted
+            kind = Rejected if status in _TRANSIENT else Unsupported
             raise kind(f"status 0x{status:04X}")  # Its comment might name the patient.
 
-    def _why_silent(self) -> str:
-        """pynetdicom does not tell why a handshake failed, so it is made again."""
+    def _connection_problem(self) -> str:
+        """Repeat the TLS handshake to learn why it failed, since pynetdicom does not say."""
         if not self._tls:
             return "no answer"
         with (
@@ -176,7 +176,7 @@ class Pacs:
 
 
 def _forms(result: Path) -> Iterator[Dataset]:
-    """A result, and then what may stand in for it."""
+    """A result, and then the other forms in which a report can be sent."""
     yield (dataset := dcmread(result))
     if dataset.SOPClassUID == uid.ComprehensiveSRStorage:
         name = result.name.partition("-")[0]
@@ -249,7 +249,7 @@ class Deliverer:
             except Exception as error:  # Only our own messages are sure not to quote the result.
                 problem = str(error) if isinstance(error, Rejected) else type(error).__name__
             else:
-                durable.patiently(result.unlink)
+                durable.with_retries(result.unlink)
         if not problem:
             job.delete()
             self._held.pop(job, None)

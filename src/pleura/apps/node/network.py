@@ -1,4 +1,4 @@
-"""Who may call the node, what it accepts, and what a connection may take."""
+"""Who may call the node, and how much memory and disk a connection may use."""
 
 import hmac
 import re
@@ -11,46 +11,11 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import Any, Self
 
-from pydicom import uid
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.pdu import P_DATA_TF
 
 from pleura.errors import UsageError
-from pleura.scans.dicom.pixel_data import SYNTAXES
-
-RETIRED_CLASSES = (uid.UID("1.2.840.10008.5.1.4.1.1.6"), uid.UID("1.2.840.10008.5.1.4.1.1.3"))
-"""The ultrasound still and cine of older scanners."""
-
-STORAGE_CLASSES = (
-    uid.UltrasoundImageStorage,
-    uid.UltrasoundMultiFrameImageStorage,
-    *RETIRED_CLASSES,
-    uid.ComputedRadiographyImageStorage,
-    uid.DigitalXRayImageStorageForPresentation,
-    uid.DigitalXRayImageStorageForProcessing,
-    uid.CTImageStorage,
-    uid.EnhancedCTImageStorage,
-    uid.LegacyConvertedEnhancedCTImageStorage,
-    # Handheld probes and film digitisers send these.
-    uid.SecondaryCaptureImageStorage,
-    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
-    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
-    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
-)
-
-_LOSSLESS = (
-    uid.ExplicitVRLittleEndian,
-    *uid.UncompressedTransferSyntaxes,
-    uid.JPEGLosslessSV1,
-    uid.JPEGLossless,
-    uid.JPEGLSLossless,
-    uid.JPEG2000Lossless,
-    uid.RLELossless,
-)
-TRANSFER_SYNTAXES = tuple(dict.fromkeys([*_LOSSLESS, *SYNTAXES, *uid.MPEGTransferSyntaxes]))
-"""Best first, so that a sender that offers a choice is never asked to compress with loss."""
-
 
 TOKEN_VARIABLE = "PLEURA_NODE_TOKEN"
 LEAST_TOKEN_LENGTH = 16
@@ -110,7 +75,7 @@ class Access:
 
     @classmethod
     def parse(cls, title: str, host: str, callers: Sequence[str], token: str = "") -> Self:
-        """From the options. Off loopback, each caller needs a pinned address or the token."""
+        """Parse the options. Off loopback, each caller needs a pinned address or the token."""
         listed, address = tuple(map(_Caller.parse, callers)), _parse_address(host, "--host")
         if not listed:
             raise UsageError("List who may send scans, with --caller AE_TITLE for each.")
@@ -126,7 +91,7 @@ class Access:
         return cls(parse_title(title, "--title"), address, listed, token)
 
     def rejection(self, calling: str, peer: str, passcode: bytes) -> str:
-        """Why this caller is turned away, or nothing."""
+        """Why this caller is rejected. Empty if it is accepted."""
         addresses = [caller.address for caller in self.callers if caller.title == calling]
         if not addresses:
             return "it is not a listed caller"
@@ -154,7 +119,7 @@ class TransferLimits:
         association.bind(evt.EVT_PDU_RECV, self._drop_excess)
 
     def rejection(self, size: int) -> str:
-        """Why an object of this size cannot be kept, or nothing."""
+        """Why an object of this size cannot be kept. Empty if it can."""
         if size > self._most:
             return f"the object is over the limit of {self._most / 1e6:g} MB"
         self._disk_was_full |= shutil.disk_usage(self._folder).free < RESERVED_DISK_BYTES

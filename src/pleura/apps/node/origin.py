@@ -53,7 +53,7 @@ class Citation:
     series: str
     instances: tuple[str, ...]
     words: str
-    """By which a reader finds it in the study, such as `series 2, image 5`."""
+    """How a reader finds it in the study, such as `series 2, image 5`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,13 +61,13 @@ class Origin:
     """The scan that a result is about, from its headers."""
 
     header: Header
-    """Of the first file."""
+    """The header of its first file."""
     instances: tuple[str, ...]
     instance_numbers: frozenset[float]
 
     @classmethod
     def read(cls, files: Sequence[Path]) -> Self:
-        """From the headers of a scan's files."""
+        """Read the headers of a scan's files."""
         first, instances, places = None, [], []
         for file in files:
             header = read_header(Source.from_file(str(file)))
@@ -83,7 +83,7 @@ class Origin:
 
     @property
     def citation(self) -> Citation:
-        """By the numbers that a viewer shows, or else by UID."""
+        """A reference by the numbers that a viewer shows, or else by UID."""
         series, count = self.text("SeriesInstanceUID"), len(self.instances)
         image = f"image {self.text('InstanceNumber') or self.instances[0]}"
         part = image if count == 1 else f"{count:,} slices"
@@ -97,7 +97,7 @@ def is_our_result(header: Header) -> bool:
     return header.sop_class == uid.SecondaryCaptureImageStorage and made_by == MAKER
 
 
-def filed(result: Dataset, source: Dataset) -> bytes:
+def encode_result(result: Dataset, source: Dataset) -> bytes:
     """A result as a file, in the patient and study of `source`.
 
     The patient's name and id are copied as they are, valid or not, since a PACS files the result
@@ -122,7 +122,7 @@ def filed(result: Dataset, source: Dataset) -> bytes:
 
 
 def own_attributes(name: str, role: str) -> dict[str, Any]:
-    """For highdicom. The UIDs follow from the result's name, so they are the same on a retry."""
+    """Keywords for highdicom. UIDs derive from the result's name, so a retry repeats them."""
     return {
         "series_instance_uid": derived_uid(name, f"{role} series"),
         "sop_instance_uid": derived_uid(name, role),
@@ -148,7 +148,7 @@ def _text(dataset: Dataset, keyword: str) -> str:
 
 
 def _deidentification_codes(source: Dataset) -> list[Dataset]:
-    """Those that are whole. They are copied as text, which changes their character set."""
+    """The complete de-identification codes, copied as text to change their character set."""
     copies = []
     with suppress(Exception):  # As in `_text`.
         for item in values(source, "DeidentificationMethodCodeSequence"):

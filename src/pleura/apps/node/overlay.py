@@ -8,8 +8,8 @@ import numpy as np
 from highdicom.sc import SCImage
 from pydicom import Dataset
 
-from pleura.apps.answers import FindingState, drawn
-from pleura.apps.node.origin import MAKER, Origin, filed, own_attributes
+from pleura.apps.answers import FindingState, try_drawing
+from pleura.apps.node.origin import MAKER, Origin, encode_result, own_attributes
 from pleura.apps.node.report import Statement, report_lines
 from pleura.imaging.resizing import grey_within
 from pleura.models.card import NOTICE
@@ -39,7 +39,7 @@ def overlay_image(
 ) -> bytes:
     """The scan's explanation, or its answer in words if there is none, and then the patient's."""
     own, *pooled = statements
-    page = drawn(partial(_with_maps, own.states), explanation)
+    page = try_drawing(partial(_with_maps, own.states), explanation)
     page = _in_words(own.answer) if page is None else page
     blocks = [list(_findings(own))]
     for patient in pooled:
@@ -61,17 +61,17 @@ def report_image(name: str, report: Dataset) -> bytes:
 
 
 def _with_maps(states: Mapping[str, FindingState], explanation: Explanation) -> Pixels:
-    """The explanation, which is of one finding, and beside it a map for each other one found."""
+    """The explanation of one finding, beside a saliency map for each other finding found."""
     page = explanation_page(explanation)
     found = [name for name, state in states.items() if state.is_asserted]
     if not (others := [name for name in found if name != explanation.explained]):
         return page
     (frame,) = explanation.scan.frames([explanation.frame])
-    chances = explanation.prediction.probabilities
+    probabilities = explanation.prediction.probabilities
     picture = np.dstack([grey_within(frame, _MAP_SIDE)] * 3)
     maps = [
         (
-            f"For {name} ({percent(chances[name])})",
+            f"For {name} ({percent(probabilities[name])})",
             draw_evidence(picture, explanation.findings[name].evidence),
         )
         for name in others
@@ -88,15 +88,15 @@ def _with_maps(states: Mapping[str, FindingState], explanation: Explanation) -> 
 
 
 def _findings(statement: Statement) -> Iterator[Paragraph]:
-    chances = statement.answer.probabilities
+    probabilities = statement.answer.probabilities
     for state in FindingState:
         if names := [name for name, own in statement.states.items() if own == state]:
-            listed = ", ".join(f"{name} {percent(chances[name])}" for name in names)
+            listed = ", ".join(f"{name} {percent(probabilities[name])}" for name in names)
             yield Paragraph(f"{state.capitalize()}: {listed}")
 
 
 def _in_words(answer: Prediction) -> Pixels:
-    """For a scan that has no answer, or could not be drawn."""
+    """A page of text, for a scan that has no answer or could not be drawn."""
     if answer.prediction is None:
         headline = f"No answer: {answer.status}"
         detail = answer.reason[:1].upper() + answer.reason[1:]
@@ -124,7 +124,7 @@ def _capture(
     image.ImageComments = NOTICE
     if references:
         image.SourceImageSequence = references
-    return filed(image, source)
+    return encode_result(image, source)
 
 
 def _reference(origin: Origin, instance: str) -> Dataset:

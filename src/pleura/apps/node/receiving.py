@@ -10,32 +10,56 @@ from pathlib import Path
 from socketserver import BaseServer
 from typing import Any
 
-from pydicom import Dataset
+from pydicom import Dataset, uid
 from pynetdicom import AE, evt, register_uid
 from pynetdicom.pdu_primitives import UserIdentityNegotiation
 from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
-from pleura.apps.node import durable
-from pleura.apps.node.network import (
-    PDU_BYTES,
-    RETIRED_CLASSES,
-    SILENCE_SECONDS,
-    STORAGE_CLASSES,
-    TRANSFER_SYNTAXES,
-    Access,
-    TransferLimits,
-    hang_up,
-)
+from pleura.apps import durable
+from pleura.apps.node.network import PDU_BYTES, SILENCE_SECONDS, Access, TransferLimits, hang_up
 from pleura.apps.node.origin import is_our_result
 from pleura.apps.node.spool import SERIES, SINGLE, Job, QueueFull, Spool
-from pleura.apps.service import log
+from pleura.apps.service import file_digest, log
 from pleura.errors import Message, PleuraError, ScanError
 from pleura.scans.dicom.examination import is_localizer, patient_of
 from pleura.scans.dicom.header import discreetly, read_header, text
+from pleura.scans.dicom.pixel_data import SYNTAXES
 from pleura.scans.dicom.series import series_key, slice_marks
 from pleura.scans.source import Source
+
+RETIRED_CLASSES = (uid.UID("1.2.840.10008.5.1.4.1.1.6"), uid.UID("1.2.840.10008.5.1.4.1.1.3"))
+"""The ultrasound still and cine of older scanners."""
+
+STORAGE_CLASSES = (
+    uid.UltrasoundImageStorage,
+    uid.UltrasoundMultiFrameImageStorage,
+    *RETIRED_CLASSES,
+    uid.ComputedRadiographyImageStorage,
+    uid.DigitalXRayImageStorageForPresentation,
+    uid.DigitalXRayImageStorageForProcessing,
+    uid.CTImageStorage,
+    uid.EnhancedCTImageStorage,
+    uid.LegacyConvertedEnhancedCTImageStorage,
+    # Handheld probes and film digitisers send these.
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+)
+
+_LOSSLESS = (
+    uid.ExplicitVRLittleEndian,
+    *uid.UncompressedTransferSyntaxes,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLossless,
+    uid.JPEGLSLossless,
+    uid.JPEG2000Lossless,
+    uid.RLELossless,
+)
+TRANSFER_SYNTAXES = tuple(dict.fromkeys([*_LOSSLESS, *SYNTAXES, *uid.MPEGTransferSyntaxes]))
+"""Best first, so that a sender that offers a choice is never asked to compress with loss."""
 
 # Without these, no report could say what it is about.
 _REQUIRED = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID")
@@ -53,7 +77,7 @@ for retired in RETIRED_CLASSES:  # pynetdicom aborts on a class that it does not
 
 
 class _Server(ThreadedAssociationServer):
-    """pynetdicom's server, which alone keeps its port, and which no caller can hold up."""
+    """pynetdicom's server, changed so that it never shares its port or blocks on one caller."""
 
     daemon_threads = True
 
@@ -66,7 +90,7 @@ class _Server(ThreadedAssociationServer):
             super().server_bind()
 
     def get_request(self) -> tuple[socket.socket, tuple[str, int]]:
-        """pynetdicom would shake hands here, where one silent caller stops all the others."""
+        """Accept without the TLS handshake, in which one silent caller would block the others."""
         assert self.socket
         link, address = self.socket.accept()
         link.settimeout(SILENCE_SECONDS)
@@ -75,7 +99,7 @@ class _Server(ThreadedAssociationServer):
         return link, address
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        """In the connection's own thread."""
+        """Do the TLS handshake in the connection's own thread, and then serve it."""
         try:
             if self.ssl_context:
                 request.do_handshake()
@@ -125,7 +149,7 @@ class Receiver:
         event.assoc.bind(evt.EVT_REQUESTED, self._requested, [limits])
 
     def _requested(self, event: evt.Event, limits: TransferLimits) -> None:
-        """pynetdicom goes on if this fails, so storing is bound only once the caller has passed."""
+        """Check the caller. pynetdicom ignores an error here, so C-STORE is bound only after."""
         peer = event.assoc.requestor
         request: Any = peer.primitive
         identity = peer.user_identity
@@ -165,8 +189,8 @@ class Receiver:
                 log.info("Ignored a result of Pleura's that was sent back.")
         except ScanError as error:
             return NOT_UNDERSTOOD, error.reason
-        except QueueFull:
-            return OUT_OF_RESOURCES, "the queue is full"
+        except QueueFull as error:
+            return OUT_OF_RESOURCES, str(error)
         except OSError as error:
             return OUT_OF_RESOURCES, f"the spool cannot be written ({error.strerror})"
         return SUCCESS, ""
@@ -184,7 +208,7 @@ def enqueue(spool: Spool, file: Path) -> Job | None:
         patient = patient_of(header.dataset).pseudonym
         marks = slice_marks(header)
     if series is None:
-        name = spool.name_for_content(file)
+        name = spool.name_for(file_digest(file))
         return spool.keep(file, SINGLE + name, name)
-    name = spool.name_for(marks) if marks else spool.name_for_content(file)
+    name = spool.name_for(marks or file_digest(file))
     return spool.keep(file, SERIES + spool.name_for((series, patient)), name)

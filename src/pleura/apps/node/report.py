@@ -19,9 +19,10 @@ from pleura.apps.node.origin import (
     Citation,
     Origin,
     derived_uid,
-    filed,
+    encode_result,
     own_attributes,
 )
+from pleura.apps.service import file_digest
 from pleura.cohorts.spelling import encodable
 from pleura.models.card import NOTICE
 from pleura.models.model import built_in_models
@@ -43,8 +44,7 @@ class Author:
     @classmethod
     def of(cls, model_name: str, node_name: str) -> Self:
         """From a built-in model or a model file, which is hashed."""
-        with built_in_models().get(model_name, Path(model_name)).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = file_digest(built_in_models().get(model_name, Path(model_name)))
         return cls(Path(model_name).stem, digest, derived_uid(node_name, "device"))
 
 
@@ -56,7 +56,7 @@ class Statement:
     scans: Sequence[Citation]
     states: Mapping[str, FindingState] = field(default_factory=dict)
     basis: str = ""
-    """Of a patient's answer: how it was pooled, and from which scans."""
+    """For a patient's answer: how it was pooled, and from which scans."""
 
 
 def structured_report(
@@ -93,17 +93,17 @@ def structured_report(
         coding_schemes=[CodingSchemeIdentificationItem(SCHEME, name="Pleura's own terms")],
         **own_attributes(name, "report"),
     )
-    for element in report.iterall():
+    for element in report.iterall():  # Replace the placeholders' classes with the real ones.
         if element.keyword == "ReferencedSOPSequence":
             for image in element.value:
                 image.ReferencedSOPClassUID = cited[image.ReferencedSOPInstanceUID].sop_class
-    return filed(report, origin.header.dataset)
+    return encode_result(report, origin.header.dataset)
 
 
 def as_enhanced(name: str, report: Dataset) -> bytes:
     """The report, changed in place to an Enhanced SR. That class allows all of its content."""
     report.SOPClassUID, report.SOPInstanceUID = uid.EnhancedSRStorage, derived_uid(name, "enhanced")
-    return filed(report, report.copy())
+    return encode_result(report, report.copy())
 
 
 def report_lines(report: Dataset) -> Iterator[str]:
@@ -122,27 +122,27 @@ def report_lines(report: Dataset) -> Iterator[str]:
 def _group(
     name: str, statement: Statement, algorithm: sr.AlgorithmIdentification, scope: str
 ) -> sr.MeasurementsAndQualitativeEvaluations:
-    """A pooled answer has terms of its own, so that no program takes it for the scan's."""
+    """A measurement group. A pooled one has its own terms, so it is not taken for the scan's."""
     answer, pooled = statement.answer, bool(statement.basis)
 
     def term(code: str, meaning: str) -> sr.CodedConcept:
         return _term(f"all:{code}", f"Pooled: {meaning}") if pooled else _term(code, meaning)
 
-    verdicts = [(term("status", "Status"), _term(answer.status, answer.status))]
-    verdicts += [
+    evaluations = [(term("status", "Status"), _term(answer.status, answer.status))]
+    evaluations += [
         (term(_code("f", finding), f"Finding {finding}"), _term(state.replace(" ", "-"), state))
         for finding, state in statement.states.items()
     ]
-    figures = [
+    numbers = [
         (term(_code("p", label), f"Probability of {label}"), answer.probabilities[label])
         for label in statement.states or answer.probabilities
     ]
     if isinstance(answer.prediction, str) and not statement.states:
         label = _term(_code("class", answer.prediction), answer.prediction)
-        verdicts.append((term("class", "Class"), label))
+        evaluations.append((term("class", "Class"), label))
     if isinstance(answer.prediction, float):
         assert answer.low is not None and answer.high is not None
-        figures += [
+        numbers += [
             (term("score", "Score"), answer.prediction),
             (term("low", "Lower end of the interval"), answer.low),
             (term("high", "Upper end of the interval"), answer.high),
@@ -151,8 +151,8 @@ def _group(
     group = sr.MeasurementsAndQualitativeEvaluations(
         tracking_identifier=sr.TrackingIdentifier(derived_uid(name, role), f"{MAKER} {title}"),
         algorithm_id=None if pooled else algorithm,  # Each scan had its own clinical values.
-        measurements=[sr.Measurement(n, round(v, 6), codes.UCUM.NoUnits) for n, v in figures],
-        qualitative_evaluations=[sr.QualitativeEvaluation(*verdict) for verdict in verdicts],
+        measurements=[sr.Measurement(n, round(v, 6), codes.UCUM.NoUnits) for n, v in numbers],
+        qualitative_evaluations=[sr.QualitativeEvaluation(*pair) for pair in evaluations],
         source_images=[
             sr.SourceImageForMeasurementGroup(scan.sop_class, instance)
             for scan in statement.scans
@@ -170,7 +170,7 @@ def _group(
 
 
 def _evidence(origin: Origin, series: str, instance: str) -> Dataset:
-    """Blank, and of a class that highdicom knows: it fails on retired ones. Both are set later."""
+    """A placeholder for a cited image, since highdicom fails on retired SOP classes."""
     evidence = Dataset()
     for keyword in ALWAYS_COPIED:
         setattr(evidence, keyword, None)

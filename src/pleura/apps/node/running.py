@@ -13,18 +13,22 @@ from pynetdicom import _config as pynetdicom_settings
 
 from pleura.apps.node.answering import Answerer
 from pleura.apps.node.spool import Spool
-from pleura.apps.service import fault, log, silence, stopped_by_signals
+from pleura.apps.service import error_summary, log, silence, stopped_by_signals
 
 _SWEEP_EVERY_SECONDS = 300
 _WAIT_FOR_DISK_SECONDS = 10
 
 
 @contextmanager
-def process_set_up(spool: Spool) -> Iterator[None]:
-    """What the libraries let us set only for the whole process. Ends quietly when stopped."""
+def process_settings(spool: Spool) -> Iterator[None]:
+    """Apply the libraries' process-wide settings for the block, and end quietly on a signal."""
     silence("pynetdicom", "highdicom", "pydicom")
     settings = [
-        (threading, "excepthook", lambda e: log.error("A thread failed (%s).", fault(e.exc_value))),
+        (
+            threading,
+            "excepthook",
+            lambda e: log.error("A thread failed (%s).", error_summary(e.exc_value)),
+        ),
         (pynetdicom_settings, "LOG_HANDLER_LEVEL", "none"),
         # An odd UID of the scan's must be cited as it is.
         (pydicom_settings.settings, "writing_validation_mode", pydicom_settings.IGNORE),

@@ -1,10 +1,10 @@
 """The queue on disk. A job moves on by one rename, so a crash leaves it in one stage or the next.
 
 incoming -> gathering -> working -> outbox. A job leaves the queue for `failed` if not even a report
-can be made, and for `undelivered` if the PACS will not take a result.
+can be made, and for `undelivered` if the PACS will not take a result. Nothing there is deleted, so
+new scans are refused while those two folders together hold as many jobs as the queue may.
 """
 
-import hashlib
 import hmac
 import os
 import secrets
@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pleura.apps.node import durable
+from pleura.apps import durable
 from pleura.errors import PleuraError
 
 SINGLE, SERIES = "scan-", "series-"
@@ -36,7 +36,7 @@ class Job:
     folder: Path
 
     def __str__(self) -> str:
-        """Enough of its name to follow it through the log."""
+        """The start of its name, which identifies it in the log."""
         return self.folder.name[: self.folder.name.find("-") + 9]
 
     @property
@@ -81,7 +81,7 @@ class Job:
     def delete(self) -> None:
         """Remove the scan and its results."""
         with suppress(FileNotFoundError):  # The operator may clear out `undelivered`.
-            durable.patiently(lambda: shutil.rmtree(self.folder))
+            durable.with_retries(lambda: shutil.rmtree(self.folder))
 
 
 class QueueFull(Exception):
@@ -93,17 +93,16 @@ class Spool:
 
     def __init__(self, folder: Path, *, quiet_seconds: float, most_scans: int) -> None:
         self.folder, self._quiet_seconds, self._most_scans = folder, quiet_seconds, most_scans
-        self._claim = _claim(folder)
+        self._lock = _lock(folder)
         stages = [folder / name for name in ("gathering", "working", "outbox")]
         self._gathering, self._working, self._outbox = stages
         self.incoming, self.failed = folder / "incoming", folder / "failed"
         self.undelivered = folder / "undelivered"
         self._series, self._studies = folder / "series", folder / "studies"
         shutil.rmtree(self.incoming, ignore_errors=True)  # None of it was acknowledged.
-        for stage in (*stages, self.incoming, self.failed, self.undelivered):
-            durable.make_folder(stage)
-        for memory in (self._series, self._studies):
-            durable.make_folder(memory)
+        records = (self._series, self._studies)
+        for part in (*stages, *records, self.incoming, self.failed, self.undelivered):
+            durable.make_folder(part)
         try:
             (probe := folder / ("p" * _LONGEST_PATH)).touch()
         except OSError as error:
@@ -112,7 +111,7 @@ class Spool:
                 f"{folder} cannot hold the spool's files: {error.strerror}. "
                 "Give --spool a writable folder with a shorter path."
             ) from None
-        durable.patiently(probe.unlink)
+        durable.with_retries(probe.unlink)
         if not (folder / "key").exists():
             durable.write(folder / "key", secrets.token_bytes(32))
         self._key = (folder / "key").read_bytes()
@@ -122,28 +121,25 @@ class Spool:
 
     def close(self) -> None:
         """Release the lock."""
-        self._claim.close()
+        self._lock.close()
 
     def __len__(self) -> int:
-        return sum(len(os.listdir(s)) for s in (self._gathering, self._working, self._outbox))  # noqa: PTH208
+        return _count(self._gathering, self._working, self._outbox)
 
     def name_for(self, *parts: object) -> str:
-        """The same for the same parts, and telling nothing of them without the spool's key."""
+        """A keyed hash of `parts`, which reveals nothing of them without the spool's key."""
         return hmac.new(self._key, ascii(parts).encode(), "sha256").hexdigest()[:32]
-
-    def name_for_content(self, file: Path) -> str:
-        """`name_for` a file's bytes."""
-        with file.open("rb") as stream:
-            return self.name_for(hashlib.file_digest(stream, "sha256").hexdigest())
 
     def keep(self, file: Path, scan: str, instance: str) -> Job:
         """Take a file from `incoming`. When this returns, it may be acknowledged."""
         durable.sync(file)
         job = Job(self._gathering / scan)
         with self._changed:
-            # A series that has begun may always finish.
-            if job not in self._due and len(self) >= self._most_scans:
-                raise QueueFull
+            if job not in self._due:  # A series that has begun may always finish.
+                if len(self) >= self._most_scans:
+                    raise QueueFull("the queue is full")
+                if _count(self.undelivered, self.failed) >= self._most_scans:
+                    raise QueueFull("the spool's undelivered and failed folders are full")
             durable.make_folder(job.folder)
             self._due[job] = self._due_time(job)
             durable.move(file, job.folder / f"{instance}.dcm")
@@ -161,7 +157,7 @@ class Spool:
                 self._changed.wait(min(early, wait_seconds))
                 return None
             taken = Job(self._working / job.folder.name)
-            durable.patiently(lambda: job.folder.replace(taken.folder))
+            durable.with_retries(lambda: job.folder.replace(taken.folder))
             del self._due[job]
         durable.sync(self._working)
         return taken
@@ -196,7 +192,7 @@ class Spool:
     def hold(self, job: Job) -> Job:
         """Move a job's remaining results out of the queue, and delete its scan."""
         for file in job.files:
-            durable.patiently(file.unlink)
+            durable.with_retries(file.unlink)
         durable.move(job.folder, self.undelivered / job.folder.name)
         return Job(self.undelivered / job.folder.name)
 
@@ -221,23 +217,27 @@ def _jobs(stage: Path) -> list[Job]:
     return [Job(folder) for folder in sorted(stage.iterdir()) if folder.is_dir()]
 
 
+def _count(*stages: Path) -> int:
+    return sum(entry.is_dir() for stage in stages for entry in os.scandir(stage))
+
+
 def _move_to(job: Job, stage: Path) -> None:
-    """Under a name of its own, as the same scan may come again before this one has left."""
+    """Move a job under a unique name, since the same scan may be sent again meanwhile."""
     durable.move(job.folder, stage / f"{job.folder.name}-{secrets.token_hex(4)}")
 
 
-def _claim(folder: Path) -> sqlite3.Connection:
-    """SQLite's lock works on every system, and ends with the process however that ends."""
+def _lock(folder: Path) -> sqlite3.Connection:
+    """Lock the spool. SQLite's lock works on every system, and ends with the process."""
     lock = folder / "pleura-node.lock"
     try:
         durable.make_folder(folder)
         if not lock.exists() and any(folder.iterdir()):
             raise PleuraError(f"{folder} holds other files. Give --spool a folder of its own.")
         folder.chmod(0o700)
-        claim = sqlite3.connect(lock, timeout=0)
-        claim.execute("BEGIN EXCLUSIVE")
+        connection = sqlite3.connect(lock, timeout=0)
+        connection.execute("BEGIN EXCLUSIVE")
     except (OSError, sqlite3.Error) as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
             raise PleuraError(f"Another node is using {folder}. Give another --spool.") from None
         raise PleuraError(f"{folder} cannot be used as the spool: {error}.") from None
-    return claim
+    return connection

@@ -1,6 +1,5 @@
 """From uploaded files to a reply: finding the scans and predicting, in a worker thread."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -14,6 +13,7 @@ from fastapi import HTTPException, Response
 from fastapi.responses import JSONResponse
 
 from pleura.apps.answers import Outcome, finding_states, outcome_of, scope_of
+from pleura.apps.service import file_digest
 from pleura.apps.web.clinical import fields_of, readings_of
 from pleura.apps.web.pictures import explained
 from pleura.apps.web.replies import Answer, PatientReply, ScanAnswer
@@ -53,19 +53,16 @@ class SentScan:
         reason = Message.joined(Message(r.code, renamed(r)) for r in parts_of(prediction.reason))
         return replace(prediction, path=self.files[0].name, reason=reason), explanation
 
-    def digest(self) -> bytes:
-        """Equal for scans whose first files are, such as one clip that was put in two zones."""
-        first = self.files[0].path
-        with on_disk(first).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest() + bytes(
-                first.relative_to(on_disk(first))
-            )
+    def digest(self) -> str:
+        """A hash of its first file, which shows that one clip was put in two zones."""
+        stored = on_disk(first := self.files[0].path)
+        return file_digest(stored) + str(first.relative_to(stored))
 
 
 def gather_scans(
     files: Sequence[SentFile], modality: Modality | None
 ) -> tuple[list[SentScan], list[str]]:
-    """The scans in the order sent, and the names of files that are none, such as a report."""
+    """The scans in the order sent, and the names of other files, such as a report."""
     scans = []
     for own in grouped(files, lambda file: file.field):
         scans += _scans_among(own, modality)
@@ -76,7 +73,7 @@ def gather_scans(
 
 
 def _scans_among(files: Sequence[SentFile], modality: Modality | None) -> list[SentScan]:
-    """As `pleura predict` finds them in a folder, since the stored files are laid out as one."""
+    """Find the scans among stored uploads, as `pleura predict` finds them in a folder."""
     by_path = {file.path: file for file in files}
 
     def as_sent(path: Path) -> SentFile:
@@ -99,7 +96,7 @@ def _scans_among(files: Sequence[SentFile], modality: Modality | None) -> list[S
 
 
 def answer_scan(model: Model, form: Form, abandoned: Event) -> Response:
-    """One scan's row. As for the command's exit status, only an unusable file is an error."""
+    """One scan's row. Only an unusable file or value is an HTTP error; a refusal is not."""
     _check_fields(model, form.values)
     scans, _ = gather_scans(form.files, model.modality)
     if len(scans) > 1:
@@ -151,13 +148,13 @@ def answer_patient(
 
 
 def answer_values(model: Model, form: Form, abandoned: Event) -> Response:
-    """How the model would take these clinical values."""
+    """How the model would use these clinical values."""
     _check_fields(model, form.values)
     return JSONResponse([reading.model_dump() for reading in readings_of(model, form.values)])
 
 
 def _check_fields(model: Model, values: Mapping[str, str]) -> None:
-    """A value that cannot be read is the row's error, but one that is absent is the request's."""
+    """Reject a request that lacks a field. An unreadable value is reported in the row."""
     try:
         read_typed_values(values, model.clinical)
     except PleuraError:

@@ -1,7 +1,9 @@
 """The routes of the page and the API, and their OpenAPI description."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,11 @@ from typing import Any
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from threadpoolctl import threadpool_limits
 
 from pleura.apps.web.answering import NO_ZONE, ZONES, answer_patient, answer_scan, answer_values
 from pleura.apps.web.clinical import fields_of
+from pleura.apps.web.limits import Limits
 from pleura.apps.web.middleware import Access, AccessControl, LingeringClose
 from pleura.apps.web.replies import ClinicalReading, Health, PatientReply, Problem, Row, ServedModel
 from pleura.apps.web.uploads import RequestQueue
@@ -21,6 +25,7 @@ from pleura.models.card import NOTICE
 from pleura.models.model import Model, built_in_models, load_model
 from pleura.version import __version__
 
+STATIC = Path(__file__).with_name("static")
 # Stated here, since on Windows the registry decides them, and a script of the wrong type won't run.
 MEDIA_TYPES = {
     ".html": "text/html",
@@ -55,33 +60,21 @@ def load_models(paths: Sequence[str]) -> dict[str, Model]:
     return {name: load_model(path) for name, path in zip(names, paths, strict=True)}
 
 
-def create_app(models: Mapping[str, Model], access: Access, queue: RequestQueue) -> FastAPI:
-    """The ASGI application that serves these models."""
+def page_app(page: Path, access: Access, **settings: Any) -> FastAPI:
+    """An application with access control, which serves `page` and the static files it may use."""
     app = FastAPI(
-        title="Pleura",
-        version=__version__,
-        description=NOTICE,
         # These two pages would load their scripts from the internet.
         docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
+        **settings,
     )
     app.add_middleware(AccessControl, access=access)
     app.add_middleware(LingeringClose)
-    _add_page(app)
-    _add_calls(app, models, queue)
-    if access.token:
-        document = app.openapi()  # FastAPI keeps it, and serves this copy.
-        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        document["security"] = [{"token": []}]
-    return app
-
-
-def _add_page(app: FastAPI) -> None:
     files = {
         file.name: (file.read_bytes(), MEDIA_TYPES[file.suffix])
-        for file in Path(__file__).with_name("static").iterdir()
+        for file in {*STATIC.iterdir(), *page.parent.iterdir()}
         if file.suffix in MEDIA_TYPES
     }
 
@@ -92,8 +85,28 @@ def _add_page(app: FastAPI) -> None:
         return Response(files[name][0], media_type=files[name][1])
 
     @app.get("/", include_in_schema=False)
-    async def page() -> Response:
-        return await static("index.html")
+    async def index() -> Response:
+        return await static(page.name)
+
+    return app
+
+
+@contextmanager
+def model_app(
+    models: Mapping[str, Model], access: Access, limits: Limits, workers: int
+) -> Iterator[FastAPI]:
+    """The application that serves these models. Its worker threads end with the block."""
+    about = {"title": "Pleura", "version": __version__, "description": NOTICE}
+    app = page_app(STATIC / "index.html", access, **about)
+    # One BLAS thread a worker, as in `pleura predict`, so that the sums are the same.
+    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
+        _add_calls(app, models, RequestQueue(pool, limits))
+        if access.token:
+            schema = app.openapi()  # FastAPI keeps it, and serves this copy.
+            bearer = {"type": "http", "scheme": "bearer"}
+            schema["components"]["securitySchemes"] = {"token": bearer}
+            schema["security"] = [{"token": []}]
+        yield app
 
 
 def _add_calls(app: FastAPI, models: Mapping[str, Model], queue: RequestQueue) -> None:
@@ -172,7 +185,8 @@ def _form_body(file_fields: Sequence[str]) -> dict[str, Any]:
 
 
 def _describe(name: str, model: Model) -> ServedModel:
-    target, positive = model.classifier.target, model.classifier.decisions[0].positive
+    target = model.classifier.target
+    positive = model.classifier.decisions[0].positive if target.kind == "classes" else None
     return ServedModel(
         name=name,
         id=secrets.token_hex(8),
@@ -182,9 +196,7 @@ def _describe(name: str, model: Model) -> ServedModel:
         classes=list(model.classes),
         scale=getattr(target, "scale", None),
         pool=model.classifier.pool,
-        positive=model.classes[positive]
-        if target.kind == "classes" and positive is not None
-        else None,
+        positive=None if positive is None else model.classes[positive],
         clinical=fields_of(model),
         card=model.card,
     )

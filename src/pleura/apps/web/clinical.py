@@ -28,7 +28,7 @@ def fields_of(model: Model) -> list[ClinicalField]:
 
 
 def readings_of(model: Model, typed: Mapping[str, str]) -> list[ClinicalReading]:
-    """Each value as the model takes it: read, worked out or filled in. Or why it cannot be used."""
+    """How each value is read, derived or imputed, or why it cannot be used."""
     fills = {coding.name: coding.fill for coding in codings_of(model) if coding.categories is None}
     choices, readings = choices_of(model), []
     # A fault of one field also spoils the ages that are worked out from it, so each is read alone.

@@ -18,13 +18,13 @@ class Limits:
     text_bytes: int = 2_000
     """For a field's value, and for each header of a part."""
     requests: int = 32
-    """Being uploaded, waiting or worked on."""
+    """Those that are being uploaded, wait or are worked on."""
     patience_seconds: float = 20
     """The longest silence of a sender."""
     least_bytes_a_second: int = 20_000
     upload_seconds: float = 900
 
     def upload_deadline(self, start: float, now: float, received: int) -> float:
-        """When the next bytes must have come. A trickle earns too little time to go on."""
+        """When the next bytes must arrive. An upload below the least rate runs out of time."""
         earned = self.patience_seconds + received / self.least_bytes_a_second
         return min(now + self.patience_seconds, start + min(earned, self.upload_seconds))

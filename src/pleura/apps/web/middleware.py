@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import hmac
+import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,7 +15,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pleura.apps.service import fault, log
+from pleura.apps.service import error_summary, log
 from pleura.apps.web.limits import RETRY_SOON
 from pleura.errors import UsageError
 
@@ -50,13 +51,13 @@ class Access:
     """Whether other computers can reach it."""
 
     @classmethod
-    def for_host(cls, host: str, names: Iterable[str], token: str) -> Self:
+    def for_host(cls, host: str, names: Iterable[str]) -> Self:
         """The rules for `--host` and `--allow-host`. A shared server must have a token."""
-        known = {name.lower() for name in names}
+        known, token = {name.lower() for name in names}, os.environ.get(TOKEN_VARIABLE, "")
         for name in known:
             if _name_in(name) != name:
                 raise UsageError(f"--allow-host takes a name such as lab.example, not {name!r}.")
-        # A name on loopback means that a proxy passes others on.
+        # A host name for a server on loopback means that a proxy forwards other computers.
         shared = bool(known) or not _is_loopback(host.lower())
         if (shared or token) and not _TOKEN.fullmatch(token):
             why = "Other computers could reach this server, so it needs an access token. "
@@ -76,7 +77,7 @@ class Access:
     def accepts(self, authorization: str) -> bool:
         """Whether an Authorization header holds the token, if there is one."""
         scheme, _, given = authorization.partition(" ")
-        # Digests are of one length, so the time does not tell the token's length either.
+        # Digests have a fixed length, so the timing does not reveal the token's length.
         digests = (hashlib.sha256(text.encode()).digest() for text in (given.strip(), self.token))
         return not self.token or (hmac.compare_digest(*digests) and scheme.lower() == "bearer")
 
@@ -105,7 +106,7 @@ class AccessControl:
         except asyncio.CancelledError:
             failure = _problem(503, "The server is stopping.", RETRY_SOON)
         except Exception as error:
-            log.error("A request failed (%s).", fault(error))
+            log.error("A request failed (%s).", error_summary(error))
             failure = _problem(500, "Pleura failed. Its terminal says where.")
         if not begun:
             await failure(scope, receive, send_with_headers)

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pleura.apps.answers import drawn
+from pleura.apps.answers import try_drawing
 from pleura.apps.web.replies import FindingMap, Pictures, ScanExplanation
 from pleura.imaging.resizing import grey_within
 from pleura.models.saliency import Explanation
@@ -22,13 +22,13 @@ PLAYED_RATE, ASSUMED_RATE = 15, 20
 
 
 def explained(explanation: Explanation) -> ScanExplanation:
-    """In words and pictures. It has no pictures if the scan cannot be drawn."""
+    """An explanation in words and pictures, or words alone if the scan cannot be drawn."""
     signs = explanation.signs
     return ScanExplanation(
         **_in_words(explanation),
         signs=signs.in_words() if signs else [],
         grade=signs.grade if signs else None,
-        pictures=drawn(_pictures_of, explanation),
+        pictures=try_drawing(_pictures_of, explanation),
     )
 
 
@@ -84,7 +84,7 @@ def _pictures_of(explanation: Explanation) -> Pictures:
 
 
 def _layer(draw_on: Callable[[int], Pixels]) -> str:
-    """A drawing without its ground. How it differs on black and on white gives its opacity."""
+    """A drawing as a transparent layer. Its opacity comes from drawing on black and on white."""
     on_black, on_white = draw_on(0), draw_on(1)
     opacity = cv2.bitwise_not(cv2.cvtColor(cv2.subtract(on_white, on_black), cv2.COLOR_RGB2GRAY))
     layer = cv2.cvtColor(cv2.merge([on_black, opacity]), cv2.COLOR_mRGBA2RGBA)

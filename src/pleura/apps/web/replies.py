@@ -38,7 +38,7 @@ class ClinicalField(_Reply):
     """Those that training saw. Any other counts as unknown."""
     unit: str
     range: tuple[float, float] | None
-    """About that of the training patients."""
+    """The approximate range of the training patients."""
     is_zone: bool
     """Whether a scan that is sent in a zone's field gets its value from that."""
 
@@ -99,7 +99,7 @@ class _Reasons(_Reply):
 
 
 class FindingMap(_Reasons):
-    """The evidence for one finding, as a layer over `evidence_frame`."""
+    """One finding's saliency map, as a layer over `evidence_frame`."""
 
     evidence: str
 
@@ -109,7 +109,7 @@ class Pictures(_Reply):
 
     frames: list[str]
     numbers: list[int]
-    """Of `frames` in the scan, counted from 0."""
+    """The index in the scan of each of `frames`, counted from 0."""
     named: list[int]
     """Those of `numbers` that the result names."""
     frame_count: int
@@ -139,7 +139,7 @@ class Answer(_Reply):
     percents: dict[str, str]
     """The probabilities for display, never rounded to certainty."""
     findings: dict[str, FindingState]
-    """Of a model of findings: each one's state, the most pressing first."""
+    """For a model of findings: each one's state, the most urgent first."""
 
 
 class ScanAnswer(Answer):
@@ -159,9 +159,9 @@ class PatientReply(_Reply):
     scans: list[ScanAnswer]
     values: list[ClinicalReading]
     repeated: list[list[int]]
-    """Each set of places in `scans` that were sent with the very same files."""
+    """Each set of indices in `scans` that were sent with identical files."""
     left_out: list[str]
-    """Files beside the scans that are none: reports, localizers and hidden files."""
+    """Files that are not scans: reports, localizers and hidden files."""
     grade_sum: int | None
     """With `explain=true`: the sum of the worst aeration grade in each named zone."""
     graded_zones: int | None

@@ -1,26 +1,19 @@
-"""Listening, and stopping cleanly."""
+"""The listening socket, and Uvicorn's settings."""
 
 import asyncio
 import errno
 import os
 import socket
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
-from threadpoolctl import threadpool_limits
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from pleura.apps.service import silence, tls_context
-from pleura.apps.web.app import create_app
 from pleura.apps.web.limits import Limits
-from pleura.apps.web.middleware import Access
-from pleura.apps.web.uploads import RequestQueue
 from pleura.errors import PleuraError
-from pleura.models.model import Model
 
 GRACE_SECONDS = 3
 
@@ -47,22 +40,12 @@ def address_of(listener: socket.socket, scheme: str = "http") -> str:
     return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
-@contextmanager
-def model_app(
-    models: Mapping[str, Model], access: Access, limits: Limits, workers: int
-) -> Iterator[FastAPI]:
-    """The application that serves these models, with its worker threads."""
-    # One BLAS thread a worker, as in `pleura predict`, so that the sums are the same.
-    with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
-        yield create_app(models, access, RequestQueue(pool, limits))
-
-
 def prepared_server(
     app: FastAPI, limits: Limits, certificate: Path | None = None, key: Path | None = None
 ) -> uvicorn.Server:
-    """Call its `run([listener])`, and set its `should_exit` to stop it."""
+    """A server for `app`. Start it with `run([listener])`, and stop it with `should_exit`."""
     silence("python_multipart", "uvicorn.error")
-    tls_context(certificate, key)  # Uvicorn would tell a bad file late, and by a traceback.
+    tls_context(certificate, key)  # Uvicorn would report a bad file late, with a traceback.
     config = uvicorn.Config(
         app,
         ssl_certfile=certificate,

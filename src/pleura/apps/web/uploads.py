@@ -96,17 +96,17 @@ class Form:
                 "A scan must be sent as a file, with a file name.",
             )
 
-    def _taken(self) -> bytes:
+    def _take_text(self) -> bytes:
         text, self._text = bytes(self._text), bytearray()
         return text
 
     def _keep_header_value(self, data: bytes, start: int, end: int) -> None:
         if self._header_name is None:
-            self._header_name = self._taken().lower()
+            self._header_name = self._take_text().lower()
         self._keep(data, start, end)
 
     def _end_header(self) -> None:
-        name, self._header_name, value = self._header_name, None, self._taken()
+        name, self._header_name, value = self._header_name, None, self._take_text()
         if name == b"content-disposition":
             self._disposition = value
 
@@ -152,7 +152,7 @@ class Form:
             self._file.close()
             self._file = None
         else:
-            self.values[self._field] = self._taken().decode(errors="replace")
+            self.values[self._field] = self._take_text().decode(errors="replace")
 
 
 def _decoded(name: bytes) -> str:
@@ -171,7 +171,7 @@ class RequestQueue:
         self.limits, self.length, self._workers = limits, 0, workers
 
     async def handle(self, request: Request, fields: tuple[str, ...], work: Work) -> Response:
-        """`fields` are those that may hold files. The files are gone before the reply is sent."""
+        """Receive a form with files in `fields`, run `work` on it, and delete the files."""
         self._check_size(int(request.headers.get("content-length", 0)))
         if self.length >= self.limits.requests:
             raise HTTPException(503, "The server is busy. Try again in a moment.", RETRY_SOON)

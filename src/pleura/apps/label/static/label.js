@@ -1,12 +1,12 @@
-// The page moves on only when the server has saved an answer, and takes none for an unseen scan.
+// The labelling page. It moves on only once an answer is saved, and takes no answer for a scan that is not yet shown.
 
+import { call as callServer, hasToken, useToken } from "./client.js";
 import { byId, fill, make, tell } from "./dom.js";
 
 const AHEAD = 3;
 const DETAILS = ["subject", "zone", "chosen_frames", "overlay_boxes"];
 const loaded = new Map();
 const history = [];
-let token = "";
 let task, scans, scan, pictures, timer, dragged;
 let duplicates = [];
 let marked = new Set();
@@ -14,17 +14,8 @@ let place = 0;
 let waiting = 0;
 let saves = Promise.resolve();
 
-async function call(path, body) {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const options = body ? { method: "POST", body: JSON.stringify(body), headers } : { headers };
-  const response = await fetch(`v1/${path}`, options).catch(() => {
-    throw new Error("The server did not answer. Start it again, then repeat your last key.");
-  });
-  const reply = await response.json();
-  if (response.ok) return reply;
-  throw Object.assign(new Error(reply.detail), { status: response.status });
-}
-
+const ADVICE = "Start it again, then repeat your last key";
+const call = (path, body) => callServer(`v1/${path}`, body && { method: "POST", body: JSON.stringify(body) }, ADVICE);
 const complain = (error) => tell(byId("problem"), error.message);
 const pathOf = (one) => `scans/${one.id}?key=${one.key}`;
 
@@ -169,12 +160,12 @@ function describe() {
     byId("options").children[at].ariaPressed = task.kind === "findings" ? marked.has(at) : said === name;
   });
   const same = duplicates.find((ids) => ids.includes(scan.id)) ?? [];
-  const twins = scans.filter((one) => one !== scan && same.includes(one.id));
+  const others = scans.filter((one) => one !== scan && same.includes(one.id));
   const link = (one) =>
     make("button", { type: "button", onclick: () => inTurn(() => show(one)) }, one.name,
       isDone(one) && ` (${inWords(one.answer)})`);
-  fill(byId("twins"), "This is a near-duplicate of:", twins.slice(0, 8).map(link));
-  byId("twins").hidden = !twins.length || task.blind;
+  fill(byId("duplicates"), "This is a near-duplicate of:", others.slice(0, 8).map(link));
+  byId("duplicates").hidden = !others.length || task.blind;
   for (const name of task.blind ? [] : DETAILS) {
     if (byId(name) !== document.activeElement) byId(name).value = scan.cells[name];
   }
@@ -319,7 +310,7 @@ function bindKeys() {
     if (target.closest("#details")) return void (key === "Enter" && target.blur());
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (target.matches("button") && ["Enter", " "].includes(key)) return;
-    // By its place too, since the digits of a French keyboard need Shift.
+    // Keys also match by position, since the digits of a French keyboard need Shift.
     const act = keys.get(key.toLowerCase()) ?? keys.get(event.code.match(/^Digit(\d)/)?.[1]);
     if (act) event.preventDefault();
     if (act && (!event.repeat || key.startsWith("Arrow"))) act();
@@ -337,7 +328,7 @@ async function start() {
     ({ task, scans } = await call("session"));
   } catch (error) {
     byId("locked").hidden = error.status !== 401;
-    if (error.status === 401 && !token) return;
+    if (error.status === 401 && !hasToken()) return;
     throw error.status === 401 ? new Error("That token is wrong.") : error;
   }
   tell(byId("problem"), "");
@@ -352,7 +343,7 @@ async function start() {
 }
 
 byId("token").onchange = ({ target }) => {
-  token = target.value.trim().replace(/[^!-~]/g, "?");
+  useToken(target.value);
   inTurn(start);
 };
 inTurn(start);

@@ -4,10 +4,11 @@ let token = "";
 export const useToken = (text) => (token = text.trim().replace(/[^!-~]/g, "?"));
 export const hasToken = () => token !== "";
 
-async function call(path, options, advice = "") {
+/** The reply's JSON. `advice` says what to do if the server does not answer. */
+export async function call(path, options, advice = "Check that it is still running") {
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Error(`The server did not answer. Check that it is still running${advice}.`);
+    throw new Error(`The server did not answer. ${advice}.`);
   });
   const reply = await response.json().catch(() => null);
   if (response.ok && reply) return reply;
@@ -29,4 +30,4 @@ export const readValues = async (model, values, signal) =>
   model.clinical.length ? post(model, "values", values, [], signal) : [];
 
 export const analyse = (model, values, scans, explain, signal) =>
-  post(model, `patient?explain=${explain}`, values, scans, signal, ", and that the files have not moved");
+  post(model, `patient?explain=${explain}`, values, scans, signal, "Check that it is still running, and that the files have not moved");

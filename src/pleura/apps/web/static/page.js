@@ -1,4 +1,4 @@
-// The page. A result is shown only beside the very case and model that gave it.
+// The page. A result is cleared as soon as the case or the model that gave it changes.
 
 import { card } from "./card.js";
 import { Case } from "./case.js";
@@ -8,7 +8,7 @@ import { byId, fill, make, tell } from "./dom.js";
 import { Picker } from "./picker.js";
 import { results } from "./results.js";
 import { summary } from "./summary.js";
-import { modelLine } from "./words.js";
+import { answeredCount, modelLine } from "./words.js";
 
 const SMALL_UPLOAD_BYTES = 50e6;
 
@@ -16,9 +16,9 @@ let models = [];
 let analysing = false;
 /** It aborts every call that was made for the form as it is now. */
 let calls = new AbortController();
-const patient = new Case(forget);
+const patient = new Case(clearResult);
 const picker = new Picker(patient, (words) => {
-  forget();
+  clearResult();
   complain(words);
 });
 const model = () => models[byId("model").selectedIndex];
@@ -26,7 +26,7 @@ const fields = () => model().clinical.filter((field) => !(field.is_zone && picke
 const fieldNames = () => fields().map(({ name }) => name);
 
 /** Called on every change of the case, the mode or the model. */
-function forget() {
+function clearResult() {
   calls.abort();
   calls = new AbortController();
   analysing = false;
@@ -62,7 +62,7 @@ function complain(words) {
 async function submit(event) {
   event.preventDefault();
   if (analysing) return;
-  forget();
+  clearResult();
   if (!patient.scans.length) return complain("Add a scan first.");
   if (patient.mayMix(fieldNames())) return byId("whose").focus();
   patient.send();
@@ -100,7 +100,7 @@ async function answer(signal) {
   };
   if (!worthSendingTwice(scans, used)) return show(await ask(true));
   const first = await ask(false);
-  if (first.scans.every((scan) => scan.row.prediction === null)) return show(first);
+  if (!answeredCount(first.scans)) return show(first);
   show({ ...first, pending: true });
   try {
     show(await ask(true));
@@ -159,7 +159,7 @@ async function start() {
     if (error.status === 401) return askToken(hasToken());
     return tell(byId("unreachable"), `${error.message} Then reload this page.`);
   }
-  forget();
+  clearResult();
   tell(byId("unreachable"), "");
   byId("sign-in").hidden = true;
   byId("sign-out").hidden = !hasToken();
@@ -175,10 +175,10 @@ function settle(how) {
 byId("inputs").addEventListener("submit", submit);
 byId("model").addEventListener("change", () => {
   showModel();
-  forget();
+  clearResult();
 });
-byId("modes").addEventListener("change", forget);
-// A failure here is told when Analyse is pressed.
+byId("modes").addEventListener("change", clearResult);
+// A failure here is reported when Analyse is pressed.
 byId("clinical").addEventListener("change", () => readValues(model(), shownValues(), calls.signal).then(showReadings, () => {}));
 byId("same-patient").addEventListener("click", () => settle(patient.samePatient));
 byId("other-patient").addEventListener("click", () => settle(patient.otherPatient));

@@ -37,7 +37,7 @@ export function bars(answer, { scale, pool }, parts = 1) {
     const ends = make("tr", make("td", `${least}`), track(share(low), share(high)), make("td", `${most}`));
     return make("table.bars.scale", make("caption", "The interval, on the whole scale"), ends);
   }
-  const rows = words.chances(answer).map(({ name, shown, value, state }) => {
+  const rows = words.probabilities(answer).map(({ name, shown, value, state }) => {
     const heading = make("th", { scope: "row" }, make("span", name));
     const kind = state ? `tr.${state.replaceAll(" ", "-")}` : "tr";
     return make(kind, heading, state && make("td.state", state), track(0, value), make("td", shown));
@@ -46,11 +46,10 @@ export function bars(answer, { scale, pool }, parts = 1) {
   return rows.length > 0 && make("table.bars", { ariaLabel: "Probabilities" }, key && make("caption", key), rows);
 }
 
-/** The answer that leads, beside its bars. */
-export function halves(reply) {
+/** The main answer, beside its probabilities. */
+export function mainAnswer(reply) {
   const answer = words.leading(reply);
-  const used = reply.scans.filter((scan) => scan.row.prediction !== null).length;
-  return make("div.halves", make("div", headline("p", answer), reason(answer.row)), bars(answer, reply.model, used));
+  return make("div.halves", make("div", headline("p", answer), reason(answer.row)), bars(answer, reply.model, words.answeredCount(reply.scans)));
 }
 
 export const factList = (pairs) =>
@@ -66,7 +65,7 @@ export function results(reply) {
     { id: "outcome", tabIndex: -1, ariaLabel: "Result" },
     make("div.title", make("h2", lone ? "Result for this scan" : "Result for the patient"), print),
     warnings(reply),
-    halves(reply),
+    mainAnswer(reply),
     factList(words.facts(reply)),
     scope(reply),
   );
@@ -85,7 +84,7 @@ function scanLine(scan, model) {
       make(zone ? "bdi.quiet" : "bdi", words.scanName(scan)),
     ),
     headline("span", scan),
-    make("span.chance", row.prediction !== null && scan.percents[row.prediction]),
+    make("span.probability", row.prediction !== null && scan.percents[row.prediction]),
   ];
   if (row.prediction === null) return make("div.scan", make("div.line", heading), reason(row));
   const numbers = [reason(row), bars(scan, model)];

@@ -3,7 +3,7 @@
 import { card } from "./card.js";
 import { list, make } from "./dom.js";
 import { poster, posterName } from "./player.js";
-import { factList, halves, headline, reason, scope, warnings } from "./results.js";
+import { factList, headline, mainAnswer, reason, scope, warnings } from "./results.js";
 import * as words from "./words.js";
 
 const MOST_PICTURES = 6;
@@ -26,7 +26,7 @@ export function summary(reply) {
     make("h2", scans.length === 1 ? "Result for this scan" : "Result for the patient"),
     make("p.patient", "Patient: ", make("span"), answer.row.subject && `Pseudonym: ${answer.row.subject}`),
     warnings(reply),
-    halves(reply),
+    mainAnswer(reply),
     factList([["Analysed", when], ...words.facts(reply)]),
     scope(reply),
     scans.length === 1
@@ -55,14 +55,14 @@ function inFull({ explanation, findings }) {
 
 function tile(scan, pictured) {
   const { row, zone, explanation } = scan;
-  const chances = words.chances(scan).slice(0, 3).map(({ name, shown }) => `${name} ${shown}`);
+  const likeliest = words.probabilities(scan).slice(0, 3).map(({ name, shown }) => `${name} ${shown}`);
   const grade = Number.isInteger(explanation?.grade) && `aeration grade ${explanation.grade}`;
   return make(
     "div",
     pictured && explanation?.pictures && captioned(explanation.pictures),
     make("p.name", zone && make("b", `${zone} `), make("bdi", words.scanName(scan))),
     headline("p", scan),
-    make("p", [chances.join(", "), grade].filter(Boolean).join("; ")),
+    make("p", [likeliest.join(", "), grade].filter(Boolean).join("; ")),
     (pictured || row.prediction === null) && reason(row),
   );
 }

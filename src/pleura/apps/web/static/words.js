@@ -10,13 +10,14 @@ export const ZONES = {
 };
 const MODALITIES = { ultrasound: "Ultrasound", xray: "X-ray", ct: "CT", other: "Other" };
 
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => (text ? capital(text).replace(/\.?$/, ".") : "");
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
-export const fieldName = (name) => capital(name.replaceAll("_", " "));
+export const spaced = (name) => name.replaceAll("_", " ");
+export const fieldName = (name) => capital(spaced(name));
+export const answeredCount = (scans) => scans.filter((scan) => scan.row.prediction !== null).length;
 
 const POOLS = { mean: "the mean of the scans", max: "the worst scan", sum: "the sum of the scans" };
-export const spaced = (name) => name.replaceAll("_", " ");
 const rounded = (score) => String(Number(score.toPrecision(3)));
 
 export function modelLine({ modality, target, classes, scale }) {
@@ -31,7 +32,7 @@ export function modelLine({ modality, target, classes, scale }) {
 export const asserted = (findings) =>
   Object.keys(findings).filter((name) => ["found", "suspected"].includes(findings[name]));
 
-/** A mark as well as words, so that no status rests on colour. The style draws that of a refusal. */
+/** A mark as well as words, so that no status rests on colour. The style sheet draws a refusal's mark. */
 export function verdict({ row: { status, prediction: said, low, high }, findings }) {
   let prediction = said;
   if (typeof said === "number") prediction = `${rounded(said)} (${rounded(low)} to ${rounded(high)})`;
@@ -44,8 +45,8 @@ export function verdict({ row: { status, prediction: said, low, high }, findings
   }[status];
 }
 
-/** Likeliest first, or for findings the most pressing first, each with its `state`. */
-export function chances({ row, percents, findings }) {
+/** Likeliest first, or for findings the most urgent first, each with its `state`. */
+export function probabilities({ row, percents, findings }) {
   const all = Object.keys(percents).map((name) => ({
     name: Object.hasOwn(findings, name) ? spaced(name) : name,
     shown: percents[name],
@@ -59,7 +60,7 @@ export function chances({ row, percents, findings }) {
 export const scanName = ({ row, files }) =>
   files > 1 ? `Series of ${files} files, from ${row.path}` : row.path;
 
-/** A lone scan speaks for itself, as it does in `pleura predict`. */
+/** The answer to show first: a single scan's own, as in `pleura predict`, or else the pooled one. */
 export const leading = (reply) => (reply.scans.length === 1 ? reply.scans[0] : reply.patient);
 
 export const evidenceKey = ({ explained, rival }) =>
@@ -80,13 +81,12 @@ export const repeatWarnings = ({ repeated, scans }) =>
 
 /** What the answer rests on, as pairs of a name and a value. */
 export function facts({ model, values, scans, repeated, grade_sum: sum, graded_zones: zones, left_out: leftOut }) {
-  const used = scans.filter((scan) => scan.row.prediction !== null).length;
   const different = scans.length - repeated.flat().length + repeated.length;
   const repeats = repeated.length ? `, but only ${different} different` : "";
   const more = leftOut.length > 3 ? ` and ${leftOut.length - 3} more` : "";
   return [
     ["Model", model.name],
-    scans.length > 1 ? ["Scans used", `${used} of ${scans.length}${repeats}`] : ["Scan", scanName(scans[0])],
+    scans.length > 1 ? ["Scans used", `${answeredCount(scans)} of ${scans.length}${repeats}`] : ["Scan", scanName(scans[0])],
     scans.length > 1 && ["Pooled as", POOLS[model.pool]],
     ...values.map(({ name, words }) => [fieldName(name), words]),
     zones && ["Aeration score (not validated)", `${sum} of ${3 * zones}, over ${count(zones, "zone")}`],

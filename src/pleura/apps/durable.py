@@ -10,8 +10,8 @@ WINDOWS = os.name == "nt"
 _PAUSES_SECONDS = (0.01, 0.04, 0.15, 0.3, 0.5, 1, 1, 2)
 
 
-def patiently(change: Callable[[], object]) -> None:
-    """Windows moves and deletes nothing that is open, and virus scanners open each new file."""
+def with_retries(change: Callable[[], object]) -> None:
+    """Retry a move or deletion on Windows, where it fails while a virus scanner has the file."""
     for pause in _PAUSES_SECONDS if WINDOWS else ():
         with suppress(PermissionError):
             change()
@@ -26,7 +26,7 @@ def sync(path: Path) -> None:
         # Windows flushes only a writable file, and in text mode it would cut off a last 0x1A.
         with path.open("r+b") as file:
             os.fsync(file.fileno())
-    elif not WINDOWS:  # It cannot open a folder.
+    elif not WINDOWS:  # Windows cannot open a folder.
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -43,7 +43,7 @@ def make_folder(path: Path) -> None:
 
 def move(source: Path, target: Path) -> None:
     """Rename a file or a folder."""
-    patiently(lambda: source.replace(target))
+    with_retries(lambda: source.replace(target))
     sync(target.parent)
 
 
