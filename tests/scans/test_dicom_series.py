@@ -13,7 +13,7 @@ from pleura.scans.dicom import header
 from pleura.scans.finding import Location, is_collection, locate_scans
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
-from pleura.scans.source import Source, parsing_once
+from pleura.scans.source import Source, caching_headers
 
 
 def assert_lung_window(scan, units):
@@ -330,7 +330,7 @@ def test_headers_are_parsed_once_a_reading(tmp_path, write_series, volume, monke
 
 def test_a_slice_that_changes_after_it_was_found_is_parsed_again(tmp_path, write_series, volume):
     write_series(volume)
-    with parsing_once():
+    with caching_headers():
         (found,) = locate_scans(tmp_path / "series")
         found.files[0].write_bytes(b"no longer a slice")
         with pytest.raises(ScanError, match="damaged"):

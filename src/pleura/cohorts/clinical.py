@@ -8,12 +8,10 @@ from pleura.cohorts import numbers
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue, Entry
 from pleura.cohorts.numbers import AGE_RANGES
 from pleura.cohorts.ranges import inliers, is_missing_code
-from pleura.cohorts.spelling import WEEK_ROLES, folded, is_unrecorded, role_of, trimmed
+from pleura.cohorts.spelling import DASHES, WEEK_ROLES, folded, is_unrecorded, role_of, trimmed
 from pleura.cohorts.table import Table
 from pleura.errors import CohortError, Message, UsageError
 from pleura.scans.source import prefixed
-
-_DASHES = ("-", "\N{EN DASH}", "\N{MINUS SIGN}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +23,7 @@ class _Reading:
 
 
 def clinical_kinds(table: Table, names: Sequence[str]) -> dict[str, ClinicalKind]:
-    """What each named column holds. `stage:category` says so outright."""
+    """What each named column holds, judged by its cells unless stated as in `stage:category`."""
     kinds = {}
     for request in filter(None, map(str.strip, names)):
         name, _, stated = request.rpartition(":")
@@ -66,14 +64,14 @@ def read_typed_values(
     return next(read_clinical(Table("The clinical values", list(typed.keys()), {1: cells}), kinds))
 
 
-def with_outliers_named(entries: list[Entry], name: str, *, trusted: bool) -> list[Entry]:
-    """Gives a problem to each row whose number is a missing-value code or far from the others.
+def with_outliers_flagged(entries: list[Entry], name: str, *, trusted: bool) -> list[Entry]:
+    """Add a problem to each row whose number is a missing-value code or far from the others.
 
-    In a `trusted` column, only the codes count.
+    In a `trusted` column, whose kind the user stated, only missing-value codes are flagged.
     """
     column = [entry.clinical[name] for entry in entries]
     usual = inliers(name, column)
-    named = list(entries)
+    flagged = list(entries)
     for index, value in enumerate(column):
         if not isinstance(value, float) or (usual and usual[0] <= value <= usual[-1]):
             continue
@@ -89,14 +87,14 @@ def with_outliers_named(entries: list[Entry], name: str, *, trusted: bool) -> li
             )
             low, high = usual[0], usual[-1]
             problem = Message("outlier", template, column=name, value=value, low=low, high=high)
-        named[index] = replace(entries[index], problems=(*entries[index].problems, problem))
-    return named
+        flagged[index] = replace(entries[index], problems=(*entries[index].problems, problem))
+    return flagged
 
 
-def check_not_telling(
+def check_no_leakage(
     table: Table, names: Sequence[str], reserved: Mapping[str, int | None]
 ) -> None:
-    """The label would give the answer away, and ids and paths must stay out of a model."""
+    """Refuse a clinical column that would leak the label, or put ids or paths in a model."""
     for name in names:
         for role, column in reserved.items():
             if column is not None and table.find(name) == column:
@@ -124,15 +122,14 @@ def _read_column(table: Table, name: str, kind: ClinicalKind) -> list[_Reading]:
         return _parsed(name, _signs_in_words(texts), lambda text: folded(text).removesuffix(".0"))
     if kind == ClinicalKind.WEEKS:
         return _parsed(name, texts, numbers.parse_weeks)
-    mark = numbers.decimal_mark(texts, table.separator, map(table.cells, range(len(table.headers))))
-    return _parsed(name, texts, partial(numbers.parse_number, mark=mark))
+    return _parsed(name, texts, partial(numbers.parse_number, mark=table.decimal_mark(texts)))
 
 
 def _signs_in_words(texts: list[str]) -> list[str]:
-    """A dash is a gap among other answers, but a result beside a plus or by itself."""
+    """Spell out plus and minus. A dash is a result only beside plus signs, or by itself."""
     words = {"+": "positive"}
-    if "+" in texts or all(text in _DASHES or is_unrecorded(text) for text in set(texts)):
-        words |= dict.fromkeys(_DASHES, "negative")
+    if "+" in texts or all(text in DASHES or is_unrecorded(text) for text in set(texts)):
+        words |= dict.fromkeys(DASHES, "negative")
     return [words.get(text, text) for text in texts]
 
 

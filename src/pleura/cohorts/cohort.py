@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
+from pleura.cohorts.selection import Box
 from pleura.cohorts.table import Table
 from pleura.cohorts.targets import Classes, Target, sorted_classes
 from pleura.errors import ScanError, UsageError
@@ -43,21 +44,21 @@ class Entry:
     """Its findings as 1 or 0, or its score. One that is unknown is left out."""
     subject: str = ""
     shared_id: str = ""
-    """An id that other patients may bear too. Those who do stay on one side of every split."""
+    """An id that several patients may have. They all stay on one side of every split."""
     group: str = ""
     source: str = ""
     zone: str = ""
     mask: Path | None = None
     frames: tuple[int, ...] = ()
     """The frames that the user chose, counted from 0. If there are none, all may be used."""
-    overlays: tuple[tuple[int, int, int, int], ...] = ()
+    overlays: tuple[Box, ...] = ()
     """Boxes round burned-in marks: left, top, width and height, in pixels."""
     clinical: Mapping[str, ClinicalValue] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, given: ScanLike, number: int | None = None) -> "Entry":
-        """For a path, or a scan in memory. `number` tells apart arrays, which have no names."""
+        """The entry for a path or a scan in memory. `number` tells unnamed arrays apart."""
         if isinstance(given, str | os.PathLike):
             return cls(name=os.fspath(given), path=Path(given))
         name = "array" if number is None else f"array {number}"
@@ -80,7 +81,7 @@ class Entry:
 
     @property
     def place(self) -> str:
-        """Where the user finds this entry."""
+        """The entry's name for messages, with its row in the manifest if it has one."""
         return self.name if self.row is None else f"row {self.row} ({self.name})"
 
 
@@ -93,12 +94,12 @@ class Cohort:
     clinical: Mapping[str, ClinicalKind] = field(default_factory=dict)
     """The clinical columns that a model may use."""
     merged: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The labels that were joined, as they are in an external test set too."""
+    """The labels that were merged. An external test set is merged in the same way."""
     target: Target = field(default_factory=Classes)
     notes: tuple[str, ...] = ()
     """What the user should be told about how the data was read."""
     left_out: tuple[str, ...] = ()
-    """Those of the notes that count the rows left out. They name no file, so a report has them."""
+    """The notes that count the rows left out. They name no file, so reports may show them."""
     unlabelled: tuple[Entry, ...] = ()
     """The scans that were left out for having no label. An audit still looks at them."""
     table: Table | None = None
@@ -123,5 +124,4 @@ class Cohort:
         """The cells of one of the manifest's columns, by `Entry.row`."""
         if self.table is None:
             raise UsageError(f"{self.name} is not one manifest, so it has no column {name!r}.")
-        cells = self.table.sound_cells(self.table.require(name))
-        return dict(zip(self.table.rows, cells, strict=True))
+        return self.table.by_row(self.table.require(name))

@@ -1,4 +1,4 @@
-"""A cohort's labels: which scans have one, and checking, merging and translating them."""
+"""A cohort's labels, findings or scores: reading, checking, merging and translating them."""
 
 import re
 from collections import Counter
@@ -7,40 +7,93 @@ from dataclasses import replace
 from pathlib import Path
 
 from pleura.cohorts.cohort import Cohort, Entry
-from pleura.cohorts.manifest import (
-    NOT_FOUND,
-    YES_OR_NO,
-    implied_findings,
-    with_findings,
-    with_score,
-    with_values,
-)
-from pleura.cohorts.numbers import looks_like_number
+from pleura.cohorts.manifest import NOT_FOUND, YES_OR_NO
+from pleura.cohorts.numbers import looks_like_number, parse_number
 from pleura.cohorts.selection import UNUSABLE_COLUMN
 from pleura.cohorts.spelling import (
     folded,
     header_key,
     is_missing,
+    is_unrecorded,
+    split_names,
     unified,
+    with_minus_signs_read,
 )
-from pleura.cohorts.table import some
-from pleura.cohorts.targets import MAX_CLASSES, Classes, Score, Target
+from pleura.cohorts.table import Table, first_few
+from pleura.cohorts.targets import MAX_CLASSES, Classes, Score, Target, healthy_class
 from pleura.errors import CohortError, UsageError
 
 _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
+def with_findings(entries: Sequence[Entry], table: Table, names: Sequence[str]) -> list[Entry]:
+    """The entries with a yes or a no for each finding. An empty cell is unknown, not no."""
+    places = {name: table.require(name, exact=True) for name in names}
+    columns = {name: with_minus_signs_read(table.by_row(at)) for name, at in places.items()}
+    labelled = []
+    for entry in entries:
+        values, problems = {}, list(entry.problems)
+        for name, column in columns.items():
+            if (key := folded(cell := column[entry.row])) in YES_OR_NO:
+                values[name] = YES_OR_NO[key]
+            elif not is_unrecorded(cell):
+                advice = "write yes or no, 1 or 0, or leave it empty if it is unknown"
+                problems.append(f"{name} is {cell!r}; {advice}")
+        labelled.append(replace(_with_values(entry, values), problems=tuple(problems)))
+    return labelled
+
+
+def _with_values(entry: Entry, findings: Mapping[str, float]) -> Entry:
+    """The entry with these findings, and a label that lists those present."""
+    present = ";".join(name for name in findings if findings[name])
+    return replace(entry, label=present or ("none" if findings else "unknown"), values=findings)
+
+
+def _implied_findings(entries: Sequence[Entry], names: Sequence[str]) -> list[dict[str, float]]:
+    """What each label says of these findings. One that no label names stays unknown.
+
+    A label may list several. Beside a label that means no disease, every other is `abnormal`.
+    """
+    listed = [{header_key(part) for part in re.split("[;|]", one.label)} for one in entries]
+    labels = sorted({entry.label for entry in entries} - {""})
+    healthy = None if (code := healthy_class(labels)) is None else labels[code]
+    for entry, keys in zip(entries, listed, strict=True):
+        if healthy and entry.label not in ("", healthy):
+            keys.add("abnormal")
+    named = [name for name in names if any(header_key(name) in keys for keys in listed)]
+    return [
+        {name: float(header_key(name) in keys) for name in named} if entry.label else {}
+        for entry, keys in zip(entries, listed, strict=True)
+    ]
+
+
+def with_score(entries: Sequence[Entry], table: Table, name: str) -> list[Entry]:
+    """The entries with the number in that column as their score."""
+    cells = table.by_row(table.require(name, exact=True), names=True)
+    mark = table.decimal_mark(cells.values())
+
+    def scored(entry: Entry) -> Entry:
+        if is_unrecorded(cell := cells[entry.row]):
+            return replace(entry, label="", values={})
+        try:
+            return replace(entry, label=cell, values={name: parse_number(cell, mark)})
+        except ValueError as error:
+            return replace(entry, label=cell, problems=(*entry.problems, f"{name} {error}"))
+
+    return list(map(scored, entries))
+
+
 def without_unlabelled(cohort: Cohort) -> Cohort:
-    """Without the rows that are unusable or have no label, and with notes that say so.
+    """The cohort without its unusable and unlabelled rows, and with notes that count them.
 
     A row with no label stays if it has another problem, which may be why it has none.
     """
     if (table := cohort.table) is None:
         return cohort
-    marks = zip(table.rows, table.sound_cells(table.find(UNUSABLE_COLUMN)), strict=True)
-    # Any text but a no is a mark, since people also write the reason there.
+    marks = table.by_row(table.find(UNUSABLE_COLUMN)).items()
+    # Any text other than "no" marks a row as unusable, since people also write the reason there.
     unusable = {
-        row for row, cell in marks if not is_missing(cell) and YES_OR_NO.get(folded(cell), 1)
+        row or 0 for row, cell in marks if not is_missing(cell) and YES_OR_NO.get(folded(cell), 1)
     }
     usable = [entry for entry in cohort if entry.row not in unusable]
     known = {e.row for e in usable if (e.label if cohort.target.kind == "classes" else e.values)}
@@ -53,7 +106,7 @@ def without_unlabelled(cohort: Cohort) -> Cohort:
         raise CohortError(f"{cohort.name}: every row is marked unusable.")
     notes = [
         f"Scans left out because they {why}: {len(rows):,} of {len(cohort):,} "
-        f"(row{'s' if len(rows) > 1 else ''} {some(sorted(rows), 10)})."
+        f"(row{'s' if len(rows) > 1 else ''} {first_few(sorted(rows), 10)})."
         for why, rows in (("have no label", unlabelled), ("are marked unusable", unusable))
         if rows
     ]
@@ -62,18 +115,17 @@ def without_unlabelled(cohort: Cohort) -> Cohort:
         entries = tuple(replace(entry, label="") for entry in entries)
         cohort = replace(cohort, target=Classes())
     rest = tuple(entry for entry in usable if entry.row in unlabelled)
-    cohort = replace(cohort, entries=entries, unlabelled=rest, left_out=tuple(notes))
-    return replace(cohort, notes=(*cohort.notes, *notes))
+    all_notes = (*cohort.notes, *notes)
+    return replace(cohort, entries=entries, unlabelled=rest, left_out=tuple(notes), notes=all_notes)
 
 
-def in_terms_of(target: Target, cohort: Cohort, label: str | None) -> list[Entry]:
+def relabelled_for(target: Target, cohort: Cohort, label: str | None) -> list[Entry]:
     """The entries, labelled with a model's own classes, findings or score."""
     table, entries = cohort.table, list(cohort.entries)
     headers = set(map(header_key, table.headers)) if table else set()
     if isinstance(target, Classes):
-        if unknown := [
-            one for one in cohort.classes if folded(one) not in map(folded, target.names)
-        ]:
+        known = set(map(folded, target.names))
+        if unknown := [one for one in cohort.classes if folded(one) not in known]:
             raise CohortError(
                 f"{cohort.name} has labels that the model lacks: {', '.join(unknown)}. Its classes "
                 f"are {', '.join(target.names)}. Rename a label with --merge CLASS=LABEL."
@@ -81,23 +133,19 @@ def in_terms_of(target: Target, cohort: Cohort, label: str | None) -> list[Entry
         return entries
     if isinstance(target, Score):
         column = label or target.column
-        if table and header_key(column) in headers and len(table.rows) == len(entries):
-            entries = with_score([replace(one, label="") for one in entries], table, column)
-        elif cohort.classes and not any(entry.values for entry in entries):
+        if table and header_key(column) in headers:
+            entries = with_score(entries, table, column)
+        elif cohort.classes and not isinstance(cohort.target, Score):
             raise CohortError(f"{cohort.name} has no column {column!r}. Name it with --label.")
         return [
-            replace(one, values=dict.fromkeys([target.column], *one.values.values()))
-            if one.values
-            else one
+            replace(one, values=dict(zip([target.column], one.values.values(), strict=False)))
             for one in entries
         ]
     columns = [name for name in target.names if header_key(name) in headers]
-    stated = entries
-    if table and columns and len(table.rows) == len(entries):
-        stated = with_findings(entries, table, columns)
+    stated = with_findings(entries, table, columns) if table and columns else entries
     labelled = [
-        with_values(own, implied | dict(own.values))
-        for own, implied in zip(stated, implied_findings(entries, target.names), strict=True)
+        _with_values(own, implied | dict(own.values))
+        for own, implied in zip(stated, _implied_findings(entries, target.names), strict=True)
     ]
     if cohort.classes and not any(entry.values for entry in labelled):
         raise CohortError(
@@ -107,8 +155,8 @@ def in_terms_of(target: Target, cohort: Cohort, label: str | None) -> list[Entry
     return [entry if entry.values else replace(entry, label="") for entry in labelled]
 
 
-def about_labels(cohort: Cohort) -> tuple[str, ...]:
-    """Labels that list findings are an error. Numbers that may be a score get a note."""
+def check_labels(cohort: Cohort) -> tuple[str, ...]:
+    """Raise if a label lists several findings. Return a note if the labels look like grades."""
     known = set(map(folded, cohort.classes))
     for label in cohort.classes:
         parts = [folded(part) for part in re.split("[;|,+&/]", label)]
@@ -123,7 +171,7 @@ def about_labels(cohort: Cohort) -> tuple[str, ...]:
 
 
 def check_class_folders(folder: Path, classes: Sequence[str]) -> None:
-    """Raise `CohortError` if the folders are a split."""
+    """Raise `CohortError` if the folders are named like a split into training and test sets."""
     if splits := [name for name in classes if name.lower() in _SPLIT_NAMES]:
         raise CohortError(
             f"{folder}: the folders {', '.join(splits)} look like a split, not like classes. "
@@ -133,22 +181,22 @@ def check_class_folders(folder: Path, classes: Sequence[str]) -> None:
 
 def with_likely_classes(cohort: Cohort) -> Cohort:
     """A folder's scans, with their subfolders for labels only if those may well be classes."""
-    classes, filed = cohort.classes, tuple(entry for entry in cohort if entry.label)
-    patients = Counter(label for label, _ in {(e.label, folded(e.subject)) for e in filed})
+    classes, labelled = cohort.classes, tuple(entry for entry in cohort if entry.label)
+    patients = Counter(label for label, _ in {(e.label, folded(e.subject)) for e in labelled})
     if not classes:
         return cohort
     if not 1 < len(classes) <= MAX_CLASSES:
         why = "there is only one" if len(classes) == 1 else f"there are over {MAX_CLASSES}"
     elif _SPLIT_NAMES.intersection(map(str.lower, classes)):
         why = "they look like a split"
-    elif not all(entry.subject for entry in filed):
+    elif not all(entry.subject for entry in labelled):
         why = "without patient ids they cannot be told from patients' folders"
     elif max(patients.values()) == 1:
         why = "each holds one patient"
     else:
         loose = tuple(entry for entry in cohort if not entry.label)
-        note = f"These subfolders are taken for classes: {some(classes, 10)}."
-        return replace(cohort, entries=filed, unlabelled=loose, notes=(note,))
+        note = f"These subfolders are taken for classes: {first_few(classes, 10)}."
+        return replace(cohort, entries=labelled, unlabelled=loose, notes=(note,))
     entries = tuple(replace(entry, label="") for entry in cohort)
     return replace(cohort, entries=entries, notes=(f"No subfolder is taken for a class: {why}.",))
 
@@ -163,7 +211,7 @@ def merge_labels(
     known = set(map(folded, cohort.classes))
     names: dict[str, str] = {}
     for name, labels in groups.items():
-        for label in labels.split(",") if isinstance(labels, str) else labels:
+        for label in split_names(labels):
             if strict and folded(label) not in known:
                 raise UsageError(
                     f"--merge names {label!r}, but the labels are {', '.join(cohort.classes)}."

@@ -6,33 +6,31 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from pleura.cohorts.clinical import check_not_telling, clinical_kinds, with_outliers_named
+from pleura.cohorts.clinical import check_no_leakage, clinical_kinds, with_outliers_flagged
 from pleura.cohorts.cohort import ClinicalKind, Cohort, Entry
 from pleura.cohorts.labels import (
-    about_labels,
     check_class_folders,
-    in_terms_of,
+    check_labels,
     merge_labels,
+    relabelled_for,
+    with_findings,
     with_likely_classes,
+    with_score,
     without_unlabelled,
 )
-from pleura.cohorts.manifest import (
-    NOT_FOUND,
-    manifest_entries,
-    with_findings,
-    with_score,
-)
+from pleura.cohorts.manifest import NOT_FOUND, Manifest
 from pleura.cohorts.spelling import (
     encodable,
     header_key,
     parse_modality,
     role_of,
+    split_names,
     unified,
 )
 from pleura.cohorts.subjects import SubjectRule, shared_id_note
-from pleura.cohorts.table import Table, read_table
+from pleura.cohorts.table import Table, first_few, read_table
 from pleura.cohorts.targets import MAX_CLASSES, Classes, Findings, Score, Target
 from pleura.errors import CohortError, ScanError, UsageError, listing
 from pleura.scans.archives import ZipPath
@@ -50,7 +48,7 @@ Inputs: TypeAlias = "Cohort | pd.DataFrame | ScanLike | Iterable[ScanLike]"
 """Scans to predict or measure."""
 
 _FOLDER_MANIFESTS = (".csv", ".tsv", ".xlsx", ".xlsm", ".ods", ".xls")
-MANIFEST_SUFFIXES = (*_FOLDER_MANIFESTS, ".txt")
+_MANIFEST_SUFFIXES = (*_FOLDER_MANIFESTS, ".txt")
 
 
 def load_cohort(
@@ -81,11 +79,11 @@ def load_cohort(
     target, expected = _target(label, findings, score, merge), parse_modality(modality)
     rule = SubjectRule(subject, subject_pattern, each_file_a_patient)
     if _is_frame(data):
-        cohort = _labelled(_Listing.of_frame(data), target, label, clinical, rule, expected)
+        cohort = _labelled(Manifest.of_frame(data), target, label, clinical, rule, expected)
     elif not isinstance(data, str | os.PathLike):
         raise UsageError("A cohort is a manifest, a folder or a DataFrame with a 'path' column.")
     elif manifest := _manifest_of(path := Path(data)):
-        cohort = _labelled(_Listing.of_file(manifest), target, label, clinical, rule, expected)
+        cohort = _labelled(Manifest.of_file(manifest), target, label, clinical, rule, expected)
         cohort = replace(cohort, notes=_unlisted(path, manifest, cohort.entries, expected))
     elif label or findings or score or clinical or subject:
         raise UsageError(f"{path} holds no manifest.csv, so it has no columns to choose from.")
@@ -99,7 +97,7 @@ def load_cohort(
         return cohort
     cohort = _checked(cohort, rule, needs_label=labelled, allow_missing_files=allow_missing_files)
     cohort = merge_labels(cohort, merge or {})
-    notes = about_labels(cohort) if isinstance(target, Classes) else ()
+    notes = check_labels(cohort) if isinstance(target, Classes) else ()
     return replace(cohort, notes=(*cohort.notes, *shared_id_note(cohort.entries), *notes))
 
 
@@ -123,7 +121,7 @@ def load_for_model(
     if any(clinical.keys() - entry.clinical.keys() for entry in cohort):
         raise UsageError(f"This model needs a manifest with the columns {', '.join(clinical)}.")
     cohort = merge_labels(cohort, merge or {})
-    entries = tuple(in_terms_of(target, cohort, label))
+    entries = tuple(relabelled_for(target, cohort, label))
     cohort = without_unlabelled(replace(cohort, entries=entries, target=target))
     if not cohort.classes:
         return cohort
@@ -151,7 +149,7 @@ def load_masked_films(
     for name, value in (where or {}).items():
         table = table.where(name, value)
     columns = _patient_columns(table, rule) | {"label": table.require(by) if by else None}
-    entries = manifest_entries(table, manifest.parent, columns=columns, clinical={})
+    entries = Manifest(table, manifest.parent).entries(columns, {})
     return _checked(Cohort(str(manifest), tuple(rule.apply(entries))), rule, needs_label=bool(by))
 
 
@@ -163,7 +161,7 @@ def load_inputs(
     label: str | bool = False,
     modality: str | None = None,
 ) -> Cohort:
-    """Scans from files, folders, tables or memory, in order. A bad row keeps its problems.
+    """Scans from files, folders, tables or memory, in order. A bad row stays, with its problems.
 
     Patients are looked for only with a `rule`, and labels only with `label`: a column, or True.
     `modality` is what the scans should be: for CT, a folder of numbered pictures is one series.
@@ -181,26 +179,9 @@ def load_inputs(
         path, on_disk = alone.path, isinstance(given, str | os.PathLike)
         manifest = find_manifest(path) if on_disk else None
         if manifest or _is_frame(given):
-            table, folder, in_memory = (
-                _Listing.of_file(manifest) if manifest else _Listing.of_frame(given)
-            )
-            columns = _patient_columns(table, rule) if rule else {}
-            if rule:
-                with suppress(CohortError):  # Two columns of sources need not stop a prediction.
-                    columns["source"] = table.find("source")
-            columns["zone"] = table.find("zone")
-            if label:
-                columns["label"] = (
-                    table.find("label") if label is True else table.require(label, exact=True)
-                )
-            listed = manifest_entries(
-                table,
-                folder,
-                columns=columns,
-                clinical=clinical or {},
-                modality=expected,
-                in_memory=in_memory,
-            )
+            source = Manifest.of_file(manifest) if manifest else Manifest.of_frame(given)
+            table = source.table
+            listed = source.entries(_input_columns(table, rule, label), clinical or {}, expected)
             entries += listed
             notes += _unlisted(path, manifest, listed, expected) if manifest else ()
         elif on_disk and is_collection(path):
@@ -218,34 +199,6 @@ def load_inputs(
     return Cohort(name, tuple(entries), clinical or {}, notes=tuple(notes), table=only)
 
 
-class _Listing(NamedTuple):
-    table: Table
-    folder: Path
-    """What relative paths start from."""
-    in_memory: dict[int, Entry]
-
-    @classmethod
-    def of_file(cls, manifest: Path) -> "_Listing":
-        return cls(read_table(manifest), manifest.parent, {})
-
-    @classmethod
-    def of_frame(cls, frame: Any) -> "_Listing":
-        """Rows are numbered as they would be in a spreadsheet, from 2."""
-        frame = frame.reset_index() if any(frame.index.names) else frame
-        rows, in_memory, gaps = dict[int, list[str]](), {}, frame.isna().to_numpy()
-        for number, cells in enumerate(frame.itertuples(index=False), 2):
-            rows[number] = texts = []
-            for cell, gap in zip(cells, gaps[number - 2], strict=True):
-                if getattr(cell, "shape", ()) or hasattr(cell, "getbands"):
-                    in_memory[number] = Entry.of(cell, number)
-                    cell = in_memory[number].name
-                whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
-                texts.append("" if gap else str(int(cell) if whole else cell).strip())
-        if not rows:
-            raise CohortError("The DataFrame has no rows.")
-        return cls(Table("The DataFrame", list(map(str, frame.columns)), rows), Path(), in_memory)
-
-
 def _is_frame(data: object) -> bool:
     return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
 
@@ -261,9 +214,7 @@ def _target(
         raise UsageError("Give only one of --label (with any --merge), --findings and --score.")
     if not findings:
         return Score(column=score) if score else Classes()
-    names = [
-        name.strip() for name in (findings.split(",") if isinstance(findings, str) else findings)
-    ]
+    names = split_names(findings)
     keys = set(map(header_key, names))
     if len(keys) < len(names) or keys & {"", "none"} or ";" in "".join(names):
         raise UsageError("--findings names each column once. None may be 'none' or hold a ';'.")
@@ -273,14 +224,14 @@ def _target(
 
 
 def _labelled(
-    listing: _Listing,
+    manifest: Manifest,
     target: Target,
     label: str | None,
     clinical: str | Sequence[str] | Mapping[str, ClinicalKind],
     rule: SubjectRule,
     modality: Modality | None,
 ) -> Cohort:
-    table, folder, in_memory = listing
+    table = manifest.table
     columns = _patient_columns(table, rule)
     if isinstance(target, Classes):
         advice = " Name the column of diagnoses with --label, or use --findings or --score."
@@ -290,23 +241,21 @@ def _labelled(
     if isinstance(clinical, Mapping):
         kinds, guessed = dict(clinical), []
     else:
-        names = clinical.split(",") if isinstance(clinical, str) else clinical
-        kinds, guessed = clinical_kinds(table, names), [name.strip() for name in names]
+        guessed = split_names(clinical)
+        kinds = clinical_kinds(table, guessed)
     answers = [target.column] if isinstance(target, Score) else target.names
     for column in [table.find(name) for name in answers] or [columns.get("label")]:
-        check_not_telling(
+        check_no_leakage(
             table, list(kinds), {**columns, "label": column, "path": table.find("path")}
         )
     columns |= {role: table.find(role) for role in ("source", "zone")}
-    entries = manifest_entries(
-        table, folder, columns=columns, clinical=kinds, modality=modality, in_memory=in_memory
-    )
+    entries = manifest.entries(columns, kinds, modality)
     if isinstance(target, Findings):
         entries = with_findings(entries, table, target.names)
     elif isinstance(target, Score):
         entries = with_score(entries, table, target.column)
     for name in kinds:
-        entries = with_outliers_named(entries, name, trusted=name not in guessed)
+        entries = with_outliers_flagged(entries, name, trusted=name not in guessed)
     return Cohort(table.name, tuple(rule.apply(entries)), kinds, target=target, table=table)
 
 
@@ -315,9 +264,26 @@ def _patient_columns(table: Table, rule: SubjectRule) -> dict[str, int | None]:
     return {"subject": subject, "group": table.find("group")}
 
 
+def _input_columns(
+    table: Table, rule: SubjectRule | None, label: str | bool
+) -> dict[str, int | None]:
+    """The columns that `load_inputs` reads, by the field of `Entry` that each fills."""
+    columns = {"zone": table.find("zone")}
+    if rule:
+        columns |= _patient_columns(table, rule)
+        with suppress(CohortError):  # Two columns of sources need not stop a prediction.
+            columns["source"] = table.find("source")
+    if label is True:
+        columns["label"] = table.find("label")
+    elif label:
+        columns["label"] = table.require(label, exact=True)
+    return columns
+
+
 def _checked(
     cohort: Cohort, rule: SubjectRule, *, needs_label: bool, allow_missing_files: bool = False
 ) -> Cohort:
+    """The cohort itself, or a `CohortError` that lists every row with a problem."""
     lines = []
     has_subjects = rule.pattern or any(entry.subject for entry in cohort)
     first_listed: dict[Path, Entry] = {}
@@ -341,7 +307,7 @@ def find_manifest(path: Path) -> Path | None:
     """The manifest that `path` is or holds."""
     names = {f"manifest{suffix}" for suffix in _FOLDER_MANIFESTS}
     if not path.is_dir():
-        return path if path.suffix.lower() in MANIFEST_SUFFIXES else None
+        return path if path.suffix.lower() in _MANIFEST_SUFFIXES else None
     found = [file for file in path.iterdir() if file.name.lower() in names]
     # `manifest.csv` is the documented name, and is often an export of the workbook beside it.
     return min(found, key=lambda file: _FOLDER_MANIFESTS.index(file.suffix.lower()), default=None)
@@ -367,24 +333,22 @@ def _unlisted(
     """A note on the scans of a folder that its manifest passes over."""
     if not folder.is_dir():
         return ()
-    files = (file for entry in entries for file in (entry.path, *entry.series, entry.mask))
-    listed = {os.path.normcase(os.path.abspath(file)) for file in files if file}  # noqa: PTH100
 
-    def is_listed(file: Path) -> bool:
-        return os.path.normcase(os.path.abspath(file)) in listed  # noqa: PTH100
+    def key(file: Path) -> str:
+        return os.path.normcase(os.path.abspath(file))  # noqa: PTH100
 
+    listed = {key(file) for one in entries for file in (one.path, *one.series, one.mask) if file}
     try:
-        if all(map(is_listed, find_scans(folder))):
+        if listed.issuperset(map(key, find_scans(folder))):
             return ()
         scans = locate_scans(folder, modality)
     except ScanError as error:
         return (f"There may be scans that {manifest} does not list: {error}",)
-    left = [scan.path for scan in scans if not any(map(is_listed, (scan.path, *scan.files)))]
+    left = [scan.path for scan in scans if listed.isdisjoint(map(key, (scan.path, *scan.files)))]
     if not left:
         return ()
     count = (
         "1 scan in this folder is" if len(left) == 1 else f"{len(left):,} scans in this folder are"
     )
-    some = ", ".join(os.path.relpath(path, folder) for path in left[:5])
-    more = ", ..." if len(left) > 5 else ""
-    return (f"{folder}: {count} not listed in {manifest.name}, and so left out: {some}{more}",)
+    names = first_few([os.path.relpath(path, folder) for path in left], 5)
+    return (f"{folder}: {count} not listed in {manifest.name}, and so left out: {names}",)

@@ -3,22 +3,21 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
+from typing import Any, Self
 
 from pleura.cohorts.clinical import read_clinical
 from pleura.cohorts.cohort import ClinicalKind, Entry
-from pleura.cohorts.numbers import decimal_mark, parse_number
 from pleura.cohorts.selection import BOXES_COLUMN, FRAMES_COLUMN, parse_boxes, parse_frames
-from pleura.cohorts.spelling import folded, header_key, is_missing, is_unrecorded, unified, zone_key
-from pleura.cohorts.table import Table
-from pleura.cohorts.targets import well_class
-from pleura.errors import Message, ScanError
+from pleura.cohorts.spelling import folded, is_missing, unified, zone_key
+from pleura.cohorts.table import Table, read_table
+from pleura.errors import CohortError, Message, ScanError
 from pleura.scans.archives import find_in_zip
-from pleura.scans.finding import is_collection, locate_scans, marked_slice
+from pleura.scans.finding import is_collection, locate_scans, series_first_slice
 from pleura.scans.scan import Modality
 
 NOT_FOUND = Message("not_listed_file", "no such file")
@@ -31,138 +30,101 @@ _NO_ID = re.compile(
 )
 
 
-def manifest_entries(
-    table: Table,
-    folder: Path,
-    *,
-    columns: Mapping[str, int | None],
-    clinical: Mapping[str, ClinicalKind],
-    modality: Modality | None = None,
-    in_memory: Mapping[int, Entry] | None = None,
-) -> list[Entry]:
-    """`columns` says which column fills each text field. `in_memory` has scans by their row."""
-    texts = {field: _texts(table, field, column) for field, column in columns.items()}
-    names = table.sound_cells(table.require("path"), ids=True)
-    masks = table.sound_cells(table.find("mask"))
-    chosen = table.sound_cells(table.find(FRAMES_COLUMN), names=True)
-    boxed = table.sound_cells(table.find(BOXES_COLUMN))
-    for name in clinical:
-        table.sound_cells(table.find(name), names=True)
-    finder = PathFinder(folder, [*names, *masks])
-    rows = zip(table.rows.items(), names, masks, read_clinical(table, clinical), strict=True)
-    entries = []
-    for index, ((number, cells), name, mask, (values, problems)) in enumerate(rows):
-        held = (in_memory or {}).get(number)
-        path = held.path if held else finder.find(name)
-        problems += held.problems if held else ()
-        if path is None:
-            problems.insert(0, NOT_FOUND if name else "no path")
-        series = (
-            _series(path, modality, problems) if path and not held and is_collection(path) else ()
-        )
-        if table.separator and len(cells) > len(table.headers):
-            problems.append(
-                f"has {len(cells)} cells under {len(table.headers)} headers; "
-                f"put quotes around a value that holds {table.separator!r}"
+@dataclass(frozen=True)
+class Manifest:
+    """A table with a row for each scan."""
+
+    table: Table
+    folder: Path
+    """Where relative paths start from."""
+    in_memory: Mapping[int, Entry] = field(default_factory=dict)
+    """By row number, the scans that a `DataFrame` holds in place of paths."""
+
+    @classmethod
+    def of_file(cls, path: Path) -> Self:
+        """Read a text file or a workbook."""
+        return cls(read_table(path), path.parent)
+
+    @classmethod
+    def of_frame(cls, frame: Any) -> Self:
+        """From a `DataFrame`. Rows are numbered as they would be in a spreadsheet, from 2."""
+        frame = frame.reset_index() if any(frame.index.names) else frame
+        rows, in_memory, gaps = dict[int, list[str]](), {}, frame.isna().to_numpy()
+        for number, cells in enumerate(frame.itertuples(index=False), 2):
+            rows[number] = texts = []
+            for cell, gap in zip(cells, gaps[number - 2], strict=True):
+                if getattr(cell, "shape", ()) or hasattr(cell, "getbands"):
+                    in_memory[number] = Entry.of(cell, number)
+                    cell = in_memory[number].name
+                whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
+                texts.append("" if gap else str(int(cell) if whole else cell).strip())
+        if not rows:
+            raise CohortError("The DataFrame has no rows.")
+        return cls(Table("The DataFrame", list(map(str, frame.columns)), rows), Path(), in_memory)
+
+    def entries(
+        self,
+        columns: Mapping[str, int | None],
+        clinical: Mapping[str, ClinicalKind],
+        modality: Modality | None = None,
+    ) -> list[Entry]:
+        """An entry for each row. `columns` says which column fills each text field of `Entry`."""
+        table, folder = self.table, self.folder
+        texts = {role: _texts(table, role, column) for role, column in columns.items()}
+        names = table.sound_cells(table.require("path"), ids=True)
+        masks = table.sound_cells(table.find("mask"))
+        chosen = table.sound_cells(table.find(FRAMES_COLUMN), names=True)
+        boxed = table.sound_cells(table.find(BOXES_COLUMN))
+        for name in clinical:
+            table.sound_cells(table.find(name), names=True)  # Raises if the column is damaged.
+        finder = PathFinder(folder, [*names, *masks])
+        rows = zip(table.rows.items(), names, masks, read_clinical(table, clinical), strict=True)
+        entries = []
+        for index, ((number, cells), name, mask, (values, problems)) in enumerate(rows):
+            held = self.in_memory.get(number)
+            path = held.path if held else finder.find(name)
+            problems += held.problems if held else ()
+            if path is None:
+                problems.insert(0, NOT_FOUND if name else "no path")
+            is_series = path and not held and is_collection(path)
+            series = _series(path, modality, problems) if path and is_series else ()
+            if table.separator and len(cells) > len(table.headers):
+                problems.append(
+                    f"has {len(cells)} cells under {len(table.headers)} headers; "
+                    f"put quotes around a value that holds {table.separator!r}"
+                )
+            try:
+                frames, overlays = parse_frames(chosen[index]), parse_boxes(boxed[index])
+            except ValueError as error:
+                frames, overlays = (), ()
+                problems.append(str(error))
+            text: dict[str, Any] = {role: column[index] for role, column in texts.items()}
+            entries.append(
+                Entry(
+                    name=name,
+                    path=path or folder / name,
+                    series=series,
+                    row=number,
+                    scan=held.scan if held else None,
+                    mask=None if is_missing(mask) else finder.find(mask) or folder / mask,
+                    frames=frames,
+                    overlays=overlays,
+                    clinical=values,
+                    problems=tuple(problems),
+                    **text,
+                )
             )
-        try:
-            frames, overlays = parse_frames(chosen[index]), parse_boxes(boxed[index])
-        except ValueError as error:
-            frames, overlays = (), ()
-            problems.append(str(error))
-        text = {field: column[index] for field, column in texts.items()}
-        entries.append(
-            Entry(
-                name=name,
-                path=path or folder / name,
-                series=series,
-                row=number,
-                scan=held.scan if held else None,
-                label=text.get("label", ""),
-                subject=text.get("subject", ""),
-                group=text.get("group", ""),
-                source=text.get("source", ""),
-                zone=text.get("zone", ""),
-                mask=None if is_missing(mask) else finder.find(mask) or folder / mask,
-                frames=frames,
-                overlays=overlays,
-                clinical=values,
-                problems=tuple(problems),
-            )
-        )
-    return entries
+        return entries
 
 
-def with_findings(entries: Sequence[Entry], table: Table, names: Sequence[str]) -> list[Entry]:
-    """The entries with a yes or a no for each finding. An empty cell is unknown, not no."""
-    columns = {name: table.sound_cells(table.require(name, exact=True)) for name in names}
-    labelled, signed = [], {name for name in names if "+" in columns[name]}
-    for index, entry in enumerate(entries):
-        cells = {name: column[index] for name, column in columns.items()}
-        values = {
-            name: YES_OR_NO[key] for name in names if (key := folded(cells[name])) in YES_OR_NO
-        }
-        problems = [
-            f"{name} is {cell!r}; write yes or no, 1 or 0, or leave it empty if it is unknown"
-            for name, cell in cells.items()
-            if name not in values and not is_unrecorded(cell)
-        ]
-        dashes = [name for name in names if cells[name] == "-" and name in signed]
-        values |= dict.fromkeys(dashes, 0.0)
-        labelled.append(replace(with_values(entry, values), problems=(*entry.problems, *problems)))
-    return labelled
-
-
-def with_values(entry: Entry, findings: Mapping[str, float]) -> Entry:
-    """The entry with these findings, and a label that lists those present."""
-    present = ";".join(name for name in findings if findings[name])
-    return replace(entry, label=present or ("none" if findings else "unknown"), values=findings)
-
-
-def implied_findings(entries: Sequence[Entry], names: Sequence[str]) -> list[dict[str, float]]:
-    """What each label says of these findings. One that no label names stays unknown.
-
-    A label may list several. Beside a label that means no disease, every other is `abnormal`.
-    """
-    listed = [{header_key(part) for part in re.split("[;|]", one.label)} for one in entries]
-    labels = sorted({entry.label for entry in entries} - {""})
-    well = None if (code := well_class(labels)) is None else labels[code]
-    for entry, keys in zip(entries, listed, strict=True):
-        keys |= {"abnormal"} if well and entry.label not in ("", well) else set()
-    named = [name for name in names if any(header_key(name) in keys for keys in listed)]
-    return [
-        {name: float(header_key(name) in keys) for name in named} if entry.label else {}
-        for entry, keys in zip(entries, listed, strict=True)
-    ]
-
-
-def with_score(entries: Sequence[Entry], table: Table, name: str) -> list[Entry]:
-    """The entries with the number in that column."""
-    cells = table.sound_cells(table.require(name, exact=True), names=True)
-    known = [cell for cell in cells if not is_unrecorded(cell)]
-    mark, scored = (
-        decimal_mark(known, table.separator, map(table.cells, range(len(table.headers)))),
-        [],
-    )
-    for entry, cell in zip(entries, cells, strict=True):
-        try:
-            value = None if is_unrecorded(cell) else parse_number(cell, mark)
-        except ValueError as error:
-            entry = replace(entry, label=cell, problems=(*entry.problems, f"{name} {error}"))
-        else:
-            entry = entry if value is None else replace(entry, label=cell, values={name: value})
-        scored.append(entry)
-    return scored
-
-
-def _texts(table: Table, field: str, column: int | None) -> list[str]:
-    is_id = field in ("subject", "group")
-    # The day of a visit is a fair group or source.
-    cells = table.sound_cells(column, names=field not in ("group", "source"), ids=is_id)
+def _texts(table: Table, role: str, column: int | None) -> list[str]:
+    is_id = role in ("subject", "group")
+    # A date is not damage in a group or a source, which may be the day of a visit.
+    cells = table.sound_cells(column, names=role not in ("group", "source"), ids=is_id)
     gaps = {cell for cell in set(cells) if is_missing(cell)}
-    if field == "subject":
+    if role == "subject":
         gaps |= {cell for cell in set(cells) if _NO_ID.fullmatch(folded(cell))}
-    key = zone_key if field == "zone" else folded
+    key = zone_key if role == "zone" else folded
     return unified(["" if cell in gaps else cell for cell in cells], key)
 
 
@@ -194,9 +156,10 @@ class PathFinder:
         """The file or folder that a cell names, however its slashes and letter case are typed."""
         if not text or len(text) > MAX_PATH_LENGTH:
             return None
+        path = self._folder / text
         # Unlike Path.exists, this does not raise on a name that is too long.
-        if os.path.exists(marked_slice(self._folder / text) or self._folder / text):  # noqa: PTH110
-            return self._folder / text
+        if os.path.exists(series_first_slice(path) or path):  # noqa: PTH110
+            return path
         if ".zip" in text.lower():
             with suppress(ScanError):
                 path = self._folder / text.replace("\\", "/")

@@ -51,7 +51,7 @@ def decimal_mark(
 
 
 def parse_number(text: str, mark: str | None) -> float:
-    """Raises `ValueError` with the reason. `mark` settles values such as `1,234`."""
+    """Parse a number, or raise `ValueError`. The decimal `mark` settles values such as `1,234`."""
     readings = _readings(text)
     if not readings:
         raise ValueError(

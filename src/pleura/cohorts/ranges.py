@@ -55,7 +55,7 @@ class ClinicalRanges(BaseModel):
         return cls(columns=columns)
 
     def problem(self, values: Mapping[str, ClinicalValue]) -> str:
-        """Names each value that is far outside its range. Empty if there is none."""
+        """A message that names each value far outside its range. Empty if there is none."""
         text = (
             "{column} {value:g} is far outside the training patients' range, "
             "about {low:g} to {high:g}"
@@ -74,7 +74,7 @@ def is_missing_code(value: float) -> bool:
 
 
 def inliers(name: str, column: Iterable[ClinicalValue]) -> list[float]:
-    """A column's distinct values in order, less those that a wide gap parts from the rest."""
+    """A column's distinct values in order, without those that a wide gap cuts off from the rest."""
     values = sorted({x for x in column if isinstance(x, float | int) and math.isfinite(x)})
     plain = [value for value in values if not is_missing_code(value)]
     # A newborn's ages have fixed limits, and often a real gap between the classes.
@@ -109,7 +109,7 @@ def _core(values: list[float]) -> list[float]:
 
 
 def _is_plausible(name: str, value: float, low: float, high: float) -> bool:
-    """The limits leave room for a very sick patient, but not for a slipped point or unit."""
+    """Whether a value could be a very sick patient's, and not a wrong unit or decimal point."""
     if low <= value <= high:
         return True
     width = high - low or max(abs(high) / 10, 1)
@@ -122,8 +122,8 @@ def _is_plausible(name: str, value: float, low: float, high: float) -> bool:
     if low < 0:
         return value >= low - 4 * width
     # Among percentages that are well above zero, a fraction is a mistake.
-    floor = low / 15 if low >= max(10, high / 10) else 0
-    return value >= max(min(low - 1.5 * width, low / 2), floor)
+    least = low / 15 if low >= max(10, high / 10) else 0
+    return value >= max(min(low - 1.5 * width, low / 2), least)
 
 
 def _rounded(low: float, high: float) -> tuple[float, float]:

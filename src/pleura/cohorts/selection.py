@@ -11,7 +11,7 @@ Box = tuple[int, int, int, int]
 
 
 def parse_frames(text: str) -> tuple[int, ...]:
-    """Frame numbers from 0, of a cell that counts from 1. Raises `ValueError`.
+    """The frames that a cell lists from 1, as numbers from 0. Raises `ValueError`.
 
     >>> parse_frames("2 to 4; 9")
     (1, 2, 3, 8)
@@ -27,7 +27,7 @@ def parse_frames(text: str) -> tuple[int, ...]:
 
 
 def parse_boxes(text: str) -> tuple[Box, ...]:
-    """Raises `ValueError`.
+    """The boxes that a cell lists. Raises `ValueError`.
 
     >>> parse_boxes("0 0 40 12; 5,90,20,8")
     ((0, 0, 40, 12), (5, 90, 20, 8))

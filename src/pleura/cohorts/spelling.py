@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pleura.errors import UsageError
 from pleura.scans.scan import Modality
@@ -16,6 +16,7 @@ _MISSING = frozenset(
     | {"#nombre!", "#value!", "#wert!", "#valeur!", "#valor!", "#¡valor!", "#valore!"}
 )
 _UNRECORDED = frozenset({"unknown", "missing", "nd", "n/d", "not done", "not recorded"})
+DASHES = ("-", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\u2060\x1a"))
 
 
@@ -25,7 +26,7 @@ def trimmed(text: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """A file name's undecodable bytes become escapes."""
+    """The text with a file name's undecodable bytes written as escapes."""
     return text.encode(errors="backslashreplace").decode()
 
 
@@ -35,7 +36,7 @@ def folded(text: str) -> str:
 
 
 def zone_key(text: str) -> str:
-    """`L1`, `l 1` and `L-1` are one zone, but `1-2` and `12` are two."""
+    """A key under which `L1`, `l 1` and `L-1` are one zone, but `1-2` and `12` are two."""
     return re.sub(r"(?<!\d)[ _-]+|[ _-]+(?![\d _-])", "", folded(text))
 
 
@@ -45,8 +46,20 @@ def is_missing(text: str) -> bool:
 
 
 def is_unrecorded(text: str) -> bool:
-    """Missing, or one of the words that stand for a missing measurement."""
+    """Whether a cell is missing, or holds a word for no measurement such as `not done`."""
     return is_missing(text) or folded(text) in _UNRECORDED
+
+
+def with_minus_signs_read(cells: Mapping[int | None, str]) -> Mapping[int | None, str]:
+    """In a column that also holds plus signs, a dash means negative and not a missing value."""
+    if "+" not in cells.values():
+        return cells
+    return {row: "negative" if cell in DASHES else cell for row, cell in cells.items()}
+
+
+def split_names(names: str | Iterable[str]) -> list[str]:
+    """The names in a list or in comma-separated text, without the spaces around them."""
+    return [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
 
 
 def unified(texts: Sequence[str], key: Callable[[str], str] = folded) -> list[str]:
@@ -80,7 +93,7 @@ WEEK_ROLES = ("gestational_age", "corrected_age")
 
 
 def header_key(header: str) -> str:
-    """`Patient ID`, `patient_id` and `PatientID` share a key."""
+    """A key that `Patient ID`, `patient_id` and `PatientID` share."""
     return re.sub(r"[\W_]+", "", folded(header))
 
 

@@ -60,29 +60,14 @@ class SubjectRule:
             _header(entry, named=bool(text), shared=counts[text] > 1)
             for entry, text in zip(entries, stated, strict=True)
         ]
-        bearers: dict[tuple[str, bool], dict[int, _Bearer]] = defaultdict(dict)
+        claims: dict[tuple[str, bool], dict[int, _Claim]] = defaultdict(dict)
         for index, (entry, text, patient) in enumerate(zip(entries, stated, patients, strict=True)):
             identity = patient.identity if patient else _UNKNOWN
-            alias = "" if text or self.pattern or not patient else patient.pseudonym or ""
+            pseudonym = "" if text or self.pattern or not patient else patient.pseudonym or ""
             source = "" if _ZONE.fullmatch(entry.source) else entry.source
-            shared = identity.id_core if alias else text or entry.group
-            bearers[shared, bool(alias)][index] = _Bearer(alias or shared, source, identity)
-        named = list(entries)
-        taken = {folded(shared): 0 for shared, from_header in bearers if not from_header}
-        for (shared, from_header), scans in bearers.items():
-            people = _people(scans.values(), from_header) if shared else [list(scans.values())]
-            subjects: dict[_Bearer, str] = {}
-            for person in people:
-                subject = person[0].text
-                if from_header or len(people) > 1:
-                    source = "" if from_header else person[0].source
-                    subject = _unused(f"{subject} ({source})" if source else subject, taken)
-                subjects |= dict.fromkeys(person, subject)
-            tie = shared if from_header or len(people) > 1 else ""
-            for index, bearer in scans.items():
-                if tie or shared != entries[index].subject:
-                    named[index] = replace(entries[index], subject=subjects[bearer], shared_id=tie)
-        return named
+            shared = identity.id_core if pseudonym else text or entry.group
+            claims[shared, bool(pseudonym)][index] = _Claim(pseudonym or shared, source, identity)
+        return _with_subjects(entries, claims)
 
     def _stated(self, entry: Entry) -> str:
         if not self.pattern:
@@ -94,14 +79,36 @@ class SubjectRule:
         return (found[-1 if in_path else 0] or "") if found else ""
 
 
+def _with_subjects(
+    entries: Sequence[Entry], claims: dict[tuple[str, bool], dict[int, "_Claim"]]
+) -> list[Entry]:
+    """Name each person. `claims` are keyed by id and whether a header gave it, then by entry."""
+    named = list(entries)
+    taken = {folded(shared): 0 for shared, from_header in claims if not from_header}
+    for (shared, from_header), scans in claims.items():
+        people = _people(scans.values(), from_header) if shared else [list(scans.values())]
+        subjects: dict[_Claim, str] = {}
+        for person in people:
+            subject = person[0].text
+            if from_header or len(people) > 1:
+                source = "" if from_header else person[0].source
+                subject = _unique_name(f"{subject} ({source})" if source else subject, taken)
+            subjects |= dict.fromkeys(person, subject)
+        shared_id = shared if from_header or len(people) > 1 else ""
+        for index, claim in scans.items():
+            if shared_id or shared != entries[index].subject:
+                named[index] = replace(entries[index], subject=subjects[claim], shared_id=shared_id)
+    return named
+
+
 def _header(entry: Entry, *, named: bool, shared: bool) -> Patient | None:
-    """Read only where it may have to name a patient, or to tell two apart."""
+    """The header's patient, read only if it must name a patient or tell two apart."""
     needless = named and (not shared or entry.path.suffix.lower() in _HEADERLESS)
     return None if entry.problems or needless else header_patient(entry.location)
 
 
 def shared_id_note(entries: Sequence[Entry]) -> tuple[str, ...]:
-    """Says that ids were taken for more than one patient, if any were."""
+    """A note for the user if any id was taken to belong to more than one patient."""
     subjects = defaultdict(set)
     for entry in entries:
         if entry.shared_id:
@@ -117,14 +124,14 @@ def shared_id_note(entries: Sequence[Entry]) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class _Bearer:
-    """What is known of the person who bears an id in one scan."""
+class _Claim:
+    """What one scan says of the person who has an id."""
 
     text: str
     source: str
     identity: Identity
 
-    def may_be(self, other: "_Bearer", from_header: bool) -> bool:
+    def may_be(self, other: "_Claim", from_header: bool) -> bool:
         mine, theirs = self.identity, other.identity
         if not is_one_patient(mine, theirs) if from_header else mine.contradicts(theirs):
             return False
@@ -132,25 +139,25 @@ class _Bearer:
         return not elsewhere or mine.confirms(theirs)
 
 
-def _people(bearers: Iterable[_Bearer], from_header: bool) -> list[list[_Bearer]]:
-    """Those who share an id, as people. A scan that could be of either of two joins neither."""
+def _people(claims: Iterable[_Claim], from_header: bool) -> list[list[_Claim]]:
+    """Group the claims to one id by person. A claim that fits two people joins neither."""
     distinct = sorted(
-        dict.fromkeys(bearers), key=lambda one: -one.identity.completeness - bool(one.source)
+        dict.fromkeys(claims), key=lambda one: -one.identity.completeness - bool(one.source)
     )
     if len(distinct) > _MOST_COMPARED:
-        return [[bearer] for bearer in distinct]
-    people: list[list[_Bearer]] = []
-    unplaced: list[list[_Bearer]] = []
-    for bearer in distinct:
-        fits = [one for one in people if all(bearer.may_be(scan, from_header) for scan in one)]
+        return [[claim] for claim in distinct]
+    people: list[list[_Claim]] = []
+    unplaced: list[list[_Claim]] = []
+    for claim in distinct:
+        fits = [one for one in people if all(claim.may_be(scan, from_header) for scan in one)]
         if len(fits) == 1:
-            fits[0].append(bearer)
+            fits[0].append(claim)
         else:
-            (unplaced if fits else people).append([bearer])
+            (unplaced if fits else people).append([claim])
     return people + unplaced
 
 
-def _unused(subject: str, taken: dict[str, int]) -> str:
+def _unique_name(subject: str, taken: dict[str, int]) -> str:
     """`subject`, with a number after it if need be. `taken` holds the last number of each."""
     name, key = str(subject), folded(subject)
     while folded(name) in taken:

@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
+from pleura.cohorts.numbers import decimal_mark
 from pleura.cohorts.spelling import folded, header_key, role_of, trimmed
 from pleura.cohorts.workbooks import UNCALCULATED, XLS_SIGNATURE, ZIP_SIGNATURE, Sheet, worksheets
 from pleura.errors import CohortError, listing
@@ -73,21 +74,32 @@ class Table:
     ) -> list[str]:
         """As `cells`, but raises `CohortError` if a spreadsheet has damaged any of them.
 
-        Among `names`, such as labels, a date is damage. Among `ids`, so is a rounded number.
+        Set `names` for a column such as labels, where a date is damage. Set `ids` for a column
+        where a rounded number is damage.
         """
         cells = self.cells(column)
         if column is None:
             return cells
         lines = []
         for cause, texts in _damage_in(set(cells), names=names, ids=ids):
+            from openpyxl.utils import get_column_letter
+
             found = {row: text for row, text in zip(self.rows, cells, strict=True) if text in texts}
             first = next(iter(found.values()))
-            places = some([f"{_letters(column)}{row}" for row in found])
+            places = first_few([f"{get_column_letter(column + 1)}{row}" for row in found])
             lines.append(f"{places}: {'this' if first == UNCALCULATED else repr(first)} {cause}.")
         if lines:
             heading = f"{self.name}: the column {self.headers[column]!r} has damaged cells:"
             raise CohortError(listing(heading, lines))
         return cells
+
+    def by_row(self, column: int | None, *, names: bool = False) -> dict[int | None, str]:
+        """As `sound_cells`, by row number."""
+        return dict(zip(self.rows, self.sound_cells(column, names=names), strict=True))
+
+    def decimal_mark(self, cells: Iterable[str]) -> str | None:
+        """The decimal mark of one column's cells, or None if the table leaves it in doubt."""
+        return decimal_mark(cells, self.separator, map(self.cells, range(len(self.headers))))
 
     def find(self, name: str) -> int | None:
         """The column called `name`, or else by another usual name for the same thing."""
@@ -100,15 +112,15 @@ class Table:
         if role and self.hidden_columns.issuperset(matches):
             matches = [index for index, text in columns if role_of(text) == role]
         if any(self.cells(other) != self.cells(matches[0]) for other in matches[1:]):
-            rivals = " and ".join(repr(self.headers[index]) for index in matches)
+            candidates = " and ".join(repr(self.headers[index]) for index in matches)
             raise CohortError(
-                f"{self.name}: {rivals} could each be the {name} column. "
+                f"{self.name}: {candidates} could each be the {name} column. "
                 f"Leave just one column named {name!r}."
             )
         return matches[0] if matches else None
 
     def require(self, name: str, advice: str = "", *, exact: bool = False) -> int:
-        """With `exact`, no other usual name will do."""
+        """As `find`, but a missing column is an error. With `exact`, no synonym is accepted."""
         named = header_key(name) in map(header_key, self.headers)
         column = self.find(name) if named or not exact else None
         if column is None:
@@ -118,8 +130,8 @@ class Table:
 
     def where(self, name: str, value: str) -> "Table":
         """Only the rows that hold `value` in that column."""
-        cells = zip(self.rows.items(), self.sound_cells(self.require(name)), strict=True)
-        rows = dict(row for row, cell in cells if folded(cell) == folded(value))
+        cells = self.by_row(self.require(name))
+        rows = {at: row for at, row in self.rows.items() if folded(cells[at]) == folded(value)}
         if not rows:
             raise CohortError(f"{self.name}: no row has {name} = {value!r}.")
         return replace(self, rows=rows)
@@ -135,7 +147,7 @@ class _Heading:
 
 
 def read_table(path: Path) -> Table:
-    """The rows under the header: the first row that names a path column and most else."""
+    """Read a manifest. Its header is the row with a path column and the most known columns."""
     headings = [heading for sheet in _read_sheets(path) if (heading := _find_heading(sheet))]
     if not headings:
         raise CohortError(
@@ -143,10 +155,10 @@ def read_table(path: Path) -> Table:
             f"{MAX_ROWS_ABOVE_HEADER} rows. A manifest has the columns path, label and subject."
         )
     best = max(headings, key=lambda heading: (heading.known_roles, len(heading.headers)))
-    rivals = [one.sheet.title for one in headings if one.known_roles >= min(2, best.known_roles)]
-    if best.sheet.title and len(rivals) > 1:
+    titles = [one.sheet.title for one in headings if one.known_roles >= min(2, best.known_roles)]
+    if best.sheet.title and len(titles) > 1:
         raise CohortError(
-            f"{path}: the sheets {', '.join(rivals)} each hold a manifest. Keep one, or join them."
+            f"{path}: the sheets {', '.join(titles)} each hold a manifest. Keep one, or join them."
         )
     rows = {}
     for number, cells in enumerate(best.below, best.row + 1):
@@ -157,19 +169,19 @@ def read_table(path: Path) -> Table:
             rows[number] = row
     if len(best.headers) > MAX_COLUMNS:
         raise CohortError(f"{path}: a manifest may have at most {MAX_COLUMNS:,} columns.")
-    _drop_trimmings(rows, best.headers)
+    _drop_units_and_totals(rows, best.headers)
     if not rows:
         raise CohortError(f"{path}: there are no rows under the header.")
     if hidden := sorted(best.sheet.hidden_rows & rows.keys()):
         raise CohortError(
-            f"{path}: these rows are hidden or filtered out: {some(hidden)}. Are they meant to "
-            "be used? If so, show them again; if not, delete them or copy the rest to a new file."
+            f"{path}: these rows are hidden or filtered out: {first_few(hidden)}. Are they meant "
+            "to be used? If so, show them again; if not, delete them or copy the rest elsewhere."
         )
     hidden_columns = frozenset(best.sheet.hidden_columns)
     return Table(str(path), best.headers, rows, best.sheet.separator, hidden_columns, best.row)
 
 
-def _drop_trimmings(rows: dict[int, list[str]], headers: list[str]) -> None:
+def _drop_units_and_totals(rows: dict[int, list[str]], headers: list[str]) -> None:
     """Remove a row of units under the header, and the totals under the last scan."""
     naming = [at for at, text in enumerate(headers) if role_of(text) in ("path", "label")]
 
@@ -186,15 +198,10 @@ def _drop_trimmings(rows: dict[int, list[str]], headers: list[str]) -> None:
         del rows[number]
 
 
-def some(places: Sequence[object], most: int = 20) -> str:
-    """The first few places, and how many more there are."""
-    shown = ", ".join(map(str, places[:most]))
-    return f"{shown} and {len(places) - most:,} more" if len(places) > most else shown
-
-
-def _letters(column: int) -> str:
-    """A column's name in a spreadsheet: A, B, and after Z, AA."""
-    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+def first_few(items: Sequence[object], most: int = 20) -> str:
+    """The first few items, and how many more there are."""
+    shown = ", ".join(map(str, items[:most]))
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
 def _find_heading(sheet: Sheet) -> _Heading | None:
@@ -220,7 +227,7 @@ def _raising(error: CohortError) -> Iterator[list[str]]:
 
 
 def cell_text(cell: str) -> str:
-    """What a cell of `raw_rows` says."""
+    """The text of a cell of `raw_rows`, trimmed and without a guard for leading zeros."""
     return trimmed(_GUARDED_TEXT.sub(r"\1", cell) if cell[:1] == "=" else cell)
 
 
@@ -242,17 +249,13 @@ def _read_sheets(path: Path) -> list[Sheet]:
         raise CohortError(f"{path}: {error.strerror}.") from error
     if content.startswith((ZIP_SIGNATURE, XLS_SIGNATURE)):
         return worksheets(path, content)
-    return _text_sheets(path, content)
+    text = _decoded(path, content)
+    return [Sheet(_text_rows(path, text, mark), separator=mark) for mark in SEPARATORS]
 
 
 def raw_rows(path: Path, separator: str) -> list[list[str]]:
     """Every row of a text manifest as it was typed, titles and totals too."""
     return list(_text_rows(path, _decoded(path, path.read_bytes()), separator))
-
-
-def _text_sheets(path: Path, content: bytes) -> list[Sheet]:
-    text = _decoded(path, content)
-    return [Sheet(_text_rows(path, text, mark), separator=mark) for mark in SEPARATORS]
 
 
 def _decoded(path: Path, content: bytes) -> str:

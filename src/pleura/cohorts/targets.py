@@ -19,18 +19,18 @@ if TYPE_CHECKING:
 
 Pool = Literal["mean", "max", "sum"]
 Truth = NDArray[np.float64]
-"""A row a scan and a column a question. NaN is unknown."""
+"""One row for each scan and one column for each question. NaN is unknown."""
 Row = tuple[NDArray[Any], Any, NDArray[Any]]
 """For one scan and question: the probabilities, the answer, and the conformal set."""
 
 MAX_CLASSES = 50
-_WELL = re.compile(
+_HEALTHY = re.compile(
     r"(none|negati[vf][eoa]?|normal[ei]?|normaa?l|healthy|well|regular|controle?|unremarkable"
     r"|saud[aá]vel|sadi[oa]|san[oa]|saine?|gesund|gezond|zdrowy|sehat|норма|正常|健康"
     r"|정상|طبيعي|سليم|सामान्य|no[ _-](finding|disease|abnormalit(y|ie)))s?(?![a-z]|[ _-]?differ)"
 )
-# These mean well only beside one other class: of three, "non-COVID" may be another pneumonia.
-_THE_OTHER = re.compile(
+# These mean healthy only if there are two classes. Of three, "non-COVID" may be a pneumonia.
+_NEGATIVE = re.compile(
     r"(0|n|no|não|nao|nein|false|neg|absent|benign|other|阴性)$|not?[ _-]|non(?![ _-]?small)"
 )
 
@@ -51,7 +51,7 @@ class Question:
 
     @property
     def width(self) -> int:
-        """The estimator's outputs for it. A score has two: how low it is, and how high."""
+        """The number of estimator outputs. A score has two, as in `Score.shares`."""
         return len(self.classes) or 2
 
 
@@ -68,11 +68,11 @@ class Target(BaseModel):
 
     @abstractmethod
     def settled(self, entries: Sequence["Entry"], positive: str | None = None) -> Self:
-        """With whatever the training scans decide, such as the classes."""
+        """A copy that is fitted to the training scans, from which it takes its classes or scale."""
 
     @abstractmethod
     def questions(self) -> list[Question]:
-        """In the order of the columns of `encode`."""
+        """The target's questions, in the order of the columns of `encode`."""
 
     @abstractmethod
     def encode(self, entries: Sequence["Entry"]) -> Truth:
@@ -80,7 +80,7 @@ class Target(BaseModel):
 
     @abstractmethod
     def coarse(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
-        """One class a scan, and the classes' names, for head counts and the audit."""
+        """A single class for each scan, with the class names, for counts and for the audit."""
 
     @abstractmethod
     def describe(self, rows: Sequence[Row]) -> dict[str, Any]:
@@ -92,10 +92,10 @@ class Target(BaseModel):
 
     @abstractmethod
     def contrast(self, prediction: Any, finding: str | None) -> dict[int, str]:
-        """For an explanation: the estimator's output to explain and its rival, with their names."""
+        """The names of the two estimator outputs that a saliency map compares, by their index."""
 
     def strata(self, truth: Truth) -> NDArray[np.intp]:
-        """What the folds should share out evenly."""
+        """Each scan's stratum for cross-validation."""
         return self.coarse(truth)[0]
 
     def label_cells(self, entry: "Entry") -> dict[str, object]:
@@ -116,13 +116,13 @@ class Classes(Target):
     well: int | None = None
 
     def settled(self, entries: Sequence["Entry"], positive: str | None = None) -> Self:
-        """Of two classes, the positive is the stated one, the one not well, or the second."""
+        """Of two classes, the positive is the stated one, else the ill one, else the second."""
         if not (classes := sorted_classes(entries)):
             raise CohortError(
                 "No scan has a label. Give them labels with `pleura label`, in a manifest's "
                 "column 'label', or by putting each in the folder of its class."
             )
-        keys, well = [folded(name) for name in classes], well_class(classes)
+        keys, well = [folded(name) for name in classes], healthy_class(classes)
         if positive is not None:
             if len(keys) != 2 or folded(positive) not in keys:
                 raise UsageError(
@@ -162,7 +162,7 @@ class Classes(Target):
         }
 
     def probabilities_of(self, prediction: Any) -> list[list[float]]:
-        """In the order of `names`."""
+        """The probabilities in the order of `names`."""
         return [[prediction.probabilities[name] for name in self.names]]
 
     def contrast(self, prediction: Any, finding: str | None) -> dict[int, str]:
@@ -179,11 +179,11 @@ class Findings(Target):
     pools = ("max", "mean")
     kind: Literal["findings"] = "findings"
     leading: int | None = None
-    """The finding that stands for all in `coarse`, if nearly every scan has some finding."""
+    """The finding that `coarse` goes by if nearly all scans, or nearly none, have some finding."""
     unasserted: tuple[str, ...] = ()
     """Findings that are too weak to use. They get a probability, but are never the answer."""
     implies: dict[str, str] = Field(default_factory=dict)
-    """From a finding to a broader one, such as `abnormal`, with which it is ruled out."""
+    """Each finding's broader one, such as `abnormal`. Ruling that out rules this out too."""
 
     def settled(self, entries: Sequence["Entry"], positive: str | None = None) -> Self:
         """Each finding must be present in some scans and absent in others."""
@@ -228,10 +228,9 @@ class Findings(Target):
         used = {n: row for n, row in used.items() if row[1] or self.implies.get(n) not in clear}
         doubted = [name for name, (*_, possible) in used.items() if possible.all()]
         unsure = tuple(name for name in doubted if name in found)
-        doubts = [
-            Message("not_sure_of", "not sure of {names}", names=", ".join(unsure)) if unsure else ""
-        ]
-        doubts.append(_not_ruled_out([name for name in doubted if name not in found]))
+        doubts = [_not_ruled_out([name for name in doubted if name not in found])]
+        if unsure:
+            doubts.insert(0, Message("not_sure_of", "not sure of {names}", names=", ".join(unsure)))
         return {
             "prediction": ";".join(found) or "none",
             "probabilities": {name: float(row[0][1]) for name, row in each.items()},
@@ -241,11 +240,11 @@ class Findings(Target):
         }
 
     def probabilities_of(self, prediction: Any) -> list[list[float]]:
-        """Of each finding's absence and presence."""
+        """The probabilities of each finding's absence and presence."""
         return [[1 - p, p] for p in map(prediction.probabilities.__getitem__, self.names)]
 
     def contrast(self, prediction: Any, finding: str | None) -> dict[int, str]:
-        """By default the likeliest finding, of those found if any were."""
+        """A finding against its absence: by default the likeliest, of those found if any were."""
         keys = [folded(name) for name in self.names]
         if finding is None:
             found = [name for name in self.names if name in prediction.prediction.split(";")]
@@ -265,7 +264,7 @@ class Findings(Target):
         }
 
     def nest(self, records: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-        """Under `findings`, by name."""
+        """The records under the key `findings`, by name."""
         return {"findings": dict(records)}
 
 
@@ -278,12 +277,12 @@ class Score(Target):
     scale: tuple[FiniteFloat, FiniteFloat] = (0, 1)
     """The lowest and the highest score in training."""
     ordinal: bool = False
-    """Whether those are all whole numbers."""
+    """Whether the training scores are all whole numbers."""
     cut: float = 0.5
     """The score at which `coarse` divides the training scans most evenly."""
 
     def settled(self, entries: Sequence["Entry"], positive: str | None = None) -> Self:
-        """With the scale of these scans' scores."""
+        """A copy with the scale of these scans' scores."""
         _check_no_positive(positive)
         values, counts = np.unique(self.encode(entries), return_counts=True)
         if len(values) < 2:
@@ -316,9 +315,13 @@ class Score(Target):
         return found | {"reason": doubt if wide else ""}
 
     def probabilities_of(self, prediction: Any) -> list[list[float]]:
-        """How low and how high the score lies on its scale."""
-        share = (prediction.prediction - self.scale[0]) / (self.scale[1] - self.scale[0])
-        return [[1 - share, share]]
+        """The `shares` of the predicted score."""
+        return [self.shares(prediction.prediction)]
+
+    def shares(self, score: float) -> list[float]:
+        """The shares of the scale above and below a score, which stand in for probabilities."""
+        share = (score - self.scale[0]) / (self.scale[1] - self.scale[0])
+        return [1 - share, share]
 
     def contrast(self, prediction: Any, finding: str | None) -> dict[int, str]:
         """A higher score against a lower one."""
@@ -343,9 +346,9 @@ def sorted_classes(entries: Sequence["Entry"]) -> tuple[str, ...]:
     return tuple(sorted(sorted({entry.label for entry in entries} - {""}), key=key))
 
 
-def well_class(classes: Sequence[str]) -> int | None:
+def healthy_class(classes: Sequence[str]) -> int | None:
     """The class whose name plainly means no disease, if just one does."""
-    for pattern in (_WELL, _THE_OTHER) if len(classes) == 2 else (_WELL,):
+    for pattern in (_HEALTHY, _NEGATIVE) if len(classes) == 2 else (_HEALTHY,):
         matches = [code for code, name in enumerate(classes) if pattern.match(folded(name))]
         if len(matches) == 1:
             return matches[0]

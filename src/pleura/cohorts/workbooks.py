@@ -96,7 +96,7 @@ def _xlsx_sheets(archive: zipfile.ZipFile, content: bytes) -> Iterator[Sheet]:
 def _xlsx_rows(
     worksheet: Any, archive: zipfile.ZipFile, sheet: Sheet, stale: bool
 ) -> Iterator[list[str]]:
-    """Also fills in what openpyxl tells only if it loads every cell at once."""
+    """The rows as text. Also notes hidden and merged cells, which read-only openpyxl omits."""
     from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
     uncalculated, number = set(), 0

@@ -8,6 +8,7 @@ import os
 import zipfile
 from collections import defaultdict
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -88,12 +89,10 @@ class _Member:
 
 def is_zip(path: Path) -> bool:
     """Whether this is a zip file on disk, by its first bytes."""
-    try:
+    with suppress(OSError):
         if os.path.isfile(path):  # noqa: PTH113  Opening a pipe would hang.
             with Path(path).open("rb") as stream:
                 return stream.read(4) in (b"PK\x03\x04", b"PK\x05\x06")
-    except OSError:
-        pass
     return False
 
 
@@ -106,7 +105,7 @@ def on_disk(path: Path) -> Path:
 
 
 def find_in_zip(path: Path) -> _Member | None:
-    """The place that `path` names inside a zip, which may be vacant. None for any other path."""
+    """The member that `path` names inside a zip, existing or not. None for any other path."""
     container = on_disk(path)
     if container is path:
         return None
@@ -125,7 +124,7 @@ def _archive(path: Path) -> _Archive:
 
 @lru_cache(maxsize=32)
 def _listed(name: str, version: tuple[int, int], inode: int) -> _Archive:
-    """Kept, since a series opens each of its slices and the index lists them all."""
+    """A zip's index, cached for the slices of a series. `inode` only tells a replaced file."""
     file = _Reopened(name, version[0])
     zip_file = zipfile.ZipFile(cast(BinaryIO, file))
     file.most_at_once = limits.MAX_FILE_BYTES

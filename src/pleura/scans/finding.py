@@ -16,8 +16,8 @@ from pleura.scans.scan import Modality
 from pleura.scans.source import identify_file, is_detached
 
 _T = TypeVar("_T")
-_SERIES_MARK = "+series"
-_LITTER_NAMES = {
+_SERIES_SUFFIX = "+series"
+_SYSTEM_NAMES = {
     *("__macosx", "icon\r", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin"),
     *("system volume information", "@eadir", "#recycle", "lost+found", "__pycache__"),
 }
@@ -30,7 +30,7 @@ _NON_SCAN_SUFFIXES = {
     *(".toml", ".ini", ".lnk", ".url", ".py", ".ipynb", ".pleura"),
 }
 TELLING_SUFFIXES = {*_NON_SCAN_SUFFIXES, ".dcm", ".zip", ".mhd", ".nhdr"}
-"""Those that mean something here. Of any other, it only matters whether two files share it."""
+"""The suffixes that affect what is found. Any other matters only if two files share it."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]
     member = find_in_zip(path)
     if member or is_zip(path):
         path = ZipPath(path)
-    if one := marked_slice(path):
+    if one := series_first_slice(path):
         siblings = (file for file in find_scans(path.parent) if file.parent == path.parent)
         series = (scan for scan in _scans_among(siblings, modality) if one in scan and scan[1:])
         return [Location(path, scan) for scan in series]
-    if _is_index(path) and not path.is_dir():
+    if _is_dicomdir(path) and not path.is_dir():
         from pleura.scans.dicom.series import listed_files
 
         files = listed_files(path)
@@ -75,14 +75,14 @@ def locate_scans(path: Path, modality: Modality | None = None) -> list[Location]
             return scan[0]
         # The first file's own path would be read back as one slice.
         is_alone = scans_under[first.parent] == 1
-        return first.parent if is_alone else first.with_name(first.name + _SERIES_MARK)
+        return first.parent if is_alone else first.with_name(first.name + _SERIES_SUFFIX)
 
     locations = [Location(shown_path(scan), scan) for scan in scans]
     return sorted(locations, key=lambda location: location.path)
 
 
 def find_scans(folder: Path) -> list[Path]:
-    """The files under `folder`, sorted, less litter and what is plainly not a scan.
+    """The files under `folder`, sorted, without system files and files that are plainly no scan.
 
     Unknown extensions stay, so that a bad file is reported when read and not dropped unseen.
     For the same reason a folder that cannot be listed, or lies too deep, is a `ScanError`.
@@ -117,8 +117,8 @@ def find_scans(folder: Path) -> list[Path]:
             ) from error
     scans = [file for file in found if file.suffix.lower() not in _NON_SCAN_SUFFIXES]
     programs = [file for file in found if file.suffix.lower() in _PROGRAM_SUFFIXES]
-    # A patient's disc or download, as against a folder into which someone put a DICOMDIR.
-    exports = {file.parent for file in scans if _is_index(file)}
+    # A DICOMDIR beside a viewer program, or in a zip, marks a patient's disc or download.
+    exports = {file.parent for file in scans if _is_dicomdir(file)}
     if not isinstance(folder, ZipPath):
         exports &= {program.parent for program in programs}
     elif programs and not exports:
@@ -127,36 +127,36 @@ def find_scans(folder: Path) -> list[Path]:
 
 
 def is_collection(path: Path) -> bool:
-    """Whether `locate_scans` must say which files this stands for.
+    """Whether `locate_scans` is needed to find the files that this path stands for.
 
-    So it must for a folder, a DICOMDIR, a zip or a place in one, and a volume's detached header.
+    That is true of a folder, a DICOMDIR, a zip or a place in one, and a volume's detached header.
     """
     is_header = is_detached(path) and os.path.isfile(path)  # noqa: PTH113
     return is_header or on_disk(path) is not path or holds_scans(path)
 
 
 def holds_scans(path: Path) -> bool:
-    """Whether this is a folder, a series, a DICOMDIR or a .zip file, and so no scan's own file."""
+    """Whether this is a folder, a series, a DICOMDIR or a .zip file, and not a scan's own file."""
     # Unlike Path's methods, those of os.path do not raise for a name that is too long.
     if os.path.isdir(path) or (path.suffix.lower() == ".zip" and is_zip(path)):  # noqa: PTH112
         return True
-    if marked_slice(path):
+    if series_first_slice(path):
         return True
     if member := find_in_zip(path):
-        return member.is_folder or (member.is_file and _is_index(path))
-    return _is_index(path) and os.path.isfile(path)  # noqa: PTH113
+        return member.is_folder or (member.is_file and _is_dicomdir(path))
+    return _is_dicomdir(path) and os.path.isfile(path)  # noqa: PTH113
 
 
-def marked_slice(path: Path) -> Path | None:
+def series_first_slice(path: Path) -> Path | None:
     """The file `IM1` if this is `IM1+series`, which stands for that slice's whole series."""
-    name = path.name.removesuffix(_SERIES_MARK)
+    name = path.name.removesuffix(_SERIES_SUFFIX)
     is_marked = name not in ("", ".", path.name) and not os.path.lexists(path)
     return path.with_name(name) if is_marked else None
 
 
 def is_litter(name: str) -> bool:
     """Whether a file or folder of this name is hidden, or left by a system or an office program."""
-    return name.startswith((".", "~$")) or name.lower() in _LITTER_NAMES
+    return name.startswith((".", "~$")) or name.lower() in _SYSTEM_NAMES
 
 
 def grouped(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[list[_T]]:
@@ -167,12 +167,12 @@ def grouped(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[list[_T]
     return list(groups.values())
 
 
-def _is_index(path: Path) -> bool:
+def _is_dicomdir(path: Path) -> bool:
     return path.name.upper() == "DICOMDIR"
 
 
 def _scans_among(files: Iterable[Path], modality: Modality | None) -> list[tuple[Path, ...]]:
-    folders = grouped((file for file in files if not _is_index(file)), lambda file: file.parent)
+    folders = grouped((file for file in files if not _is_dicomdir(file)), lambda file: file.parent)
     return [scan for siblings in folders for scan in _scans_of_folder(siblings, modality)]
 
 
@@ -209,7 +209,7 @@ def _scans_of_folder(siblings: list[Path], modality: Modality | None) -> list[tu
 def _without_viewers(files: list[Path], exports: set[Path]) -> list[Path]:
     """In an export, keep DICOM files and what may be damaged ones, not icons and previews."""
     kinds = {file: identify_file(file) for file in files if exports.intersection(file.parents)}
-    images = {file for file, kind in kinds.items() if kind == "DICOM" and not _is_index(file)}
+    images = {file for file, kind in kinds.items() if kind == "DICOM" and not _is_dicomdir(file)}
     usual = {(file.parent, _named_like(file)) for file in images}
     return [
         file

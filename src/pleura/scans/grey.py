@@ -1,4 +1,4 @@
-"""Stored values to grey in [0, 1], the same for every lossless form, and the colour left out."""
+"""Stored values to grey in [0, 1], alike for all lossless forms, and how much colour is lost."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.errors import Message
+from pleura.scans.scan import Picture
 
 Pixels = NDArray[Any]
 """Stored values: (rows, columns), or (rows, columns, 3 or 4) for RGB and RGBA."""
-
-Grey = NDArray[np.float32]
 
 _USUAL_WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
 _BT601_RED, _BT601_BLUE = np.float32(0.299), np.float32(0.114)
@@ -37,7 +36,7 @@ class MiddleColour:
         self._share: float | None = None
 
     def note(self, number: int, pixels: Callable[[], Pixels], white: float) -> None:
-        """For `decode` to call with each frame."""
+        """Measure the colour if this is the middle frame. `decode` calls this for each frame."""
         if number == self._middle and self._share is None:
             self._share = off_tint_share(pixels(), white)
 
@@ -48,7 +47,7 @@ class MiddleColour:
         return self._share or 0.0
 
 
-def to_grey(pixels: Pixels, black: float, white: float) -> Grey:
+def to_grey(pixels: Pixels, black: float, white: float) -> Picture:
     """Map `black` to 0 and `white` to 1, clipping. `black` is the larger for a negative.
 
     Colour becomes BT.601 luma, and what is transparent shows black.
@@ -85,13 +84,13 @@ def infer_range(frames: Iterable[Pixels]) -> tuple[float, float]:
     return 0, next(white for white in _USUAL_WHITES if high <= white)
 
 
-def lung_window(units: Pixels, intercept: float = 0) -> Grey:
+def lung_window(units: Pixels, intercept: float = 0) -> Picture:
     """The Hounsfield units `units + intercept` in the lung window: level -600 and width 1500."""
     return to_grey(units, -600 - 1500 / 2 - intercept, -600 + 1500 / 2 - intercept)
 
 
 def looks_like_hounsfield(values: Pixels) -> bool:
-    """Any slice of a chest shows air, which masks and shifted or normalised values lack."""
+    """Whether a slice shows air in Hounsfield units, as masks and rescaled values do not."""
     air = (values >= AIR_AND_LUNG[0]) & (values <= AIR_AND_LUNG[1])
     return bool(air.mean() >= _LEAST_SHARE_OF_AIR)
 
@@ -114,7 +113,7 @@ def off_tint_share(pixels: Pixels, white: float) -> float:
     colours = np.asarray(cv2.resize(cv2.merge(list(colours)), size, interpolation=cv2.INTER_AREA))
     luma = to_grey(colours, 0, 1).ravel()
     chroma = colours[..., [0, 2]].reshape(-1, 2) - luma[:, None]
-    # Grey is never off, even in a band that Doppler has taken over.
+    # A grey pixel never counts, even in a band of brightness that is mostly Doppler colour.
     coloured = 2 * np.hypot(*chroma.T).astype(np.float64) > _OFF_TINT
     if not coloured.any():
         return 0.0
@@ -137,7 +136,7 @@ def _is_colourless(channels: Pixels) -> bool:
     return bool((channels[1:3] == channels[0]).all())
 
 
-def _luma(pixels: Pixels, black: float, white: float) -> Grey:
+def _luma(pixels: Pixels, black: float, white: float) -> Picture:
     channels = _planes(pixels)
     if _is_colourless(channels):
         grey = _to_unit(channels[1], black, white)
@@ -152,7 +151,7 @@ def _luma(pixels: Pixels, black: float, white: float) -> Grey:
     return grey
 
 
-def _to_unit(values: Pixels, black: float, white: float) -> Grey:
+def _to_unit(values: Pixels, black: float, white: float) -> Picture:
     # One correctly rounded division of exact integers: v / 255 equals 257 v / 65535 to the bit.
     dtype = np.float32 if values.itemsize <= 2 else np.float64
     is_short_unsigned = values.dtype.kind == "u" and values.itemsize <= 2

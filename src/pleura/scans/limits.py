@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pleura.errors import Message, ScanError
+from pleura.scans.scan import Frames, Picture
 
 MAX_FILE_BYTES = 8_000_000_000
 MAX_FRAMES = 50_000
@@ -67,7 +67,7 @@ def check_frame_shape(name: str, shape: tuple[int, int]) -> None:
         raise ScanError(name, FRAME_TOO_LARGE)
 
 
-def empty_frames(name: str, count: int, shape: tuple[int, int]) -> NDArray[np.float32]:
+def empty_frames(name: str, count: int, shape: tuple[int, int]) -> Frames:
     """Room for `count` frames, or a `ScanError` if they are too many for one call."""
     most = MAX_PIXELS_AT_ONCE // (shape[0] * shape[1])
     if count > most:
@@ -81,11 +81,8 @@ def empty_frames(name: str, count: int, shape: tuple[int, int]) -> NDArray[np.fl
 
 
 def stack_frames(
-    name: str,
-    count: int,
-    shape: tuple[int, int],
-    pictures: Iterable[tuple[int, NDArray[np.float32]]],
-) -> NDArray[np.float32]:
+    name: str, count: int, shape: tuple[int, int], pictures: Iterable[tuple[int, Picture]]
+) -> Frames:
     """Stack `count` pictures, each given with its place. None is decoded if they are too many."""
     if count == 1:  # Spares a film or a slice a copy.
         ((_, picture),) = pictures

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pleura.scans.grey import Grey
+from pleura.scans.scan import Picture
 
 Vector = NDArray[np.float64]
 """In DICOM's axes, which point to the patient's left, back and head."""
@@ -56,7 +56,7 @@ class Orientation:
         """The rows and columns of a picture once it is upright."""
         return (shape[1], shape[0]) if self.transpose else shape
 
-    def upright(self, picture: Grey) -> Grey:
+    def upright(self, picture: Picture) -> Picture:
         """A view of the picture, turned and mirrored."""
         turned = picture.T if self.transpose else picture
         return turned[:: -1 if self.flip_rows else 1, :: -1 if self.flip_columns else 1]
@@ -99,7 +99,7 @@ def square_spacing(spacing: Spacing | None) -> Spacing | None:
     return (min(spacing), min(spacing)) if spacing else None
 
 
-def resized(picture: Grey, shape: tuple[int, int]) -> Grey:
+def resized(picture: Picture, shape: tuple[int, int]) -> Picture:
     """The picture at `shape`, still within [0, 1]."""
     if picture.shape == shape:
         return picture

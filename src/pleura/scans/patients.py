@@ -22,7 +22,7 @@ from pleura.scans.finding import Location
 from pleura.scans.source import Source, identify_file
 
 _KEY_BYTES = 32
-_passing_key: ContextVar[bytes] = ContextVar("pseudonym key", default=b"")
+_temporary_key: ContextVar[bytes] = ContextVar("pseudonym key", default=b"")
 
 BLANK = "***"
 
@@ -60,8 +60,8 @@ class _Name:
     letters: str = ""
     """Equal for names that differ only in where the words are cut, or in their order."""
     latin: bool = True
-    coded: bool = False
-    """It holds digits, as the names that anonymisers give do."""
+    has_digits: bool = False
+    """True of the names that anonymisers give."""
 
     @classmethod
     def of(cls, text: str) -> Self:
@@ -74,12 +74,12 @@ class _Name:
         # DICOM can hold one name in several scripts at once.
         words = [word for word in words if word.isascii()] or words
         joined = "".join(words)
-        coded = any(map(str.isdigit, words))
-        letters = _keyed_hash(joined if coded else "".join(sorted(joined)))
-        return cls(tuple(map(_word, words)), letters, joined.isascii(), coded)
+        has_digits = any(map(str.isdigit, words))
+        letters = _keyed_hash(joined if has_digits else "".join(sorted(joined)))
+        return cls(tuple(map(_word, words)), letters, joined.isascii(), has_digits)
 
     def agrees(self, other: "_Name") -> bool | None:
-        """Whether one is the other, less some words or misspelt. None if that cannot be told."""
+        """Whether these are one name, but for missing words or a misspelling. None if unknown."""
         if not (self.words and other.words) or self.latin != other.latin:
             return None
         return self.letters == other.letters or any(
@@ -103,7 +103,7 @@ class Identity:
     institution: _Name = _Name()
 
     def contradicts(self, other: "Identity") -> bool:
-        """Whether these must be two people. A header that merely says less contradicts none."""
+        """Whether these must be two people. A fact that only one header gives is no conflict."""
         same_id, names = self.id == other.id, self.name.agrees(other.name)
         pairs = [(self.born_year, other.born_year), (self.born_day, other.born_day)]
         pairs.append((self.sex, other.sex))
@@ -112,7 +112,7 @@ class Identity:
         if any(mine and theirs and mine != theirs for mine, theirs in pairs):
             return True
         # An anonymiser may give each study of a patient a new id, and a new name to match.
-        if names is False and (same_id or not (self.name.coded or other.name.coded)):
+        if names is False and (same_id or not (self.name.has_digits or other.name.has_digits)):
             married = self.born_day and other.born_day and self.given_name.agrees(other.given_name)
             return not married
         moved = self.institution.agrees(other.institution) is False
@@ -123,7 +123,7 @@ class Identity:
         return bool(
             (self.born_day and self.born_day == other.born_day)
             or (self.issuer and (self.issuer, self.id) == (other.issuer, other.id))
-            or (self.name.agrees(other.name) and not self.name.coded)
+            or (self.name.agrees(other.name) and not self.name.has_digits)
         )
 
     @property
@@ -150,17 +150,21 @@ class Patient:
 
     @classmethod
     def from_header(
-        cls, told: Callable[[str], str], other_ids: Iterable[str], names: Iterable[str]
+        cls, attribute: Callable[[str], str], other_ids: Iterable[str], names: Iterable[str]
     ) -> Self:
-        """`told` gives an attribute's text. `names` are all that must be kept out of reports."""
-        patient_id, name, sex = told("PatientID"), told("PatientName"), told("PatientSex").upper()
-        issuer = told("IssuerOfPatientID") or told("UniversalEntityID")
+        """Build from `attribute`, which gives text by keyword. `names` are all those to redact."""
+        patient_id, name, sex = (
+            attribute("PatientID"),
+            attribute("PatientName"),
+            attribute("PatientSex").upper(),
+        )
+        issuer = attribute("IssuerOfPatientID") or attribute("UniversalEntityID")
         identifiers = [patient_id, *other_ids]
         for parts in map(_words, names):
             identifiers += [part for part in parts if len(part) > 1 or not part.isascii()]
             if len(parts) > 1:  # A folder's name may run them together, in either order.
                 identifiers += [" ".join(parts[:2]), " ".join(parts[1::-1])]
-        born = re.sub(r"\D", "", told("PatientBirthDate"))
+        born = re.sub(r"\D", "", attribute("PatientBirthDate"))
         if not re.fullmatch(r"(18|19|20)\d{6}", born) or born in _NO_BIRTH_DATE:
             born = ""
         # Anonymisers keep the year alone, and typists swap the day and the month.
@@ -179,13 +183,13 @@ class Patient:
             sex=_keyed_hash(sex) if sex in ("M", "F") else "",
             name=full_name,
             given_name=_Name.of(name.partition("^")[2]),
-            institution=_Name.of(told("InstitutionName")),
+            institution=_Name.of(attribute("InstitutionName")),
         )
-        alias = None
+        pseudonym = None
         if own_id:
-            alias = Pseudonym(_keyed_hash("\\".join([own_id, issuer, born]).rstrip("\\")))
-            alias.identity = identity
-        return cls(alias, tuple(filterfalse(_is_placeholder, identifiers)), identity)
+            pseudonym = Pseudonym(_keyed_hash("\\".join([own_id, issuer, born]).rstrip("\\")))
+            pseudonym.identity = identity
+        return cls(pseudonym, tuple(filterfalse(_is_placeholder, identifiers)), identity)
 
     def redact(self, text: str) -> str:
         """Blank the ids and names in `text`, in any letter case and with any punctuation."""
@@ -212,15 +216,15 @@ def header_patient(location: Location) -> Patient | None:
 @contextmanager
 def keyed_by(key: bytes) -> Iterator[None]:
     """Within this block and thread, `key` takes the place of the user's."""
-    token = _passing_key.set(key)
+    token = _temporary_key.set(key)
     try:
         yield
     finally:
-        _passing_key.reset(token)
+        _temporary_key.reset(token)
 
 
 def is_one_patient(one: Identity, other: Identity) -> bool:
-    """Ids that differ in case, zeros or punctuation are one only if the rest confirms it."""
+    """Whether these are one person. Ids that are only alike need other facts to confirm it."""
     alike = one.id == other.id or (one.id_core == other.id_core and one.confirms(other))
     return alike and not one.contradicts(other)
 
@@ -236,14 +240,14 @@ def one_patient(subjects: Iterable[str]) -> str | None:
 
 
 def id_core(text: str) -> str:
-    """`007`, `7` and `7.0`, or `P-01` and `p1`, may be one patient typed twice."""
+    """An id in normal form, under which `007`, `7` and `7.0` are equal, as are `P-01` and `p1`."""
     plain = unicodedata.normalize("NFKC", text).casefold().removesuffix(".0")
     return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", plain))
 
 
 def _keyed_hash(text: str) -> str:
-    """Empty for empty text."""
-    chosen = _passing_key.get() or os.fsencode(os.environ.get("PLEURA_PSEUDONYM_KEY", ""))
+    """The text's HMAC under the pseudonym key. Empty text gives an empty hash."""
+    chosen = _temporary_key.get() or os.fsencode(os.environ.get("PLEURA_PSEUDONYM_KEY", ""))
     digest = hmac.digest(chosen or _stored_key(), text.encode(errors="replace"), "sha256")
     return text and f"patient-{digest.hex()[:12]}"
 
@@ -255,14 +259,14 @@ def _stored_key() -> bytes:
     fresh = secrets.token_hex(_KEY_BYTES).encode()
     with suppress(OSError):
         if not path.exists():
-            _publish(path, fresh)
+            _create_key_file(path, fresh)
     with suppress(OSError):
         return path.read_bytes().strip() or fresh
     return fresh
 
 
-def _publish(path: Path, key: bytes) -> None:
-    """A link appears whole and never replaces a file, so the first of several processes wins."""
+def _create_key_file(path: Path, key: bytes) -> None:
+    """Write the key by a hard link, which is atomic, so the first of several processes wins."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent)  # Only its owner may read it.
     try:
@@ -297,7 +301,7 @@ def _is_placeholder(text: str) -> bool:
 
 
 def _spellings(text: str) -> set[str]:
-    """File systems compose accents or not, and exports drop them."""
+    """The text with its accents composed, decomposed and dropped, as file names may have it."""
     apart = unicodedata.normalize("NFD", text)
     plain = "".join(letter for letter in apart if not unicodedata.combining(letter))
     return {form for form in (unicodedata.normalize("NFC", text), apart, plain) if _words(form)}

@@ -1,4 +1,4 @@
-"""CT slices that were exported as numbered pictures, which have no header to tie them."""
+"""CT slices that were exported as numbered pictures, which have no header to group them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,18 +12,18 @@ import numpy as np
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
 from pleura.scans.scan import BLANK_WITHIN, Frames, Picture, Scan
-from pleura.scans.source import STILL_SIGNATURES, Source, blaming_the_slice, identify_file
+from pleura.scans.source import STILL_SIGNATURES, Source, identify_file, naming_slice_in_errors
 from pleura.scans.stills import read_still
 
 # Correlations of high-pass thumbnails, chosen with these data in view. Neighbouring 8 mm slices of
 # one real series had 0.82 to 0.93. Of 78,474 pairs from different model-labelled patient groups,
 # 1.3% reached 0.5 and 0.01% reached 0.7.
-_LEAST_LIKENESS, _USUAL_LIKENESS, _SUDDEN_DROP = 0.5, 0.7, 0.25
+_LEAST_CORRELATION, _USUAL_CORRELATION, _SUDDEN_DROP = 0.5, 0.7, 0.25
 _LEAST_SHARE_PRESENT = 0.8
 
 
 def find_picture_series(names: Mapping[Path, str]) -> tuple[Path, ...]:
-    """In order, the numbered pictures among these named files if they are one series, or none.
+    """The numbered pictures among these files, in order, if they form one series. Else none.
 
     They must share a name but for one number that counts up, have one size, and each look like
     the next. A damaged one stays in, so that reading the series reports it.
@@ -42,7 +42,7 @@ def find_picture_series(names: Mapping[Path, str]) -> tuple[Path, ...]:
 def read_picture_series(name: str, sources: Sequence[Source]) -> Scan:
     """The pictures as the frames of one scan, in the order given."""
     limits.check_frame_count(name, len(sources))
-    with blaming_the_slice(name):
+    with naming_slice_in_errors(name):
         slices = [read_still(source) for source in sources]
     middle = slices[len(slices) // 2]
     if any((one.shape, one.frame_count) != (middle.shape, 1) for one in slices):
@@ -51,7 +51,7 @@ def read_picture_series(name: str, sources: Sequence[Source]) -> Scan:
 
     def decode(indices: Sequence[int]) -> Frames:
         pictures = (slices[index].decode([0])[0] for index in indices)
-        with blaming_the_slice(name):
+        with naming_slice_in_errors(name):
             return limits.stack_frames(name, len(indices), middle.shape, enumerate(pictures))
 
     return replace(middle, name=name, frame_count=len(slices), decode=decode)
@@ -74,30 +74,30 @@ def _in_numbered_order(names: Mapping[Path, str]) -> tuple[Path, ...]:
 
 
 def _neighbours_are_alike(files: Sequence[Path]) -> bool:
-    shapes, likeness, before = set(), [], None
+    shapes, correlations, before = set(), [], None
     for file in files:
         try:
             scan = read_still(Source.from_file(str(file)))
             shapes.add(scan.shape)
             if len(shapes) > 1 or scan.frame_count > 1:
                 return False
-            outlines = _outlines(scan.frames()[0])
+            thumbnail = _high_pass_thumbnail(scan.frames()[0])
         except ScanError:
             continue
-        if outlines is None:
+        if thumbnail is None:
             continue
         if before is not None:
-            likeness.append(float(before @ outlines))
-            if likeness[-1] < _LEAST_LIKENESS:
+            correlations.append(float(before @ thumbnail))
+            if correlations[-1] < _LEAST_CORRELATION:
                 return False
-        before = outlines
-    if not likeness or median(likeness) < _USUAL_LIKENESS:
+        before = thumbnail
+    if not correlations or median(correlations) < _USUAL_CORRELATION:
         return False
-    # Where one patient's thin slices end and another's begin, likeness drops at a single step.
-    return min(likeness) >= min(median(likeness) - _SUDDEN_DROP, _USUAL_LIKENESS)
+    # Where one patient's thin slices end and another's begin, one correlation is far lower.
+    return min(correlations) >= min(median(correlations) - _SUDDEN_DROP, _USUAL_CORRELATION)
 
 
-def _outlines(picture: Picture) -> Picture | None:
+def _high_pass_thumbnail(picture: Picture) -> Picture | None:
     """A high-pass thumbnail of unit length, without the margins, which all patients share."""
     import cv2
 

@@ -12,7 +12,7 @@ from PIL.Image import Image
 
 from pleura.errors import Message, ScanError, UsageError
 from pleura.scans.archives import ZipPath, find_in_zip, is_zip
-from pleura.scans.finding import Location, holds_scans, locate_scans, marked_slice
+from pleura.scans.finding import Location, holds_scans, locate_scans, series_first_slice
 from pleura.scans.picture_series import read_picture_series
 from pleura.scans.scan import Modality, Scan
 from pleura.scans.source import (
@@ -20,9 +20,9 @@ from pleura.scans.source import (
     VIDEO_SIGNATURES,
     VOLUME_FORMATS,
     Source,
-    blaming_the_slice,
+    caching_headers,
     is_detached,
-    parsing_once,
+    naming_slice_in_errors,
 )
 from pleura.scans.stills import read_pixels, read_still
 
@@ -48,7 +48,7 @@ class OpenedScan:
         if len(sources) == 1:
             return sources[0].digest().hex()
         if sources:
-            with blaming_the_slice(scan.name):
+            with naming_slice_in_errors(scan.name):
                 return hashlib.sha256(b"".join(one.digest() for one in sources)).hexdigest()
         whole = hashlib.sha256(repr((scan.shape, scan.frame_rate, scan.pixel_spacing_mm)).encode())
         step = max(1, _HELD_BYTES // (4 * scan.shape[0] * scan.shape[1]))
@@ -79,7 +79,7 @@ def open_scan(location: ScanLike, *, modality: Modality | None = None) -> Opened
 def _open(given: ScanLike, hint: Modality | None, room: int) -> OpenedScan:
     sources: list[Source] = []
     if isinstance(given, str | os.PathLike | Location):
-        with parsing_once():
+        with caching_headers():
             name, sources = _sources(given, hint, room)
             if len(sources) > 1 and not is_detached(Path(sources[0].name)):
                 scan = _read_series(name, sources, hint)
@@ -107,7 +107,7 @@ def _sources(
     files = [str(file) for file in given.files] if isinstance(given, Location) else [name]
     if len(files) == 1 and files[0] and holds_scans(Path(files[0])):
         files = _only_scan(name, Path(files[0]), hint)
-    with blaming_the_slice(name) if len(files) > 1 else nullcontext():
+    with naming_slice_in_errors(name) if len(files) > 1 else nullcontext():
         sources = [Source.from_file(file).loaded(room // len(files)) for file in files]
     if len(files) == 1 and sources[0].format == "ZIP" and not find_in_zip(Path(files[0])):
         found = _only_scan(name, Path(files[0]), hint)  # A zip under another extension.
@@ -122,7 +122,7 @@ def _only_scan(name: str, path: Path, hint: Modality | None) -> list[str]:
         return [str(file) for file in found[0].files]
     holds = f"this {'zip' if is_zip(path) else 'folder'} holds"
     if not ZipPath(path).is_dir():
-        holds = "it names" if marked_slice(path) else "this is not an image but an index of"
+        holds = "it names" if series_first_slice(path) else "this is not an image but an index of"
     if not found:
         raise ScanError(name, Message("no_scans", f"{holds} no scans; check the path"))
     template = holds + " {count:,} scans; name one of them"
@@ -138,7 +138,7 @@ def _with_voxels(source: Source) -> list[Source]:
 
 
 def _read_series(name: str, sources: list[Source], hint: Modality | None) -> Scan:
-    with blaming_the_slice(name):
+    with naming_slice_in_errors(name):
         kind = next(filter(None, (source.format for source in sources)), None)
     if kind in STILL_SIGNATURES:
         return read_picture_series(name, sources)

@@ -22,7 +22,7 @@ BLANK_WITHIN = 1 / 512
 OUTSIDE_UNIT_RANGE = Message("bad_array", "values must lie in [0, 1]; divide 8-bit values by 255")
 
 _CACHE_BYTES = 256 * 2**20
-_KEY_SLICES = 8
+_CACHED_CT_SLICES = 8
 
 
 class Modality(StrEnum):
@@ -67,7 +67,7 @@ class Scan:
     unfit: str = ""
     """Why no model may be given this scan, although it decodes: a `Message`, or empty."""
     colour: Callable[[], float] = field(default=lambda: 0.0, repr=False)
-    """The share of the middle frame that had colour beyond a tint. Free once that is decoded."""
+    """The share of the middle frame with colour beyond a tint. It is noted while decoding."""
 
     def frames(self, indices: Iterable[int] | None = None) -> Frames:
         """The frames at `indices`, in that order, or all of them. Negatives count from the end."""
@@ -116,7 +116,7 @@ class _FrameCache:
         self._room = _CACHE_BYTES // (4 * scan.shape[0] * scan.shape[1])
         if scan.modality == Modality.CT and scan.frame_count > self._room:
             # A series is read from end to end, so keeping a part of it would only cost time.
-            self._room = min(self._room, _KEY_SLICES)
+            self._room = min(self._room, _CACHED_CT_SLICES)
         self._known: dict[int, Picture] = {}
         self.cuts: tuple[Cut, ...] = ()
 

@@ -21,7 +21,7 @@ DAMAGED = Message(
 )
 _EMPTY = Message("empty_file", "the file is empty; copy or export it again")
 
-PARSED_HEADERS: ContextVar[dict[object, Any] | None] = ContextVar("headers", default=None)
+HEADER_CACHE: ContextVar[dict[object, Any] | None] = ContextVar("headers", default=None)
 
 STILL_SIGNATURES = {
     "PNG": rb"\x89PNG\r\n\x1a\n",
@@ -75,7 +75,7 @@ class Source:
     size: int = 0
     is_zipped: bool = False
     version: tuple[int, ...] = ()
-    """Of a file: what shows that it has changed."""
+    """A file's size and time of modification, which show whether it has changed."""
 
     @cached_property
     def format(self) -> str | None:
@@ -86,7 +86,7 @@ class Source:
         return next((key for key in signatures if re.match(signatures[key], head, re.DOTALL)), None)
 
     def through(self, view: Callable[..., io.RawIOBase], *arguments: object) -> "Source":
-        """These bytes as a class of `streams` shows them."""
+        """These bytes as seen through a view from `streams`, such as `Inflated`."""
         return Source(self.name, lambda: io.BufferedReader(view(self.open_stream(), *arguments)))
 
     def digest(self) -> bytes:
@@ -95,7 +95,7 @@ class Source:
             return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
 
     def loaded(self, room: int) -> Self:
-        """Held in memory if it fits in `room` bytes. A zipped file's checksum is compared."""
+        """A copy in memory if it fits in `room` bytes. A zipped file's checksum is verified."""
         if self.size <= room:
             with self.opened() as stream:
                 return replace(self, open_stream=partial(io.BytesIO, stream.read()))
@@ -140,18 +140,18 @@ class Source:
 
 
 @contextmanager
-def parsing_once() -> Iterator[None]:
+def caching_headers() -> Iterator[None]:
     """Within this, the DICOM headers that were read to find a series also serve to open it."""
-    token = PARSED_HEADERS.set({})
+    token = HEADER_CACHE.set({})
     try:
         yield
     finally:
-        PARSED_HEADERS.reset(token)
+        HEADER_CACHE.reset(token)
 
 
 @contextmanager
-def blaming_the_slice(name: str) -> Iterator[None]:
-    """Errors name the scan, and then the file if that is one of several."""
+def naming_slice_in_errors(name: str) -> Iterator[None]:
+    """Make errors name the scan, and then the file if that is one of several."""
     try:
         yield
     except ScanError as error:
@@ -183,7 +183,7 @@ def is_detached(path: Path) -> bool:
 
 
 def _version(name: str, path: Path) -> tuple[int, ...]:
-    """The size of a usable file, then what shows a change. Opening a pipe to look would hang."""
+    """A regular file's size and time of modification. It is not opened, as a pipe would hang."""
     if isinstance(path, ZipPath) and (member := find_in_zip(path)):
         if not member.is_file:
             raise FileNotFoundError

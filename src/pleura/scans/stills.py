@@ -18,9 +18,9 @@ from PIL.ImageFile import ImageFile
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
-from pleura.scans.grey import Grey, MiddleColour, Pixels, infer_range, off_tint_share, to_grey
+from pleura.scans.grey import MiddleColour, Pixels, infer_range, off_tint_share, to_grey
 from pleura.scans.orientation import Orientation
-from pleura.scans.scan import OUTSIDE_UNIT_RANGE, Frames, Scan
+from pleura.scans.scan import OUTSIDE_UNIT_RANGE, Frames, Picture, Scan
 from pleura.scans.source import DAMAGED, STILL_SIGNATURES, Source
 
 # What is wrong with a file is told once, by a `ScanError`. These are set for the whole process
@@ -55,7 +55,7 @@ def read_still(source: Source) -> Scan:
     def clip_range() -> tuple[float, float]:
         return infer_range(pixels for pixels, _ in _load_pages(source, pages))
 
-    def pictures(indices: Sequence[int]) -> Iterator[Grey]:
+    def pictures(indices: Sequence[int]) -> Iterator[Picture]:
         loaded = _load_pages(source, [pages[index] for index in indices])
         for index, (pixels, page_tags) in zip(indices, loaded, strict=True):
             black, white = _stated_range(pixels, page_tags) or (
@@ -240,7 +240,7 @@ def _deep_colour(source: Source, page: int) -> Pixels:
 
 
 def _exif_orientation(image: ImageFile) -> Orientation:
-    """As stored if the EXIF cannot be read, which is how viewers show such a picture."""
+    """The EXIF orientation. If that cannot be read the picture stays as stored, as in viewers."""
     try:
         # The method of Pillow's PNG class would decode all pixels to look for EXIF.
         return Orientation.from_exif(Image.Image.getexif(image).get(Tag.Orientation))

@@ -20,7 +20,7 @@ class Seekable(io.RawIOBase):
     size: int
 
     def readable(self) -> bool:
-        """Always."""
+        """The stream can always be read, and can always seek."""
         return True
 
     seekable = readable

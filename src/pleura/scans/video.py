@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 
 from pleura.errors import Message, ScanError
 from pleura.scans import limits
-from pleura.scans.grey import SAMPLES_A_SIDE, Grey, MiddleColour, to_grey
+from pleura.scans.grey import SAMPLES_A_SIDE, MiddleColour, to_grey
 from pleura.scans.orientation import Orientation, resized, with_square_pixels
-from pleura.scans.scan import Frames, Scan
+from pleura.scans.scan import Frames, Picture, Scan
 from pleura.scans.source import DAMAGED, VIDEO_SIGNATURES, Source
 
 _COVER_ART = Disposition.attached_pic | Disposition.timed_thumbnails
@@ -51,7 +51,7 @@ _SHOWS_A_CUT_PACKET = {"mov", "avi", "matroska", "gif"}
 
 
 class _Track:
-    """For one pass through the file, by one thread."""
+    """A file's main video stream and its decoder, for one pass by one thread."""
 
     def __init__(self, name: str, container: InputContainer) -> None:
         self._container = container
@@ -102,7 +102,7 @@ class _Track:
 
 
 class _QuietStream:
-    """Fails a seek to a damaged offset as C would: PyAV prints exceptions that pile up."""
+    """A stream whose failed seek returns -1, as in C, since PyAV would print an exception."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -128,7 +128,7 @@ class _FrameIndex:
 def read_video(source: Source) -> Scan:
     """Read a file in one of the formats of `VIDEO_SIGNATURES`."""
     with _open_track(source) as track:
-        first, index = _survey(source, track)
+        first, index = _index_by_timestamps(source, track)
         if first is None:
             raise ScanError(source.name, DAMAGED)
         stored_shape = first.height, first.width
@@ -203,8 +203,10 @@ def _main_stream(name: str, container: InputContainer) -> VideoStream:
     return main
 
 
-def _survey(source: Source, track: _Track) -> tuple[av.VideoFrame | None, _FrameIndex | None]:
-    """The first frame to decode, and an index from timestamps if they leave no doubt."""
+def _index_by_timestamps(
+    source: Source, track: _Track
+) -> tuple[av.VideoFrame | None, _FrameIndex | None]:
+    """The first decoded frame, and an index of the frames if the timestamps leave no doubt."""
     first = None
     times, hidden = [], []
     regular = track.codec in _ONE_FRAME_A_PACKET
@@ -240,15 +242,15 @@ def _showing_order(times: list[int | None], demuxer: str, *, reordered: bool) ->
     shown = np.argsort(np.array(times))
     shift = np.abs(shown - np.arange(len(shown))).max()
     if reordered:
-        believable = demuxer in _STORES_SHOWING_ORDER and shown[0] == 0 and 0 < shift <= _MAX_SHIFT
+        plausible = demuxer in _STORES_SHOWING_ORDER and shown[0] == 0 and 0 < shift <= _MAX_SHIFT
     else:
-        believable = shift == 0
-    return shown if believable else None
+        plausible = shift == 0
+    return shown if plausible else None
 
 
 def _index_by_decoding(track: _Track) -> _FrameIndex:
     """Decode the whole clip, and keep the frames that come out intact."""
-    interlaced = {frame.pts: frame.interlaced_frame for frame in _in_full(track)}
+    interlaced = {frame.pts: frame.interlaced_frame for frame in _decode_all(track)}
     shown = np.array([number for number in interlaced if number is not None], np.intp)
     starts = _starts(shown, track.keyframes)
     intact = _intact(starts, shown, track.damaged)
@@ -257,13 +259,13 @@ def _index_by_decoding(track: _Track) -> _FrameIndex:
 
 
 def _intact(starts: _Numbers, packets: _Numbers, damaged: set[int]) -> NDArray[np.bool_]:
-    """Damage spreads to the frames that follow, until the next keyframe."""
+    """Which frames are intact. Damage spreads to later frames, until the next keyframe."""
     rising = sorted(damaged)
     return np.searchsorted(rising, starts) == np.searchsorted(rising, packets, "right")
 
 
 def _starts(shown: _Numbers, keyframes: Sequence[int]) -> _Numbers:
-    """The last keyframe shown by each frame, which is not always the last one stored before it."""
+    """For each frame, the last keyframe shown before it, which may not be the last one stored."""
     return np.maximum.accumulate(np.where(np.isin(shown, keyframes), shown, 0))
 
 
@@ -278,7 +280,7 @@ def _decode_frames(
     """Give `keep` each wanted frame with its place in `wanted`. True if all came, and intact."""
     places = {int(index.packets[frame]): place for place, frame in enumerate(wanted)}
     starts = set(index.starts[wanted].tolist()) if shortcuts else set()
-    frames = _skipping(track, index, wanted) if shortcuts else _in_full(track)
+    frames = _decode_needed(track, index, wanted) if shortcuts else _decode_all(track)
     for frame in frames:
         if frame.pts in starts and not (frame.key_frame and frame.pict_type == PictureType.I):
             return False  # The container was wrong to call it a keyframe.
@@ -291,13 +293,13 @@ def _decode_frames(
     return not places and bool(intact.all())
 
 
-def _in_full(track: _Track) -> Iterator[av.VideoFrame]:
+def _decode_all(track: _Track) -> Iterator[av.VideoFrame]:
     for number, packet in enumerate(track.packets()):
         yield from track.decode(number, packet)
     yield from track.drain()
 
 
-def _skipping(track: _Track, index: _FrameIndex, wanted: list[int]) -> Iterator[av.VideoFrame]:
+def _decode_needed(track: _Track, index: _FrameIndex, wanted: list[int]) -> Iterator[av.VideoFrame]:
     """Decode from the keyframe before each wanted frame, less the frames that nothing needs."""
     ends = set(index.packets[wanted].tolist())
     needed = np.zeros(max(ends) + 2, bool)
@@ -315,7 +317,7 @@ def _skipping(track: _Track, index: _FrameIndex, wanted: list[int]) -> Iterator[
 
 
 def _ends_intact(source: Source, index: _FrameIndex) -> bool:
-    """In some containers only decoding shows that the last packet was cut short."""
+    """Whether the last packet is whole, which in some containers only decoding shows."""
     if source.format in _SHOWS_A_CUT_PACKET:
         return True
     with _open_track(source) as track:
@@ -330,7 +332,7 @@ def _orientation(frame: av.VideoFrame) -> Orientation:
     return Orientation.from_display_matrix(np.frombuffer(bytes(matrix), np.int32).tolist())
 
 
-def _grey(frame: av.VideoFrame) -> Grey:
+def _grey(frame: av.VideoFrame) -> Picture:
     layout = frame.format
     deep = layout.components[0].bits > 8
     if layout.is_rgb or layout.has_palette or layout.name.startswith(("ya", "mono")):

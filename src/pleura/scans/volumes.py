@@ -57,7 +57,7 @@ _METAIMAGE_TYPES = {
 class _Voxels:
     source: Source
     sizes: tuple[int, ...]
-    """Of at least three axes. The first varies fastest in the file."""
+    """The lengths of three or more axes. The first varies fastest in the file."""
     dtype: np.dtype[Any]
     steps: NDArray[np.float64]
     """A column for each axis: one voxel's step in millimetres, in DICOM's axes."""
@@ -83,7 +83,7 @@ class _Voxels:
             yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if is_gzip else stream
 
     def stored_slices(self, stream: BinaryIO, axis: int, numbers: Sequence[int]) -> Pixels:
-        """(n, rows, columns) for rising `numbers`, in one pass and one plane at a time."""
+        """The slices at rising `numbers`, shaped (n, rows, columns), read one plane at a time."""
         plane_bytes = self.sizes[0] * self.sizes[1] * self.dtype.itemsize
 
         def plane(number: int) -> Pixels:
@@ -191,7 +191,7 @@ def _voxels(source: Source) -> _Voxels:
 
 
 def _nifti(source: Source, stream: BinaryIO, *, gzipped: bool) -> _Voxels:
-    """The fixed part alone, unchecked: nibabel would print its repairs and load any extension."""
+    """Read only the fixed header, unchecked, as nibabel would print repairs and load extensions."""
     head = (gzip.GzipFile(fileobj=stream) if gzipped else stream).read(Nifti2Header.sizeof_hdr)
     for kind, signature in ((Nifti1Header, NIFTI1_SIGNATURE), (Nifti2Header, NIFTI2_SIGNATURE)):
         if re.match(signature, head, re.DOTALL):
@@ -312,7 +312,7 @@ def _in_three_dimensions(directions: NDArray[np.float64]) -> NDArray[np.float64]
 
 
 def _data_beside(header: Source, name: str) -> Source:
-    """A header from elsewhere must not be able to show the user's other files."""
+    """A detached header's voxels. Only a .raw file beside it is opened, never any other file."""
     path, name = Path(header.name), name.removeprefix("./")
     if (
         not is_detached(path)

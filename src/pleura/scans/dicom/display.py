@@ -15,7 +15,8 @@ from pleura.scans import grey
 from pleura.scans.dicom.geometry import Layout
 from pleura.scans.dicom.header import numbers, text, values
 from pleura.scans.dicom.pixel_data import PixelData
-from pleura.scans.grey import Grey, Pixels, infer_range, to_grey
+from pleura.scans.grey import Pixels, infer_range, to_grey
+from pleura.scans.scan import Picture
 
 _DISCRETE, _LINEAR, _INDIRECT = range(3)
 
@@ -69,9 +70,10 @@ class Display:
         self._photometric = pixels.options["photometric_interpretation"]
         self._bits = pixels.options["bits_stored"]
         self._signed = bool(pixels.options["pixel_representation"])
-        self._little_endian = pixels.header.syntax != uid.ExplicitVRBigEndian
+        little_endian = pixels.header.syntax != uid.ExplicitVRBigEndian
+        self._table = partial(_LookupTable.of, little_endian=little_endian)
 
-    def grey(self, stored: Pixels, frame: int, *, hounsfield: bool) -> Grey:
+    def grey(self, stored: Pixels, frame: int, *, hounsfield: bool) -> Picture:
         """The whole stored frame, in [0, 1]."""
         if self._photometric == "PALETTE COLOR":
             return self._palette(stored)
@@ -83,7 +85,7 @@ class Display:
         return shown
 
     def is_hounsfield(self, frame: int) -> bool:
-        """By the header where that is clear, else by the frame's values."""
+        """Whether a frame is in Hounsfield units: by the header if that is clear, else by value."""
         transform = self._transform(frame)
         unit = text(transform, "RescaleType").upper() or "HU"
         # Original CT slices are in Hounsfield units whatever Rescale Type says.
@@ -93,13 +95,13 @@ class Display:
         if self._rescale(frame)[1] <= grey.AIR_AND_LUNG[1]:
             return True
         (stored,) = self._pixels.stored([frame])
-        return grey.looks_like_hounsfield(self._measured(stored, frame))
+        return grey.looks_like_hounsfield(self._modality_values(stored, frame))
 
     def _transform(self, frame: int) -> Dataset:
         return self._header.group(frame, "PixelValueTransformationSequence")
 
     def _rescale(self, frame: int) -> tuple[float, float]:
-        """Unlike an optional attribute, a damaged one here must not be passed over."""
+        """The rescale slope and intercept. A damaged one raises, as the greys would be wrong."""
         transform = self._transform(frame)
         slope = float(text(transform, "RescaleSlope") or 1) or 1
         intercept = float(text(transform, "RescaleIntercept") or 0)
@@ -107,7 +109,7 @@ class Display:
             raise ValueError("the rescale is not finite")
         return slope, intercept
 
-    def _measured(self, stored: Pixels, frame: int) -> Pixels:
+    def _modality_values(self, stored: Pixels, frame: int) -> Pixels:
         if self._modality_table:
             return self._modality_table(stored)
         slope, intercept = self._rescale(frame)
@@ -115,30 +117,30 @@ class Display:
             return stored
         return stored.astype(np.float64) * slope + intercept
 
-    def _measured_range(self, stored_range: tuple[float, float], frame: int) -> list[float]:
+    def _modality_range(self, stored_range: tuple[float, float], frame: int) -> list[float]:
         if self._modality_table:
             return [0, self._modality_table.white]
-        return sorted(self._measured(np.array(stored_range, np.float64), frame).tolist())
+        return sorted(self._modality_values(np.array(stored_range, np.float64), frame).tolist())
 
-    def _lung_window(self, stored: Pixels, frame: int) -> Grey:
+    def _lung_window(self, stored: Pixels, frame: int) -> Picture:
         if not self._modality_table:
             slope, intercept = self._rescale(frame)
             if slope == 1 and abs(intercept) < 2**16:  # Moving the window spares a float64 copy.
                 return grey.lung_window(stored, intercept)
-        return grey.lung_window(self._measured(stored, frame))
+        return grey.lung_window(self._modality_values(stored, frame))
 
-    def _window(self, stored: Pixels, frame: int) -> Grey:
-        measured = self._measured(stored, frame)
+    def _window(self, stored: Pixels, frame: int) -> Picture:
+        measured = self._modality_values(stored, frame)
         voi = self._header.group(frame, "FrameVOILUTSequence")
         tables = values(voi, "VOILUTSequence")
         centres, widths = numbers(voi, "WindowCenter"), numbers(voi, "WindowWidth")
         function = text(voi, "VOILUTFunction")
-        possible = self._measured_range(self._possible_range, frame)
+        possible = self._modality_range(self._possible_range, frame)
         if tables:
-            table = _LookupTable.of(tables[0], self._little_endian, signed=possible[0] < 0)
+            table = self._table(tables[0], signed=possible[0] < 0)
             measured, ends = table(measured), [0, table.white]
         elif not centres or not widths or widths[0] <= (0 if function in _EXACT_FUNCTIONS else 1):
-            ends = self._measured_range(self._stored_range(stored), frame)
+            ends = self._modality_range(self._stored_range(stored), frame)
         elif function == "SIGMOID":
             measured, ends = np.tanh(2 * (measured - centres[0]) / widths[0]), [-1, 1]
         else:  # PS3.3 C.11.2.1.2: a plain LINEAR window ends one short of its width.
@@ -158,7 +160,7 @@ class Display:
         return lowest, lowest + 2**self._bits - 1
 
     def _stored_range(self, stored: Pixels) -> tuple[float, float]:
-        """Bits Stored, unless that only repeats the size of a word. `stored` is any frame."""
+        """The range by Bits Stored, or by the values if they are signed or have 16 bits or more."""
         if self._bits < 16 and not self._signed:
             return self._possible_range
         return self._inferred_range([stored]) if self._pixels.count == 1 else self._clip_range
@@ -187,8 +189,8 @@ class Display:
 
     @cached_property
     def _palette(self) -> _LookupTable:
-        """From an index to the grey of its colour."""
-        table_of = partial(_LookupTable.of, self._dataset, self._little_endian, signed=self._signed)
+        """The table from a palette index to the grey of its colour."""
+        table_of = partial(self._table, self._dataset, signed=self._signed)
         tables = [table_of(colour=colour) for colour in ("Red", "Green", "Blue")]
         colours = np.stack([table.entries for table in tables], axis=-1)
         white = max(table.white for table in tables)
@@ -197,13 +199,11 @@ class Display:
     @cached_property
     def _modality_table(self) -> _LookupTable | None:
         items = values(self._dataset, "ModalityLUTSequence")
-        return (
-            _LookupTable.of(items[0], self._little_endian, signed=self._signed) if items else None
-        )
+        return self._table(items[0], signed=self._signed) if items else None
 
 
 def _as_signed(word: int) -> int:
-    """For a value that is signed as the pixels are, but which files store either way."""
+    """Read a 16-bit value as signed. Files store such attributes with either VR."""
     return word - 2**16 if word >= 2**15 else word
 
 

@@ -26,8 +26,8 @@ _BY_CLASS_NAME = {
     r"\bCT Image": Modality.CT,
     r"Image Storage": Modality.OTHER,
 }
-_NAMES_NO_MODALITY = {None, "OT", "SC"}
-_PIXELS_BUT_NO_PICTURE = {"RTDOSE", "SEG"}
+_UNSPECIFIED_MODALITIES = {None, "OT", "SC"}
+_NON_IMAGE_MODALITIES = {"RTDOSE", "SEG"}
 _AFTER_PATIENT_GROUP = 0x00110000
 
 # The first that matches counts. Each has the terms of View Position (PS3.3 C.8.1.2), what sites
@@ -60,7 +60,7 @@ _FAR_FROM_CHEST = (
     r"|(UP|LOW)?(EXTREMITY|ARM|LEG)|FOREARM|HUMERUS|ELBOW|WRIST|HAND|FINGER|THUMB"
     r"|HIP|FEMUR|THIGH|KNEE|PATELLA|TIBIA|FIBULA|CALF|ANKLE|CALCANEUS|FOOT|TOE"
 )
-# A CT of the chest often bears the name of the neighbour that it was ordered with.
+# These rule out a film but not a CT, which is often named for a region ordered with the chest.
 _BESIDE_CHEST = (
     r"NECK|(C|T|L|S|CT|TL|LS)?SPINE|SACRUM|COCCYX|PELVIS|ABDOMEN|ABDOMENPELVIS|KUB"
     r"|SHOULDER|CLAVICLE|SCAPULA|BREAST"
@@ -76,19 +76,19 @@ def stored_modality(header: Header) -> str | None:
 
 
 def header_modality(header: Header) -> Modality | None:
-    """From the Modality attribute, else from the SOP class."""
+    """The modality by the Modality attribute, else by the SOP class."""
     code = stored_modality(header)
-    if code not in _NAMES_NO_MODALITY:
+    if code not in _UNSPECIFIED_MODALITIES:
         return _BY_CODE.get(str(code), Modality.OTHER)
     name = header.sop_class.name
     return next((kind for words, kind in _BY_CLASS_NAME.items() if re.search(words, name)), None)
 
 
 def is_non_image(header: Header) -> bool:
-    """A report, a plan or the like. An image that has lost its pixels is not one, but damaged."""
+    """Whether this is a report, a plan or the like. An image without pixels counts as damaged."""
     code = stored_modality(header)
     if header.pixels_at is not None:
-        return code in _PIXELS_BUT_NO_PICTURE
+        return code in _NON_IMAGE_MODALITIES
     if "Storage" in header.sop_class.name:
         return not re.search("Image|US Volume", header.sop_class.name)
     # A maker's private class. Any image would have said how it is stored.
@@ -109,19 +109,19 @@ def patient_of(dataset: Dataset) -> Patient:
     names = [str(name) for keyword in keywords for name in values(dataset, keyword)]
     qualifiers = next(iter(values(dataset, "IssuerOfPatientIDQualifiersSequence")), dataset)
 
-    def told(keyword: str) -> str:
+    def stated(keyword: str) -> str:
         return text(qualifiers if keyword == "UniversalEntityID" else dataset, keyword)
 
-    return Patient.from_header(told, map(str, other_ids), names)
+    return Patient.from_header(stated, map(str, other_ids), names)
 
 
 def read_patient(source: Source) -> Patient:
-    """Read only as far as the patient's attributes."""
+    """The patient of a file, whose header is read only as far as the patient's attributes."""
     with discreetly(source.name):
         return patient_of(read_header(source, up_to=_AFTER_PATIENT_GROUP).dataset)
 
 
-def unsuitable(header: Header, modality: Modality | None) -> str:
+def why_unsuitable(header: Header, modality: Modality | None) -> str:
     """Why the header rules the scan out for any model of the lungs, if it does."""
     dataset = header.dataset
     intent = f"{text(dataset, 'PresentationIntentType')} {header.sop_class.name}"
@@ -147,10 +147,10 @@ def unsuitable(header: Header, modality: Modality | None) -> str:
 
 def view(dataset: Dataset) -> str | None:
     """A radiograph's projection, as `Scan.view` names it."""
-    told = [text(dataset, "ViewPosition")]
+    stated = [text(dataset, "ViewPosition")]
     for code in values(dataset, "ViewCodeSequence"):
-        told.append(_VIEW_CODES.get(text(code, "CodeValue")) or text(code, "CodeMeaning"))
-    for words in told:
+        stated.append(_VIEW_CODES.get(text(code, "CodeValue")) or text(code, "CodeMeaning"))
+    for words in stated:
         found = [name for name, terms in _VIEWS.items() if re.search(terms, _spaced(words))]
         if "lateral" in found and {"PA", "AP"} & set(found):
             continue  # "PA AND LAT" names the examination, and not this film.

@@ -14,7 +14,7 @@ from pydicom import Dataset
 from pleura.errors import Message
 from pleura.scans.dicom.examination import header_modality
 from pleura.scans.dicom.header import Header, numbers, text, values
-from pleura.scans.grey import Grey, Pixels
+from pleura.scans.grey import Pixels
 from pleura.scans.orientation import (
     Orientation,
     Spacing,
@@ -23,13 +23,13 @@ from pleura.scans.orientation import (
     pixel_aspect,
     with_square_pixels,
 )
-from pleura.scans.scan import Modality
+from pleura.scans.scan import Modality, Picture
 
 # PS3.3 C.7.6.11 and C.8.7.3 give both the same three shapes, in pixels counted from 1.
 _GROUPS = {"Shutter": "FrameDisplayShutterSequence", "Collimator": "CollimatorShapeSequence"}
 _EDGES = ("UpperHorizontal", "LeftVertical", "LowerHorizontal", "RightVertical")
 _MOST_NUMBERS, _FURTHEST = 2048, 2**20
-_USUAL_SHARE = 0.25
+_LEAST_USUAL_OPEN_SHARE = 0.25
 _SMALLEST_SIDE = 8
 
 # Codes of an ultrasound region's spatial format, data type and unit (PS3.3 C.8.5.5.1).
@@ -56,9 +56,9 @@ class _Opening:
     """Shaped as the stored frame."""
     box: tuple[slice, slice]
     doubtful: bool
-    """It is small or overruns the frame, as when the image was resized after it was noted."""
+    """Whether it is small or overruns the frame, as it may if the image was resized."""
 
-    def close(self, picture: Grey, *, extend: bool) -> Grey:
+    def close(self, picture: Picture, *, extend: bool) -> Picture:
         """Within `box`, the outside becomes black, or repeats the nearest pixel inside."""
         inside = self.inside[self.box]
         if inside.all():
@@ -80,19 +80,19 @@ class _Opening:
 
 @dataclass(frozen=True)
 class Layout:
-    """From a stored frame to an upright one."""
+    """How a stored frame is cropped, turned and stretched to be upright with square pixels."""
 
     crop: tuple[slice, slice]
     opening: _Opening | None
     is_film: bool
     orientation: Orientation
     shape: tuple[int, int]
-    """Once cropped, upright and with square pixels."""
+    """The shape once cropped, upright and with square pixels."""
     spacing: Spacing | None
 
     @classmethod
     def of(cls, header: Header, frame: int, stored: Callable[[], Pixels]) -> Self:
-        """`stored` decodes the frame, which is seldom needed."""
+        """The layout of one frame. `stored` decodes that frame, and is seldom called."""
         dataset = header.dataset
         regions = _picture_regions(dataset)
         spacing = (
@@ -118,15 +118,15 @@ class Layout:
         crop, is_film = np.s_[top:bottom, left:right], header_modality(header) == Modality.XRAY
         return cls(crop, opening, is_film, orientation, shape, spacing)
 
-    def upright(self, picture: Grey) -> Grey:
-        """Cropped and turned, with nothing left of what a shutter hides."""
+    def upright(self, picture: Picture) -> Picture:
+        """The picture cropped and turned, with whatever a shutter hides removed."""
         if self.opening:
             # Black corners would shift a film's greys. In CT and ultrasound they are usual.
             picture = self.opening.close(picture, extend=self.is_film)
         return self.orientation.upright(picture[self.crop])
 
 
-def not_one_picture(dataset: Dataset) -> str:
+def why_not_one_picture(dataset: Dataset) -> str:
     """Why no single 2D picture can be cut from an ultrasound frame, if none can."""
     if len(_panes(dataset)) > 1:
         why = "the screen is split into several pictures; export one picture at a time"
@@ -170,34 +170,40 @@ def frame_rate(dataset: Dataset) -> float | None:
 def _find_opening(
     header: Header, frame: int, aspect: float, stored: Callable[[], Pixels]
 ) -> _Opening | None:
-    """None if all is open. `stored` is called only to settle a doubt."""
-    believed: tuple[_Outline, ...] = ()
+    """The open area, or None if it is the whole frame. Pixels are decoded only in doubt."""
+    trusted: tuple[_Outline, ...] = ()
     for device in _GROUPS:
         outlines = _outlines(header, frame, device, aspect)
         opening = _opening(outlines, header.shape)
-        if opening and (not opening.doubtful or _is_plain_outside(stored(), opening)):
-            believed += outlines
-    return _opening(believed, header.shape)
+        if opening and (not opening.doubtful or _is_uniform_outside(stored(), opening)):
+            trusted += outlines
+    return _opening(trusted, header.shape)
 
 
 def _outlines(header: Header, frame: int, device: str, aspect: float) -> tuple[_Outline, ...]:
     dataset = header.group(frame, _GROUPS[device])
     shapes, outlines = text(dataset, f"{device}Shape").upper(), []
 
-    def whole(*keywords: str) -> list[int]:
+    def coordinates(*keywords: str) -> list[int]:
         found = [round(value) - 1 for key in keywords for value in numbers(dataset, key)]
         usable = len(found) <= _MOST_NUMBERS and all(abs(value) < _FURTHEST for value in found)
         return found if usable else []
 
-    if "RECTANGULAR" in shapes and len(edges := whole(*(f"{device}{e}Edge" for e in _EDGES))) == 4:
+    if (
+        "RECTANGULAR" in shapes
+        and len(edges := coordinates(*(f"{device}{e}Edge" for e in _EDGES))) == 4
+    ):
         top, left, bottom, right = edges
         outlines.append(_Outline(((top, left), (top, right), (bottom, right), (bottom, left))))
     if "CIRCULAR" in shapes:
-        circle = whole(f"CenterOfCircular{device}", f"RadiusOfCircular{device}")
+        circle = coordinates(f"CenterOfCircular{device}", f"RadiusOfCircular{device}")
         if len(circle) == 3 and 0 < (radius := circle[2] + 1) * aspect < _FURTHEST:
             # The radius is counted along a row.
             outlines.append(_Outline(((circle[0], circle[1]),), (round(radius * aspect), radius)))
-    if "POLYGONAL" in shapes and len(vertices := whole(f"VerticesOfThePolygonal{device}")) >= 6:
+    if (
+        "POLYGONAL" in shapes
+        and len(vertices := coordinates(f"VerticesOfThePolygonal{device}")) >= 6
+    ):
         outlines.append(_Outline(tuple(zip(vertices[::2], vertices[1::2], strict=False))))
     return tuple(outlines)
 
@@ -225,10 +231,10 @@ def _opening(outlines: tuple[_Outline, ...], shape: tuple[int, int]) -> _Opening
     if inside.all() or min(len(rows), len(columns)) < _SMALLEST_SIDE:
         return None
     box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-    return _Opening(inside, box, overruns or bool(inside.mean() < _USUAL_SHARE))
+    return _Opening(inside, box, overruns or bool(inside.mean() < _LEAST_USUAL_OPEN_SHARE))
 
 
-def _is_plain_outside(stored: Pixels, opening: _Opening) -> bool:
+def _is_uniform_outside(stored: Pixels, opening: _Opening) -> bool:
     """Whether the outside lacks the range of greys that anatomy would give it."""
     step = max(1, min(stored.shape[:2]) // 256)
     pixels, inside = stored[::step, ::step], opening.inside[::step, ::step]
@@ -239,13 +245,13 @@ def _is_plain_outside(stored: Pixels, opening: _Opening) -> bool:
 
 
 def _stated_axes(header: Header) -> tuple[Vector, Vector] | None:
-    """From Patient Orientation. In ultrasound the probe is at the top, wherever it points."""
-    told = re.fullmatch(
+    """The axes by Patient Orientation. Ultrasound is not turned, so the probe stays on top."""
+    stated = re.fullmatch(
         r"([LPHRAF])[LPHRAF]*\\([LPHRAF])[LPHRAF]*", text(header.dataset, "PatientOrientation")
     )
-    if not told or header_modality(header) in (Modality.ULTRASOUND, Modality.OTHER):
+    if not stated or header_modality(header) in (Modality.ULTRASOUND, Modality.OTHER):
         return None
-    across, down = _DIRECTIONS[told[1]], _DIRECTIONS[told[2]]
+    across, down = _DIRECTIONS[stated[1]], _DIRECTIONS[stated[2]]
     return None if across @ down else (across, down)
 
 
@@ -263,13 +269,13 @@ def _panes(dataset: Dataset) -> list[list[Dataset]]:
         beneath = (pane for pane in panes if _area(pane[0], region) >= _area(region) / 2)
         if pane := next(beneath, None):
             pane.append(region)
-        elif not panes or _area(region) > _area(panes[0][0]) / 4:  # Less is an inset.
+        elif not panes or _area(region) > _area(panes[0][0]) / 4:  # Else an inset.
             panes.append([region])
     return panes
 
 
 def _picture_regions(dataset: Dataset) -> list[Dataset]:
-    """The 2D ultrasound regions. If one overruns, all describe an image since resized."""
+    """The 2D ultrasound regions, or none if one overruns the frame, which was then resized."""
     regions = [region for pane in _panes(dataset) for region in pane]
     # The far corner is the last pixel, but some scanners give the one after it.
     fit = all(
@@ -280,7 +286,7 @@ def _picture_regions(dataset: Dataset) -> list[Dataset]:
 
 
 def _area(*regions: Dataset) -> float:
-    """Of what the regions share."""
+    """The area of the regions' intersection."""
     tops, lefts, bottoms, rights = zip(*map(_corners, regions), strict=True)
     return max(0, min(bottoms) - max(tops)) * max(0, min(rights) - max(lefts))
 
@@ -290,7 +296,7 @@ def _corners(region: Dataset) -> list[float]:
 
 
 def _region_spacing(regions: list[Dataset]) -> Spacing | None:
-    """None if the regions have different scales."""
+    """The regions' pixel spacing, or None if they have different scales."""
     spacings = {
         _pair([10 * abs(step) for axis in "YX" for step in numbers(region, f"PhysicalDelta{axis}")])
         for region in regions

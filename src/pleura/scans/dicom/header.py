@@ -17,7 +17,7 @@ from pydicom.tag import Tag
 
 from pleura.errors import ScanError
 from pleura.scans import limits
-from pleura.scans.source import DAMAGED, PARSED_HEADERS, Source
+from pleura.scans.source import DAMAGED, HEADER_CACHE, Source
 from pleura.scans.streams import Inflated
 
 _AFTER_META, _PIXEL_DATA = 0x00030000, 0x7FE00010
@@ -42,7 +42,7 @@ class Header:
 
     @cached_property
     def stated_frames(self) -> float:
-        """Number of Frames, which the file may not bear out."""
+        """The Number of Frames attribute. The file may hold fewer."""
         return max([1, *numbers(self.dataset, "NumberOfFrames")])
 
     @cached_property
@@ -67,7 +67,7 @@ class Header:
         )
 
 
-class _Rationed:
+class _LimitedReader:
     """Keeps a damaged length, or endless nesting, from taking all memory or time."""
 
     def __init__(self, name: str, stream: BinaryIO) -> None:
@@ -94,7 +94,7 @@ class _Rationed:
 
 def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
     """The attributes before the tag `up_to`."""
-    parsed, key = PARSED_HEADERS.get(), (source.name, source.version, up_to)
+    parsed, key = HEADER_CACHE.get(), (source.name, source.version, up_to)
     if parsed and key in parsed:
         return replace(parsed[key], source=source)
     header = _parse(source, up_to)
@@ -151,7 +151,7 @@ def values(dataset: Dataset, keyword: str) -> list[Any]:
 
 
 def numbers(dataset: Dataset, keyword: str) -> list[float]:
-    """As `values`, for an optional attribute: none unless all are finite numbers."""
+    """An optional attribute's values as numbers: none unless all are finite."""
     try:
         found = [float(value) for value in values(dataset, keyword)]
     except (TypeError, ValueError):
@@ -160,7 +160,7 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
 
 
 def text(dataset: Dataset, keyword: str) -> str:
-    """An attribute as DICOM writes it, less its padding. Empty if it is absent."""
+    """An attribute as DICOM writes it, without its padding. Empty if it is absent."""
     return "\\".join(map(str, values(dataset, keyword))).strip(" \0")
 
 
@@ -185,7 +185,7 @@ def _guess_syntax(first_element: bytes) -> str:
 def _read_attributes(
     name: str, stream: BinaryIO, up_to: int, syntax: uid.UID
 ) -> tuple[Dataset, int]:
-    """The attributes, and the last tag met. pydicom notices a wrong claim of implicit VRs."""
+    """The public attributes and the last tag met. pydicom corrects a wrong claim of implicit VR."""
     last = 0
 
     def is_past_the_end(tag: int, vr: str | None, length: int) -> bool:
@@ -195,9 +195,11 @@ def _read_attributes(
 
     implicit = syntax == uid.ImplicitVRLittleEndian
     little_endian = syntax != uid.ExplicitVRBigEndian
-    limited = cast(BinaryIO, _Rationed(name, stream))
+    limited = cast(BinaryIO, _LimitedReader(name, stream))
     parsed = read_dataset(limited, implicit, little_endian, stop_when=is_past_the_end)
     # Private attributes, which have odd group numbers, are most of a header and are never used.
     public = Dataset({tag: element for tag, element in parsed.items() if not tag & 0x00010000})
-    public.set_original_encoding(*parsed.original_encoding, parsed.original_character_set)
+    public.set_original_encoding(
+        parsed.original_encoding[0], little_endian, parsed.original_character_set
+    )
     return public, last

@@ -56,11 +56,11 @@ class PixelData:
     count: int
     start: int
     fragments: Sequence[Sequence[Span]] = ()
-    """Of each frame, if they are compressed."""
+    """Where each frame's fragments lie, if the frames are compressed."""
 
     @classmethod
     def of(cls, header: Header) -> Self:
-        """Check the limits, and that the file is whole."""
+        """Find a file's frames, and check that it is whole and within the limits."""
         name, dataset = header.source.name, header.dataset
         if header.syntax not in (*uid.UncompressedTransferSyntaxes, *SYNTAXES):
             known = header.syntax.name if header.syntax in uid.AllTransferSyntaxes else "unknown"
@@ -70,7 +70,7 @@ class PixelData:
         limits.check_frame_count(name, stated)
         limits.check_frame_shape(name, header.shape)
         with header.source.opened() as stream:
-            vr, length = _enter(header, stream)
+            vr, length = _seek_pixels(header, stream)
             start, options = stream.tell(), _options(header, vr)
             if header.syntax.is_compressed:
                 fragments = _by_frame(header, stream, stated)
@@ -93,8 +93,8 @@ class PixelData:
                 else:
                     stream.seek(self.start)
                     options: dict[str, Any] = self.options | {"number_of_frames": self.count}
-                    decoder = get_decoder(syntax)
-                    samples, _ = decoder.as_array(stream, index=index, view_only=True, **options)
+                    options["view_only"] = True  # Spares a copy.
+                    samples, _ = get_decoder(syntax).as_array(stream, index=index, **options)
                     pixels = _as_rgb(samples, options)
                 yield pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
@@ -102,13 +102,13 @@ class PixelData:
 def embedded_video(header: Header) -> Source:
     """The MPEG stream that a file's fragments hold between them."""
     with header.source.opened() as stream:
-        _enter(header, stream)
+        _seek_pixels(header, stream)
         spans = _fragments(header.source.name, stream)
     return header.source.through(Joined, spans)
 
 
 def _decompress(data: bytes, syntax: uid.UID, options: dict[str, Any]) -> Pixels:
-    """Grey or RGB. The frame's own size is checked first, as the limits saw only DICOM's."""
+    """Decode a frame to grey or RGB, once its own size is known to match the header's."""
     if syntax in _JPEG:
         return _jpeg(data, options)
     if syntax == uid.RLELossless:
@@ -130,27 +130,28 @@ def _as_rgb(samples: Pixels, options: dict[str, Any]) -> Pixels:
     """Decoded samples, with YCbCr turned into RGB. Grey ones are returned as they are."""
     # A JPEG 2000 decoder undoes YBR_ICT and YBR_RCT itself.
     says_ybr = options["photometric_interpretation"].startswith("YBR_FULL")
-    return _in_true_colours(partial(_converted, samples), says_ybr)
+    return _with_colour_space_checked(partial(_converted, samples), says_ybr)
 
 
 def _converted(samples: Pixels, is_ybr: bool) -> Pixels:
     return convert_color_space(samples, "YBR_FULL", "RGB") if is_ybr else samples
 
 
-def _in_true_colours(decode: Callable[[bool], Pixels], is_ybr: bool) -> Pixels:
-    """Programs that recompress often leave the wrong colour space in the header.
+def _with_colour_space_checked(decode: Callable[[bool], Pixels], is_ybr: bool) -> Pixels:
+    """Decode in the stated colour space, or in the other if only that gives a mostly grey picture.
 
-    A scan is largely grey or black, and in the wrong colour space none of it is.
+    Programs that recompress often leave the wrong colour space in the header. A scan is largely
+    grey or black, and in the wrong colour space none of it is.
     """
-    told = decode(is_ybr)
-    if told.ndim == 2 or told.dtype != np.uint8 or _grey_share(told) > _HARDLY_GREY:
-        return told
+    as_stated = decode(is_ybr)
+    if as_stated.ndim == 2 or as_stated.dtype != np.uint8 or _grey_share(as_stated) > _HARDLY_GREY:
+        return as_stated
     other = decode(not is_ybr)
-    return other if _grey_share(other) > _PLAINLY_GREY else told
+    return other if _grey_share(other) > _PLAINLY_GREY else as_stated
 
 
 def _grey_share(colours: Pixels) -> float:
-    """Middle grey is left out, since it is the same in both colour spaces."""
+    """The share of grey pixels. Middle grey is not counted, being alike in both colour spaces."""
     down, across = (max(1, side // 32) for side in colours.shape[:2])
     red, green, blue = colours[::down, ::across].astype(np.int16).transpose(2, 0, 1)
     return float(np.mean((abs(red - green) + abs(blue - green) <= 6) & (abs(green - 128) > 16)))
@@ -162,7 +163,7 @@ def _check_size(shape: tuple[int, ...], samples: int, options: dict[str, Any]) -
 
 
 def _jpeg(data: bytes, options: dict[str, Any]) -> Pixels:
-    """By the process that the data names, which is not always that of the transfer syntax."""
+    """Decode by the JPEG process that the data names, which may not be the transfer syntax's."""
     at = 2
     while (process := data[at + 1]) not in (*_DCT, _LOSSLESS, _JPEG_LS):
         at += 1 if process == 0xFF else 2 + int.from_bytes(data[at + 2 : at + 4])
@@ -201,7 +202,7 @@ def _with_libjpeg(data: bytes, precision: int, samples: int) -> Pixels:
 
 
 def _with_pillow(data: bytes, options: dict[str, Any]) -> Pixels:
-    """The JPEG's own markers tell its colour space, else DICOM does."""
+    """Decode 8-bit JPEG. Its own markers give the colour space, or else the DICOM header does."""
     with Image.open(BytesIO(data), formats=["JPEG"]) as image:
         if image.mode == "L":
             return np.asarray(image)
@@ -216,10 +217,10 @@ def _with_pillow(data: bytes, options: dict[str, Any]) -> Pixels:
             return _converted(np.asarray(image), is_ybr and marked_rgb)
 
     is_ybr = bool(transform) or options["photometric_interpretation"] != "RGB"
-    return _in_true_colours(decode, is_ybr and not marked_rgb)
+    return _with_colour_space_checked(decode, is_ybr and not marked_rgb)
 
 
-def _enter(header: Header, stream: BinaryIO) -> tuple[str, int]:
+def _seek_pixels(header: Header, stream: BinaryIO) -> tuple[str, int]:
     """Move to the value of Pixel Data, and give its VR and length."""
     stream.seek((header.pixels_at or 0) + 4)
     implicit, little_endian = header.dataset.original_encoding

@@ -16,10 +16,10 @@ from pleura.scans.dicom.geometry import Layout
 from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
 from pleura.scans.dicom.pixel_data import PixelData, embedded_video
 from pleura.scans.dicom.series import slice_marks, why_incomplete
-from pleura.scans.grey import NOT_HOUNSFIELD, Grey
+from pleura.scans.grey import NOT_HOUNSFIELD
 from pleura.scans.orientation import resized, slice_direction, square_spacing
-from pleura.scans.scan import Frames, Modality, Scan
-from pleura.scans.source import DAMAGED, Source, blaming_the_slice
+from pleura.scans.scan import Frames, Modality, Picture, Scan
+from pleura.scans.source import DAMAGED, Source, naming_slice_in_errors
 
 _LOCALIZER = Message(
     "localizer", "this is a localizer (scout view), not a slice; use the axial series"
@@ -31,7 +31,7 @@ class _Frame:
     pixels: PixelData
     display: Display
     number: int
-    """Within its file."""
+    """The frame's number within its file."""
 
     @property
     def header(self) -> Header:
@@ -55,13 +55,13 @@ def read_series(name: str, sources: Sequence[Source], hint: Modality | None) -> 
     """Read the files of a series as one scan, in anatomical order."""
     limits.check_frame_count(name, len(sources))
     frames: dict[object, _Frame] = {}
-    with blaming_the_slice(name), discreetly(name):
+    with naming_slice_in_errors(name), discreetly(name):
         for source in sources:
             with discreetly(source.name):
                 header = _image_header(source)
-                marks = slice_marks(header) or source.name  # A copy of a slice counts once.
+                identity = slice_marks(header) or source.name  # A copy of a slice counts once.
                 for frame in _frames(header):
-                    frames.setdefault((marks, frame.number), frame)
+                    frames.setdefault((identity, frame.number), frame)
         return _scan(name, list(frames.values()), hint)
 
 
@@ -76,10 +76,8 @@ def _read_mpeg(header: Header) -> Scan:
     limits.check_frame_shape(clip.name, layout.shape)
 
     def decode(indices: Sequence[int]) -> Frames:
-        frames = limits.empty_frames(clip.name, len(indices), layout.shape)
-        for frame, stored in zip(frames, clip.decode(indices), strict=True):
-            frame[:] = resized(layout.upright(stored), layout.shape)
-        return frames
+        pictures = (resized(layout.upright(one), layout.shape) for one in clip.decode(indices))
+        return limits.stack_frames(clip.name, len(indices), layout.shape, enumerate(pictures))
 
     spacing = square_spacing(layout.spacing)
     return replace(clip, shape=layout.shape, decode=decode, pixel_spacing_mm=spacing)
@@ -89,9 +87,9 @@ def _image_header(source: Source) -> Header:
     header = read_header(source)
     if examination.is_non_image(header):
         kind = header.sop_class.name.removesuffix(" Storage")
-        told = f" ({kind})" if kind != header.sop_class else ""
+        detail = f" ({kind})" if kind != header.sop_class else ""
         template = "this DICOM file is not an image{kind}; choose a scan"
-        raise ScanError(source.name, Message("not_an_image", template, kind=told))
+        raise ScanError(source.name, Message("not_an_image", template, kind=detail))
     if header.pixels_at is None:
         raise ScanError(source.name, DAMAGED)
     return header
@@ -104,7 +102,7 @@ def _frames(header: Header) -> list[_Frame]:
 
 
 def _in_anatomical_order(frames: list[_Frame]) -> list[_Frame]:
-    """By position along the normal, else by Instance Number, else as they came."""
+    """Sort by position along the normal, else by Instance Number, else keep the order."""
     axes = geometry.patient_axes(frames[0].header, frames[0].number)
     if frames[0].header is not frames[-1].header:
         frames = sorted(frames, key=lambda frame: numbers(frame.header.dataset, "InstanceNumber"))
@@ -128,7 +126,7 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
     if is_ct and not unfit and not middle.display.is_hounsfield(middle.number):
         unfit = NOT_HOUNSFIELD
 
-    def pictures(indices: Sequence[int]) -> Iterator[tuple[int, Grey]]:
+    def pictures(indices: Sequence[int]) -> Iterator[tuple[int, Picture]]:
         wanted = ((place, frames[index]) for place, index in enumerate(indices))
         for _, run in groupby(wanted, lambda pair: pair[1].display):
             # In the file's order, since each step back inflates a deflated file anew.
@@ -139,7 +137,7 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
                 yield place, resized(frame.layout.upright(grey), shape)
 
     def decode(indices: Sequence[int]) -> Frames:
-        with blaming_the_slice(name), discreetly(name):
+        with naming_slice_in_errors(name), discreetly(name):
             return limits.stack_frames(name, len(indices), shape, pictures(indices))
 
     scan = Scan(
@@ -157,11 +155,11 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
 
 def _described(scan: Scan, header: Header, hint: Modality | None) -> Scan:
     modality = examination.header_modality(header) or hint
-    unfit = scan.unfit or examination.unsuitable(header, modality)
+    unfit = scan.unfit or examination.why_unsuitable(header, modality)
     return replace(
         scan,
         modality=modality,
-        unfit=unfit or geometry.not_one_picture(header.dataset),
+        unfit=unfit or geometry.why_not_one_picture(header.dataset),
         view=examination.view(header.dataset) if modality in (Modality.XRAY, None) else None,
         age_years=examination.age_years(header.dataset),
         stored_modality=examination.stored_modality(header),

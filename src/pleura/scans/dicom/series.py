@@ -23,15 +23,15 @@ from pleura.scans.source import DAMAGED, Source
 
 _MOST_MISSING = 0.1
 """The share of a series' slices."""
-_LONGEST_HOLE_MM = 20
+_LONGEST_GAP_MM = 20
 _SHORTEST_SERIES_MM = 30
 
-# These may also change along one pass, so they part only slices that cover the same ground.
+# These may also change along one pass, so they only separate slices whose positions overlap.
 _OF_AN_ACQUISITION = (
     *("StudyInstanceUID", "AcquisitionNumber", "TemporalPositionIdentifier", "EchoNumbers"),
     *("NominalPercentageOfCardiacPhase", "ConvolutionKernel", "SliceThickness", "ImageType"),
 )
-# What ties the slices of a series when its UID does not.
+# What groups slices into a series when each has a Series Instance UID of its own.
 _OF_A_RECONSTRUCTION = (
     *("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate", "PatientSex"),
     *("StudyDate", "SeriesNumber", "SeriesDescription", "Modality", "Rows", "Columns"),
@@ -79,7 +79,7 @@ class _Stack:
     spans: list[tuple[float, float]] = field(default_factory=list)
 
     def take(self, run: list[_Slice]) -> bool:
-        """Add these slices unless they cover the same ground. Runs may share their end slice."""
+        """Add these slices unless they overlap the stack. Two runs may share an end slice."""
         places = {one.place for one in run}
         low, high = min(places), max(places)
         if len(places & self.places) > (len(places) > 2) or any(
@@ -109,8 +109,10 @@ def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
                     continue
                 if header.pixels_at is None:
                     raise ScanError(file, DAMAGED)
-                key, marks = series_key(header), slice_marks(header)
-                name = originals.setdefault((key, marks) if key and marks else file, str(file))
+                key, identity = series_key(header), slice_marks(header)
+                name = originals.setdefault(
+                    (key, identity) if key and identity else file, str(file)
+                )
                 if name == str(file):
                     one = _Slice.of(header)
                     if (key or file) not in series:
@@ -127,22 +129,22 @@ def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
         for stack in _acquisitions(alike):
             stacks += [stack] if _is_one_pass(stack) else [[one] for one in stack]
     scans = [[file for one in stack for file in files[one.name]] for stack in stacks]
-    # A damaged file cannot tell its series. One that lacks a slice takes it, and so fails to read.
-    holed = [
+    # A damaged file's series is unknown. It joins a series with a gap, so that reading that fails.
+    with_gaps = [
         scan
         for scan, stack in zip(scans, stacks, strict=True)
         if len(stack) > 1 and not is_unbroken({s.instance for s in stack if s.instance is not None})
     ]
     for number, file in enumerate(damaged):
-        if holed:
-            holed[number % len(holed)].append(file)
+        if with_gaps:
+            with_gaps[number % len(with_gaps)].append(file)
         else:
             scans.append([file])
     return [tuple(sorted(scan)) for scan in scans]
 
 
 def listed_files(dicomdir: Path) -> list[Path]:
-    """Sorted, and each once. A missing image stays, so that it is reported when read."""
+    """The files that a DICOMDIR lists, sorted. A missing image stays, to be reported when read."""
     name, folder = str(dicomdir), dicomdir.parent
     inside, entries = folder.resolve(), cache(_entries)
     files: dict[Path, Path] = {}
@@ -177,11 +179,11 @@ def why_incomplete(frames: Sequence[tuple[Header, int]]) -> str:
         why = "it holds more than one acquisition of the same slices; export each by itself"
         return Message("several_acquisitions", why)
     count, advice = len(slices), "export the whole series"
-    missing, longest_hole = _missing_between(slices)
-    # Images in Acquisition may count several reconstructions, so only a far larger one tells.
+    missing, longest_gap = _missing_between(slices)
+    # Images in Acquisition may count several reconstructions, so only a far larger one counts.
     acquired = max(numbers(dataset, "ImagesInAcquisition"), default=0)
     whole = round(max(count + missing, promised, acquired if acquired > 4 * count else 0))
-    if whole - count > max(1, _MOST_MISSING * whole) or longest_hole > _LONGEST_HOLE_MM:
+    if whole - count > max(1, _MOST_MISSING * whole) or longest_gap > _LONGEST_GAP_MM:
         template = "{missing:,} of its {whole:,} slices are missing; " + advice
         return Message("slices_missing", template, missing=whole - count, whole=whole)
     thickness, length = slices[0].thickness, slices[-1].place - slices[0].place
@@ -205,10 +207,10 @@ def series_key(header: Header) -> Hashable | None:
 
 
 def slice_marks(header: Header) -> tuple[str, ...] | None:
-    """What the copies of a slice share, if it has it all. Some anonymisers give slices one UID."""
+    """What identifies a slice and its copies, or None. A UID alone may be shared by all slices."""
     keywords = ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
-    marks = tuple(text(header.dataset, keyword) for keyword in keywords)
-    return marks if all(marks) else None
+    identity = tuple(text(header.dataset, keyword) for keyword in keywords)
+    return identity if all(identity) else None
 
 
 def is_unbroken(instances: Collection[float]) -> bool:
@@ -217,7 +219,7 @@ def is_unbroken(instances: Collection[float]) -> bool:
 
 
 def _entries(folder: Path) -> dict[str, str]:
-    """A DICOMDIR spells names in capitals, and a mounted disc may not."""
+    """A folder's names by their spelling in a DICOMDIR, which is in capitals."""
     entries = folder.iterdir() if folder.is_dir() else ()
     return {entry.name.upper().removesuffix(";1"): entry.name for entry in entries}
 
@@ -241,7 +243,7 @@ def _is_one_pass(stack: Sequence[_Slice]) -> bool:
         counts = np.arange(len(ordered))
     if len(set(places)) < len(stack) or len(set(counts)) < len(stack):
         return False
-    if len(stack) < 3:  # Any two lie in step, so they must be of one study too.
+    if len(stack) < 3:  # Any two slices are evenly spaced, so they must share a study too.
         studies = {one.acquisition[0] for one in stack}
         return len(studies) == 1 and all(studies)
     steps = np.diff(places) / np.diff(counts)
@@ -249,7 +251,7 @@ def _is_one_pass(stack: Sequence[_Slice]) -> bool:
 
 
 def _acquisitions(slices: list[_Slice]) -> list[list[_Slice]]:
-    """A series' slices as passes through the body, of which none covers any ground twice."""
+    """Split a series into acquisitions, within each of which no position repeats."""
     if len({one.place for one in slices}) == 1:  # Some anonymisers blank the positions.
         return [slices]
     ordered = sorted(slices, key=lambda one: (one.instance or 0, one.time))
@@ -263,7 +265,7 @@ def _acquisitions(slices: list[_Slice]) -> list[list[_Slice]]:
 
 
 def _runs(slices: list[_Slice]) -> list[list[_Slice]]:
-    """Where no attribute parts two passes, the order of their instance numbers does."""
+    """Split slices whose attributes are alike into passes, by the order of their numbers."""
     places = sorted(one.place for one in slices)
     gaps = np.diff(places)
     if len(slices) == 1 or (gaps.min() > 0 and np.ptp(gaps) < 0.1 * gaps.min()):
@@ -287,7 +289,7 @@ def _runs(slices: list[_Slice]) -> list[list[_Slice]]:
 
 
 def _missing_between(slices: Sequence[_Slice]) -> tuple[int, float]:
-    """How many slices are missing between these, and the longest hole of two or more, in mm."""
+    """How many slices are missing between these, and the longest gap of two or more, in mm."""
     gaps = [after.place - before.place for before, after in pairwise(slices)]
     if not any(gaps):
         return 0, 0

@@ -157,7 +157,8 @@ def write_clip(plan: ClipPlan, folder: str | Path) -> Path:
     pixels, _ = drawing.render(
         plan.patient, plan.zone, plan.findings, plan.seed, plan.frames, plan.size
     )
-    return _write_whole(Path(folder) / plan.file_name, _encode(pixels))
+    write_files({(path := Path(folder) / plan.file_name): _encode(pixels)}, force=True)
+    return path
 
 
 def write_manifest(plans: Sequence[ClipPlan], folder: str | Path) -> Path:
@@ -169,7 +170,8 @@ def write_manifest(plans: Sequence[ClipPlan], folder: str | Path) -> Path:
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
-    return _write_whole(Path(folder) / "manifest.csv", text.getvalue().encode())
+    write_files({(path := Path(folder) / "manifest.csv"): text.getvalue().encode()}, force=True)
+    return path
 
 
 def _manifest_row(plan: ClipPlan) -> dict[str, object]:
@@ -205,8 +207,3 @@ def _encode(pixels: NDArray[np.uint8]) -> bytes:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, format="yuv420p")))
         container.mux(stream.encode())
     return video.getvalue()
-
-
-def _write_whole(path: Path, content: bytes) -> Path:
-    write_files({path: content}, force=True)
-    return path

@@ -103,7 +103,7 @@ class Scanner:
 
 
 def draw_scanner(site: Site, random: Generator) -> Scanner:
-    """Takes no condition, so that no setting can give a label away."""
+    """Random scanner settings. They ignore the condition, so that none can leak the label."""
     pulse_mm = random.uniform(0.085, 0.095)
     return Scanner(
         site=site,

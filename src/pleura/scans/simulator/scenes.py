@@ -35,7 +35,7 @@ class _Scene:
         self.maps: dict[str, Floats] = dict.fromkeys(MAPS, np.zeros(SHAPE, np.float32))
         self.echo: Floats = np.zeros(SHAPE, np.float32)
         self.depth = float(np.clip(np.exp(random.normal(3.35, 0.55)), 7, 135))
-        if self.chance(0.08):
+        if self.happens(0.08):
             self.depth = self.between(60, 140)
         across = _RAYS - self.between(-0.4, 0.4)
         bow = self.between(0, 1) ** 1.5 * min(1.3 * self.depth, 45) - self.between(0, 4)
@@ -45,7 +45,7 @@ class _Scene:
         )
         self.facing = bell(across, np.exp(self.between(-0.7, 1.2)))
 
-    def chance(self, share: float) -> bool:
+    def happens(self, share: float) -> bool:
         return bool(self.random.random() < share)
 
     def mottle(self, down: float, across: float) -> Floats:
@@ -91,7 +91,7 @@ class _Scene:
         )
 
         air = np.zeros_like(self.pleura)
-        if airless or fluid or self.chance(0.07):
+        if airless or fluid or self.happens(0.07):
             reach = between(15, 120 if airless else 170) if airless or fluid else between(6, 18)
             bowl = 1 - ((_RAYS - between(-0.7, 0.7)) / (reach * between(0.008, 0.03))) ** 2
             shreds = 1 + between(0.03, 0.3) * self.ripple(12) + 0.15 * self.ripple(3) * (not fluid)
@@ -114,7 +114,7 @@ class _Scene:
         line += amplitude(level - between(6, 20)) * bell(below, 2) * covered
         lung = self.lung(level, below - air, shadow, covered) * step(surface, 1)
         inner, aerated = line + lung + gap * filling, np.ones_like(shadow)
-        if self.chance(0.12):  # The liver or the heart fills one side.
+        if self.happens(0.12):  # The liver or the heart fills one side.
             aerated = step(self.random.choice([-1, 1]) * _RAYS + between(0, 0.6), 0.06)
             inner = aerated * inner + (1 - aerated) * step(below, 1) * self.tissue(False)
         clutter = between(-45, -20) - between(0.03, 0.2) * _ROWS + 3 * self.mottle(3, 4)
@@ -127,7 +127,7 @@ class _Scene:
 
     def ribs(self) -> tuple[Floats, float]:
         """Each ray's distance from the middle of the nearest rib, and half a rib's width."""
-        if self.chance(0.12):
+        if self.happens(0.12):
             return np.full_like(_RAYS, 9), 0.1
         spacing = float(np.exp(self.between(np.log(0.45), np.log(1.8))))
         place = _RAYS + spacing * self.random.normal(0, 0.25) + 0.04 * self.ripple(30)
@@ -140,7 +140,7 @@ class _Scene:
         glow = level - between(8, 24) + between(0, 9) * np.exp(-under / between(3, 20)) - fade
         bands = self.mottle(between(1.5, 4), between(8, 40)) * between(0.3, 4)
         glow += between(0, 2) * self.mottle(3, 3) + between(0.5, 2) * self.mottle(30, 14)
-        if self.chance(0.5):  # Air mirrors the wall, most where the beam meets it squarely.
+        if self.happens(0.5):  # Air mirrors the wall, most where the beam meets it squarely.
             bands = bands + between(1, 4) * self.mottle(between(2, 6), between(6, 20))
             glow += between(0, 9) * self.facing ** between(1, 5) * np.exp(-under / between(30, 150))
         glow = amplitude(glow + bands)
@@ -152,14 +152,14 @@ class _Scene:
             width = np.exp(between(np.log(0.03), np.log(0.35))) * (1 + under / 400)
             drift = self.random.normal(0, 0.0003) * under
             rays = np.maximum(rays, between(0.45, 1) * bell(_RAYS - ray - drift, width))
-        if self.chance(0.08):
+        if self.happens(0.08):
             side = step(_RAYS * self.random.choice([-1, 1]) + between(-0.3, 1.5), 0.04)
             rays = np.maximum(rays, side * (0.7 + 0.15 * self.ripple(5)))
         ring = amplitude(level - between(3, 11) - between(0.02, 0.11) * under)
         self.maps["b_lines"] = (1.6 * rays).clip(0, 1) * step(below - 3, 1)
 
         dry = (1 - (1.5 * rays).clip(0, 1)) ** 2 * (1 - covered)
-        period = self.depth + self.between(0, 0.5) ** 2 * 60 * self.chance(0.4)
+        period = self.depth + self.between(0, 0.5) ** 2 * 60 * self.happens(0.4)
         relief, first = self.pleura - self.depth, between(-17, -4)
         for trip in range(1, self.random.choice([1, 2, 3, 6], p=[0.3, 0.25, 0.25, 0.2])):
             away = _ROWS - self.depth - trip * period - relief * between(0.3, 1.2)
@@ -181,7 +181,7 @@ class _Scene:
     def organs(self) -> None:
         """Muscle all the way down, or tissue with chambers, vessels and bright borders."""
         between = self.between
-        floor: Floats = self.pleura + (between(60, 200) if self.chance(0.25) else 0)
+        floor: Floats = self.pleura + (between(60, 200) if self.happens(0.25) else 0)
         inner: Floats = self.tissue(False) * amplitude(between(-3, 6) + 3 * self.mottle(25, 15))
         for _ in range(self.random.integers(7)):
             tall, wide = between(6, 60), between(0.08, 0.7)
@@ -191,9 +191,9 @@ class _Scene:
             inner *= amplitude(between(-35, 6) * step(1 - radius, 0.08))
             border = amplitude(between(-22, 0) + 5 * self.mottle(15, 10))
             inner += border * bell(radius - 1, between(2, 9) / tall) * (0.3 + down.clip(-1, 1) ** 2)
-        if self.chance(0.3):  # A sector's apex, where everything is drawn out sideways.
+        if self.happens(0.3):  # A sector's apex, where everything is drawn out sideways.
             floor = floor * between(0.05, 1)
-        if self.chance(0.12):  # No anatomy: flat greys with plain edges.
+        if self.happens(0.12):  # No anatomy: flat greys with plain edges.
             floor, edges = floor * 0 + 0.1, self.mottle(between(40, 200), between(30, 300))
             inner = amplitude(between(-30, 0) + between(5, 25) * np.tanh(between(1, 30) * edges))
         in_wall = step(floor - _ROWS, between(1, 10))
@@ -215,18 +215,18 @@ class _Scene:
         decibels += between(0, 1) ** 2 * 4 * speckle
         frame = (1 + (decibels - between(-2, 7)) / between(30, 60)).clip(0, 1) ** between(0.9, 2.4)
         frame = np.ascontiguousarray(frame, np.float32)
-        if self.chance(0.15):
+        if self.happens(0.15):
             letters = np.zeros((SHAPE[0], 2 * SHAPE[1]), np.uint8)
             word = "".join(map(chr, self.random.integers(48, 91, self.random.integers(1, 9))))
             place = self.random.integers([0, 20], [140, 190]).tolist()
             cv2.putText(letters, word, place, cv2.FONT_HERSHEY_SIMPLEX, between(0.2, 0.5), (255,))
             frame = np.maximum(frame, letters.reshape(*SHAPE, 2).mean(axis=2) / between(255, 400))
-        if self.chance(0.1):  # The fitted fan reaches past the real one.
+        if self.happens(0.1):  # The fitted fan reaches past the real one.
             side = self.random.choice([-1, 1]) * _RAYS + between(-0.5, 0.5) * _ROWS / 192
             within = side < between(0.6, 1)
             frame = frame * within
             self.maps |= {name: self.maps[name] * within for name in MAPS[:-1]}
-        if self.chance(0.6):
+        if self.happens(0.6):
             top = between(0, 1) ** 2 * 0.6 * self.depth * (1 - between(0.5, 3) * _RAYS**2)
             bottom = 191 - between(100, 500) * (abs(_RAYS) - between(0.5, 1)).clip(0)
             rows = _ROWS.clip(top.clip(0), bottom.clip(40)).astype(np.intp)
