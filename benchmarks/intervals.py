@@ -13,7 +13,8 @@ from unittest.mock import patch
 import numpy as np
 from scipy import stats
 
-from pleura.evaluation.bootstrap import Draws, Floats, class_draws, mean_draws, score_draws
+from pleura.evaluation.bootstrap import Draws, class_draws, mean_draws, score_draws
+from pleura.learning.samples import Floats
 
 SIZES = ((50, 5), (10, 10), (200, 200))
 AUCS = (0.5, 0.7, 0.85, 0.95, 0.99)

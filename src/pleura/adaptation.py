@@ -8,13 +8,12 @@ from itertools import compress
 
 import numpy as np
 
-from pleura.audits.robustness import RobustnessTest
 from pleura.cohorts.cohort import Cohort
 from pleura.cohorts.targets import Findings
 from pleura.errors import UsageError
+from pleura.evaluation.results import RecipeResult, differences_between
 from pleura.evaluation.splits import Protocol
-from pleura.experiment import cross_validated, differences_between
-from pleura.extraction.extractor import Extractor
+from pleura.experiment import cross_validated
 from pleura.learning.last_layer import LEAST_PATIENTS, LastLayer
 from pleura.learning.predictors import LinearPredictor
 from pleura.models.card import Parent
@@ -22,7 +21,7 @@ from pleura.models.classifier import ScanClassifier
 from pleura.models.model import Model
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
-from pleura.study import RecipeResult, Study
+from pleura.study import Study
 from pleura.validation import saved_model_result, take_in_for
 
 BEFORE, AFTER = "the model before adapting", "the adapted model"
@@ -35,28 +34,28 @@ def run_adaptation(
     cohort: Cohort,
     protocol: Protocol,
     runner: Runner,
+    sensitivity: float | None,
+    about: str,
     *,
-    sensitivity: float | None = None,
-    about: str = "",
     stated: Modality | None = None,
     skip_bad: bool = False,
 ) -> Model:
     """A local model, tested by cross-validation beside its parent on the same patients."""
     classifier = adaptable(parent.classifier, sensitivity, protocol.seed)
-    intake, folds = take_in_for(parent, cohort, protocol, runner, stated, skip_bad)
+    intake, folds, stress = take_in_for(parent, cohort, protocol, runner, stated, skip_bad)
     (data,), roster = intake.datasets, intake.roster
     if isinstance(target := classifier.target, Findings):
         # What the clinic labelled keeps its own error rate, so only its own threshold rules it out.
         unlabelled = set(compress(target.names, np.isfinite(roster.truth).sum(axis=0) == 0))
         implies = {name: broad for name, broad in target.implies.items() if name in unlabelled}
         classifier = replace(classifier, target=target.model_copy(update={"implies": implies}))
-    extractor = Extractor(parent.recipe, parent.modality, stated)
-    altered = RobustnessTest(extractor, roster, folds, protocol.stress)
-    after = cross_validated(AFTER, classifier, data, roster, protocol, runner, altered)
+    after = cross_validated(AFTER, classifier, data, roster, protocol, runner, stress)
     before = saved_model_result(BEFORE, parent.classifier, intake, runner, protocol.seed)
     notes = [*_what_changed(after), *_patients_needed(after)]
-    differences = differences_between(after, before)
-    study = Study(protocol, intake, folds, [after, before], None, differences, parent, notes=notes)
+    differences, robustness = differences_between(after, before), {AFTER: stress.summary(AFTER)}
+    study = Study(
+        protocol, intake, folds, [after, before], differences, robustness, saved=parent, notes=notes
+    )
 
     model = study.model(f"{about} {parent.card.about}".strip())
     own = model.card.findings

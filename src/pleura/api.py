@@ -133,17 +133,9 @@ def validate(
             )
         stated = parse_modality(options.get("modality"))
         return DriftResult(measure_drift(model, cohort, _runner(options), stated))
-    protocol = _protocol(Scheme.SAVED, options)
-    study = run_validation(
-        model,
-        cohort,
-        protocol,
-        _runner(options),
-        against=[against] if isinstance(against, str) else against,
-        stated=parse_modality(options.get("modality")),
-        skip_bad=options.get("skip_bad", False),
-    )
-    return Result(study)
+    protocol, runner = _protocol(Scheme.SAVED, options), _runner(options)
+    readers = [against] if isinstance(against, str) else against
+    return Result(run_validation(model, cohort, protocol, runner, readers, **_reading(options)))
 
 
 def adapt(
@@ -163,16 +155,8 @@ def adapt(
         raise CohortError(
             f"{cohort.name} has no labels, so there is nothing to adapt the model to."
         )
-    return run_adaptation(
-        model,
-        cohort,
-        _protocol(Scheme.KFOLD, options),
-        _runner(options),
-        sensitivity=sensitivity,
-        about=about,
-        stated=parse_modality(options.get("modality")),
-        skip_bad=options.get("skip_bad", False),
-    )
+    protocol, runner = _protocol(Scheme.KFOLD, options), _runner(options)
+    return run_adaptation(model, cohort, protocol, runner, sensitivity, about, **_reading(options))
 
 
 def audit(
@@ -191,26 +175,27 @@ def audit(
         cohort = load_cohort(
             cohort, allow_missing_files=True, allow_unlabelled=True, modality=stated
         )
+    if not cohort.classes:
+        return _audit_files(cohort, options)
+    try:
+        options["skip_bad"] = True
+        study = evaluate(cohort, recipe, settings=settings, **options).evaluation
+        findings, intake = study.findings, study.intake
+    except CohortError as error:  # Data can be audited even if no model can be tested on it.
+        Roster.of_listing(cohort)
+        intake = _without_features(cohort, options)
+        untried = AuditFinding(
+            "altered_scans", f"No model could be tried on altered scans. {error}"
+        )
+        findings = [*audit_data(intake.roster, intake.modality), untried]
+    if not cohort.unlabelled:
+        return audit_record(findings, intake.roster, intake.skipped)
+    records = audit_record([one for one in findings if one.kind != "duplicates"], intake.roster, [])
+    return sorted(records + _audit_files(cohort, options), key=lambda one: not one["undermines"])
 
-    def taken_in(scans: Cohort) -> Intake:
-        modality = usual_modality(scans.entries, parse_modality(stated))
-        return take_in(scans, None, [], modality, _runner(options), skip_bad=True)
 
-    records = []
-    if cohort.classes:
-        try:
-            options["skip_bad"] = True
-            study = evaluate(cohort, recipe, settings=settings, **options).evaluation
-            findings, intake = study.findings, study.intake
-        except CohortError as error:  # Data can be audited even if no model can be tested on it.
-            Roster.of_listing(cohort)
-            intake = taken_in(cohort)
-            findings = audit_data(intake.roster, intake.modality).findings
-            untried = f"No model could be tried on altered scans. {error}"
-            findings.append(AuditFinding("altered_scans", untried))
-        if not cohort.unlabelled:
-            return audit_record(findings, intake.roster, intake.skipped)
-        records = audit_record([f for f in findings if f.kind != "duplicates"], intake.roster, [])
+def _audit_files(cohort: Cohort, options: StudyOptions) -> list[dict[str, Any]]:
+    """The checks that need no label, on all scans: duplicates and bad files."""
     entries = (
         replace(
             entry, label=entry.label if known else "unlabelled", subject=entry.subject or entry.name
@@ -218,18 +203,18 @@ def audit(
         for scans, known in ((cohort, cohort.classes), (cohort.unlabelled, False))
         for entry in scans
     )
-    intake = taken_in(Cohort(cohort.name, tuple(entries)))
-    untried = (
-        f"Unlabelled scans, checked for duplicates and bad files alone: {len(cohort.unlabelled):,}."
-        if cohort.classes
-        else "No scan has a label, so shortcuts and brittleness could not be looked for."
-    )
-    findings = [
-        duplicates_finding(intake.roster),
-        AuditFinding("no_labels", untried, inconclusive=True),
-    ]
-    records += audit_record(findings, intake.roster, intake.skipped)
-    return sorted(records, key=lambda record: not record["undermines"])
+    intake = _without_features(Cohort(cohort.name, tuple(entries)), options)
+    text = "No scan has a label, so shortcuts and brittleness could not be looked for."
+    if cohort.classes:
+        count = len(cohort.unlabelled)
+        text = f"Unlabelled scans, checked for duplicates and bad files alone: {count:,}."
+    untried = AuditFinding("no_labels", text, inconclusive=True)
+    return audit_record([duplicates_finding(intake.roster), untried], intake.roster, intake.skipped)
+
+
+def _without_features(cohort: Cohort, options: StudyOptions) -> Intake:
+    modality = usual_modality(cohort.entries, parse_modality(options.get("modality")))
+    return take_in(cohort, None, [], modality, _runner(options), skip_bad=True)
 
 
 def extract_features(
@@ -283,13 +268,7 @@ def _study(
             "Load the test set with the same label, findings or score as the training data."
         )
     test = test and merge_labels(test, cohort.merged, strict=False)
-    stated = parse_modality(options.get("modality"))
-    choices = {
-        "stated": stated,
-        "skip_bad": skip_bad,
-        "estimator": estimator,
-        **_only(options, "pool"),
-    }
+    choices = {"estimator": estimator, "pool": options.get("pool"), **_reading(options)}
     return run_study(cohort, test, recipes, protocol, runner, **choices)
 
 
@@ -317,6 +296,10 @@ def _protocol(scheme: Scheme, options: Mapping[str, Any]) -> Protocol:
     columns = tuple(name.strip() for names in by for name in names.split(","))
     names = ("folds", "holdout", "repeats", "seed", "positive", "stress", "prevalence")
     return Protocol(scheme=scheme, by=columns, **_only(options, *names, "learning_curve"))
+
+
+def _reading(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {"stated": parse_modality(options.get("modality")), **_only(options, "skip_bad")}
 
 
 def _runner(options: RunOptions) -> Runner:

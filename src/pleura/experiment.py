@@ -1,6 +1,6 @@
 """Running a study: extraction, cross-validation of each recipe, and their comparison."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -12,16 +12,10 @@ from pleura.audits.robustness import RobustnessTest
 from pleura.cohorts.cohort import Cohort
 from pleura.cohorts.targets import Pool, Target
 from pleura.errors import CohortError, UsageError
-from pleura.evaluation.comparison import Difference, Run, Significance, paired_differences
-from pleura.evaluation.cross_validation import CrossValidation, cross_validate
+from pleura.evaluation.cross_validation import cross_validate, without_safeguards
 from pleura.evaluation.metrics import Metrics, measure
-from pleura.evaluation.splits import (
-    LEAKY_SCHEMES,
-    Protocol,
-    Scheme,
-    assign_folds,
-    leaky_folds,
-)
+from pleura.evaluation.results import RecipeResult, differences_between, question_results
+from pleura.evaluation.splits import LEAKY_SCHEMES, Protocol, Scheme, assign_folds, leaky_folds
 from pleura.extraction.dataset import Dataset
 from pleura.extraction.extractor import Extractor, usual_modality
 from pleura.extraction.intake import bad_files, check_memory, take_in
@@ -33,11 +27,10 @@ from pleura.models.classifier import ScanClassifier, SharedFits
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
-from pleura.study import QuestionResult, RecipeResult, Study
+from pleura.study import Study
 from pleura.uncertainty.decision import EVEN
 
 CLINICAL_ONLY = "clinical values only"
-_UNGUARDED = {"refuse_unfamiliar": False}
 
 
 def run_study(
@@ -78,7 +71,7 @@ def run_study(
             raise
         raise bad_files(intake.skipped, f"{error}\nThese scans were left out:") from error
 
-    roster, results, baselines = intake.roster, [], {}
+    roster, results, baselines, robustness = intake.roster, [], [], {}
     for title, extractor, data in zip(recipes, extractors, intake.datasets, strict=True):
         classifier = ScanClassifier(
             recipe=extractor.recipe,
@@ -89,18 +82,19 @@ def run_study(
             seed=protocol.seed,
             estimator=_adapted(estimator, roster.target, protocol.seed),
         )
-        test_of = RobustnessTest(extractor, roster, folds, protocol.stress)
-        results.append(cross_validated(title, classifier, data, roster, protocol, runner, test_of))
+        stress = RobustnessTest(extractor, roster, folds, protocol.stress)
+        results.append(cross_validated(title, classifier, data, roster, protocol, runner, stress))
+        robustness[title] = stress.summary(title)
         if cohort.clinical:
-            recipe = extractor.recipe.model_copy(update=_UNGUARDED)
+            recipe = extractor.recipe.model_copy(update={"refuse_unfamiliar": False})
             alone = replace(classifier, recipe=recipe, estimator=SelectedLda(0))
             honest = replace(protocol, scheme=protocol.honest_scheme)
             values = data.without_pictures()
-            baselines[title] = cross_validated(CLINICAL_ONLY, alone, values, roster, honest, runner)
-    pairs = [*combinations(results, 2), *zip(results, baselines.values(), strict=False)]
+            baselines.append(cross_validated(CLINICAL_ONLY, alone, values, roster, honest, runner))
+    pairs = [*combinations(results, 2), *zip(results, baselines, strict=False)]
     differences = [one for pair in pairs for one in differences_between(*pair)]
-    baseline = next(iter(baselines.values()), None)
-    study = Study(protocol, intake, folds, results, baseline, differences)
+    baseline = baselines[0] if baselines else None
+    study = Study(protocol, intake, folds, results, differences, robustness, baseline)
     if protocol.learning_curve:  # A network must be fitted before its checkpoints are discarded.
         _ = study.learning_curves
     return study
@@ -178,28 +172,7 @@ def cross_validated(
         replace(one, leaky=leaky[one.question.name]["scan"]) if leaky else one
         for one in question_results(classifier, runs)
     ]
-    summary = robustness.summary(title) if robustness else None
-    return RecipeResult(title, classifier, runs[0][0], questions, summary, roster, runner, shared)
-
-
-def question_results(
-    classifier: ScanClassifier, runs: Sequence[tuple[CrossValidation, int]]
-) -> list[QuestionResult]:
-    """For each question that some scan has a label for. Each run comes with its seed."""
-    measured = [measure(validation, classifier.target, seed) for validation, seed in runs]
-    results = []
-    for place, question in enumerate(classifier.target.questions()):
-        if levels := measured[0].get(question.name):
-            decisions = [fold.decisions[place] for fold in runs[0][0].folds]
-            equal_priors = classifier.recipe.equal_priors and not decisions[0].at_prevalence
-            repeats = [
-                Run.of(metrics[question.name]["scan"], validation.fold_of_scan)
-                for metrics, (validation, _) in zip(measured, runs, strict=True)
-            ]
-            reliability = levels["scan"].reliability(equal_priors=equal_priors)
-            thresholds = [decision.threshold for decision in decisions]
-            results.append(QuestionResult(question, levels, reliability, thresholds, repeats))
-    return results
+    return RecipeResult(title, classifier, runs[0][0], questions, roster, runner, shared)
 
 
 def _leaky(
@@ -207,25 +180,9 @@ def _leaky(
 ) -> dict[str, dict[str, Metrics]]:
     frames = data.by_frame()
     folds = leaky_folds(classifier.target.strata(frames.labels.truth), protocol)
-    recipe = classifier.recipe.model_copy(update={"calibrate": False, **_UNGUARDED})
-    plain = replace(classifier, recipe=recipe)
+    plain = without_safeguards(classifier)
     validation = cross_validate(plain, frames, folds, runner, description="Splitting by image")
     # The confidence intervals still draw whole patients.
     units = frames.labels._replace(units=data.labels.units[data.owners])
     by_patient = replace(validation, data=replace(frames, labels=units))
     return measure(by_patient, classifier.target, protocol.seed)
-
-
-def differences_between(first: RecipeResult, second: RecipeResult) -> list[Difference]:
-    """For each question, `first` minus `second` on the same scans."""
-    return [
-        Difference(
-            first.title,
-            second.title,
-            ours.question.name,
-            ours.question.headline,
-            paired_differences(ours.levels, theirs.levels),
-            Significance.of(ours.runs, theirs.runs) if len(ours.runs) > 1 else None,
-        )
-        for ours, theirs in zip(first.questions, second.questions, strict=True)
-    ]

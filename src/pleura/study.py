@@ -1,196 +1,40 @@
-"""What a study found: each recipe's results, their subgroups, the audit and the cautions."""
+"""A study: every method's results on the same folds, with subgroups, audit and model card."""
 
 import platform
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import date
 from functools import cached_property
 from importlib import metadata
-from typing import Any
+from itertools import groupby
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from pleura.audits.cautions import about_chest_encoder, cautions
-from pleura.audits.data import DataAudit, audit_data, misfit_finding
+from pleura.audits.cautions import data_cautions, result_cautions
+from pleura.audits.data import audit_data, modality_finding
 from pleura.audits.robustness import Robustness
 from pleura.audits.shortcuts import AuditFinding
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
 from pleura.cohorts.spelling import role_of
-from pleura.cohorts.targets import Question, Target
+from pleura.cohorts.targets import Target
 from pleura.errors import PleuraError
-from pleura.evaluation.biomarkers import Biomarker, biomarkers
 from pleura.evaluation.bootstrap import Estimate
-from pleura.evaluation.comparison import Difference, Run
-from pleura.evaluation.cross_validation import CrossValidation
-from pleura.evaluation.diagnostic import Diagnostic
+from pleura.evaluation.comparison import Difference
 from pleura.evaluation.learning_curve import LearningCurve, is_quick, learning_curve
-from pleura.evaluation.metrics import Metrics, Reliability
-from pleura.evaluation.splits import (
-    NEVER_TESTED,
-    Protocol,
-    Scheme,
-)
+from pleura.evaluation.results import QuestionResult, RecipeResult
+from pleura.evaluation.splits import NEVER_TESTED, Protocol, Scheme, tested_folds
 from pleura.evaluation.subgroups import read_column, subgroups
-from pleura.evaluation.verdict import Claim, is_miscalibrated
-from pleura.extraction.dataset import Dataset
+from pleura.evaluation.verdict import Claim
 from pleura.extraction.intake import Intake
-from pleura.extraction.near_duplicates import even_sample
 from pleura.extraction.roster import Roster
 from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
-from pleura.learning.schedule import History
 from pleura.models.card import DECILES, Card
-from pleura.models.classifier import ScanClassifier, SharedFits
 from pleura.models.model import Model
-from pleura.recipes.recipe import Recipe
-from pleura.runner import Runner
-from pleura.uncertainty.chest_checks import ChestDetector
-from pleura.uncertainty.decision import EVEN
 from pleura.version import __version__
 
-USUAL_REFUSALS = 0.05
-# Biomarkers are tested on about this many values, which SciPy holds many times over, but on no
-# fewer patients than this.
-MOST_COMPARED, LEAST_COMPARED = 3_000_000, 500
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "av", "pillow", "pydicom", "onnxruntime")
-
-
-@dataclass(frozen=True)
-class QuestionResult:
-    """How one method answered one question."""
-
-    question: Question
-    levels: dict[str, Metrics]
-    """By "frame", "scan" and "subject", in the first run."""
-    reliability: Reliability
-    thresholds: list[float]
-    """The one that each fold used."""
-    runs: list[Run]
-    leaky: Metrics | None = None
-    """By frame, with the patient's other frames in training."""
-
-    @cached_property
-    def diagnostics(self) -> list[Diagnostic]:
-        """By scan: of the positive class, or else of each class. A score has none."""
-        return Diagnostic.each(self.levels["scan"])
-
-    @property
-    def distinct_levels(self) -> dict[str, Metrics]:
-        """Without a level that only repeats the scans, as frames do for films."""
-        answers = self.levels["scan"].scores.predicted
-        return {
-            level: metrics
-            for level, metrics in self.levels.items()
-            if level == "scan" or not np.array_equal(metrics.scores.predicted, answers)
-        }
-
-
-@dataclass(frozen=True)
-class RecipeResult:
-    """One method's cross-validation."""
-
-    title: str
-    classifier: ScanClassifier
-    """Not fitted, unless it is a saved model's."""
-    validation: CrossValidation
-    questions: list[QuestionResult]
-    robustness: Robustness | None
-    roster: Roster
-    runner: Runner
-    shared: SharedFits
-
-    @property
-    def recipe(self) -> Recipe:
-        """The recipe, settled on the study's modality."""
-        return self.classifier.recipe
-
-    @property
-    def tested_scans(self) -> int:
-        """Their count, over all folds."""
-        return len(self.validation.tested)
-
-    @property
-    def is_saved(self) -> bool:
-        """Whether it began from a saved model, whose features were not chosen here."""
-        return self.classifier.predictor is not None
-
-    def by_question(self, record: Callable[[QuestionResult], Mapping[str, Any]]) -> dict[str, Any]:
-        """A record for each question, laid out as in metrics.json."""
-        return self.classifier.target.nest(
-            {one.question.name: record(one) for one in self.questions}
-        )
-
-    def is_miscalibrated(self, one: QuestionResult) -> bool:
-        """Whether a question's probabilities or conformal sets were not as good as promised."""
-        patients = len(np.unique(one.levels["scan"].scores.units))
-        missed = is_miscalibrated(one.reliability, self.recipe.error_rate, patients)
-        return self.recipe.calibrate and missed
-
-    @property
-    def histories(self) -> list[History]:
-        """A network's losses, fold by fold."""
-        return [fold.history for fold in self.validation.folds if fold.history]
-
-    @cached_property
-    def training(self) -> Dataset:
-        """All but an external test set."""
-        return self.validation.data[np.flatnonzero(~self.roster.external)]
-
-    @cached_property
-    def final(self) -> ScanClassifier:
-        """Fitted to every training patient, to be saved and described but never scored."""
-        with threadpool_limits(1), self.runner.as_current():
-            return self.classifier.fit(self.training, shared=self.shared)
-
-    @cached_property
-    def evidence(self) -> dict[str, float]:
-        """How much each source counted, as a mean over the folds, the most first."""
-        shares = [fold.shares for fold in self.validation.folds]
-        sources = {source for fold in shares for source in fold}
-        means = {one: float(np.mean([fold.get(one, 0) for fold in shares])) for one in sources}
-        ranked = sorted(means, key=lambda source: (-means[source], source))
-        return {self.recipe.feature_family(source): means[source] for source in ranked}
-
-    @cached_property
-    def chosen(self) -> dict[str, int]:
-        """In how many folds each image feature was kept, the most first."""
-        names = self.recipe.feature_names()
-        return {names[feature]: count for feature, count in self.validation.chosen.most_common()}
-
-    @cached_property
-    def count_curve(self) -> dict[str, list[float]]:
-        """Accuracy by frame with 1, 2, ... image features, for an estimator that ranks them."""
-        folds, data = self.validation.folds, self.validation.data
-        if not (curves := [fold.by_count for fold in folds if fold.by_count is not None]):
-            return {}
-        of_frame = self.validation.fold_of_scan[data.owners]
-        scans = np.concatenate([data.owners[of_frame == place] for place in range(len(folds))])
-        labels = self.roster.labels[scans]
-        right, counted = np.hstack(curves) == labels, self.questions[0].levels["frame"].by_class
-        by_class = [right[:, labels == code].mean(axis=1) for code in counted]
-        balanced = np.mean(by_class, axis=0)
-        return {"accuracy": right.mean(axis=1).tolist(), "balanced_accuracy": balanced.tolist()}
-
-    @cached_property
-    def biomarker_scans(self) -> Codes:
-        """Places in `training`: all, or in a large table a sample of patients, even by class."""
-        patients, labels = self.training.labels.patients, self.roster.labels[~self.roster.external]
-        distinct, first, sizes = np.unique(patients, return_index=True, return_counts=True)
-        keys = [f"{code:012}" for code in self.roster.contents[~self.roster.external][first]]
-        most = MOST_COMPARED / max(len(self.recipe.feature_names()), 1) / sizes.mean()
-        kept = even_sample(labels[first].tolist(), keys, max(round(most), LEAST_COMPARED))
-        return np.flatnonzero(np.isin(patients, distinct[kept]))
-
-    @cached_property
-    def biomarkers(self) -> list[Biomarker]:
-        """How each feature differs between the classes."""
-        if self.is_saved:
-            return []
-        scans, names = self.biomarker_scans, self.recipe.feature_names()
-        labels = self.roster.labels[~self.roster.external][scans]
-        return biomarkers(self.training[scans], labels, self.roster.classes, names)
 
 
 @dataclass(frozen=True)
@@ -201,9 +45,11 @@ class Study:
     intake: Intake
     folds: Codes
     results: list[RecipeResult]
-    baseline: RecipeResult | None
-    """The clinical columns alone, at the first recipe's operating point."""
     differences: list[Difference]
+    robustness: Mapping[str, Robustness | None]
+    """By a result's title. It is None where the robustness test was turned off."""
+    baseline: RecipeResult | None = None
+    """The clinical columns alone, at the first recipe's operating point."""
     saved: Model | None = None
     """The model that was validated or adapted."""
     readers: Sequence[RecipeResult] = ()
@@ -231,6 +77,12 @@ class Study:
         """How the metrics were measured, in words."""
         return self.protocol.in_words(self.roster, self.folds)
 
+    @property
+    def pairs(self) -> dict[tuple[str, str], list[Difference]]:
+        """The differences, grouped by the titles of the two methods that they compare."""
+        grouped = groupby(self.differences, lambda one: (one.first, one.second))
+        return {titles: list(differences) for titles, differences in grouped}
+
     def column(self, name: str) -> list[ClinicalValue]:
         """A manifest's column, with a value for each scan that was used. None is not given."""
         values: dict[object, ClinicalValue] = {}
@@ -255,10 +107,9 @@ class Study:
             if len(groups) > 1 or name in by:
                 found[name] = {group: tested[places] for group, places in groups.items()}
         if self.protocol.honest_scheme == Scheme.KFOLD:
-            folds = {
-                f"Fold {n + 1}": np.flatnonzero(self.folds == n) for n in np.unique(self.folds)
+            found["test fold"] = {
+                f"Fold {n + 1}": np.flatnonzero(self.folds == n) for n in tested_folds(self.folds)
             }
-            found["test fold"] = folds
         return found
 
     @cached_property
@@ -302,62 +153,28 @@ class Study:
         ]
 
     @cached_property
-    def audit(self) -> DataAudit:
-        """The checks of the data. A shortcut is held against the best recipe's AUC."""
-        scans = [result.questions[0].levels["scan"].overall for result in self.results]
-        aucs = [one["auc"].value for one in scans if self.target.kind == "classes" and one]
-        return audit_data(self.roster, self.intake.modality, max(aucs, default=None))
-
-    @cached_property
     def findings(self) -> list[AuditFinding]:
-        """The whole audit, with what undermines the result first."""
-        tests = [result.robustness.finding for result in self.results if result.robustness]
+        """The whole audit, worst first. Shortcuts are compared with the best recipe's AUC."""
         first, modality = self.results[0], self.intake.modality
+        aucs = [
+            metrics["auc"].value
+            for result in self.results
+            if self.target.kind == "classes"
+            and (metrics := result.questions[0].levels["scan"].overall)
+        ]
+        findings = audit_data(self.roster, modality, max(aucs, default=None))
         wrong = first.recipe.detector_type().misfits(first.validation.data.descriptors, modality)
-        misfits = misfit_finding(wrong, modality)
-        return sorted([*self.audit.findings, misfits, *tests], key=lambda one: not one.undermines)
+        findings.append(modality_finding(wrong, modality))
+        findings += [test.finding for test in self.robustness.values() if test]
+        return sorted(findings, key=lambda finding: not finding.undermines)
 
     @cached_property
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the metrics. They name no file or patient."""
         told = [finding.text for finding in self.findings if finding.undermines]
-        told += cautions(self.intake, self.protocol, self.folds)
+        told += data_cautions(self.intake, self.protocol, self.folds)
         for result in self.results:
-            refused, first = len(result.validation.refusals), result.questions[0]
-            if refused > USUAL_REFUSALS * result.tested_scans:
-                told.append(
-                    f"In use, {result.title} would refuse {refused} of the {result.tested_scans} "
-                    "test scans as unlike those it learnt from. The metrics include them."
-                )
-            if off := [one for one in result.questions if result.is_miscalibrated(one)]:
-                worst = min(off, key=lambda one: one.reliability.coverage)
-                error = worst.reliability.expected_calibration_error
-                names = ", ".join(one.question.name for one in off if one.question.name)
-                told.append(
-                    f"On these patients, {result.title} is not calibrated"
-                    f"{f' for {names}' if names else ''}: the truth was ruled out for "
-                    f"{1 - worst.reliability.coverage:.0%} of scans, where at most "
-                    f"{result.recipe.error_rate:.0%} is the aim"
-                    f"{'' if error is None else f', and the calibration error is {error:.2f}'}. "
-                    "Do not rely on its probabilities or on the status ok."
-                )
-            if result.recipe.detector_type() is ChestDetector:
-                told += about_chest_encoder(self.roster, self.folds, result.title)
-            if result.recipe.made_for != self.intake.modality:
-                made_for = f"{result.recipe.made_for}, not {self.intake.modality}"
-                told.append(f"{result.recipe.name} is for {made_for}.")
-            patients = len(np.unique(self.roster.patients[first.levels["scan"].scores.scans]))
-            if mixed := patients - len(first.levels["subject"].scores.labels):
-                told.append(
-                    f"Patients whose scans have different labels: {mixed}. They count by frame and "
-                    "by scan, but have no one truth, so are left out of the metrics by patient."
-                )
-            if result.recipe.threshold != EVEN and not np.ptp(
-                first.levels["scan"].scores.predicted
-            ):
-                told.append(
-                    f"At its threshold, {result.title} gave every test scan the same answer."
-                )
+            told += result_cautions(result, self.intake.modality)
         return list(dict.fromkeys(told))
 
     def model(self, about: str = "") -> Model:
@@ -365,6 +182,7 @@ class Study:
         roster, result = self.roster, self.results[0]
         labels, patients = (one[~roster.external] for one in (roster.labels, roster.patients))
         counts = count_by_class(labels, patients, len(roster.classes)).tolist()
+        robustness = self.robustness.get(result.title)
         card = {
             "created": date.today().isoformat(),
             "versions": software_versions(),
@@ -375,7 +193,7 @@ class Study:
             "testing": self.testing,
             "cautions": self.cautions,
             "evidence": result.evidence,
-            "altered": result.robustness.finding.figures if result.robustness else {},
+            "altered": robustness.finding.figures if robustness else {},
             "about": about,
             **result.by_question(card_metrics),
         }

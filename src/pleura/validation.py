@@ -9,17 +9,17 @@ from pleura.audits.robustness import RobustnessTest
 from pleura.cohorts.cohort import Cohort
 from pleura.cohorts.readers import reader_answers
 from pleura.evaluation.cross_validation import CrossValidation, Fold
+from pleura.evaluation.results import RecipeResult, differences_between, question_results
 from pleura.evaluation.splits import Protocol, assign_folds
-from pleura.experiment import differences_between, question_results
 from pleura.extraction.extractor import Extractor
 from pleura.extraction.intake import Intake, take_in
 from pleura.extraction.roster import Roster
 from pleura.learning.samples import Codes
-from pleura.models.classifier import Outcomes, ScanClassifier, SharedFits
+from pleura.models.classifier import Outcomes, ScanClassifier
 from pleura.models.model import Model
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
-from pleura.study import RecipeResult, Study
+from pleura.study import Study
 from pleura.uncertainty.decision import EVEN
 
 
@@ -28,18 +28,16 @@ def run_validation(
     cohort: Cohort,
     protocol: Protocol,
     runner: Runner,
+    against: Sequence[str],
     *,
-    against: Sequence[str] = (),
     stated: Modality | None = None,
     skip_bad: bool = False,
 ) -> Study:
     """Test a model as it is. `against` names columns with a reader's or another tool's answers."""
     columns = {name: reader_answers(cohort, name) for name in against}
-    intake, folds = take_in_for(model, cohort, protocol, runner, stated, skip_bad)
-    extractor = Extractor(model.recipe, model.modality, stated)
-    altered = RobustnessTest(extractor, intake.roster, folds, protocol.stress)
+    intake, folds, stress = take_in_for(model, cohort, protocol, runner, stated, skip_bad)
     with runner.as_current():
-        altered(model.classifier, np.arange(len(folds)))
+        stress(model.classifier, np.arange(len(folds)))
     result = saved_model_result(model.name, model.classifier, intake, runner, protocol.seed)
     readers, differences = [], []
     for name, answers in columns.items():
@@ -47,8 +45,10 @@ def run_validation(
         ours, theirs = _beside_reader(result, name, said, protocol.seed)
         readers.append(theirs)
         differences += differences_between(ours, theirs)
-    results = [replace(result, robustness=altered.summary(model.name))]
-    return Study(protocol, intake, folds, results, None, differences, model, readers)
+    robustness = {model.name: stress.summary(model.name)}
+    return Study(
+        protocol, intake, folds, [result], differences, robustness, saved=model, readers=readers
+    )
 
 
 def take_in_for(
@@ -58,12 +58,13 @@ def take_in_for(
     runner: Runner,
     stated: Modality | None,
     skip_bad: bool,
-) -> tuple[Intake, Codes]:
-    """The scans as the model measures them, and their folds."""
+) -> tuple[Intake, Codes, RobustnessTest]:
+    """The scans as the model measures them, their folds, and a robustness test of them."""
     assign_folds(Roster.of_listing(cohort, settled=True), protocol)  # Before the long work.
     extractor = Extractor(model.recipe, model.modality, stated)
     intake = take_in(cohort, None, [extractor], model.modality, runner, skip_bad, settled=True)
-    return intake, assign_folds(intake.roster, protocol)
+    folds = assign_folds(intake.roster, protocol)
+    return intake, folds, RobustnessTest(extractor, intake.roster, folds, protocol.stress)
 
 
 def saved_model_result(
@@ -73,9 +74,7 @@ def saved_model_result(
     (data,), roster = intake.datasets, intake.roster
     validation = CrossValidation(data, [Fold.of(classifier, data, np.arange(len(data)))])
     questions = question_results(classifier, [(validation, seed)])
-    return RecipeResult(
-        title, classifier, validation, questions, None, roster, runner, SharedFits()
-    )
+    return RecipeResult(title, classifier, validation, questions, roster, runner)
 
 
 def _beside_reader(
@@ -95,12 +94,8 @@ def _beside_reader(
     fold = replace(result.validation.folds[0], outcomes=outcomes, decisions=plain)
     ours = CrossValidation(both, result.validation.folds)
     theirs = CrossValidation(both.without_pictures(), [fold])
-    return (
-        replace(result, validation=ours, questions=question_results(classifier, [(ours, seed)])),
-        replace(
-            result,
-            title=title,
-            validation=theirs,
-            questions=question_results(classifier, [(theirs, seed)]),
-        ),
+    model, reader = (
+        replace(result, validation=one, questions=question_results(classifier, [(one, seed)]))
+        for one in (ours, theirs)
     )
+    return model, replace(reader, title=title)

@@ -14,15 +14,15 @@ from pleura.scans.scan import Modality
 
 @pytest.mark.parametrize("labels", [[0], [0, 0, 0], [0, 1]])
 def test_a_cohort_too_small_to_evaluate_gets_a_finding_for_every_check(labels):
-    audit = audit_data(roster_of(labels, sources=["here"] * 3), Modality.CT)
-    assert len(audit.findings) == 7 and not audit.shortcuts
-    assert not any(finding.undermines for finding in audit.findings)
+    findings = audit_data(roster_of(labels, sources=["here"] * 3), Modality.CT)
+    assert len(findings) == 7 and not any("auc" in finding.figures for finding in findings)
+    assert not any(finding.undermines for finding in findings)
 
 
 def test_copies_and_their_conflicts_are_counted():
     roster = roster_of(np.arange(20) % 2, digests=list("aabcdefghijklmnopqrs"), near=[("b", "d")])
-    audit = audit_data(roster, Modality.XRAY)
-    conflicts, copies = audit.findings[:2]
+    findings = audit_data(roster, Modality.XRAY)
+    conflicts, copies = findings[:2]
     assert conflicts.scans == (0, 1) and conflicts.undermines
     assert copies.figures == {"exact": 1, "near": 1, "across_patients": 2}
     assert roster.units[2] == roster.units[4] != roster.units[3]

@@ -13,7 +13,7 @@ from pleura.scans.scan import Modality
 
 def findings(roster, model_auc=None):
     found = find_shortcuts(roster, Modality.XRAY, model_auc)
-    return {finding.kind: finding for finding in found.values()}
+    return {finding.kind: finding for finding in found}
 
 
 def undermining(roster):

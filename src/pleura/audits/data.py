@@ -1,6 +1,6 @@
 """What the scans and labels themselves show, before any model is fitted."""
 
-from dataclasses import dataclass
+from collections import defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,33 +13,22 @@ from pleura.scans.scan import Modality
 from pleura.uncertainty.out_of_distribution import RULE_BROKEN_BY
 
 
-@dataclass(frozen=True)
-class DataAudit:
-    """What the checks of the data found."""
-
-    findings: list[AuditFinding]
-    """One for each check, the worst first."""
-    copies: list[tuple[int, ...]]
-    """The roster's rows, for each picture that is there more than once."""
-    shortcuts: dict[str, AuditFinding]
-    """Those that could be tried, by title."""
-
-
-def audit_data(roster: Roster, modality: Modality, model_auc: float | None = None) -> DataAudit:
-    """Look for duplicates, conflicting labels and shortcuts."""
+def audit_data(
+    roster: Roster, modality: Modality, model_auc: float | None = None
+) -> list[AuditFinding]:
+    """Look for duplicates, conflicting labels and shortcuts. The worst finding comes first."""
     with threadpool_limits(1):
-        tried = find_shortcuts(roster, modality, model_auc)
-    ranked = sorted(tried.values(), key=lambda finding: -finding.figures.get("auc", 0))
-    copies = _sets(roster.pictures)
-    findings = [_conflicts(roster, copies), *ranked, duplicates_finding(roster)]
-    findings.sort(key=lambda finding: not finding.undermines)
-    return DataAudit(findings, copies, {title: one for title, one in tried.items() if one.figures})
+        shortcuts = find_shortcuts(roster, modality, model_auc)
+    shortcuts.sort(key=lambda finding: -finding.figures.get("auc", 0))
+    findings = [_conflicts_finding(roster), *shortcuts, duplicates_finding(roster)]
+    return sorted(findings, key=lambda finding: not finding.undermines)
 
 
-def _sets(pictures: Codes) -> list[tuple[int, ...]]:
-    sets: dict[int, list[int]] = {}
+def duplicate_sets(roster: Roster) -> list[tuple[int, ...]]:
+    """The roster's rows, for each picture that occurs more than once."""
+    pictures, sets = roster.pictures, defaultdict(list)
     for row in np.flatnonzero(np.bincount(pictures)[pictures] > 1).tolist():
-        sets.setdefault(pictures[row], []).append(row)
+        sets[pictures[row]].append(row)
     return [tuple(rows) for rows in sets.values()]
 
 
@@ -49,27 +38,27 @@ def _varied(codes: Codes, sets: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
 
 def duplicates_finding(roster: Roster) -> AuditFinding:
     """The exact and near copies. No label is needed."""
-    copies = _sets(roster.pictures)
-    rows = tuple(row for same in copies for row in same)
+    duplicates = duplicate_sets(roster)
+    rows = tuple(row for same in duplicates for row in same)
     distinct = len({roster.contents[row] for row in rows})
-    exact, near = len(rows) - distinct, distinct - len(copies)
-    crossing = len(_varied(roster.patients, copies))
-    figures = {"exact": exact, "near": near, "across_patients": crossing}
-    if not copies:
+    exact, near = len(rows) - distinct, distinct - len(duplicates)
+    across_patients = len(_varied(roster.patients, duplicates))
+    figures = {"exact": exact, "near": near, "across_patients": across_patients}
+    if not duplicates:
         return AuditFinding("duplicates", "No scan is a copy of another.", False, figures)
     text = f"Scans that are copies of another: {exact} exact and {near} near."
-    if crossing:
+    if across_patients:
         text += (
-            f" Pictures filed under more than one patient: {crossing}. Those patients were kept "
+            f" Pictures filed under more than one patient: {across_patients}. Those patients were kept "
             "in one fold, but other ids may be wrong too."
         )
     else:
         text += " Each is filed under one patient, and so stays in one fold."
-    return AuditFinding("duplicates", text, bool(crossing), figures, rows)
+    return AuditFinding("duplicates", text, bool(across_patients), figures, rows)
 
 
-def _conflicts(roster: Roster, copies: list[tuple[int, ...]]) -> AuditFinding:
-    conflicts = _varied(roster.target.strata(roster.truth), copies)
+def _conflicts_finding(roster: Roster) -> AuditFinding:
+    conflicts = _varied(roster.target.strata(roster.truth), duplicate_sets(roster))
     text = "No picture has two labels."
     if conflicts:
         text = (
@@ -82,7 +71,7 @@ def _conflicts(roster: Roster, copies: list[tuple[int, ...]]) -> AuditFinding:
     )
 
 
-def misfit_finding(misfits: NDArray[np.bool_], modality: Modality) -> AuditFinding:
+def modality_finding(misfits: NDArray[np.bool_], modality: Modality) -> AuditFinding:
     """Enough of them teach a model to answer for such pictures too."""
     rows = np.flatnonzero(misfits)
     many = len(rows) > max(1, RULE_BROKEN_BY * len(misfits))

@@ -60,11 +60,8 @@ class Drift:
     def shares(self) -> list[Shift]:
         """Of the scans that are refused, unusual and uncertain. Only a rise is drift."""
         card, statuses = self.model.card, Counter(answer.status for answer in self.read)
-        known = card.reliability or {
-            "refused": max(
-                (one.reliability["refused"] for one in card.findings.values()), default=0
-            )
-        }
+        refused = (finding.reliability["refused"] for finding in card.findings.values())
+        known = card.reliability or {"refused": max(refused, default=0)}
         counts = {
             "refused": (statuses[Status.REFUSED], known.get("refused")),
             "unusual": (sum(answer.unusual for answer in self.read), USUALLY_UNUSUAL),
@@ -81,9 +78,9 @@ class Drift:
     def scores(self) -> list[Shift]:
         """The median of each probability, or of the score. Drift is by Kolmogorov and Smirnov."""
         card, answered = self.model.card, [one for one in self.read if one.prediction is not None]
-        known = card.deciles | {
-            k: v for one in card.findings.values() for k, v in one.deciles.items()
-        }
+        known = dict(card.deciles)
+        for finding in card.findings.values():
+            known |= finding.deciles
         shifts = []
         for name in (self.model.classes or ["score"]) if answered else ():
             values = np.array([one.probabilities.get(name, one.prediction) for one in answered])
@@ -147,6 +144,5 @@ def _answer(
     if not isinstance(predictor := model.classifier.predictor, QuadraticPredictor):
         return answer, None
     spread = np.where(predictor.reach > 0, predictor.reach / CLIP, np.inf)
-    return answer, (predictor.centred(data.samples).mean(axis=0) / spread)[
-        -len(predictor.features) :
-    ]
+    standardised = predictor.centred(data.samples).mean(axis=0) / spread
+    return answer, standardised[-len(predictor.features) :]

@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pleura.evaluation.bootstrap import Codes, Floats, weighted_auc
+from pleura.evaluation.bootstrap import weighted_auc
+from pleura.learning.samples import Codes, Floats
 
 Probe = Callable[[Floats, Floats], Floats]
 

@@ -1,15 +1,16 @@
 """How much a result drops when the test scans are shrunk, recompressed, brightened or cropped."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from pleura.audits.shortcuts import AuditFinding
+from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
-from pleura.evaluation.splits import NEVER_TESTED
+from pleura.evaluation.splits import NEVER_TESTED, stratified_sample
 from pleura.extraction.dataset import Dataset
-from pleura.extraction.extractor import Extractor, attempt
-from pleura.extraction.near_duplicates import even_sample
+from pleura.extraction.extractor import Extracted, Extractor, attempt
 from pleura.extraction.roster import Roster
 from pleura.imaging.augmentation import Augmentation
 from pleura.learning.folds import class_weights
@@ -55,9 +56,7 @@ class RobustnessTest:
 
     def __init__(self, extractor: Extractor, roster: Roster, folds: Codes, count: int) -> None:
         tested = np.flatnonzero(folds != NEVER_TESTED)
-        # Any order will do that the order of the rows does not change.
-        keys = [f"{code:012}" for code in roster.contents[tested].tolist()]
-        self._chosen = tested[even_sample(roster.labels[tested].tolist(), keys, count)]
+        self._chosen = tested[stratified_sample(roster, tested, count)]
         self._extractor, self._roster = extractor, roster
         self._tried: dict[int, list[tuple[int, bool]]] = {}
 
@@ -65,24 +64,23 @@ class RobustnessTest:
         """Try those of a fold's test scans that were chosen."""
         for scan in np.intersect1d(scans, self._chosen).tolist():
             Runner.current().stop_if_abandoned()
-            entry = self._roster.entries[scan]
-            opened, self._tried[scan] = attempt(self._extractor.open, entry), []
-            for augmentation in (None, *AUGMENTATIONS.values()):
-                version = entry, opened, augmentation, Runner.current().cache
-                found = (
-                    opened
-                    if isinstance(opened, ScanError)
-                    else attempt(self._extractor.version, *version)
-                )
-                if isinstance(found, ScanError):
-                    self._tried[scan].append((NO_ANSWER, True))
-                    continue
-                outcomes = classifier.predict(
-                    Dataset.of([found], [entry.clinical], classifier.clinical)
-                )
-                predicted = np.column_stack([one.predicted for one in outcomes.answers])
-                (answer,), _ = classifier.target.coarse(predicted)
-                self._tried[scan].append((answer, bool(outcomes.refusals[0])))
+            self._tried[scan] = list(self._answers(classifier, self._roster.entries[scan]))
+
+    def _answers(self, classifier: ScanClassifier, entry: Entry) -> Iterator[tuple[int, bool]]:
+        """The predicted class and whether it was refused, for the scan and each augmentation."""
+        opened = attempt(self._extractor.open, entry)
+        for augmentation in (None, *AUGMENTATIONS.values()):
+            version = entry, opened, augmentation, Runner.current().cache
+            unread = isinstance(opened, ScanError)
+            found = opened if unread else attempt(self._extractor.version, *version)
+            if not isinstance(found, Extracted):
+                yield NO_ANSWER, True
+                continue
+            data = Dataset.of([found], [entry.clinical], classifier.clinical)
+            outcomes = classifier.predict(data)
+            predicted = np.column_stack([one.predicted for one in outcomes.answers])
+            (answer,), _ = classifier.target.coarse(predicted)
+            yield answer, bool(outcomes.refusals[0])
 
     def summary(self, title: str) -> Robustness | None:
         """A scan that could not be measured once it was altered counts as a mistake."""
@@ -93,13 +91,12 @@ class RobustnessTest:
         right = answers == labels
         untouched, *after = (right * class_weights(labels)).mean(axis=1).round(12).tolist()
         changed = (answers[1:] != answers[0]).mean(axis=1).tolist()
-        effects = map(Effect, after, changed, refused[1:].mean(axis=1).tolist())
+        each = map(Effect, after, changed, refused[1:].mean(axis=1).tolist())
+        effects = dict(zip(AUGMENTATIONS, each, strict=True))
         worst = int(np.argmin(after))
         lost, won = (right[0] > right[1 + worst]).sum(), (right[0] < right[1 + worst]).sum()
-        # More answers must have turned wrong than right, by more than luck would have it.
-        brittle = (
-            untouched - after[worst] >= UNDERMINING_DROP and lost - won > 2 * (lost + won) ** 0.5
-        )
+        significant = lost - won > 2 * (lost + won) ** 0.5  # McNemar's test.
+        brittle = significant and untouched - after[worst] >= UNDERMINING_DROP
         text = (
             f"{title} {'is brittle' if brittle else 'was tried on altered scans'}: balanced "
             f"accuracy on {len(scans)} test scans is {untouched:.2f} as they are, and at worst "
@@ -107,6 +104,4 @@ class RobustnessTest:
         )
         figures = {"untouched": untouched} | dict(zip(AUGMENTATIONS, after, strict=True))
         finding = AuditFinding("altered_scans", text, bool(brittle), figures)
-        return Robustness(
-            len(scans), untouched, dict(zip(AUGMENTATIONS, effects, strict=True)), finding
-        )
+        return Robustness(len(scans), untouched, effects, finding)

@@ -13,8 +13,7 @@ from pleura.audits.permutation import (
     neighbour_probe,
     ridge_probe,
 )
-from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS
-from pleura.extraction.near_duplicates import even_sample
+from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS, stratified_sample
 from pleura.extraction.roster import Roster, text_codes
 from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes, Floats
@@ -63,18 +62,15 @@ class Shortcut:
 
 def find_shortcuts(
     roster: Roster, modality: Modality, model_auc: float | None = None
-) -> dict[str, AuditFinding]:
-    """A finding for each shortcut, by title: the worse of the training data's and the test set's.
-
-    One that comes near `model_auc` undermines the result too.
-    """
-    found = {"Source": _source_finding(roster, model_auc)}
-    for shortcut in _picture_shortcuts(roster, modality):
-        found[shortcut.title] = _try_shortcut(shortcut, roster, model_auc)
-    return found
+) -> list[AuditFinding]:
+    """A finding for each shortcut. One that comes near `model_auc` undermines the result too."""
+    pictures = [
+        _try_shortcut(one, roster, model_auc) for one in _picture_shortcuts(roster, modality)
+    ]
+    return [_source_finding(roster, model_auc), *pictures]
 
 
-def _source_finding(roster: Roster, model_auc: float | None = None) -> AuditFinding:
+def _source_finding(roster: Roster, model_auc: float | None) -> AuditFinding:
     """Whether the hospital or scanner tells the class."""
     names = [entry.source for entry in roster.entries]
     if not any(names):
@@ -105,9 +101,7 @@ def _picture_shortcuts(roster: Roster, modality: Modality) -> Iterator[Shortcut]
     yield Shortcut("outside_lungs", f"The picture outside the {inside}", ridge_probe, rows, outside)
 
 
-def _try_shortcut(
-    shortcut: Shortcut, roster: Roster, model_auc: float | None = None
-) -> AuditFinding:
+def _try_shortcut(shortcut: Shortcut, roster: Roster, model_auc: float | None) -> AuditFinding:
     """The worse of the findings within the training data and within the test set."""
     external, found = roster.external[shortcut.rows], []
     places = {"In the training data: ": ~external, "In the test set: ": external}
@@ -124,8 +118,7 @@ def _try_shortcut(
 def _sample(rows: Codes, roster: Roster) -> tuple[Codes, PermutationTest] | None:
     """Places in `rows` from the classes that have enough patients, if two have."""
     labels, units = roster.labels[rows], roster.units[rows]
-    digests = [f"{code:012}" for code in roster.contents[rows].tolist()]
-    kept = np.array(even_sample(labels.tolist(), digests, MOST_PROBED), np.intp)
+    kept = stratified_sample(roster, rows, MOST_PROBED)
     enough = count_by_class(labels[kept], units[kept], len(roster.classes)) >= MIN_PATIENTS_A_CLASS
     kept = kept[enough[labels[kept]]]
     return (kept, PermutationTest(labels[kept], units[kept], _SEED)) if enough.sum() > 1 else None

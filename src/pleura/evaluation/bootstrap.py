@@ -15,9 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.jit import compiled
-
-Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
+from pleura.learning.samples import Codes, Floats
 
 RESAMPLES = 2000
 _TAIL = 0.025

@@ -154,6 +154,12 @@ class CrossValidation:
         return OutOfFold.joined(parts)
 
 
+def without_safeguards(classifier: ScanClassifier) -> ScanClassifier:
+    """The classifier with no calibration and no out-of-distribution detector, for a quick fit."""
+    settings = {"calibrate": False, "refuse_unfamiliar": False}
+    return replace(classifier, recipe=classifier.recipe.model_copy(update=settings))
+
+
 def cross_validate(
     classifier: ScanClassifier,
     data: Dataset,

@@ -9,8 +9,9 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit, ndtri
 from sklearn.metrics import average_precision_score, roc_curve
 
-from pleura.evaluation.bootstrap import Draws, Estimate, Floats, mean_draws, two_by_two_draws
+from pleura.evaluation.bootstrap import Draws, Estimate, mean_draws, two_by_two_draws
 from pleura.evaluation.metrics import Metrics
+from pleura.learning.samples import Floats
 
 AIMS = (0.8, 0.9, 0.95)
 CLIP = 1e-6

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from pleura.evaluation.bootstrap import Draws, Estimate
-from pleura.evaluation.cross_validation import CrossValidation, Fold
+from pleura.evaluation.cross_validation import CrossValidation, Fold, without_safeguards
 from pleura.evaluation.metrics import measure
 from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS, training_rows
 from pleura.learning.samples import Codes
@@ -41,9 +41,7 @@ def learning_curve(
     """None if the patients are too few to leave any out, to fit or to measure."""
     data, seed, folds = validation.data, classifier.seed, validation.folds
     truth, patients, units = data.labels
-    unguarded = {"calibrate": False, "refuse_unfamiliar": False}
-    plain = replace(classifier, recipe=classifier.recipe.model_copy(update=unguarded))
-    strata = classifier.target.strata(truth)
+    plain, strata = without_safeguards(classifier), classifier.target.strata(truth)
     rank = np.random.default_rng(seed).permutation(units.max() + 1)[units]
 
     def learnt_from(share: float, fold: Fold) -> Codes:

@@ -12,7 +12,7 @@ from pleura.cohorts.targets import Question, Target
 from pleura.errors import UsageError
 from pleura.evaluation.bootstrap import Draws, Estimate, class_draws, mean_draws, score_draws
 from pleura.evaluation.cross_validation import CrossValidation, OutOfFold
-from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS, NEVER_TESTED
+from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS
 from pleura.learning.folds import class_weights, count_by_class, held_out_weights
 from pleura.learning.samples import Codes
 from pleura.models.prediction import percent
@@ -194,27 +194,17 @@ class Reliability:
         return cls(float(covered.mean()), uncertain, when_sure, *calibration)
 
 
-METRICS_TYPES: dict[str, type[Metrics]] = {
-    "classes": Metrics,
-    "findings": Metrics,
-    "score": ScoreMetrics,
-}
-"""By the kind of target."""
-
-
 def measure(
     validation: CrossValidation, target: Target, seed: int
 ) -> dict[str, dict[str, Metrics]]:
     """By the name of each question that has labels, the metrics by frame, scan and patient."""
-    measured = {}
-    tested = validation.data.labels.truth[validation.fold_of_scan != NEVER_TESTED]
+    measured, kind = {}, ScoreMetrics if target.kind == "score" else Metrics
+    tested = validation.data.labels.truth[validation.tested]
     for place, question in enumerate(target.questions()):
         if np.isnan(tested[:, place]).all():
             continue
         rows = validation.levels(place)
-        levels = {
-            name: METRICS_TYPES[target.kind](one, question, seed) for name, one in rows.items()
-        }
+        levels = {name: kind(one, question, seed) for name, one in rows.items()}
         if len(rows["frame"].labels) == len(rows["scan"].labels):
             levels["frame"] = levels["scan"]
         measured[question.name] = levels

@@ -8,6 +8,7 @@ import numpy as np
 from pleura.cohorts.targets import MAX_CLASSES
 from pleura.errors import CohortError, UsageError, listing
 from pleura.evaluation.subgroups import check_columns
+from pleura.extraction.near_duplicates import even_sample
 from pleura.extraction.roster import Roster, text_codes
 from pleura.learning.folds import count_by_class, patient_folds
 from pleura.learning.samples import Codes
@@ -137,9 +138,11 @@ def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
         held = np.flatnonzero(folds == fold)
         left = roster.labels[training_rows(roster.units, held)]
         if not len(left) or (left == left[0]).all():
+            source = f"the source {roster.entries[held[0]].source!r}"
+            part = source if protocol.scheme == Scheme.SOURCE else "the patients of one fold"
             raise CohortError(
-                f"Without {_describe(roster, held, protocol)}, fewer than two classes are left to "
-                "learn from. Use --cv leave-one-patient-out, or add patients."
+                f"Without {part}, fewer than two classes are left to learn from. "
+                "Use --cv leave-one-patient-out, or add patients."
             )
     return folds
 
@@ -169,6 +172,12 @@ def training_rows(units: Codes, held: Codes) -> Codes:
     return np.flatnonzero(~barred[units])
 
 
+def stratified_sample(roster: Roster, rows: Codes, most: int) -> Codes:
+    """At most `most` places in `rows`, shared among the classes. Their order does not matter."""
+    keys = [f"{code:012}" for code in roster.contents[rows].tolist()]
+    return np.array(even_sample(roster.labels[rows].tolist(), keys, most), np.intp)
+
+
 def _check_classes(roster: Roster, rows: Codes, what: str) -> None:
     classes = roster.classes
     if len(classes) > MAX_CLASSES:
@@ -178,19 +187,14 @@ def _check_classes(roster: Roster, rows: Codes, what: str) -> None:
         )
     counts = count_by_class(roster.labels[rows], roster.units[rows], len(classes))
     if np.count_nonzero(counts >= MIN_PATIENTS_A_CLASS) < 2:
-        grouped = roster.units.max() < roster.patients.max()
-        raise CohortError(
-            listing(
-                f"{what} has too few patients: an honest figure needs two classes with at least "
-                f"{MIN_PATIENTS_A_CLASS} patients each."
-                + (
-                    " Patients who share a 'group', an id or a file count as one."
-                    if grouped
-                    else ""
-                ),
-                [f"{name}: {count}" for name, count in zip(classes, counts, strict=True)],
-            )
+        heading = (
+            f"{what} has too few patients: an honest figure needs two classes with at least "
+            f"{MIN_PATIENTS_A_CLASS} patients each."
         )
+        if roster.units.max() < roster.patients.max():
+            heading += " Patients who share a 'group', an id or a file count as one."
+        sizes = [f"{name}: {count}" for name, count in zip(classes, counts, strict=True)]
+        raise CohortError(listing(heading, sizes))
 
 
 def _source_folds(roster: Roster) -> Codes:
@@ -216,9 +220,3 @@ def _held_out(roster: Roster, protocol: Protocol) -> np.ndarray:
         lacking = min(wanted, size - 1) - held[units].sum()
         held[units[~held[units]][: max(lacking, 0)]] = True
     return held[roster.units]
-
-
-def _describe(roster: Roster, held: Codes, protocol: Protocol) -> str:
-    if protocol.scheme == Scheme.SOURCE:
-        return f"the source {roster.entries[held[0]].source!r}"
-    return "the patients of one fold"

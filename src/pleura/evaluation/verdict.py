@@ -69,6 +69,5 @@ def is_miscalibrated(reliability: Reliability, error_rate: float, patients: int)
     """Whether the probabilities or the conformal sets miss by more than these patients' luck."""
     error, noise = reliability.expected_calibration_error or 0, 1 / math.sqrt(patients)
     shortfall = 1 - error_rate - reliability.coverage
-    return error > max(MOST_CALIBRATION_ERROR, 1.5 * noise) or shortfall > max(
-        COVERAGE_SLACK, 2 * noise * math.sqrt(error_rate * (1 - error_rate))
-    )
+    slack = max(COVERAGE_SLACK, 2 * noise * math.sqrt(error_rate * (1 - error_rate)))
+    return error > max(MOST_CALIBRATION_ERROR, 1.5 * noise) or shortfall > slack

@@ -10,13 +10,10 @@ from pleura.audits.drift import Drift, Shift
 from pleura.cohorts.loading import StrPath
 from pleura.cohorts.spelling import encodable
 from pleura.outputs import write_files
-from pleura.reports.page import templates
 from pleura.reports.tables import csv_lines
 
 if TYPE_CHECKING:
     import pandas as pd
-
-DRIFT_FILES = ("report.html", "predictions.csv", "metrics.json")
 
 
 class DriftResult:
@@ -48,14 +45,20 @@ class DriftResult:
     @cached_property
     def html(self) -> str:
         """The content of report.html. It names no file or patient."""
+        from pleura.reports.page import templates  # It loads Matplotlib.
+
         page = templates().get_template("drift.html")
         return encodable(page.render(drift=self.drift, verdict=self._verdict(), rows=self._table()))
 
     def save(self, folder: StrPath, *, force: bool = False) -> None:
         """Write the report, predictions.csv and metrics.json."""
-        texts = self.html, "".join(csv_lines(self._rows())), json.dumps(self.metrics, indent=1)
-        files = zip(DRIFT_FILES, texts, strict=True)
-        write_files({Path(folder, name): text.encode() for name, text in files}, force=force)
+        texts = {
+            "report.html": self.html,
+            "predictions.csv": "".join(csv_lines(self._rows())),
+            "metrics.json": json.dumps(self.metrics, indent=1),
+        }
+        files = {Path(folder, name): text.encode() for name, text in texts.items()}
+        write_files(files, force=force)
 
     def __repr__(self) -> str:
         rows, drift = [("", "Here", "Training", ""), *self._table()], self.drift

@@ -84,7 +84,7 @@ def draw_evidence(picture: Pixels, evidence: NDArray[np.float32]) -> Pixels:
 def panels(explanation: Explanation) -> Iterator[tuple[str, Pixels]]:
     """Each picture of an explanation, with its title."""
     scan, signs = explanation.scan, explanation.signs
-    where = f", frame {explanation.frame + 1}" * (scan.frame_count > 1)
+    where = f", frame {explanation.frame + 1}" if scan.frame_count > 1 else ""
     frame = grey_within(scan.frames([explanation.frame])[0], SIDE)
     yield f"Evidence{where}", draw_evidence(np.dstack([frame] * 3), explanation.evidence)
     if signs:

@@ -97,12 +97,11 @@ def in_words(facts: dict[str, Any]) -> str:
     """A scan's facts as one line."""
     if "error" in facts:
         return f"{facts['path']}: error: {facts['error']}"
-    stored, shown = (
-        f"{facts[f'{kind}columns']} x {facts[f'{kind}rows']}" for kind in ("", "shown_")
-    )
+    stored = f"{facts['columns']} x {facts['rows']}"
+    shown = f"{facts['shown_columns']} x {facts['shown_rows']}"
     parts = [
         facts["modality"] or facts["read_as"] or "modality not stated",
-        f"{facts['frames']} frame{'s' * (facts['frames'] > 1)}",
+        f"{facts['frames']} frames" if facts["frames"] > 1 else "1 frame",
         stored if stored == shown else f"{stored} shown as {shown}",
         facts["frame_rate"] and f"{facts['frame_rate']:.3g} frames a second",
         facts["pixel_spacing_mm"] and f"{facts['pixel_spacing_mm'][0]:.3g} mm a pixel",

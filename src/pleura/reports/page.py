@@ -7,6 +7,7 @@ from datetime import date
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from pleura.audits.data import duplicate_sets
 from pleura.cohorts.spelling import encodable
 from pleura.evaluation.bootstrap import RESAMPLES
 from pleura.models.card import NOTICE
@@ -47,6 +48,7 @@ def render(template: str, study: Study) -> Page:
         study=study,
         roster=study.roster,
         classes=study.roster.classes,
+        duplicates=duplicate_sets(study.roster),
         resamples=RESAMPLES,
         versions=software_versions(),
     )

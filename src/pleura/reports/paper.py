@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from pleura.cohorts.spelling import header_key, role_of
+from pleura.cohorts.spelling import folded, header_key, role_of
 from pleura.errors import Abstention, parts_of
 from pleura.evaluation.bootstrap import RESAMPLES
+from pleura.evaluation.results import RecipeResult
 from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS, NEVER_TESTED, Scheme
 from pleura.evaluation.subgroups import NOT_GIVEN, is_measurement, subgroups
 from pleura.learning.folds import count_by_class
@@ -16,7 +17,7 @@ from pleura.learning.samples import Codes
 from pleura.reports import wording
 from pleura.reports.sections import Table, capital
 from pleura.scans.scan import Modality
-from pleura.study import RecipeResult, Study
+from pleura.study import Study
 from pleura.version import __version__
 
 _DEMOGRAPHIC = re.compile(
@@ -52,12 +53,10 @@ def participants(study: Study) -> Iterator[Table]:
     named = [*cohort.clinical, *study.protocol.by, *usual]
     once = {role_of(name) or header_key(name.split(":")[0]): name for name in reversed(named)}
     columns = {name: study.column(name) for name in named if name in once.values()}
-    parts = {"Participants": np.ones(len(study.folds), bool)}
-    if (study.folds == NEVER_TESTED).any():
-        parts = {
-            "Training set": study.folds == NEVER_TESTED,
-            "Test set": study.folds != NEVER_TESTED,
-        }
+    tested = study.folds != NEVER_TESTED
+    parts = (
+        {"Participants": tested} if tested.all() else {"Training set": ~tested, "Test set": tested}
+    )
     for caption, part in parts.items():
         sides = [*(part & (roster.labels == code) for code in range(len(roster.classes))), part]
         firsts = [
@@ -75,13 +74,8 @@ def participants(study: Study) -> Iterator[Table]:
                 groups = subgroups(values, roster.patients)
             for group, scans in groups.items():
                 if np.isin(firsts[-1], scans).any():
-                    shares = (_share(np.isin(one, scans)) for one in firsts)
-                    rows.append(
-                        [
-                            f"{name}: {'missing or unreadable' if group == NOT_GIVEN else group}",
-                            *shares,
-                        ]
-                    )
+                    title = f"{name}: {'missing or unreadable' if group == NOT_GIVEN else group}"
+                    rows.append([title, *(_share(np.isin(one, scans)) for one in firsts)])
         yield Table("participants", caption, ["", *roster.classes, "All"], rows)
 
 
@@ -95,10 +89,7 @@ def headcounts(study: Study) -> Iterator[Table]:
         return (f"{count:,} ({size:,})" for count, size in zip(patients, sizes, strict=True))
 
     sources = subgroups(study.column("source"), roster.patients, fewest=1)
-    for column, groups in {
-        "source": sources,
-        "test fold": study.subgroups.get("test fold", {}),
-    }.items():
+    for column, groups in ("source", sources), ("test fold", study.subgroups.get("test fold", {})):
         if len(groups) > 1:
             rows = [[name, *cells(scans)] for name, scans in groups.items()]
             caption = f"Patients (scans) by {column}"
@@ -109,9 +100,8 @@ def flow(study: Study) -> Table:
     """From the scans that were listed to those that were tested."""
     skipped, patients = study.intake.skipped, study.roster.patients
     listed = [*study.roster.entries, *(entry for entry, _ in skipped)]
-    rows: list[list[object]] = [
-        ["Listed", len(listed), len({one.subject for one in listed} - {""})]
-    ]
+    subjects = {folded(entry.subject) for entry in listed} - {""}
+    rows: list[list[object]] = [["Listed", len(listed), len(subjects)]]
     causes = Counter(
         ("refused" if isinstance(error, Abstention) else "unusable", _cause(error.reason))
         for _, error in skipped
@@ -126,13 +116,9 @@ def flow(study: Study) -> Table:
 
 def refusals(study: Study, result: RecipeResult) -> Table:
     """By reason: those that could not be measured, and those that stay in the metrics."""
-    unmeasured = [
-        error.reason for _, error in study.intake.skipped if isinstance(error, Abstention)
-    ]
-    sides: dict[str, Iterable[str]] = {
-        "no": unmeasured,
-        "yes": list(result.validation.refusals.values()),
-    }
+    skipped = study.intake.skipped
+    unmeasured = [error.reason for _, error in skipped if isinstance(error, Abstention)]
+    sides: dict[str, Iterable[str]] = {"no": unmeasured, "yes": result.validation.refusals.values()}
     rows = [
         [capital(cause), count, counted]
         for counted, reasons in sides.items()
@@ -170,7 +156,7 @@ def methods(study: Study) -> dict[str, str]:
         known = "Each finding was evaluated on the scans where it was known."
         told["11"] = f"{told.get('11', '')} {known}".strip()
     if any("subject" in one.distinct_levels for one in results[0].questions):
-        pools = _listed({wording.POOL_NAMES[one.classifier.pool]: 0 for one in results})
+        pools = _listed(wording.POOL_NAMES[one.classifier.pool] for one in results)
         told["12g"] = f"A patient's prediction was {pools}."
     measures = (
         "mean absolute error, Spearman's correlation and quadratic weighted kappa"
@@ -245,12 +231,9 @@ def _fitting(study: Study) -> Mapping[str, str]:
         "training patients only."
     )
     if calibrated := [one for one in results if one.recipe.calibrate]:
-        whose = (
-            ""
-            if len(calibrated) == len(results)
-            else f" of {_listed(one.title for one in calibrated)}"
-        )
-        rates = _listed({f"{one.recipe.error_rate:.0%}": 0 for one in calibrated})
+        titles = _listed(one.title for one in calibrated)
+        whose = f" of {titles}" if len(calibrated) < len(results) else ""
+        rates = _listed(f"{one.recipe.error_rate:.0%}" for one in calibrated)
         told["15"] = (
             f"Predictions{whose} were calibrated by {_CALIBRATION[study.target.kind]} in an inner "
             f"cross-validation, which also set conformal prediction at an error rate of {rates}."
@@ -262,18 +245,15 @@ def _fitting(study: Study) -> Mapping[str, str]:
             else f"positive at a probability over {wording.threshold_in_words(one.questions[0])}"
             for one in results
         )
-        told["15"] = (
-            f"{told.get('15', '')} The answer was {' or '.join(dict.fromkeys(rules))}.".strip()
-        )
-        if equal := [
-            one.title for one in results if one.recipe.equal_priors and one.recipe.calibrate
-        ]:
+        answer = f"The answer was {' or '.join(dict.fromkeys(rules))}."
+        told["15"] = f"{told.get('15', '')} {answer}".strip()
+        if equal := [one.title for one in calibrated if one.recipe.equal_priors]:
             told["13"] = f"The probabilities of {_listed(equal)} assume equally common classes."
     return told
 
 
 def _listed(names: Iterable[str]) -> str:
-    *most, last = names
+    *most, last = dict.fromkeys(names)
     return f"{', '.join(most)} and {last}" if most else last
 
 

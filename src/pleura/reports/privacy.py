@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
+from pleura.evaluation.results import RecipeResult
 from pleura.extraction.intake import Failure
 from pleura.extraction.roster import Roster
 from pleura.imaging.resizing import grey_within
@@ -13,7 +14,6 @@ from pleura.reports.encoding import picture_url
 from pleura.scans.patients import Patient, header_patient
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
-from pleura.study import RecipeResult
 
 MISTAKES_SHOWN = 12
 THUMBNAIL_SIDE = 224

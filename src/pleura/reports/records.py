@@ -9,11 +9,13 @@ from pleura.audits.shortcuts import AuditFinding
 from pleura.cohorts.cohort import Entry
 from pleura.errors import Message
 from pleura.evaluation.metrics import as_record
+from pleura.evaluation.results import QuestionResult, RecipeResult
+from pleura.evaluation.verdict import Claim
 from pleura.extraction.intake import Failure
 from pleura.extraction.roster import Roster
 from pleura.models.prediction import Prediction, Status
 from pleura.reports.privacy import redacted, redacted_failures
-from pleura.study import QuestionResult, RecipeResult, Study, software_versions
+from pleura.study import Study, software_versions
 
 
 def metrics_record(study: Study) -> dict[str, Any]:
@@ -25,15 +27,8 @@ def metrics_record(study: Study) -> dict[str, Any]:
     if study.readers:
         record["readers"] = {reader.title: _plain_record(reader) for reader in study.readers}
     if study.claims:
-        record["validation"] = study.target.nest(
-            {
-                claim.question: {
-                    "verdict": claim.verdict.value,
-                    "card": {name: figure.model_dump() for name, figure in claim.card.items()},
-                }
-                for claim in study.claims
-            }
-        )
+        claims = {claim.question: _claim_record(claim) for claim in study.claims}
+        record["validation"] = study.target.nest(claims)
     record["differences"] = [
         {"first": one.first, "second": one.second}
         | ({"finding": one.question} if one.question else {})
@@ -135,6 +130,11 @@ def finding_record(
     }
 
 
+def _claim_record(claim: Claim) -> dict[str, Any]:
+    card = {name: estimate.model_dump() for name, estimate in claim.card.items()}
+    return {"verdict": claim.verdict.value, "card": card}
+
+
 def _plain_record(result: RecipeResult) -> dict[str, Any]:
     return result.by_question(
         lambda one: {level: one.levels[level].record() for level in ("scan", "subject")}
@@ -149,8 +149,8 @@ def _recipe_record(study: Study, result: RecipeResult) -> dict[str, Any]:
         record["losses"] = [asdict(history) for history in result.histories]
     if result.count_curve:
         record["by_feature_count"] = result.count_curve
-    if result.robustness:
-        record["altered_scans"] = asdict(result.robustness)
+    if robustness := study.robustness.get(result.title):
+        record["altered_scans"] = asdict(robustness)
         del record["altered_scans"]["finding"]
     return record | {
         "would_refuse": len(result.validation.refusals),
@@ -171,11 +171,7 @@ def _question_record(study: Study, title: str, result: QuestionResult) -> dict[s
         }
     if len(result.runs) > 1:
         record["runs"] = [
-            {
-                **run.metrics,
-                "fold_accuracies": run.fold_accuracies,
-                "tested_share": run.tested_share,
-            }
+            run.metrics | {"fold_accuracies": run.fold_accuracies, "tested_share": run.tested_share}
             for run in result.runs
         ]
     if result.question.positive is not None:
@@ -191,13 +187,8 @@ def _question_record(study: Study, title: str, result: QuestionResult) -> dict[s
                 for point in others
             ],
         }
-    record["subgroups"] = {
-        column: {
-            name: as_record(estimates)
-            for name, estimates in study.subgroup_metrics[
-                title, result.question.name, column
-            ].items()
-        }
-        for column in study.subgroups
-    }
+    record["subgroups"] = {}
+    for column in study.subgroups:
+        groups = study.subgroup_metrics[title, result.question.name, column]
+        record["subgroups"][column] = {name: as_record(one) for name, one in groups.items()}
     return record | {"reliability": asdict(result.reliability)}

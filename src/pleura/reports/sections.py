@@ -8,17 +8,18 @@ from typing import Literal
 
 import numpy as np
 
+from pleura.audits.robustness import Robustness
 from pleura.evaluation.biomarkers import ALPHA
 from pleura.evaluation.bootstrap import Estimate
-from pleura.evaluation.comparison import Difference
 from pleura.evaluation.diagnostic import Diagnostic
 from pleura.evaluation.metrics import Metrics
+from pleura.evaluation.results import RecipeResult
 from pleura.learning.exhibits import Exhibit
 from pleura.learning.samples import Codes
 from pleura.reports import wording
 from pleura.reports.tables import csv_line
 from pleura.reports.wording import LEVEL_NAMES, METRIC_NAMES
-from pleura.study import RecipeResult, Study
+from pleura.study import Study
 
 MOST_COLUMNS = 7
 """Beside the rows' names, across an A4 page."""
@@ -82,15 +83,12 @@ def overall(result: RecipeResult) -> Iterator[Table]:
     if first.question.name:
         for level in ("scan", "subject"):
             if any(level in one.distinct_levels for one in result.questions):
-                each = {one.question.name: one.levels[level] for one in result.questions}
-                rows = [
-                    (
-                        f"{name}\n{one.scores.labels.sum():,} of {len(one.scores.labels):,}",
-                        one.overall,
+                by, rows = LEVEL_NAMES[level], []
+                for one in result.questions:
+                    labels, metrics = one.levels[level].scores.labels, one.levels[level].overall
+                    rows.append(
+                        (f"{one.question.name}\n{labels.sum():,} of {len(labels):,}", metrics)
                     )
-                    for name, one in each.items()
-                ]
-                by = LEVEL_NAMES[level]
                 yield estimates(f"findings-by-{by}", f"Each finding, by {by}", rows, scans.names)
         return
     rows = [
@@ -141,19 +139,17 @@ def side_by_side(study: Study) -> Table:
 
 def differences(study: Study) -> Iterator[Table]:
     """A table for each pair of methods."""
-    pairs: dict[str, list[Difference]] = {}
-    for one in study.differences:
-        pairs.setdefault(f"{one.first} minus {one.second}", []).append(one)
     questions = study.results[0].questions
+    names = questions[0].levels["scan"].names
     by_patient = any("subject" in one.distinct_levels for one in questions)
-    for caption, found in pairs.items():
+    for (first, second), found in study.pairs.items():
         rows = [
             (f"By {LEVEL_NAMES[level]}\n{one.question}".strip(), gaps)
             for one in found
             for level, gaps in one.levels.items()
             if level == "scan" or by_patient
         ]
-        yield estimates("difference", caption, rows, questions[0].levels["scan"].names, "%+.2f")
+        yield estimates("difference", f"{first} minus {second}", rows, names, "%+.2f")
 
 
 def diagnostics(result: RecipeResult) -> list[Diagnostic]:
@@ -272,23 +268,18 @@ def evidence(result: RecipeResult) -> Iterator[Table]:
     yield Table("features", "Chosen most often", ["Feature", "Folds"], most[:FEATURES_SHOWN])
 
 
-def robustness(result: RecipeResult) -> Table:
-    """The answers for altered scans."""
-    rows: list[list[object]] = []
-    if found := result.robustness:
-        rows = [["As they are", found.untouched, "", ""]]
-        for name, one in found.altered.items():
-            rows.append([capital(name), one.balanced_accuracy, one.changed, one.refused])
+def robustness(test: Robustness) -> Table:
+    """The results of the robustness test, with a row for each augmentation."""
+    rows: list[list[object]] = [["As they are", test.untouched, "", ""]]
+    rows += [[capital(name), *astuple(effect)] for name, effect in test.altered.items()]
     header = ["", "Balanced accuracy", "Share of answers changed", "Share refused"]
     return Table("robustness", "", header, rows)
 
 
 def biomarkers(result: RecipeResult) -> Iterator[Table]:
     """The strongest features, if they differ significantly between the classes."""
-    shown = [one for one in result.biomarkers if min(one.kruskal_wallis, one.anova) < ALPHA][
-        :BIOMARKERS_SHOWN
-    ]
-    if not shown:
+    significant = [one for one in result.biomarkers if min(one.kruskal_wallis, one.anova) < ALPHA]
+    if not (shown := significant[:BIOMARKERS_SHOWN]):
         return
     medians = [[_feature(result, one.feature), *one.medians.values()] for one in shown]
     yield Table("biomarker-medians", "Medians", ["Feature", *shown[0].medians], medians, "%.3g")
@@ -324,13 +315,9 @@ def exhibits(result: RecipeResult) -> tuple[list[Exhibit], Codes]:
 
 def cluster_counts(clusters: Codes, labels: Codes, classes: Sequence[str]) -> Table:
     """Scans by cluster and class."""
-    rows = [
-        [
-            f"Cluster {one + 1}",
-            *np.bincount(labels[clusters == one], minlength=len(classes)).tolist(),
-        ]
-        for one in range(clusters.max() + 1)
-    ]
+    counts = np.zeros((clusters.max() + 1, len(classes)), int)
+    np.add.at(counts, (clusters, labels), 1)
+    rows = [[f"Cluster {number}", *row] for number, row in enumerate(counts.tolist(), 1)]
     return Table("clusters", "", ["", *classes], rows)
 
 

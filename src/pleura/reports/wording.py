@@ -10,9 +10,10 @@ from pleura.errors import Abstention
 from pleura.evaluation.bootstrap import Estimate
 from pleura.evaluation.comparison import Difference
 from pleura.evaluation.learning_curve import LearningCurve
+from pleura.evaluation.results import QuestionResult, RecipeResult
 from pleura.evaluation.verdict import Claim, Verdict
 from pleura.models.card import Figure
-from pleura.study import QuestionResult, RecipeResult, Study
+from pleura.study import Study
 
 LEVEL_NAMES = {"frame": "frame", "scan": "scan", "subject": "patient"}
 METRIC_NAMES = {
@@ -53,7 +54,7 @@ CHECK_NAMES = {
 }
 _LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
 _RIGHT_TO_LEFT = re.compile(f"{_LETTERS}(?:[ 0-9\u200c\u200d_-]{{1,20}}{_LETTERS})*")
-_COMPARED = ("not clearly unlike", "better than", "worse than")
+_COMPARED = {1: "better than", -1: "worse than", 0: "not clearly unlike"}
 POOL_NAMES = {
     "mean": "the mean of their scans'",
     "max": "that of their worst scan",
@@ -91,9 +92,8 @@ def headline(study: Study, result: RecipeResult) -> str:
 
 def _doubts(study: Study, result: RecipeResult) -> str:
     """What the audit holds against this result, and not only against another recipe's."""
-    others = [
-        one.robustness.finding for one in study.results if one.robustness and one is not result
-    ]
+    tests = study.robustness.items()
+    others = [test.finding for title, test in tests if test and title != result.title]
     kinds = [one.kind for one in study.findings if one.undermines and one not in others]
     names = ", ".join(CHECK_NAMES.get(kind, kind) for kind in kinds)
     return f"The audit undermines this result ({names}): read the warnings first." if kinds else ""
@@ -101,11 +101,8 @@ def _doubts(study: Study, result: RecipeResult) -> str:
 
 def comparisons(study: Study) -> Iterator[str]:
     """Which is better, in one sentence for each pair of methods."""
-    pairs = defaultdict[tuple[str, str], list[Difference]](list)
-    for one in study.differences:
-        pairs[one.first, one.second].append(one)
-    for (first, second), found in pairs.items():
-        names = {s: ", ".join(one.question for one in found if one.sign == s) for s in (1, -1, 0)}
+    for (first, second), found in study.pairs.items():
+        names = {s: ", ".join(one.question for one in found if one.sign == s) for s in _COMPARED}
         parts = [f"{_COMPARED[sign]} {second} for {text}" for sign, text in names.items() if text]
         several = f"{first} is {'; '.join(parts)}."
         yield several if len(found) > 1 else comparison(found[0])
@@ -224,7 +221,8 @@ def verdict_lines(study: Study) -> Iterator[str]:
         text = VERDICTS[verdict].format(model=model, Model=f"T{model[1:]}", about=about)
         yield f"{text} {_beside_card(claims[0])}".strip() if len(claims) == 1 else text
     unmeasured = sum(isinstance(error, Abstention) for _, error in study.intake.skipped)
-    refused, scans = len(result.validation.refusals) + unmeasured, result.tested_scans + unmeasured
+    refused = len(result.validation.refusals) + unmeasured
+    scans = len(result.validation.tested) + unmeasured
     yield f"It refused {refused:,} of {scans:,} scans ({refused / scans:.0%})."
     yield from filter(None, [_doubts(study, result)])
 
