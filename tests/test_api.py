@@ -166,7 +166,7 @@ def test_labels_that_differ_within_every_patient_leave_no_figure_by_patient(
 ):
     result = evaluate(edit_manifest(lambda table: table.assign(label=["a", "b"] * 18)))
     assert result.metrics["subject"]["accuracy"]["value"] is None
-    assert "Too few patients for a figure" in result.html
+    assert "Too few patients for a metric" in result.html
 
 
 @pytest.fixture

@@ -45,7 +45,8 @@ def run_adaptation(
     intake, folds, stress = take_in_for(parent, cohort, protocol, runner, stated, skip_bad)
     (data,), roster = intake.datasets, intake.roster
     if isinstance(target := classifier.target, Findings):
-        # What the clinic labelled keeps its own error rate, so only its own threshold rules it out.
+        # A finding that the clinic labelled is ruled out by its own threshold alone, so that it
+        # keeps its own error rate.
         unlabelled = set(compress(target.names, np.isfinite(roster.truth).sum(axis=0) == 0))
         implies = {name: broad for name, broad in target.implies.items() if name in unlabelled}
         classifier = replace(classifier, target=target.model_copy(update={"implies": implies}))
@@ -74,7 +75,7 @@ def run_adaptation(
 
 
 def adaptable(fitted: ScanClassifier, sensitivity: float | None, seed: int) -> ScanClassifier:
-    """A classifier whose `fit` starts from this one, and keeps what the new labels cannot tell."""
+    """A classifier whose `fit` starts from this one, and keeps what has too few new labels."""
     questions = fitted.target.questions()
     if sensitivity is not None and questions[0].positive is None:
         raise UsageError("--sensitivity needs a model of two classes, or of findings.")
@@ -104,17 +105,17 @@ def _what_changed(result: RecipeResult) -> Iterator[str]:
     moved = list(compress(names, getattr(result.final.estimator, "moved_", ())))
     if moved:
         about = f" for {', '.join(moved)}" if any(moved) else ""
-        yield f"The last layer was moved{about}, since cross-validation showed a gain."
+        yield f"The last layer was refitted{about}, since cross-validation showed a gain."
     elif not isinstance(result.classifier.predictor, LinearPredictor):
-        yield "The model has no linear last layer to move, so it ranks scans as its parent does."
+        yield "The model has no linear last layer to refit, so it ranks scans as its parent does."
     elif result.roster.units.max() + 1 < LEAST_PATIENTS:
-        yield f"The last layer was left as it was: moving it needs {LEAST_PATIENTS} patients."
+        yield f"The last layer was left as it was: refitting it needs {LEAST_PATIENTS} patients."
     else:
         yield "The last layer was left as it was, since cross-validation showed no gain."
 
 
 def _patients_needed(result: RecipeResult) -> Iterator[str]:
-    """By the conformal bound for setting a threshold, and Buderer's formula for measuring it."""
+    """Sample sizes: the conformal bound to set a threshold, and Buderer's formula to test it."""
     if not (wanted := result.recipe.sensitivity):
         return
     to_set = math.ceil(wanted / (1 - wanted) - 1e-9)

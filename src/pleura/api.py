@@ -90,7 +90,7 @@ def train(
     about: str = "",
     **options: Unpack[StudyOptions],
 ) -> Model:
-    """Evaluate a recipe, then fit it to the whole cohort. The model's card holds the figures."""
+    """Evaluate a recipe, then fit it to the whole cohort. The model's card holds the metrics."""
     study = _study(cohort, make_recipes([recipe or DEFAULT_RECIPE], settings), options)
     model = study.model(about)
     study.results[0].runner.discard_checkpoints()
@@ -148,7 +148,7 @@ def adapt(
 ) -> Model:
     """A model for one clinic, from a saved one and that clinic's labelled scans.
 
-    `Result.of` the new model has the metrics before and after, on patients held out from adapting.
+    `Result.of(model)` gives the cross-validated metrics of the new model beside its parent's.
     """
     model, cohort = _model_and_cohort(model, data, options)
     if not cohort.classes:
@@ -184,9 +184,7 @@ def audit(
     except CohortError as error:  # Data can be audited even if no model can be tested on it.
         Roster.of_listing(cohort)
         intake = _without_features(cohort, options)
-        untried = AuditFinding(
-            "altered_scans", f"No model could be tried on altered scans. {error}"
-        )
+        untried = AuditFinding("altered_scans", f"The robustness test could not be run. {error}")
         findings = [*audit_data(intake.roster, intake.modality), untried]
     if not cohort.unlabelled:
         return audit_record(findings, intake.roster, intake.skipped)
@@ -204,7 +202,7 @@ def _audit_files(cohort: Cohort, options: StudyOptions) -> list[dict[str, Any]]:
         for entry in scans
     )
     intake = _without_features(Cohort(cohort.name, tuple(entries)), options)
-    text = "No scan has a label, so shortcuts and brittleness could not be looked for."
+    text = "No scan has a label, so the shortcut and robustness tests could not be run."
     if cohort.classes:
         count = len(cohort.unlabelled)
         text = f"Unlabelled scans, checked for duplicates and bad files alone: {count:,}."
@@ -225,7 +223,10 @@ def extract_features(
     modality: str | None = None,
     **run: Unpack[RunOptions],
 ) -> pd.DataFrame:
-    """A row a frame and a column a feature. A bad scan gets one row, with the reason."""
+    """A table with a row for each frame and a column for each feature.
+
+    A scan that cannot be measured gets one row, which gives the reason.
+    """
     import pyarrow as pa
 
     from pleura.reports.feature_table import feature_batches
@@ -257,7 +258,7 @@ def _study(
     runner = _runner(options)
     protocol = _protocol(choose_scheme(options.get("cv"), has_test_set=test is not None), options)
     for option, scheme in (("folds", Scheme.KFOLD), ("holdout", Scheme.HOLDOUT)):
-        if options.get(option) is not None and protocol.honest_scheme != scheme:
+        if options.get(option) is not None and protocol.patient_scheme != scheme:
             raise UsageError(f"--{option} belongs to --cv {scheme}.")
     load = partial(load_cohort, allow_missing_files=skip_bad, modality=options.get("modality"))
     cohort = data if isinstance(data, Cohort) else load(data)

@@ -26,7 +26,7 @@ from pleura.outputs import written_whole
 _LIBRARIES = ("av", "nibabel", "numba", "numpy", "onnxruntime", "pillow", "pydicom", "pywavelets")
 GIGABYTE = 10**9
 DEFAULT_LIMIT_GB = 10
-# On average, the cache is looked over each time that this share of its limit has been written.
+# On average, the cache is checked each time that this share of its limit has been written.
 CHECKED_EVERY = 0.02
 TRIMMED_TO = 0.9
 ABANDONED_AFTER_SECONDS = 3600
@@ -76,7 +76,7 @@ def stored() -> list[Stored]:
 
 
 def trim(limit: int, target: int) -> int:
-    """If over `limit`, delete the least recently used down to `target`. Gives the bytes freed."""
+    """If over `limit`, delete the least recently used down to `target`. Returns bytes freed."""
     files, freed, now = sorted(stored()), 0, time.time()
     total = sum(file.size for file in files)
     for file in files if total > limit else ():
@@ -101,7 +101,7 @@ def _files(folder: Path) -> Iterator[Stored]:
 
 
 class Cache:
-    """One kind of result. A damaged entry or a full disk costs time, never a run.
+    """The stored results of one kind. A damaged entry or a full disk never makes a run fail.
 
     An entry appears whole or not at all, so any number of runs may share the cache.
     """
@@ -129,7 +129,7 @@ class Cache:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             with written_whole(path, force=True) as file:
                 np.savez(file, **arrays)  # type: ignore[arg-type]
-            # At random, so that runs need no shared count and no lock, however short they are.
+            # The size is checked at random, so that runs need no shared counter and no lock.
             if random.SystemRandom().random() * CHECKED_EVERY * self._limit <= path.stat().st_size:
                 trim(self._limit, round(TRIMMED_TO * self._limit))
 

@@ -35,11 +35,14 @@ _loading = Lock()
 def map_on_cluster(
     address: str, function: Callable[[Any], Any], items: Sequence[Any], shared: Path | None
 ) -> Generator[Any, None, None]:
-    """`function` must pickle. `shared` is a file that every worker must be able to see."""
+    """Yield `function(item)` for each item, computed by the workers of the scheduler at `address`.
+
+    `function` must be picklable. `shared` is a file that every worker must be able to see.
+    """
     with closing(_connect(address)) as client:
         with warnings.catch_warnings():  # A model may be large, but is only sent once.
             warnings.filterwarnings("ignore", "Sending large graph")
-            # As a task and not scattered, so that it outlives the workers that hold it.
+            # It is submitted and not scattered, so that Dask can restore it if workers are lost.
             job = client.submit(bytes, pickle.dumps(function), pure=False)
         terms = (uuid.uuid4().hex, code_version("."), shared)
         queued: deque[Future[list[Any]]] = deque()
@@ -54,7 +57,7 @@ def map_on_cluster(
                     queued.append(client.submit(_run_batch, job, batch, *terms, pure=False))
                     start += size
                 if _finishes_soon(queued[0]):
-                    # With no time limit, which would begin a slow transfer again and again.
+                    # A time limit here would restart a slow transfer again and again.
                     yield from queued.popleft().result()
         except (OSError, CancelledError) as error:
             raise PleuraError(
@@ -74,7 +77,7 @@ def _connect(address: str) -> "Client":
 
 
 def _threads(client: "Client", address: str) -> int:
-    """Waits a while for workers, which may be starting or restarting."""
+    """The cluster's thread count. This waits a while for workers that may be starting."""
     deadline = time.monotonic() + WITHOUT_WORKERS_SECONDS
     while not (threads := sum(client.nthreads().values())):
         if time.monotonic() > deadline:
@@ -84,7 +87,7 @@ def _threads(client: "Client", address: str) -> int:
 
 
 def _finishes_soon(batch: "Future[list[Any]]") -> bool:
-    """Raises what went wrong with it, which must not be taken for a fault of the connection."""
+    """Whether the batch ends within one poll. If it failed, this raises the reason."""
     from distributed import KilledWorker
 
     try:

@@ -1,4 +1,4 @@
-"""The mistakes that a user can mend. Front ends show these as a message, never as a traceback."""
+"""The errors that a user can fix. Front ends show these as a message, never as a traceback."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self, cast

@@ -47,11 +47,12 @@ def run_study(
 ) -> Study:
     """Test every recipe on the same folds.
 
-    The modality is the headers', else the `stated` one, a recipe's own, or the pictures'.
+    The modality comes from the file headers. Failing that it is the `stated` one, then the one
+    that the recipes are made for, and last a guess from the pictures.
     """
     if test and dict(test.clinical) != dict(cohort.clinical):
         raise CohortError(f"Load {test.name} with clinical=cohort.clinical, as the training data.")
-    # Wrong settings, missing extras and too few patients are told before the long work.
+    # Wrong settings, missing extras and too few patients are reported before the long work.
     listed = Roster.of_listing(cohort, test, protocol.positive)
     _check_settings(listed.target, recipes, pool, protocol.seed)
     assign_folds(listed, protocol)
@@ -78,7 +79,7 @@ def run_study(
             target=roster.target,
             modality=modality,
             clinical=cohort.clinical,
-            pool=pool or _usual_pool(roster, extractor.recipe),
+            pool=pool or _default_pool(roster, extractor.recipe),
             seed=protocol.seed,
             estimator=_adapted(estimator, roster.target, protocol.seed),
         )
@@ -88,9 +89,9 @@ def run_study(
         if cohort.clinical:
             recipe = extractor.recipe.model_copy(update={"refuse_unfamiliar": False})
             alone = replace(classifier, recipe=recipe, estimator=SelectedLda(0))
-            honest = replace(protocol, scheme=protocol.honest_scheme)
+            plain = replace(protocol, scheme=protocol.patient_scheme)
             values = data.without_pictures()
-            baselines.append(cross_validated(CLINICAL_ONLY, alone, values, roster, honest, runner))
+            baselines.append(cross_validated(CLINICAL_ONLY, alone, values, roster, plain, runner))
     pairs = [*combinations(results, 2), *zip(results, baselines, strict=False)]
     differences = [one for pair in pairs for one in differences_between(*pair)]
     baseline = baselines[0] if baselines else None
@@ -112,7 +113,7 @@ def _check_settings(
     if question.well is None and (one_sided or pool == "max"):
         advice = "Name the disease with --positive." if len(question.classes) == 2 else ""
         raise UsageError(
-            f"It is not plain which of {', '.join(question.classes)} means no disease, and "
+            f"It is not clear which of {', '.join(question.classes)} means no disease, and "
             f"{'the threshold' if one_sided else '--pool max'} depends on that. "
             f"{advice or 'Call that class normal, with --merge normal=NAME.'}"
         )
@@ -132,8 +133,8 @@ def _adapted(estimator: Any, target: Target, seed: int) -> Estimator | None:
     return OnFeatures(clone(estimator).set_params(**seeds), getattr(target, "scale", None))
 
 
-def _usual_pool(roster: Roster, recipe: Recipe) -> Pool:
-    """The worst scan decides where disease can lie in one series or one zone alone."""
+def _default_pool(roster: Roster, recipe: Recipe) -> Pool:
+    """Max pooling if disease can be confined to one series or zone, else the target's default."""
     target, training = roster.target, ~roster.external
     kinds = np.unique(np.column_stack([roster.patients, roster.labels])[training], axis=0)
     mixed = np.bincount(kinds[:, 0]) > 1
@@ -152,8 +153,8 @@ def cross_validated(
     runner: Runner,
     robustness: RobustnessTest | None = None,
 ) -> RecipeResult:
-    """A classifier's result in each repeat of the protocol."""
-    kfold, shared, runs = protocol.honest_scheme == Scheme.KFOLD, SharedFits(), []
+    """Cross-validate a classifier, once for each repeat of the protocol."""
+    kfold, shared, runs = protocol.patient_scheme == Scheme.KFOLD, SharedFits(), []
     leaky = _leaky(classifier, data, protocol, runner) if protocol.scheme in LEAKY_SCHEMES else {}
     for repeat in range(protocol.repeats):
         seed = (protocol.seed + repeat) % 2**32

@@ -23,7 +23,7 @@ def needing_extra(extra: str, purpose: str) -> Iterator[None]:
 
 
 def install_advice(extra: str, origin: dict[str, Any]) -> str:
-    """Pleura is not on PyPI, so the line names where this copy came from, as PEP 610 records it."""
+    """The command that installs an extra from where this copy came from, as PEP 610 records it."""
     from urllib.parse import urlsplit
     from urllib.request import url2pathname
 

@@ -7,7 +7,7 @@ CHECKPOINTS = "pleura-checkpoints"
 
 
 def cache_folder() -> Path:
-    """Made on first use, and private, since it holds what was taken from patients' scans."""
+    """The cache's folder. It is private, since it holds features of patients' scans."""
     import platformdirs
 
     folder = Path(os.environ.get("PLEURA_CACHE_DIR") or platformdirs.user_cache_dir("pleura"))

@@ -49,7 +49,7 @@ def check_free(paths: Iterable[Path], *, force: bool) -> None:
 
 @contextmanager
 def written_whole(path: Path, *, force: bool) -> Iterator[BinaryIO]:
-    """A draft to write to, which takes the place of `path` only if the block ends well."""
+    """A draft to write to, which takes the place of `path` only if the block succeeds."""
     with _draft_of(path, force=force) as draft, _naming_in_errors(path):
         with draft.open("wb") as file:
             _open_drafts.add(file)
@@ -74,7 +74,7 @@ def write_files(contents: Mapping[Path, bytes], *, force: bool) -> None:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A private temporary folder, which goes even if the process is stopped."""
+    """A private temporary folder, which is deleted even if the process is stopped."""
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix="pleura-", ignore_cleanup_errors=True) as name:
@@ -86,7 +86,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def abandon_drafts() -> None:
-    """For a process that is about to end without unwinding. No draft can be begun after this."""
+    """Delete unfinished files and allow no new ones, before the process ends without cleanup."""
     import shutil
 
     _abandoned.set()
@@ -121,7 +121,7 @@ def _draft_of(path: Path, *, force: bool) -> Iterator[Path]:
 
 
 def _put_in_place(drafts: Mapping[Path, Path]) -> None:
-    """One may fail, as when a spreadsheet holds it open. The others then get back what they had."""
+    """Rename every draft. If one fails, as when Excel has it open, restore the earlier files."""
     earlier = {path: _beside(path) for path in list(drafts)[:-1] if path.exists()}
     with ExitStack() as undo:
         for path, draft in drafts.items():
@@ -152,14 +152,12 @@ def _naming_in_errors(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits until the block ends. It can only ever land in the main thread."""
+    """Defer Ctrl-C until the block ends. Only the main thread receives signals."""
     waiting: list[int] = []
     with ExitStack() as stack:
         stack.callback(lambda: signal.raise_signal(waiting[0]) if waiting else None)
-        for number in STOP_SIGNALS:
-            if threading.current_thread() is threading.main_thread() and callable(
-                signal.getsignal(number)
-            ):
+        for number in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if callable(signal.getsignal(number)):
                 handler = signal.signal(number, lambda number, _: waiting.append(number))
                 stack.callback(signal.signal, number, handler)
         yield

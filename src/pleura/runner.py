@@ -61,7 +61,7 @@ class Runner:
     cache: bool = True
     progress: bool = True
     cluster: str | None = None
-    """The address of a Dask scheduler, whose workers take what is `spread`."""
+    """The address of a Dask scheduler, whose workers run the work given to `spread`."""
     _display: "Progress | None" = None
     _stopped: Event = field(default_factory=Event)
     _checkpoints: set[Path] = field(default_factory=set)
@@ -72,12 +72,12 @@ class Runner:
 
     @staticmethod
     def current() -> "Runner":
-        """For long work inside `map`. Elsewhere it is one that shows and keeps nothing."""
+        """The runner whose `map` is calling this thread, or else a silent one with no cache."""
         return _current.get(None) or Runner(cache=False, progress=False)
 
     @contextmanager
     def as_current(self) -> Iterator[None]:
-        """For long work in the caller's own thread."""
+        """Make this the `current` runner in the caller's own thread."""
         token = _current.set(self)
         try:
             yield
@@ -149,7 +149,7 @@ class Runner:
         return None
 
     def discard_checkpoints(self) -> None:
-        """Call when all is done. Until then, finished folds are worth keeping too."""
+        """Delete this run's checkpoints. Until it ends, those of finished folds are needed too."""
         while self._checkpoints:
             with suppress(OSError):  # On Windows, a virus scanner may have it open.
                 self._checkpoints.pop().unlink()
@@ -158,7 +158,7 @@ class Runner:
     def bar(
         self, description: str, total: int, *, done: int = 0, stays: bool = False
     ) -> Iterator[Callable[[], None]]:
-        """Gives the function that moves the bar one step."""
+        """Show a progress bar, and give the function that moves it one step."""
         with self._displayed(total) as shown:
             display = shown._display
             if display is None or total < 2:

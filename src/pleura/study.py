@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import metadata
 from itertools import groupby
 
@@ -59,7 +59,7 @@ class Study:
 
     @property
     def roster(self) -> Roster:
-        """Who is who among the scans that were used."""
+        """The labels, patients and groups of the scans that were used."""
         return self.intake.roster
 
     @property
@@ -84,7 +84,7 @@ class Study:
         return {titles: list(differences) for titles, differences in grouped}
 
     def column(self, name: str) -> list[ClinicalValue]:
-        """A manifest's column, with a value for each scan that was used. None is not given."""
+        """A manifest's column, with a value for each scan that was used, or None if it has none."""
         values: dict[object, ClinicalValue] = {}
         for external, cohort in enumerate((self.intake.cohort, self.intake.test)):
             with suppress(PleuraError):  # Of two cohorts, only one may have the column.
@@ -106,7 +106,7 @@ class Study:
             groups = subgroups(own, self.roster.patients[tested], fewest=fewest)
             if len(groups) > 1 or name in by:
                 found[name] = {group: tested[places] for group, places in groups.items()}
-        if self.protocol.honest_scheme == Scheme.KFOLD:
+        if self.protocol.patient_scheme == Scheme.KFOLD:
             found["test fold"] = {
                 f"Fold {n + 1}": np.flatnonzero(self.folds == n) for n in tested_folds(self.folds)
             }
@@ -193,15 +193,16 @@ class Study:
             "testing": self.testing,
             "cautions": self.cautions,
             "evidence": result.evidence,
-            "altered": robustness.finding.figures if robustness else {},
+            "altered": robustness.finding.metrics if robustness else {},
             "about": about,
             **result.by_question(card_metrics),
         }
         return Model(result.final, Card.model_validate(card), self, result.recipe.name)
 
 
+@cache
 def software_versions() -> dict[str, str]:
-    """Of Pleura, Python and the libraries that a result depends on."""
+    """The versions of Pleura, Python and the libraries that a result depends on."""
     import cv2
 
     ours = {"pleura": __version__, "python": platform.python_version(), "opencv": cv2.__version__}

@@ -41,8 +41,8 @@ def run_validation(
     result = saved_model_result(model.name, model.classifier, intake, runner, protocol.seed)
     readers, differences = [], []
     for name, answers in columns.items():
-        said = np.array([answers[entry.row] for entry in intake.roster.entries])
-        ours, theirs = _beside_reader(result, name, said, protocol.seed)
+        given = np.array([answers[entry.row] for entry in intake.roster.entries])
+        ours, theirs = _beside_reader(result, name, given, protocol.seed)
         readers.append(theirs)
         differences += differences_between(ours, theirs)
     robustness = {model.name: stress.summary(model.name)}
@@ -78,17 +78,17 @@ def saved_model_result(
 
 
 def _beside_reader(
-    result: RecipeResult, title: str, said: np.ndarray, seed: int
+    result: RecipeResult, title: str, given: np.ndarray, seed: int
 ) -> tuple[RecipeResult, RecipeResult]:
     """The model and the reader, both on the scans that the reader answered.
 
-    `said` has the reader's probabilities, shaped (scans, questions, classes), with NaN for none.
+    `given` has the reader's probabilities, shaped (scans, questions, classes), with NaN for none.
     """
     classifier, data = result.classifier, result.validation.data
-    truth = np.where(np.isnan(said[..., 0]), np.nan, data.labels.truth)
+    truth = np.where(np.isnan(given[..., 0]), np.nan, data.labels.truth)
     both = replace(data, labels=data.labels._replace(truth=truth))
     plain = [one.model_copy(update={"threshold": EVEN}) for one in classifier.plain_decisions()]
-    frames = list(np.nan_to_num(said).transpose(1, 0, 2))
+    frames = list(np.nan_to_num(given).transpose(1, 0, 2))
     answers = [decision.decide(own) for decision, own in zip(plain, frames, strict=True)]
     outcomes = Outcomes(frames, answers, [""] * len(data), np.zeros(len(data), bool))
     fold = replace(result.validation.folds[0], outcomes=outcomes, decisions=plain)

@@ -15,7 +15,7 @@ from pleura.scans.scan import Modality
 @pytest.mark.parametrize("labels", [[0], [0, 0, 0], [0, 1]])
 def test_a_cohort_too_small_to_evaluate_gets_a_finding_for_every_check(labels):
     findings = audit_data(roster_of(labels, sources=["here"] * 3), Modality.CT)
-    assert len(findings) == 7 and not any("auc" in finding.figures for finding in findings)
+    assert len(findings) == 7 and not any("auc" in finding.metrics for finding in findings)
     assert not any(finding.undermines for finding in findings)
 
 
@@ -24,7 +24,7 @@ def test_copies_and_their_conflicts_are_counted():
     findings = audit_data(roster, Modality.XRAY)
     conflicts, copies = findings[:2]
     assert conflicts.scans == (0, 1) and conflicts.undermines
-    assert copies.figures == {"exact": 1, "near": 1, "across_patients": 2}
+    assert copies.metrics == {"exact": 1, "near": 1, "across_patients": 2}
     assert roster.units[2] == roster.units[4] != roster.units[3]
     record = json.loads(json.dumps(records.finding_record(copies, roster)))
     assert [scan["path"] for scan in record["scans"]] == [f"<file {n}>" for n in (0, 1, 2, 4)]

@@ -39,7 +39,7 @@ def sources_agreeing(share, patients):
 def test_a_planted_shortcut_is_named_and_no_other(kinds, looks):
     found = undermining(roster_of(np.arange(40) % 2, looks))
     assert found.keys() == kinds
-    assert all(finding.figures["auc"] > 0.9 for finding in found.values())
+    assert all(finding.metrics["auc"] > 0.9 for finding in found.values())
 
 
 def test_random_labels_seldom_raise_an_alarm_though_a_patients_scans_are_alike():
@@ -76,20 +76,20 @@ def test_real_confounds_are_found_and_no_two_patients_are_tied(shared_data, name
     part = replace(cohort, entries=cohort.entries[::4])
     runner = Runner(jobs=1, cache=False, progress=False)
     roster = take_in(part, None, [], Modality.XRAY, runner).roster
-    assert undermining(roster)[kind].figures["auc"] > 0.75
+    assert undermining(roster)[kind].metrics["auc"] > 0.75
     assert roster.units.max() == roster.patients.max()
 
 
 @pytest.mark.parametrize("patients", [8, 20, 200])
 def test_a_balanced_source_reads_as_chance(patients):
     finding = findings(sources_agreeing(0.5, patients), model_auc=0.5)["source"]
-    assert finding.verdict == "no" and finding.figures["auc"] == 0.5
+    assert finding.verdict == "no" and finding.metrics["auc"] == 0.5
 
 
 def test_a_source_reads_at_its_true_strength():
     roster = sources_agreeing(0.78, 64)
     first = findings(roster)["source"]
-    assert first.verdict == "yes" and first.figures["auc"] == pytest.approx(0.78, abs=0.02)
+    assert first.verdict == "yes" and first.metrics["auc"] == pytest.approx(0.78, abs=0.02)
 
 
 def test_a_weak_shortcut_undermines_only_a_model_that_does_no_better():
@@ -100,7 +100,7 @@ def test_a_weak_shortcut_undermines_only_a_model_that_does_no_better():
 
 def test_a_perfect_shortcut_in_eight_patients_is_not_cleared():
     found = findings(roster_of(np.arange(8) % 2, lambda row: {"file_type": "AB"[row % 2]}))
-    assert found["file_type"].figures["auc"] == 1 and not found["file_type"].undermines
+    assert found["file_type"].metrics["auc"] == 1 and not found["file_type"].undermines
     assert found["file_type"].verdict == found["source"].verdict == "cannot tell"
     assert found["image_size"].verdict == "no"
 

@@ -3,8 +3,11 @@ import pytest
 from scipy import stats
 
 import pleura
+from pleura.cohorts.targets import Question
 from pleura.evaluation.bootstrap import Estimate
-from pleura.evaluation.comparison import Difference, Run, Significance
+from pleura.evaluation.comparison import Difference, Run, Significance, paired_differences
+from pleura.evaluation.cross_validation import OutOfFold
+from pleura.evaluation.metrics import Metrics
 
 
 def runs(folds):
@@ -39,3 +42,15 @@ def test_with_repeats_the_first_run_alone_gives_no_verdict(p_value, sign):
     first_run = {"scan": {"auc": Estimate(0.1, 0.02, 0.2)}}
     assert Difference("a", "b", "", "auc", first_run).sign == 1
     assert Difference("a", "b", "", "auc", first_run, Significance(0.05, 0, p_value)).sign == sign
+
+
+def test_a_paired_difference_is_on_the_patients_that_both_methods_scored():
+    rows = np.arange(20)
+    labels, sure = rows % 2, np.ones(20, bool)
+    answers = np.where(rows < 4, 1 - labels, labels)
+    sets = np.eye(2, dtype=bool)[answers]
+    scores = OutOfFold(sets.astype(float), answers, sets, sure, labels, rows, rows, ~sure)
+    everyone = Metrics(scores, Question("", ("a", "b"), positive=1), 0)
+    first, second = ({"scan": everyone, "subject": everyone.subset(rows[n:])} for n in (0, 4))
+    assert first["subject"].overall["accuracy"].value == 0.8
+    assert paired_differences(first, second)["subject"]["accuracy"].value == 0

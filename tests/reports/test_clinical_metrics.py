@@ -15,6 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from statsmodels.stats.proportion import proportion_confint
 
 import pleura
+from pleura.adaptation import AFTER, BEFORE
 from pleura.evaluation.bootstrap import two_by_two_draws
 from pleura.evaluation.subgroups import subgroups
 from pleura.reports import wording
@@ -205,7 +206,7 @@ def test_two_classes_lead_with_sensitivity_and_what_undermines_it(reports):
     result = reports["two classes"]
     headline = wording.headline(result.evaluation, result.evaluation.results[0])
     assert f"sensitivity of {result.metrics['scan']['sensitivity']['value']:.0%}" in headline
-    assert "guessing" not in headline and "undermines this result (picture outside" in headline
+    assert "than chance" not in headline and "undermines this result (picture outside" in headline
 
 
 def test_a_validation_opens_with_its_verdict_and_speaks_of_no_folds(reports):
@@ -223,13 +224,14 @@ def test_a_validation_opens_with_its_verdict_and_speaks_of_no_folds(reports):
 
 
 def test_an_adaptation_is_worded_as_one(reports, screening):
-    after = replace(screening.evaluation.results[0], title="after adapting")
-    before = replace(reports["validation"].evaluation.results[0], title="before adapting")
+    after = replace(screening.evaluation.results[0], title=AFTER)
+    before = replace(reports["validation"].evaluation.results[0], title=BEFORE)
     study = replace(
         screening.evaluation, results=[after, before], saved=screening, notes=["A note."]
     )
     result = pleura.Result(study)
     assert "before and after adapting</h1>" in result.html and "was updated by" in result.html
+    assert "patients, the model before adapting had" in repr(result)
     assert result.html.index("A note.") < result.html.index("Contents")
     assert "A note." in repr(result) and result.metrics["notes"] == ["A note."]
 
@@ -274,3 +276,20 @@ def test_the_report_gives_each_finding_of_the_audit_its_verdict(reports, tmp_pat
     table = pd.read_csv(tmp_path / "tables" / "audit.csv")
     told = [(one["text"], one["verdict"]) for one in reports["findings"].metrics["audit"]]
     assert list(zip(table["Finding"], table["Undermines"], strict=True)) == told
+
+
+def test_repeated_holdouts_survive_a_finding_that_some_splits_barely_test(clinic):
+    table = pd.read_csv(clinic)
+    patient = table.index // 2
+    table["path"] = [str(clinic.parent / name) for name in table["path"]]
+    table["rare"] = (patient % 8 == 1).astype(int)
+    table["seldom_known"] = [number % 2 if number < 4 else None for number in patient]
+    cohort = pleura.load_cohort(table, findings="effusion,rare,seldom_known")
+    recipe = "kurtosis-entropy:lungs=none,refuse_unfamiliar=false,calibrate=false"
+    options = {"modality": "xray", "stress": 0, "jobs": 1, "learning_curve": False}
+    result = pleura.evaluate(cohort, recipe, cv="holdout", repeats=3, seed=4, **options)
+    common, rare, seldom = result.evaluation.results[0].questions
+    assert len(seldom.runs) == 1
+    assert "the mean of 3 runs" in wording.repeated_runs(common)
+    assert "the mean of 2 runs" in wording.repeated_runs(rare)
+    assert wording.repeated_runs(seldom).startswith("Too few runs")

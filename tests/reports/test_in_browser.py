@@ -99,7 +99,7 @@ def test_numbers_after_an_arabic_name_keep_their_order(opened, reports):
 
 def test_the_verdict_warnings_and_comparison_fit_one_screen(opened, reports):
     page = opened(reports["awkward"].html, 1280)
-    assert "not clearly unlike" in page.inner_text("header")
+    assert "not clearly different from" in page.inner_text("header")
     assert page.locator("nav").bounding_box()["y"] < 720
     targets = page.eval_on_selector_all("nav a", "links => links.map(link => link.hash)")
     assert targets == page.eval_on_selector_all("h2", "all => all.map(one => '#' + one.id)")

@@ -41,7 +41,7 @@ def test_the_page_tells_the_whole_result(result):
     figure = result.metrics["scan"]["balanced_accuracy"]
     assert f"On 18 patients that it had not seen, dtcwt-lda got {figure['value']:.0%}" in text
     for part in (
-        *("synthetic", "not a medical device", "36 scans of 18 patients", "confusion matrices"),
+        *("synthetic", "not a medical device", "36 scans of 18 patients", "Confusion matrices"),
         *("ROC curves", "feature count", "co-occurrence", "on gestational_age alone"),
         *("worst mistakes", "grey_levels", f"pleura {pleura.__version__}"),
     ):

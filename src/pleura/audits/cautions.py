@@ -38,8 +38,8 @@ def result_cautions(result: RecipeResult, modality: Modality) -> Iterator[str]:
     refused, tested = len(result.validation.refusals), len(result.validation.tested)
     if refused > USUAL_REFUSALS * tested:
         yield (
-            f"In use, {title} would refuse {refused} of the {tested} test scans as unlike those "
-            "it learnt from. The metrics include them."
+            f"In use, {title} would refuse {refused} of the {tested} test scans as unlike its "
+            "training scans. The metrics include them."
         )
     yield from _about_calibration(result)
     if recipe.detector_type() is ChestDetector:
@@ -50,7 +50,7 @@ def result_cautions(result: RecipeResult, modality: Modality) -> Iterator[str]:
     if mixed := patients - len(levels["subject"].scores.labels):
         yield (
             f"Patients whose scans have different labels: {mixed}. They count by frame and "
-            "by scan, but have no one truth, so are left out of the metrics by patient."
+            "by scan, but have no single label, so are left out of the metrics by patient."
         )
     if recipe.threshold != EVEN and not np.ptp(levels["scan"].scores.predicted):
         yield f"At its threshold, {title} gave every test scan the same answer."
@@ -139,6 +139,6 @@ def _about_classes(roster: Roster, protocol: Protocol, folds: Codes) -> Iterator
                 yield f"All of the class {name} lies in {where}, so it was tested but not learnt."
         if question.positive is not None and question.well is None:
             yield (
-                f"It is not plain which class means no disease. Sensitivity is for "
+                f"It is not clear which class means no disease. Sensitivity is for "
                 f"{question.classes[question.positive]}; --positive chooses."
             )

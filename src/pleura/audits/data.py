@@ -19,7 +19,7 @@ def audit_data(
     """Look for duplicates, conflicting labels and shortcuts. The worst finding comes first."""
     with threadpool_limits(1):
         shortcuts = find_shortcuts(roster, modality, model_auc)
-    shortcuts.sort(key=lambda finding: -finding.figures.get("auc", 0))
+    shortcuts.sort(key=lambda finding: -finding.metrics.get("auc", 0))
     findings = [_conflicts_finding(roster), *shortcuts, duplicates_finding(roster)]
     return sorted(findings, key=lambda finding: not finding.undermines)
 
@@ -32,33 +32,33 @@ def duplicate_sets(roster: Roster) -> list[tuple[int, ...]]:
     return [tuple(rows) for rows in sets.values()]
 
 
-def _varied(codes: Codes, sets: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+def _disagreeing(codes: Codes, sets: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
     return [rows for rows in sets if len({codes[row] for row in rows}) > 1]
 
 
 def duplicates_finding(roster: Roster) -> AuditFinding:
-    """The exact and near copies. No label is needed."""
+    """The finding on exact duplicates and near-duplicates, which needs no labels."""
     duplicates = duplicate_sets(roster)
     rows = tuple(row for same in duplicates for row in same)
     distinct = len({roster.contents[row] for row in rows})
     exact, near = len(rows) - distinct, distinct - len(duplicates)
-    across_patients = len(_varied(roster.patients, duplicates))
-    figures = {"exact": exact, "near": near, "across_patients": across_patients}
+    across_patients = len(_disagreeing(roster.patients, duplicates))
+    metrics = {"exact": exact, "near": near, "across_patients": across_patients}
     if not duplicates:
-        return AuditFinding("duplicates", "No scan is a copy of another.", False, figures)
-    text = f"Scans that are copies of another: {exact} exact and {near} near."
+        return AuditFinding("duplicates", "No scan is a duplicate of another.", False, metrics)
+    text = f"Exact duplicates of another scan: {exact}. Near-duplicates: {near}."
     if across_patients:
         text += (
-            f" Pictures filed under more than one patient: {across_patients}. Those patients were kept "
-            "in one fold, but other ids may be wrong too."
+            f" Pictures filed under more than one patient: {across_patients}. Those patients were "
+            "kept in one fold, but other ids may be wrong too."
         )
     else:
         text += " Each is filed under one patient, and so stays in one fold."
-    return AuditFinding("duplicates", text, bool(across_patients), figures, rows)
+    return AuditFinding("duplicates", text, bool(across_patients), metrics, rows)
 
 
 def _conflicts_finding(roster: Roster) -> AuditFinding:
-    conflicts = _varied(roster.target.strata(roster.truth), duplicate_sets(roster))
+    conflicts = _disagreeing(roster.target.strata(roster.truth), duplicate_sets(roster))
     text = "No picture has two labels."
     if conflicts:
         text = (
@@ -66,16 +66,15 @@ def _conflicts_finding(roster: Roster) -> AuditFinding:
             f"Pictures with more than one: {len(conflicts)}."
         )
     rows = tuple(row for same in conflicts for row in same)
-    return AuditFinding(
-        "conflicting_labels", text, bool(conflicts), {"pictures": len(conflicts)}, rows
-    )
+    metrics = {"pictures": len(conflicts)}
+    return AuditFinding("conflicting_labels", text, bool(conflicts), metrics, rows)
 
 
 def modality_finding(misfits: NDArray[np.bool_], modality: Modality) -> AuditFinding:
-    """Enough of them teach a model to answer for such pictures too."""
+    """The finding on scans that do not look like their modality, which `misfits` marks."""
     rows = np.flatnonzero(misfits)
     many = len(rows) > max(1, RULE_BROKEN_BY * len(misfits))
     text = f"Scans that do not look like {modality}: {len(rows)} of {len(misfits)}."
     if many:
-        text += " A model that learns from so many will not refuse their like. Check the modality."
+        text += " A model trained on so many will not refuse such pictures. Check the modality."
     return AuditFinding("wrong_pictures", text, many, {"scans": len(rows)}, tuple(rows.tolist()))

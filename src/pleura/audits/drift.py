@@ -32,7 +32,7 @@ FEATURES_NAMED = 5
 
 @dataclass(frozen=True)
 class Shift:
-    """One quantity, here and among the training site's held-out scans."""
+    """One quantity, here and in the training site's out-of-fold predictions."""
 
     name: str
     here: float
@@ -58,7 +58,7 @@ class Drift:
 
     @cached_property
     def shares(self) -> list[Shift]:
-        """Of the scans that are refused, unusual and uncertain. Only a rise is drift."""
+        """The shares of scans that are refused, unusual and uncertain. Only a rise is drift."""
         card, statuses = self.model.card, Counter(answer.status for answer in self.read)
         refused = (finding.reliability["refused"] for finding in card.findings.values())
         known = card.reliability or {"refused": max(refused, default=0)}
@@ -76,7 +76,7 @@ class Drift:
 
     @cached_property
     def scores(self) -> list[Shift]:
-        """The median of each probability, or of the score. Drift is by Kolmogorov and Smirnov."""
+        """The median of each probability or of the score, with a Kolmogorov-Smirnov test."""
         card, answered = self.model.card, [one for one in self.read if one.prediction is not None]
         known = dict(card.deciles)
         for finding in card.findings.values():
@@ -104,9 +104,9 @@ class Drift:
         recipe, squares = self.model.recipe, defaultdict(list)
         for name, shift in zip(recipe.feature_names(), self.standardised, strict=True):
             squares[recipe.in_words(name)].append(shift**2)
-        luck = 1 / len(self.read)
+        noise = 1 / len(self.read)  # The variance of a standardised mean, without any drift.
         sizes = {
-            words: float(np.sqrt(max(np.mean(own) - luck, 0))) for words, own in squares.items()
+            words: float(np.sqrt(max(np.mean(own) - noise, 0))) for words, own in squares.items()
         }
         return dict(Counter(sizes).most_common(FEATURES_NAMED))
 

@@ -14,19 +14,19 @@ from pleura.learning.samples import Codes, Floats
 Probe = Callable[[Floats, Floats], Floats]
 
 FOLDS, PERMUTATIONS = 5, 499
-_BATCH, _PLAINLY_CHANCE = 25, 10
+_BATCH, _STOP_AFTER = 25, 10  # Permuting stops once so many score as high as the true labels.
 _BANDWIDTH, _RIDGE = 0.08, 0.3
 
 
-def category_probe(held: Floats, known: Floats) -> Floats:
+def category_probe(held: Floats, training: Floats) -> Floats:
     """Scans of the same category vote."""
-    return (held == known.T).astype(float)
+    return (held == training.T).astype(float)
 
 
-def neighbour_probe(held: Floats, known: Floats) -> Floats:
+def neighbour_probe(held: Floats, training: Floats) -> Floats:
     """Scans vote by how near they are in rank, so neither units nor outliers matter."""
-    squares = np.zeros((len(held), len(known)))
-    for asked, column in zip(held.T, known.T, strict=True):
+    squares = np.zeros((len(held), len(training)))
+    for asked, column in zip(held.T, training.T, strict=True):
         order = np.sort(column)
         first, second = (
             (order.searchsorted(values) + order.searchsorted(values, "right")) / (2 * len(order))
@@ -36,15 +36,15 @@ def neighbour_probe(held: Floats, known: Floats) -> Floats:
     return np.exp(-squares / (2 * _BANDWIDTH**2))
 
 
-def ridge_probe(held: Floats, known: Floats) -> Floats:
-    """A ridge discriminant on the columns that most scans have. A gap counts as the mean."""
-    usual = np.isnan(known).mean(axis=0) < 0.5
-    held, known = held[:, usual], known[:, usual]
-    # The floor keeps a border that is black in every scan from being blown up into a signal.
-    centre, spread = np.nanmean(known, axis=0), np.nanstd(known, axis=0) + 0.01
-    held, known = (np.nan_to_num((rows - centre) / spread) for rows in (held, known))
-    scatter = known.T @ known / len(known) + _RIDGE * np.eye(len(centre))
-    return held @ np.linalg.solve(scatter, known.T)
+def ridge_probe(held: Floats, training: Floats) -> Floats:
+    """A ridge discriminant on the columns that most scans have. NaN counts as the mean."""
+    usual = np.isnan(training).mean(axis=0) < 0.5
+    held, training = held[:, usual], training[:, usual]
+    # The added constant keeps a border that is black in every scan from being scaled into a signal.
+    centre, spread = np.nanmean(training, axis=0), np.nanstd(training, axis=0) + 0.01
+    held, training = (np.nan_to_num((rows - centre) / spread) for rows in (held, training))
+    scatter = training.T @ training / len(training) + _RIDGE * np.eye(len(centre))
+    return held @ np.linalg.solve(scatter, training.T)
 
 
 class PermutationTest:
@@ -95,7 +95,7 @@ class PermutationTest:
         best, by_class = scores == scores.max(axis=0), aucs(scores, true)
         recalls = (best / best.sum(axis=0) * truth).sum(axis=1) / truth.sum(axis=1)
         as_high: list[bool] = []
-        while len(as_high) < PERMUTATIONS and sum(as_high) < _PLAINLY_CHANCE:
+        while len(as_high) < PERMUTATIONS and sum(as_high) < _STOP_AFTER:
             batch = self.members[1 + len(as_high) :][:_BATCH].astype(float)
             found = map(aucs, score(batch), batch)
             as_high += [bool(one.mean() >= by_class.mean() - 1e-9) for one in found]

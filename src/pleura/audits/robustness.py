@@ -52,7 +52,7 @@ class Robustness:
 
 
 class RobustnessTest:
-    """Gives `count` test scans again, augmented, to the classifier of their own fold."""
+    """Classifies augmented versions of `count` test scans, each by its own fold's model."""
 
     def __init__(self, extractor: Extractor, roster: Roster, folds: Codes, count: int) -> None:
         tested = np.flatnonzero(folds != NEVER_TESTED)
@@ -83,7 +83,7 @@ class RobustnessTest:
             yield answer, bool(outcomes.refusals[0])
 
     def summary(self, title: str) -> Robustness | None:
-        """A scan that could not be measured once it was altered counts as a mistake."""
+        """The outcome, or None if no scan was tried. A scan with no answer counts as wrong."""
         if not (scans := sorted(self._tried)):
             return None
         answers, refused = np.array([self._tried[scan] for scan in scans]).T
@@ -98,10 +98,10 @@ class RobustnessTest:
         significant = lost - won > 2 * (lost + won) ** 0.5  # McNemar's test.
         brittle = significant and untouched - after[worst] >= UNDERMINING_DROP
         text = (
-            f"{title} {'is brittle' if brittle else 'was tried on altered scans'}: balanced "
-            f"accuracy on {len(scans)} test scans is {untouched:.2f} as they are, and at worst "
+            f"{title} {'is brittle' if brittle else 'had a robustness test'}: balanced "
+            f"accuracy on {len(scans)} test scans is {untouched:.2f} unchanged, and at worst "
             f"{after[worst]:.2f}, when they are {list(AUGMENTATIONS)[worst]}."
         )
-        figures = {"untouched": untouched} | dict(zip(AUGMENTATIONS, after, strict=True))
-        finding = AuditFinding("altered_scans", text, bool(brittle), figures)
+        metrics = {"untouched": untouched} | dict(zip(AUGMENTATIONS, after, strict=True))
+        finding = AuditFinding("altered_scans", text, bool(brittle), metrics)
         return Robustness(len(scans), untouched, effects, finding)

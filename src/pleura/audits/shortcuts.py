@@ -1,4 +1,4 @@
-"""Shortcuts: things that tell the class although they are not the disease."""
+"""Shortcuts: properties of a scan that predict its class but are not the disease."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ from pleura.learning.samples import Codes, Floats
 from pleura.scans.scan import Modality
 
 MOST_PROBED = 1000
-TELLING_AUC, TELLING_AUC_OF_ONE_CLASS = 0.7, 0.85
+SHORTCUT_AUC, SHORTCUT_AUC_OF_ONE_CLASS = 0.7, 0.85
 NEAR_THE_MODEL = 0.05
 # The first is strict, since six shortcuts are probed.
 SIGNIFICANT, SUGGESTIVE = 0.005, 0.05
@@ -38,7 +38,7 @@ class AuditFinding:
     text: str
     """Names no file and no patient, since it goes in the model card."""
     undermines: bool = False
-    figures: Mapping[str, float] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
     scans: tuple[int, ...] = ()
     """The roster's rows that it concerns."""
     inconclusive: bool = False
@@ -71,7 +71,7 @@ def find_shortcuts(
 
 
 def _source_finding(roster: Roster, model_auc: float | None) -> AuditFinding:
-    """Whether the hospital or scanner tells the class."""
+    """Whether the hospital or scanner predicts the class."""
     names = [entry.source for entry in roster.entries]
     if not any(names):
         text = "No 'source' column says where the scans came from."
@@ -112,11 +112,11 @@ def _try_shortcut(shortcut: Shortcut, roster: Roster, model_auc: float | None) -
             end = finding.text if finding.undermines else _WARNING.format("the source")
             finding = replace(finding, text=f"{apart} {end}", undermines=True)
         found.append(replace(finding, text=place + finding.text))
-    return max(found, key=lambda one: (one.undermines, one.inconclusive, one.figures.get("auc", 0)))
+    return max(found, key=lambda one: (one.undermines, one.inconclusive, one.metrics.get("auc", 0)))
 
 
 def _sample(rows: Codes, roster: Roster) -> tuple[Codes, PermutationTest] | None:
-    """Places in `rows` from the classes that have enough patients, if two have."""
+    """A sample of `rows` from the classes with enough patients, or None if under two have."""
     labels, units = roster.labels[rows], roster.units[rows]
     kept = stratified_sample(roster, rows, MOST_PROBED)
     enough = count_by_class(labels[kept], units[kept], len(roster.classes)) >= MIN_PATIENTS_A_CLASS
@@ -127,32 +127,31 @@ def _sample(rows: Codes, roster: Roster) -> tuple[Codes, PermutationTest] | None
 def _probe(shortcut: Shortcut, roster: Roster, model_auc: float | None) -> AuditFinding:
     kind, title, values = shortcut.kind, shortcut.title, shortcut.values
     if len(values) and (values == values[0]).all():
-        return AuditFinding(kind, f"{title} is the same throughout, so it cannot tell the class.")
+        return AuditFinding(kind, f"{title} is the same throughout, so it is not a shortcut.")
     if (sample := _sample(shortcut.rows, roster)) is None:
         text = f"{title} could not be probed as a shortcut: too few patients."
         return AuditFinding(kind, text, inconclusive=True)
     kept, test = sample
     aucs, accuracy, p_value = test.run(shortcut.probe, values[kept])
-    # Holding patients out tips a balanced factor against them. Below chance, nothing was learnt.
+    # Cross-validation biases an uninformative factor to below chance, so scores are clipped there.
     chance = 1 / len(test.classes)
     auc, accuracy = max(float(aucs.mean()), 0.5), max(accuracy, chance)
-    figures = {"auc": auc, "balanced_accuracy": accuracy, "chance": chance, "p_value": p_value}
-    figures["scans"] = len(kept)
-    told = f"AUC {auc:.2f} (chance 0.50), balanced accuracy {accuracy:.2f} (chance {chance:.2f})"
-    telling = auc >= TELLING_AUC or aucs.max() >= TELLING_AUC_OF_ONE_CLASS
-    if telling and len(aucs) > 2:
-        told += f"; for {roster.classes[test.classes[aucs.argmax()]]}, AUC {aucs.max():.2f}"
+    metrics = {"auc": auc, "balanced_accuracy": accuracy, "chance": chance, "p_value": p_value}
+    metrics["scans"] = len(kept)
+    scores = f"AUC {auc:.2f} (chance 0.50), balanced accuracy {accuracy:.2f} (chance {chance:.2f})"
+    predictive = auc >= SHORTCUT_AUC or aucs.max() >= SHORTCUT_AUC_OF_ONE_CLASS
+    if predictive and len(aucs) > 2:
+        scores += f"; for {roster.classes[test.classes[aucs.argmax()]]}, AUC {aucs.max():.2f}"
     if model_auc is not None and auc >= model_auc - NEAR_THE_MODEL and p_value <= SUGGESTIVE:
-        telling, told = True, f"{told}, against the model's AUC of {model_auc:.2f}"
-    if not telling:
-        return AuditFinding(
-            kind, f"{title} alone says little of the class: {told}.", False, figures
-        )
+        predictive, scores = True, f"{scores}, against the model's AUC of {model_auc:.2f}"
+    if not predictive:
+        text = f"{title} alone is a poor predictor of the class: {scores}."
+        return AuditFinding(kind, text, False, metrics)
     if p_value > SIGNIFICANT:
-        text = f"{title} alone gives {told}. With so few patients, that may be luck."
-        return AuditFinding(kind, text, False, figures, inconclusive=True)
-    text = f"{title} alone predicts the class: {told}. {_WARNING.format('that')}"
-    return AuditFinding(kind, text, True, figures)
+        text = f"{title} alone gives {scores}. With so few patients, that may be chance."
+        return AuditFinding(kind, text, False, metrics, inconclusive=True)
+    text = f"{title} alone predicts the class: {scores}. {_WARNING.format('that')}"
+    return AuditFinding(kind, text, True, metrics)
 
 
 def _classes_apart(source: Shortcut, roster: Roster) -> str:

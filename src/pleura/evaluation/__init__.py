@@ -1,1 +1,1 @@
-"""Running extraction, splits and metrics."""
+"""Splits, cross-validation, metrics and their confidence intervals."""

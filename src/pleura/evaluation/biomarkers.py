@@ -20,7 +20,10 @@ ALPHA = 0.05
 
 @dataclass(frozen=True)
 class Biomarker:
-    """The three p-values are corrected over the features that the same patients have."""
+    """One feature's tests. Each p-value has the Benjamini-Hochberg correction.
+
+    The correction is over the features that were measured for the same patients.
+    """
 
     feature: str
     medians: dict[str, float]
@@ -28,13 +31,13 @@ class Biomarker:
     anova: float
     kruskal_wallis: float
     differing_pairs: list[str]
-    """By Tukey-Kramer, as `higher > lower`, where the ANOVA is significant."""
+    """The pairs that the Tukey-Kramer test separates, as `higher > lower`."""
 
 
 def biomarkers(
     data: Dataset, labels: Codes, classes: Sequence[str], names: Sequence[str]
 ) -> list[Biomarker]:
-    """With one value a patient: the mean of their scans' means. `labels` has a row a scan."""
+    """Compare the classes on each patient's mean over scans. `labels` has a row for each scan."""
     by_scan, _ = _means(data.samples.values, labels[data.owners], data.owners)
     by_patient, first = _means(by_scan, labels, data.labels.patients)
     groups = {name: by_patient[labels[first] == code] for code, name in enumerate(classes)}
@@ -52,9 +55,10 @@ def _means(values: NDArray[np.floating], labels: Codes, owners: Codes) -> tuple[
 
 
 def compare_classes(groups: dict[str, Floats], names: Sequence[str]) -> list[Biomarker]:
-    """Strongest first. `groups` holds (patients, features), with NaN for what was not measured.
+    """Test each feature for a difference between the classes, and list the strongest first.
 
-    A feature is left out if it is constant, or if too few patients of a class have it.
+    `groups` holds (patients, features), with NaN for what was not measured. A feature is left out
+    if it is constant, or if too few patients of a class have it.
     """
     groups = {name: group for name, group in groups.items() if len(group) >= MIN_PATIENTS_A_CLASS}
     if len(groups) < 2:

@@ -95,16 +95,15 @@ def two_by_two_draws(
 
     A predictive value is left out if its answer was never given.
     """
-    bootstrap, found = _Bootstrap(units, seed), []
-    cells = [side & said for call in calls for side in (cases, ~cases) for said in (call, ~call)]
+    bootstrap = _Bootstrap(units, seed)
     case, control = bootstrap.pseudo_weight(cases), bootstrap.pseudo_weight(~cases)
-    either = np.maximum(case, control)
-    for hits, misses, alarms, rejections in bootstrap.sums(*cells).reshape(len(calls), 4, -1):
+    either, found = np.maximum(case, control), []
+    for tp, fn, fp, tn in bootstrap.two_by_two(cases, *calls):
         shares = {
-            "sensitivity": (hits, hits + misses, case),
-            "specificity": (rejections, alarms + rejections, control),
-            "ppv": (hits, hits + alarms, either),
-            "npv": (rejections, rejections + misses, either),
+            "sensitivity": (tp, tp + fn, case),
+            "specificity": (tn, fp + tn, control),
+            "ppv": (tp, tp + fp, either),
+            "npv": (tn, tn + fn, either),
         }
         found.append(_as_draws({k: _proportion(*one) for k, one in shares.items() if one[1][0]}))
     return found
@@ -194,6 +193,11 @@ class _Bootstrap:
         totals = np.array([self._by_unit(column) for column in columns])
         return self.apply(lambda weights: totals @ weights)
 
+    def two_by_two(self, cases: NDArray[np.bool_], *calls: NDArray[np.bool_]) -> Floats:
+        """True positives, false negatives, false positives and true negatives of each call."""
+        cells = [side & said for one in calls for side in (cases, ~cases) for said in (one, ~one)]
+        return self.sums(*cells).reshape(len(calls), 4, -1)
+
     def patients(self, amounts: NDArray[np.generic]) -> float:
         """Kish's effective number of units behind a sum."""
         totals = self._by_unit(amounts)
@@ -227,20 +231,18 @@ def _weights(rows: int, columns: int, seed: int, start: int) -> NDArray[np.float
 def _against_rest(
     bootstrap: _Bootstrap, inside: NDArray[np.bool_], called: NDArray[np.bool_], scores: Floats
 ) -> dict[str, Floats]:
-    hits, misses, alarms, rejections = bootstrap.sums(
-        inside & called, inside & ~called, ~inside & called, ~inside & ~called
-    )
+    tp, fn, fp, tn = bootstrap.two_by_two(inside, called)[0]
     case, control = bootstrap.pseudo_weight(inside), bootstrap.pseudo_weight(~inside)
     either = np.maximum(case, control)
-    jaccard = _proportion(hits, hits + misses + alarms, either)
+    jaccard = _proportion(tp, tp + fn + fp, either)
     auc = bootstrap.apply(lambda weights: weighted_auc(scores, inside, bootstrap.units, weights))
-    pseudo_shares = [case / (case + hits + misses), control / (control + alarms + rejections)]
+    pseudo_shares = [case / (case + tp + fn), control / (control + fp + tn)]
     patients = [bootstrap.patients(inside), bootstrap.patients(~inside)]
     share = _by_rarity(patients) @ pseudo_shares
     return {
-        "sensitivity": _proportion(hits, hits + misses, case),
-        "specificity": _proportion(rejections, alarms + rejections, control),
-        "precision": _proportion(hits, hits + alarms, either),
+        "sensitivity": _proportion(tp, tp + fn, case),
+        "specificity": _proportion(tn, fp + tn, control),
+        "precision": _proportion(tp, tp + fp, either),
         "f1": 2 * jaccard / (1 + jaccard),
         "auc": _ranking(auc, share, min(patients), least=0),
     }
@@ -268,7 +270,7 @@ def _by_rarity(patients: Sequence[float]) -> Floats:
 
 
 def _mean(metrics: Sequence[Floats], shares: Floats) -> Floats:
-    """The mean over classes, each keeping only its share of the pseudo-patient's pull."""
+    """The mean over classes, each weighting the pseudo-patient's effect by its share."""
     pulled = [one[0] + share * (one - one[0]) for one, share in zip(metrics, shares, strict=True)]
     return np.mean(pulled, axis=0)
 

@@ -28,9 +28,9 @@ class Run:
     @classmethod
     def of(cls, scans: Metrics, folds: Codes) -> Self:
         """From the metrics by scan, and the fold of each scan in the dataset."""
-        merits, tested = scans.merits(), folds[scans.scores.scans]
+        row_scores, tested = scans.row_scores(), folds[scans.scores.scans]
         numbers = np.unique(tested)
-        by_fold = [float(merits[tested == fold].mean()) for fold in numbers]
+        by_fold = [float(row_scores[tested == fold].mean()) for fold in numbers]
         values = {name: scans.overall[name].value for name in scans.headlines if scans.overall}
         return cls(values, by_fold, len(tested) / len(numbers) / len(folds))
 
@@ -41,13 +41,13 @@ class Significance:
 
     difference: float
     student: float
-    """Student's t over the runs. Runs share their patients, so it finds too much."""
+    """Student's t over the runs. It is too liberal, since the runs share their patients."""
     corrected: float
     """Nadeau and Bengio's t over the folds, which allows for their overlapping training sets."""
 
     @classmethod
     def of(cls, first: Sequence[Run], second: Sequence[Run]) -> Self:
-        """Of `first` minus `second`."""
+        """Test `first` minus `second`."""
         ours, theirs = ([run.fold_accuracies for run in runs] for runs in (first, second))
         gaps, share = np.concatenate(ours) - np.concatenate(theirs), first[0].tested_share
         with warnings.catch_warnings(action="ignore"):  # Identical runs have no variance.
@@ -70,7 +70,7 @@ class Difference:
 
     @property
     def sign(self) -> int:
-        """1 if `first` is clearly better, -1 if clearly worse, else 0. All runs have a say."""
+        """1 if `first` is clearly better, -1 if clearly worse, else 0. It uses all runs."""
         if tests := self.significance:
             return int(np.sign(tests.difference)) if tests.corrected < ALPHA else 0
         gap = self.levels["scan"].get(self.metric)
@@ -81,11 +81,11 @@ class Difference:
 def paired_differences(
     first: Mapping[str, Metrics], second: Mapping[str, Metrics]
 ) -> dict[str, dict[str, Estimate]]:
-    """By scan and by patient, with each bootstrap draw of patients scoring both."""
-    return {
-        level: {
-            name: (draws - second[level].draws[name]).estimate
-            for name, draws in first[level].draws.items()
-        }
-        for level in ("scan", "subject")
-    }
+    """`first` minus `second` by scan and by patient, with both on the same bootstrap draws."""
+    found = {}
+    for level in ("scan", "subject"):
+        # Max pooling scores a patient whose scans have mixed labels, and mean pooling does not.
+        common = np.intersect1d(first[level].scores.scans, second[level].scores.scans)
+        ours, theirs = (one[level].subset(common).draws for one in (first, second))
+        found[level] = {name: (ours[name] - theirs[name]).estimate for name in ours}
+    return found

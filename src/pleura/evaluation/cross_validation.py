@@ -210,7 +210,7 @@ class _Fitting:
         return self.classifier.fit(self.data[train], inner_folds, self.shared)
 
     def fit_remotely(self, number: int) -> dict[str, Any]:
-        """Without the recipe, whose networks need not travel back."""
+        """The fitted classifier's fields, except the recipe, whose networks are large."""
         fitted = self.fit(number)
         return {name: part for name, part in vars(fitted).items() if name != "recipe"}
 

@@ -16,7 +16,7 @@ from pleura.learning.samples import Floats
 AIMS = (0.8, 0.9, 0.95)
 CLIP = 1e-6
 """Probabilities are kept this far from 0 and 1 before their logit is taken."""
-_ENDLESS = 1e9
+_AS_INFINITE = 1e9
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,17 @@ class OperatingPoint:
     def estimates(self, prevalence: float | None = None) -> dict[str, Estimate]:
         """Sensitivity, specificity, predictive values and likelihood ratios."""
         found = {name: draws.estimate for name, draws in self.draws.items()}
-        hit, spared = (self.draws[name].parts for name in ("sensitivity", "specificity"))
-        positive = Draws(*(a / np.maximum(1 - b, 1e-18) for a, b in zip(hit, spared, strict=True)))
-        value, upper, lower = (
-            (1 - a) / np.maximum(b, 1e-18) for a, b in zip(hit, spared, strict=True)
-        )
+        sensitivity, specificity = self.draws["sensitivity"], self.draws["specificity"]
+        pairs = list(zip(sensitivity.parts, specificity.parts, strict=True))
+        positive = Draws(*(tpr / np.maximum(1 - tnr, 1e-18) for tpr, tnr in pairs))
+        value, upper, lower = ((1 - tpr) / np.maximum(tnr, 1e-18) for tpr, tnr in pairs)
         negative = Draws(value, lower, upper)
         ratios = {"ppv": ("lr_positive", positive), "npv": ("lr_negative", negative)}
         for predictive, (name, draws) in ratios.items():
             if predictive not in found:  # That answer was never given.
                 continue
             ends = np.array([(one := draws.estimate).value, one.low, one.high])
-            found[name] = Estimate(*np.where(ends < _ENDLESS, ends, np.inf).tolist())
+            found[name] = Estimate(*np.where(ends < _AS_INFINITE, ends, np.inf).tolist())
             if prevalence:
                 ill = ends * prevalence / (ends * prevalence + 1 - prevalence)
                 right = ill if predictive == "ppv" else 1 - ill[[0, 2, 1]]
@@ -52,14 +51,14 @@ class OperatingPoint:
 
 @dataclass(frozen=True, eq=False)
 class Diagnostic:
-    """Every row counts once here, whatever its class."""
+    """The diagnostic accuracy for one class. Rows are not weighted by class."""
 
     metrics: Metrics
     code: int
 
     @classmethod
     def each(cls, metrics: Metrics) -> list["Diagnostic"]:
-        """For the positive class, or else for each class that has enough patients."""
+        """One for the positive class, or else for each class that has enough patients."""
         positive = metrics.question.positive
         return [cls(metrics, code) for code in metrics.by_class if positive in (None, code)]
 
@@ -74,25 +73,26 @@ class Diagnostic:
         return self.metrics.scores.labels == self.code
 
     @property
-    def chances(self) -> Floats:
+    def probabilities(self) -> Floats:
         """Each row's probability of the class."""
         return self.metrics.scores.probabilities[:, self.code]
 
     @cached_property
     def operating_points(self) -> list[OperatingPoint]:
         """The model's own answers, then the best threshold for each sensitivity and specificity."""
-        alarms, hits, least = roc_curve(self.cases, self.chances, drop_intermediate=False)
+        fpr, tpr, least = roc_curve(self.cases, self.probabilities, drop_intermediate=False)
         # Halfway to the next probability down, so that "over the threshold" includes `least`.
         cuts = (least.clip(max=1) + np.append(least[1:], -least[-1] - 1e-9)) / 2
         thresholds = {}
         for aim in AIMS:
-            fewest_alarms = alarms[np.argmax(hits >= aim - 1e-9)]
-            thresholds[f"sensitivity {aim:.2f}"] = cuts[alarms <= fewest_alarms][-1]
+            lowest_fpr = fpr[np.argmax(tpr >= aim - 1e-9)]
+            thresholds[f"sensitivity {aim:.2f}"] = cuts[fpr <= lowest_fpr][-1]
         for aim in AIMS:
-            most_hits = hits[1 - alarms >= aim - 1e-9][-1]
-            thresholds[f"specificity {aim:.2f}"] = cuts[np.argmax(hits >= most_hits)]
+            highest_tpr = tpr[1 - fpr >= aim - 1e-9][-1]
+            thresholds[f"specificity {aim:.2f}"] = cuts[np.argmax(tpr >= highest_tpr)]
         scores = self.metrics.scores
-        calls = [scores.predicted == self.code, *(self.chances > t for t in thresholds.values())]
+        calls = [scores.predicted == self.code]
+        calls += [self.probabilities > threshold for threshold in thresholds.values()]
         own, *others = two_by_two_draws(self.cases, calls, scores.units, seed=self.metrics.seed)
         return [OperatingPoint("as tested", None, own)] + [
             OperatingPoint(aim, float(threshold), draws)
@@ -102,13 +102,13 @@ class Diagnostic:
     @cached_property
     def average_precision(self) -> float:
         """The area under the precision-recall curve, as a sum of steps."""
-        return float(average_precision_score(self.cases, self.chances))
+        return float(average_precision_score(self.cases, self.probabilities))
 
     @cached_property
     def calibration(self) -> dict[str, Estimate]:
         """Brier score, calibration intercept and, if the classes overlap, calibration slope."""
-        errors, units = (self.chances - self.cases) ** 2, self.metrics.scores.units
-        logits = logit(self.chances.clip(CLIP, 1 - CLIP))
+        errors, units = (self.probabilities - self.cases) ** 2, self.metrics.scores.units
+        logits = logit(self.probabilities.clip(CLIP, 1 - CLIP))
         ones, inside, outside = np.ones(len(logits)), logits[self.cases], logits[~self.cases]
         found = {
             "brier": mean_draws(errors, units, seed=self.metrics.seed).estimate,
@@ -118,21 +118,21 @@ class Diagnostic:
             found["calibration_slope"] = self._last_coefficient(np.column_stack([ones, logits]), 0)
         return found
 
-    def at_prevalence(self, chances: Floats, prevalence: float) -> Floats:
+    def at_prevalence(self, probabilities: Floats, prevalence: float) -> Floats:
         """Probabilities moved by the calibration intercept, then from this prevalence to that."""
         shift = self.calibration["calibration_intercept"].value - logit(self.cases.mean())
-        return expit(logit(chances) + shift + logit(prevalence))
+        return expit(logit(probabilities) + shift + logit(prevalence))
 
     def net_benefit(self, thresholds: Floats) -> Floats:
-        """True positives a row, less false positives weighted by each threshold's odds."""
-        hits, alarms = (
+        """The net benefit of decision curve analysis, at each threshold probability."""
+        tp, fp = (
             len(side) - np.searchsorted(np.sort(side), thresholds, side="right")
-            for side in (self.chances[self.cases], self.chances[~self.cases])
+            for side in (self.probabilities[self.cases], self.probabilities[~self.cases])
         )
-        return (hits - alarms * thresholds / (1 - thresholds)) / len(self.cases)
+        return (tp - fp * thresholds / (1 - thresholds)) / len(self.cases)
 
     def _last_coefficient(self, columns: Floats, offset: Floats | float) -> Estimate:
-        """Of a logistic regression, with a sandwich interval that is clustered by patient."""
+        """A logistic regression's last coefficient, with a cluster-robust confidence interval."""
         cases, units = self.cases, self.metrics.scores.units
 
         def loss(weights: Floats) -> tuple[float, Floats]:
@@ -147,6 +147,7 @@ class Diagnostic:
         start = np.zeros(columns.shape[1])
         weights = minimize(loss, start, jac=True, hess=hessian, method="trust-exact", tol=1e-8).x
         residuals = cases - expit(columns @ weights + offset)
-        pulls = np.bincount(units, residuals * (columns @ np.linalg.pinv(hessian(weights))[-1]))
-        value, margin = float(weights[-1]), float(ndtri(0.975) * np.linalg.norm(pulls))
+        leverages = columns @ np.linalg.pinv(hessian(weights))[-1]
+        influences = np.bincount(units, residuals * leverages)
+        value, margin = float(weights[-1]), float(ndtri(0.975) * np.linalg.norm(influences))
         return Estimate(value, value - margin, value + margin)

@@ -44,7 +44,7 @@ def learning_curve(
     plain, strata = without_safeguards(classifier), classifier.target.strata(truth)
     rank = np.random.default_rng(seed).permutation(units.max() + 1)[units]
 
-    def learnt_from(share: float, fold: Fold) -> Codes:
+    def training_subset(share: float, fold: Fold) -> Codes:
         rows, kept = training_rows(units, fold.scans), []
         for stratum in np.unique(strata[rows]):
             own = np.unique(rank[rows[strata[rows] == stratum]])
@@ -52,7 +52,7 @@ def learning_curve(
         return rows[np.isin(rank[rows], kept)]
 
     def tested(job: tuple[float, Fold]) -> Fold:
-        return Fold.of(plain.fit(data[learnt_from(*job)]), data, job[1].scans)
+        return Fold.of(plain.fit(data[training_subset(*job)]), data, job[1].scans)
 
     def uncalibrated(fold: Fold) -> Fold:
         decisions, owners = plain.plain_decisions(), data[fold.scans].owners
@@ -61,7 +61,7 @@ def learning_curve(
         return replace(fold, outcomes=replace(fold.outcomes, answers=answers), decisions=decisions)
 
     sizes = {
-        round(np.mean([len(set(patients[learnt_from(share, fold)])) for fold in folds])): share
+        round(np.mean([len(set(patients[training_subset(share, fold)])) for fold in folds])): share
         for share in (*SHARES, 1)
     }
     if len(sizes) < 2:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from pleura.models.prediction import percent
 from pleura.uncertainty.decision import Answers
 
 METRICS = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "precision", "f1", "auc")
-TOO_FEW = f"too few patients: a figure needs {MIN_PATIENTS_A_CLASS} independent ones a class"
+TOO_FEW = f"too few patients: a metric needs {MIN_PATIENTS_A_CLASS} independent ones a class"
 CALIBRATION_BINS = 10
 
 
@@ -34,7 +34,7 @@ class Bin:
 
 @dataclass(frozen=True)
 class Metrics:
-    """How some out-of-fold answers did. With two classes, metrics are the positive one's."""
+    """The metrics of out-of-fold predictions. Of two classes, they are the positive one's."""
 
     names: ClassVar[tuple[str, ...]] = METRICS
     headlines: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy", "auc")
@@ -68,11 +68,16 @@ class Metrics:
             for code, draws in self._draws[1].items()
         }
 
+    def subset(self, scans: Codes) -> Self:
+        """The metrics of only the rows that belong to these scans."""
+        kept = np.isin(self.scores.scans, scans)
+        return self if kept.all() else replace(self, scores=self.scores[kept])
+
     def within(self, scans: Codes) -> dict[str, Estimate]:
-        """The metrics of a subgroup. If it has too few of a class, those that the rest allow."""
-        scores = self.scores[np.isin(self.scores.scans, scans)]
-        if found := replace(self, scores=scores).overall:
-            return found
+        """The metrics of a subgroup. If it lacks a class, only those that need no such class."""
+        if (subset := self.subset(scans)).overall:
+            return subset.overall
+        scores = subset.scores
         sides = {"accuracy": scores} if self.question.classes else {}
         if (positive := self.question.positive) is not None:
             cases = scores.labels == positive
@@ -83,17 +88,17 @@ class Metrics:
             if len(np.unique(one.units)) >= MIN_PATIENTS_A_CLASS
         }
 
-    def merits(self) -> np.ndarray:
+    def row_scores(self) -> np.ndarray:
         """A number for each row, higher for a better answer, whose mean compares recipes."""
         return (self.scores.predicted == self.scores.labels) * class_weights(self.scores.labels)
 
     def mistakes(self) -> Iterator[tuple[float, int, str, str]]:
-        """Of each wrong answer: how far off it was, its scan, and truth and answer in words."""
+        """For each wrong answer: its error, its scan, and the truth and the answer in words."""
         scores, classes = self.scores, self.question.classes
         for row in np.flatnonzero(scores.predicted != scores.labels):
-            codes, chances = (scores.labels[row], scores.predicted[row]), scores.probabilities[row]
-            truth, answer = (f"{classes[code]} ({percent(chances[code])})" for code in codes)
-            yield 1 - chances[codes[0]], scores.scans[row], truth, answer
+            codes, given = (scores.labels[row], scores.predicted[row]), scores.probabilities[row]
+            truth, answer = (f"{classes[code]} ({percent(given[code])})" for code in codes)
+            yield 1 - given[codes[0]], scores.scans[row], truth, answer
 
     def reliability(self, *, equal_priors: bool) -> "Reliability":
         """Whether the probabilities and the conformal sets were as good as they claimed."""
@@ -111,7 +116,7 @@ class Metrics:
         return Reliability.of(scores, covered, correct, float(error), bins, equal_priors)
 
     def record(self) -> dict[str, Any]:
-        """As in metrics.json."""
+        """The metrics as they appear in metrics.json."""
         return self._overall_record() | {
             "confusion": self.confusion.tolist(),
             "by_class": {
@@ -141,14 +146,14 @@ class ScoreMetrics(Metrics):
 
     names = headlines = ("mae", "spearman", "weighted_kappa")
 
-    def merits(self) -> np.ndarray:
+    def row_scores(self) -> np.ndarray:
         """The absolute errors, negated."""
         return -abs(self.scores.predicted - self.scores.labels)
 
     def mistakes(self) -> Iterator[tuple[float, int, str, str]]:
         """The scores that are off by over half a standard deviation."""
         scores = self.scores
-        for row in np.flatnonzero(-self.merits() > scores.labels.std() / 2):
+        for row in np.flatnonzero(-self.row_scores() > scores.labels.std() / 2):
             truth, answer = scores.labels[row], scores.predicted[row]
             yield abs(truth - answer), scores.scans[row], f"{truth:g}", f"{answer:.3g}"
 
@@ -159,7 +164,7 @@ class ScoreMetrics(Metrics):
         return Reliability.of(self.scores, covered, covered)
 
     def record(self) -> dict[str, Any]:
-        """As in metrics.json."""
+        """The metrics as they appear in metrics.json."""
         return self._overall_record()
 
     @cached_property

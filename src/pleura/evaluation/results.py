@@ -33,26 +33,26 @@ MOST_COMPARED, LEAST_COMPARED = 3_000_000, 500
 
 @dataclass(frozen=True)
 class QuestionResult:
-    """How one method answered one question."""
+    """One method's metrics for one question, which is the class, a finding or the score."""
 
     question: Question
     levels: dict[str, Metrics]
     """By "frame", "scan" and "subject", in the first run."""
     reliability: Reliability
     thresholds: list[float]
-    """The one that each fold used."""
+    """The threshold that each fold used."""
     runs: list[Run]
     leaky: Metrics | None = None
     """By frame, with the patient's other frames in training."""
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
-        """By scan: of the positive class, or else of each class. A score has none."""
+        """Diagnostic accuracy by scan, of the positive class or of each. A score has none."""
         return Diagnostic.each(self.levels["scan"])
 
     @property
     def distinct_levels(self) -> dict[str, Metrics]:
-        """Without a level that only repeats the scans, as frames do for films."""
+        """The levels, without any that only repeats the scans, as frames do for films."""
         answers = self.levels["scan"].scores.predicted
         return {
             level: metrics
@@ -67,7 +67,7 @@ class RecipeResult:
 
     title: str
     classifier: ScanClassifier
-    """Not fitted, unless it is a saved model's."""
+    """It is not fitted, unless it is a saved model's."""
     validation: CrossValidation
     questions: list[QuestionResult]
     roster: Roster
@@ -103,12 +103,12 @@ class RecipeResult:
 
     @cached_property
     def training(self) -> Dataset:
-        """All but an external test set."""
+        """The dataset without any external test set."""
         return self.validation.data[np.flatnonzero(~self.roster.external)]
 
     @cached_property
     def final(self) -> ScanClassifier:
-        """Fitted to every training patient, to be saved and described but never scored."""
+        """The classifier fitted to every training patient. It is saved, but never scored."""
         with threadpool_limits(1), self.runner.as_current():
             return self.classifier.fit(self.training, shared=self.shared)
 
@@ -163,7 +163,7 @@ class RecipeResult:
 def question_results(
     classifier: ScanClassifier, runs: Sequence[tuple[CrossValidation, int]]
 ) -> list[QuestionResult]:
-    """For each question that some scan has a label for. Each run comes with its seed."""
+    """A result for each question that has labels. Each run comes with its seed."""
     measured = [measure(validation, classifier.target, seed) for validation, seed in runs]
     results = []
     for place, question in enumerate(classifier.target.questions()):
@@ -173,6 +173,7 @@ def question_results(
             repeats = [
                 Run.of(metrics[question.name]["scan"], validation.fold_of_scan)
                 for metrics, (validation, _) in zip(measured, runs, strict=True)
+                if question.name in metrics  # A hold-out split may test no scan with its label.
             ]
             reliability = levels["scan"].reliability(equal_priors=equal_priors)
             thresholds = [decision.threshold for decision in decisions]

@@ -14,7 +14,7 @@ from pleura.learning.folds import count_by_class, patient_folds
 from pleura.learning.samples import Codes
 
 MIN_PATIENTS_A_CLASS = 3
-"""Independent tested patients that a class needs before it gets figures."""
+"""Independent tested patients that a class needs before it gets metrics."""
 MAX_IMAGES_LEFT_OUT = 5_000
 """Leave-one-image-out fits once a frame, so its time grows with the square of the data."""
 
@@ -34,7 +34,7 @@ class Scheme(StrEnum):
 
 
 LEAKY_SCHEMES = {Scheme.IMAGE: Scheme.PATIENT, Scheme.IMAGE_KFOLD: Scheme.KFOLD}
-"""These put a patient on both sides. Each is only ever shown beside its honest twin."""
+"""These put a patient on both sides. Each is only ever shown beside its counterpart by patient."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,12 +71,12 @@ class Protocol:
             raise UsageError(f"--stress must be 0 or more, not {self.stress}.")
         if self.repeats < 1:
             raise UsageError(f"--repeats must be 1 or more, not {self.repeats}.")
-        if self.repeats > 1 and self.honest_scheme not in (Scheme.KFOLD, Scheme.HOLDOUT):
+        if self.repeats > 1 and self.patient_scheme not in (Scheme.KFOLD, Scheme.HOLDOUT):
             raise UsageError("--repeats draws new splits, so it needs --cv kfold or holdout.")
 
     @property
-    def honest_scheme(self) -> Scheme:
-        """The scheme, or for a leaky one its twin by patient."""
+    def patient_scheme(self) -> Scheme:
+        """The scheme, or for a leaky one its counterpart by patient."""
         return LEAKY_SCHEMES.get(self.scheme, self.scheme)
 
     def in_words(self, roster: Roster, folds: Codes) -> str:
@@ -90,7 +90,7 @@ class Protocol:
             Scheme.HOLDOUT: f"one hold-out split by {unit}",
             Scheme.EXTERNAL: "an external test set",
             Scheme.SAVED: "external validation of the saved model",
-        }[self.honest_scheme]
+        }[self.patient_scheme]
 
 
 def choose_scheme(name: str | None, *, has_test_set: bool) -> Scheme:
@@ -119,7 +119,7 @@ def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
     if protocol.prevalence and roster.target.kind == "score":
         raise UsageError("--prevalence is for classes or findings. A score has no cases.")
     _check_classes(roster, np.flatnonzero(~roster.external), "The data")
-    match protocol.honest_scheme:
+    match protocol.patient_scheme:
         case Scheme.SAVED:
             return np.zeros(len(roster.labels), np.intp)
         case Scheme.KFOLD:
@@ -130,7 +130,7 @@ def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
         case Scheme.SOURCE:
             folds = _source_folds(roster)
         case Scheme.HOLDOUT:
-            folds = np.where(_held_out(roster, protocol), 0, NEVER_TESTED)
+            folds = np.where(_holdout_rows(roster, protocol), 0, NEVER_TESTED)
         case _:
             folds = np.where(roster.external, 0, NEVER_TESTED)
     _check_classes(roster, np.flatnonzero(folds != NEVER_TESTED), "The test set")
@@ -148,7 +148,7 @@ def assign_folds(roster: Roster, protocol: Protocol) -> Codes:
 
 
 def leaky_folds(strata: Codes, protocol: Protocol) -> Codes:
-    """A fold for each frame, whoever's it is."""
+    """A fold for each frame, regardless of its patient."""
     each = np.arange(len(strata))
     if protocol.scheme == Scheme.IMAGE_KFOLD:
         return patient_folds(strata, each, protocol.folds, protocol.seed)
@@ -188,7 +188,7 @@ def _check_classes(roster: Roster, rows: Codes, what: str) -> None:
     counts = count_by_class(roster.labels[rows], roster.units[rows], len(classes))
     if np.count_nonzero(counts >= MIN_PATIENTS_A_CLASS) < 2:
         heading = (
-            f"{what} has too few patients: an honest figure needs two classes with at least "
+            f"{what} has too few patients: an evaluation needs two classes with at least "
             f"{MIN_PATIENTS_A_CLASS} patients each."
         )
         if roster.units.max() < roster.patients.max():
@@ -208,8 +208,8 @@ def _source_folds(roster: Roster) -> Codes:
     return text_codes(sources)
 
 
-def _held_out(roster: Roster, protocol: Protocol) -> np.ndarray:
-    """A share of each class, and enough of it for a figure if half the class allows."""
+def _holdout_rows(roster: Roster, protocol: Protocol) -> np.ndarray:
+    """A share of each class, and enough of it for metrics if half the class allows."""
     random = np.random.default_rng(protocol.seed)
     sizes = count_by_class(roster.labels, roster.units, len(roster.classes))
     held = np.zeros(roster.units.max() + 1, bool)

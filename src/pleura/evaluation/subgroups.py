@@ -59,7 +59,7 @@ def is_measurement(values: Sequence[ClinicalValue]) -> bool:
 def subgroups(
     values: Sequence[ClinicalValue], patients: Codes, *, fewest: int = 2
 ) -> dict[str, Codes]:
-    """The places of each subgroup. Every place is in just one.
+    """The indices of each subgroup's values. Every index is in exactly one subgroup.
 
     Measurements are cut near their tertiles. A value that under `fewest` patients have could be
     someone's name, so it is pooled, as are the rarest of very many.
@@ -77,8 +77,8 @@ def subgroups(
             order.insert(1, f"{cuts[0]:g} to under {cuts[1]:g}")
         bands = np.where(np.isnan(numbers), -1, np.searchsorted(cuts, numbers, side="right"))
         names, fewest = [order[band] for band in bands], 1
-    bearers = Counter(name for name, _ in sorted(set(zip(names, patients.tolist(), strict=True))))
-    shown = {name for name, count in bearers.most_common(MOST_SUBGROUPS) if count >= fewest}
+    sizes = Counter(name for name, _ in sorted(set(zip(names, patients.tolist(), strict=True))))
+    shown = {name for name, count in sizes.most_common(MOST_SUBGROUPS) if count >= fewest}
     pooled = np.array([n if n in shown or n == NOT_GIVEN else OTHERS for n in names], object)
     present = set(pooled)
     return {name: np.flatnonzero(pooled == name) for name in [*order, OTHERS] if name in present}

@@ -17,7 +17,7 @@ MOST_CALIBRATION_ERROR, COVERAGE_SLACK = 0.15, 0.08
 
 
 class Verdict(StrEnum):
-    """From the best to the worst."""
+    """The outcome of an external validation, from best to worst."""
 
     HOLDS = "holds"
     UNCLEAR = "unclear"
@@ -44,17 +44,17 @@ class Claim:
 
     @property
     def verdict(self) -> Verdict:
-        """A metric has fallen if it is lower by more than both confidence intervals allow."""
+        """The outcome. A metric has fallen if the drop exceeds both confidence intervals."""
         if self.ranking not in self.here:
             return Verdict.UNCLEAR
-        ranking, guessing = self.here[self.ranking], 0.5 if self.ranking == "auc" else 0
-        if self._fell(self.ranking) or ranking.value <= guessing:
+        ranking, chance = self.here[self.ranking], 0.5 if self.ranking == "auc" else 0
+        if self._fell(self.ranking) or ranking.value <= chance:
             return Verdict.FAILS
         at_threshold = any(map(self._fell, ("sensitivity", "specificity", "weighted_kappa")))
         if at_threshold or self.miscalibrated or self.refused > MOST_REFUSED:
             return Verdict.NEEDS_ADAPTING
         claimed = self.card.get(self.ranking)
-        shown = claimed and ranking.low > max(min(claimed.value - MARGIN, claimed.low), guessing)
+        shown = claimed and ranking.low > max(min(claimed.value - MARGIN, claimed.low), chance)
         return Verdict.HOLDS if shown else Verdict.UNCLEAR
 
     def _fell(self, metric: str) -> bool:
@@ -66,7 +66,7 @@ class Claim:
 
 
 def is_miscalibrated(reliability: Reliability, error_rate: float, patients: int) -> bool:
-    """Whether the probabilities or the conformal sets miss by more than these patients' luck."""
+    """Whether the probabilities or the conformal sets miss by more than sampling error."""
     error, noise = reliability.expected_calibration_error or 0, 1 / math.sqrt(patients)
     shortfall = 1 - error_rate - reliability.coverage
     slack = max(COVERAGE_SLACK, 2 * noise * math.sqrt(error_rate * (1 - error_rate)))

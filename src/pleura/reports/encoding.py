@@ -1,4 +1,4 @@
-"""Pixels as a file's bytes, or as an address that holds them."""
+"""Pictures as PNG or JPEG bytes, or as data URLs."""
 
 import base64
 from typing import Literal
@@ -15,7 +15,7 @@ _TO_OPENCV = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}
 
 
 def encoded(picture: Pixels, kind: Literal["png", "jpeg"] = "png") -> bytes:
-    """By OpenCV, whose PNG takes a third of the time of Pillow's."""
+    """A picture as a file's bytes. OpenCV writes PNG in a third of Pillow's time."""
     ordered = cv2.cvtColor(picture, _TO_OPENCV[picture.shape[2]]) if picture.ndim == 3 else picture
     return cv2.imencode(f".{kind}", ordered, _SETTINGS[kind])[1].tobytes()
 

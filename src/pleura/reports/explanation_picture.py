@@ -22,7 +22,7 @@ from pleura.reports.sign_drawing import SIGNS_CAUTION, draw_signs, m_mode_strip
 
 GAP = 16
 QUIET = "#555555"
-# In shares of the size of letter. The first is a little over the mean of English text.
+# As fractions of the font size. The width is a little over the mean in English text.
 _LETTER_WIDTH, _LINE_HEIGHT = 0.6, 1.6
 
 
@@ -35,7 +35,7 @@ class Paragraph(NamedTuple):
 
 
 def written(paragraphs: Iterable[Paragraph], width: int) -> Pixels:
-    """On white, as high as the text needs."""
+    """The paragraphs as a picture with a white background, as high as the text needs."""
     lines = [
         paragraph._replace(text=line)
         for paragraph in paragraphs
@@ -53,7 +53,7 @@ def written(paragraphs: Iterable[Paragraph], width: int) -> Pixels:
 
 @cache
 def font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's, which has most alphabets. It is found without the time of importing it."""
+    """Matplotlib's font, which has most alphabets. It is found without importing Matplotlib."""
     package = Path(str(getattr(find_spec("matplotlib"), "origin", ""))).parent
     return ImageFont.truetype(package / "mpl-data" / "fonts" / "ttf" / "DejaVuSans.ttf", size)
 
@@ -62,13 +62,13 @@ SIDE, TITLE_HEIGHT = 448, 22
 LEAST_WIDTH = 760
 HEADLINE_SIZE = 21
 _FOR, _AGAINST = (255, 150, 0), (70, 170, 255)
-# Shares of the strongest evidence: where colour begins, and where the outline runs.
+# As fractions of the highest saliency: where colour begins, and where the outline runs.
 _TINTED_FROM, _OUTLINED_AT = 0.2, 0.55
 _HATCH_SPACING = 9
 
 
 def draw_evidence(picture: Pixels, evidence: NDArray[np.float32]) -> Pixels:
-    """On an RGB picture. Evidence for is orange and outlined; against is blue and hatched."""
+    """Draw a saliency map on an RGB picture: orange for the answer, hatched blue against it."""
     smooth = cv2.GaussianBlur(resize(evidence, *picture.shape[:2]), (0, 0), max(picture.shape) / 50)
     heat = smooth / max(float(abs(smooth).max()), 1e-6)
     cover = 0.45 * ((np.abs(heat) - _TINTED_FROM) / (1 - _TINTED_FROM)).clip(0, 1)
@@ -117,7 +117,7 @@ def side_by_side(titled: Sequence[tuple[str, Pixels]], least_width: int = 0) -> 
 
 
 def explanation_page(explanation: Explanation) -> Pixels:
-    """It names no file, since a file's name is often the patient's."""
+    """The explanation as one picture. It names no file, which may bear the patient's name."""
     headline, *reasons = explanation_lines(explanation)
     key = (
         f"Orange and outlined: for {explanation.explained}. Blue and hatched: for "

@@ -1,4 +1,4 @@
-"""A row a frame, a column a feature, written in batches so that little is in memory."""
+"""The table of each frame's features, written in batches so that little is in memory."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -30,15 +30,14 @@ class _Batch:
         self._numbers: list[int | None] = []
 
     def add(self, entry: Entry, outcome: Extracted | ScanError) -> bool:
-        """Whether there was room."""
+        """Add a scan's rows, and return whether there was room for them."""
         start, stop = len(self._numbers), len(self._numbers) + _row_count(outcome)
         if stop > self._values.shape[1]:
             return False
         about = (entry.name, entry.subject, entry.label)
         if isinstance(outcome, ScanError):
-            self._texts.append(
-                (*about, Prediction.unanswered(entry, outcome).status.value, outcome.reason)
-            )
+            status = Prediction.unanswered(entry, outcome).status
+            self._texts.append((*about, status.value, outcome.reason))
             self._numbers.append(None)
             self._values[:, start] = np.nan
         else:
@@ -61,7 +60,7 @@ class _Batch:
 
 
 def feature_batches(extractor: Extractor, cohort: Cohort, runner: Runner) -> Iterator[pa.Table]:
-    """A bad scan gets one row, with its reason and no numbers."""
+    """The table in batches. A bad scan gets one row, with its reason and no numbers."""
     names, batch = extractor.recipe.feature_names(), None
     if not names:
         raise UsageError(

@@ -74,7 +74,7 @@ def _reason_tile(reason: str) -> Image.Image:
 
 
 def inspect_entry(entry: Entry, stated: Modality | None) -> dict[str, Any]:
-    """Raises `ScanError`. Decodes the first and last frames, as a good header proves little."""
+    """A scan's size, modality and timing. It raises `ScanError` if an end frame is damaged."""
     scan = read(entry.content, modality=stated)
     scan.frames({0, scan.frame_count - 1})
     return {

@@ -18,16 +18,17 @@ from pleura.study import Study, software_versions
 
 @dataclass(frozen=True)
 class Page:
-    """A page, and its plots and tables by the paths of their files."""
+    """A page, and the text of its plots and tables by file name."""
 
     html: str
     files: dict[str, str]
 
 
 def render(template: str, study: Study) -> Page:
-    """`report.html` has row numbers in place of paths and ids, and no pixels of any scan.
+    """Render `report.html` or `private.html`.
 
-    `private.html` has the worst mistakes and the scans that the report numbers.
+    The report has row numbers in place of paths and ids, and no pixels of any scan. The private
+    page shows the worst mistakes, and names the scans that the report numbers.
     """
     files: dict[str, str] = {}
 
@@ -63,6 +64,7 @@ def templates() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # Each page is rendered once, so folding constants only costs time.
     )
     environment.globals |= {"today": date.today().isoformat(), "notice": NOTICE}
     return environment

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from pleura.cohorts.spelling import folded, header_key, role_of
+from pleura.cohorts.spelling import header_key, role_of
 from pleura.errors import Abstention, parts_of
 from pleura.evaluation.bootstrap import RESAMPLES
 from pleura.evaluation.results import RecipeResult
@@ -15,7 +15,8 @@ from pleura.evaluation.subgroups import NOT_GIVEN, is_measurement, subgroups
 from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
 from pleura.reports import wording
-from pleura.reports.sections import Table, capital
+from pleura.reports.sections import Table
+from pleura.reports.wording import capital
 from pleura.scans.scan import Modality
 from pleura.study import Study
 from pleura.version import __version__
@@ -44,7 +45,7 @@ in performance; 24 Results of model updating; 25 Interpretation; 26 Limitations;
 
 
 def participants(study: Study) -> Iterator[Table]:
-    """Patients by class. Each is described by their first scan, and no one value is shown."""
+    """Patients by class. Each is described by their first scan; no single value is shown."""
     roster, cohort = study.roster, study.intake.cohort
     headers = cohort.table.headers if cohort.table else []
     usual = [
@@ -97,10 +98,10 @@ def headcounts(study: Study) -> Iterator[Table]:
 
 
 def flow(study: Study) -> Table:
-    """From the scans that were listed to those that were tested."""
+    """The flow table, from the scans that were listed to those that were tested."""
     skipped, patients = study.intake.skipped, study.roster.patients
     listed = [*study.roster.entries, *(entry for entry, _ in skipped)]
-    subjects = {folded(entry.subject) for entry in listed} - {""}
+    subjects = {entry.subject for entry in listed} - {""}
     rows: list[list[object]] = [["Listed", len(listed), len(subjects)]]
     causes = Counter(
         ("refused" if isinstance(error, Abstention) else "unusable", _cause(error.reason))
@@ -115,7 +116,7 @@ def flow(study: Study) -> Table:
 
 
 def refusals(study: Study, result: RecipeResult) -> Table:
-    """By reason: those that could not be measured, and those that stay in the metrics."""
+    """The refused scans by reason. Those that could be measured stay in the metrics."""
     skipped = study.intake.skipped
     unmeasured = [error.reason for _, error in skipped if isinstance(error, Abstention)]
     sides: dict[str, Iterable[str]] = {"no": unmeasured, "yes": result.validation.refusals.values()}
@@ -158,23 +159,7 @@ def methods(study: Study) -> dict[str, str]:
     if any("subject" in one.distinct_levels for one in results[0].questions):
         pools = _listed(wording.POOL_NAMES[one.classifier.pool] for one in results)
         told["12g"] = f"A patient's prediction was {pools}."
-    measures = (
-        "mean absolute error, Spearman's correlation and quadratic weighted kappa"
-        if kind == "score"
-        else "sensitivity, specificity, predictive values, likelihood ratios, the area under the "
-        "ROC curve (AUC), the Brier score, calibration slope and intercept, and net benefit"
-    )
-    sandwich = ", or for calibration slope and intercept from cluster-robust standard errors"
-    told["12e"] = (
-        f"We report {measures}. The 95% confidence intervals come from a Bayesian cluster "
-        f"bootstrap of patients ({RESAMPLES:,} draws, with one pseudo-patient added)"
-        f"{'' if kind == 'score' else sandwich}. Scans that the model would refuse as out of "
-        "distribution were kept in the metrics."
-    )
-    if study.differences and protocol.repeats > 1:
-        told["12e"] += " Methods were compared by Nadeau and Bengio's corrected t test."
-    elif study.differences:
-        told["12e"] += " Methods were compared by paired differences in the same bootstrap draws."
+    told["12e"] = _statistics(study)
     if columns := [name for name in study.subgroups if name != "test fold"]:
         told["14"] = f"Performance was also estimated in subgroups by {_listed(columns)}."
     told["18f"] = f"The analysis used Pleura {__version__} with the seed {protocol.seed}."
@@ -252,13 +237,33 @@ def _fitting(study: Study) -> Mapping[str, str]:
     return told
 
 
+def _statistics(study: Study) -> str:
+    measures = "mean absolute error, Spearman's correlation and quadratic weighted kappa"
+    exception = ""
+    if study.target.kind != "score":
+        measures = (
+            "sensitivity, specificity, predictive values, likelihood ratios, the area under the "
+            "ROC curve (AUC), the Brier score, calibration slope and intercept, and net benefit"
+        )
+        exception = ", or for calibration slope and intercept from cluster-robust standard errors"
+    text = (
+        f"We report {measures}. The 95% confidence intervals come from a Bayesian cluster "
+        f"bootstrap of patients ({RESAMPLES:,} draws, with one pseudo-patient added){exception}. "
+        "Scans that the model would refuse as out of distribution were kept in the metrics."
+    )
+    test = "paired differences in the same bootstrap draws"
+    if study.protocol.repeats > 1:
+        test = "Nadeau and Bengio's corrected t test"
+    return f"{text} Methods were compared by {test}." if study.differences else text
+
+
 def _listed(names: Iterable[str]) -> str:
     *most, last = dict.fromkeys(names)
     return f"{', '.join(most)} and {last}" if most else last
 
 
 def _cause(reason: str) -> str:
-    """From its code, since its words may hold a path or one patient's age."""
+    """A reason's code in words. Its own text may hold a path or one patient's age."""
     return next((part.code for part in parts_of(reason)), "other").replace("_", " ")
 
 

@@ -30,19 +30,19 @@ from pleura.reports.wording import METRIC_NAMES, isolated
 
 Arguments = ParamSpec("Arguments")
 Legend = list[tuple[Line2D, str]]
-_Look = dict[str, Any]
+_Style = dict[str, Any]
 
 MOST_POINTS = 2000
 # Okabe and Ito's colours, with dashes too, so that lines differ without colour.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#333333", "#56b4e9", "#8c6d1f"]
 _DASHES = [(), (4, 2), (6, 2, 1, 2), (1, 1.5), (5, 1, 1, 1, 1, 1), (9, 2), (2, 4), (9, 2, 3, 2)]
 MOST_CURVES = len(_COLOURS)
-_GUIDE: _Look = {"color": "#999999", "linestyle": "-", "linewidth": 0.8, "zorder": 0}
+_GUIDE: _Style = {"color": "#999999", "linestyle": "-", "linewidth": 0.8, "zorder": 0}
 _WIDTH, _HEIGHT, _LINE = 4.6, 3.3, 0.19  # Inches.
 
 
 @contextmanager
-def _style() -> Iterator[None]:
+def _settings() -> Iterator[None]:
     settings = {
         "axes.prop_cycle": cycler(color=_COLOURS, linestyle=[(0, one) for one in _DASHES]),
         "axes.spines.right": False,
@@ -64,7 +64,7 @@ def plot(draw: Callable[Concatenate[Axes, Arguments], Legend]) -> Callable[Argum
     @wraps(draw)
     def picture(*args: Arguments.args, **kwargs: Arguments.kwargs) -> str:
         svg = io.StringIO()
-        with _style():
+        with _settings():
             figure = Figure()
             axes = figure.add_axes((0, 0, 1, 1))
             _add_legend(figure, axes, draw(axes, *args, **kwargs))
@@ -75,7 +75,7 @@ def plot(draw: Callable[Concatenate[Axes, Arguments], Legend]) -> Callable[Argum
 
 
 def _add_legend(figure: Figure, axes: Axes, legend: Legend) -> None:
-    """Under the axes, and placed by hand: Matplotlib cannot measure text in a reader's fonts."""
+    """Lay the legend out under the axes, since Matplotlib cannot measure a browser's fonts."""
     lines = []
     for curve, name in legend:
         narrow = sum(letter.isascii() and not letter.isupper() for letter in name) > 0.7 * len(name)
@@ -99,10 +99,10 @@ def _add_legend(figure: Figure, axes: Axes, legend: Legend) -> None:
 def roc_plot(axes: Axes, each: Sequence[Diagnostic]) -> Legend:
     """The ROC curve of each class against the rest."""
     axes.plot([0, 1], [0, 1], **_GUIDE)
-    axes.set(xlabel="False alarms (1 - specificity)", ylabel="Cases found (sensitivity)")
+    axes.set(xlabel="False positive rate (1 - specificity)", ylabel="Sensitivity")
     return [
         (
-            axes.plot(*roc_curve(one.cases, one.chances)[:2])[0],
+            axes.plot(*roc_curve(one.cases, one.probabilities)[:2])[0],
             f"{one.name} (AUC {one.metrics.by_class[one.code]['auc'].value:.2f})",
         )
         for one in each
@@ -115,7 +115,7 @@ def precision_plot(axes: Axes, each: Sequence[Diagnostic]) -> Legend:
     legend = []
     for one in each:
         precision, recall, _ = precision_recall_curve(
-            one.cases, one.chances, drop_intermediate=True
+            one.cases, one.probabilities, drop_intermediate=True
         )
         (line,) = axes.plot(recall, precision, drawstyle="steps-post")
         legend.append((line, f"{one.name} (AP {one.average_precision:.2f})"))
@@ -144,8 +144,8 @@ def calibration_plot(axes: Axes, each: Sequence[Diagnostic]) -> Legend:
     legend = []
     for one in each:
         bins = int(np.clip(len(one.cases) // 10, 3, 10))
-        found, said = calibration_curve(one.cases, one.chances, n_bins=bins, strategy="quantile")
-        legend.append((axes.plot(said, found, marker="o", ms=3.5)[0], one.name))
+        y, x = calibration_curve(one.cases, one.probabilities, n_bins=bins, strategy="quantile")
+        legend.append((axes.plot(x, y, marker="o", ms=3.5)[0], one.name))
     axes.plot([0, 1], [0, 1], **_GUIDE)
     axes.set(xlabel="Predicted probability", ylabel="Observed share")
     return legend
@@ -164,7 +164,7 @@ def learning_plot(axes: Axes, curve: LearningCurve) -> Legend:
 def count_plot(axes: Axes, curve: dict[str, list[float]]) -> Legend:
     """Accuracy against the number of features."""
     counts = np.arange(1, len(curve["accuracy"]) + 1)
-    axes.set(xlabel="Image features kept", ylabel="Frames right, on new patients", ylim=(0, 1.02))
+    axes.set(xlabel="Image features kept", ylabel="Out-of-fold accuracy by frame", ylim=(0, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return [(axes.plot(counts, values)[0], METRIC_NAMES[name]) for name, values in curve.items()]
 
@@ -176,8 +176,8 @@ def epoch_plot(axes: Axes, histories: Sequence[History], measure: str, *fields: 
     for history in histories:
         for code, name in enumerate(("Training", "Validation")):
             values = getattr(history, fields[code])
-            look: _Look = {"color": _COLOURS[code], "linestyle": (0, _DASHES[code]), "linewidth": 1}
-            (lines[name],) = axes.plot(np.arange(len(values)) + 1, values, **look)
+            epochs, dashes = np.arange(len(values)) + 1, (0, _DASHES[code])
+            (lines[name],) = axes.plot(epochs, values, color=_COLOURS[code], linestyle=dashes, lw=1)
     axes.set(xlabel="Epoch", ylabel=measure, ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return [(line, name) for name, line in lines.items()]
@@ -185,13 +185,13 @@ def epoch_plot(axes: Axes, histories: Sequence[History], measure: str, *fields: 
 
 @plot
 def scatter_plot(axes: Axes, scatter: Scatter, codes: Codes, names: Sequence[str]) -> Legend:
-    """Points, marked by their `codes`. Nine marks and eight colours make 72 that differ."""
+    """Points, marked by their `codes`. Nine marks and eight colours tell 72 apart."""
     step = -(-len(codes) // MOST_POINTS)
     points, shown = scatter.points[::step], codes[::step]
     axes.set(xlabel=scatter.axes[0], ylabel=scatter.axes[1])
-    look: _Look = {"linestyle": "none", "ms": 4, "mew": 0, "alpha": 0.7}
+    style: _Style = {"linestyle": "none", "ms": 4, "mew": 0, "alpha": 0.7}
     return [
-        (axes.plot(*points[shown == code].T, marker=marker, **look)[0], name)
+        (axes.plot(*points[shown == code].T, marker=marker, **style)[0], name)
         for (code, name), marker in zip(enumerate(names), cycle("o^sDvPX*<"))
     ]
 

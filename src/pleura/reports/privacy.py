@@ -58,7 +58,7 @@ def redacted(entry: Entry) -> Entry:
 
 
 def redacted_failures(failures: Sequence[Failure], roster: Roster) -> list[tuple[Entry, str]]:
-    """A bad file's own header may be lost, so every header in the study is held against it."""
+    """The failures without any header's names and ids, since a bad file's own may be lost."""
     entries = [entry for entry, _ in failures]
     patients = map(header_patient, (entry.location for entry in [*entries, *roster.entries]))
     known = {text for one in patients if one for text in one.identifiers} if entries else set()

@@ -43,14 +43,14 @@ def metrics_record(study: Study) -> dict[str, Any]:
         "classes": list(names),
         "positive": None if positive is None else names[positive],
         "clinical": list(study.results[0].classifier.clinical),
-        "scheme": study.protocol.honest_scheme.value,
+        "scheme": study.protocol.patient_scheme.value,
         "testing": study.testing,
         "seed": study.protocol.seed,
         "prevalence": study.protocol.prevalence,
         "notes": list(study.notes),
         "cautions": study.cautions,
         "audit": [finding_record(one, study.roster, study.intake.number) for one in study.findings],
-        "versions": software_versions(),
+        "versions": dict(software_versions()),
     }
 
 
@@ -98,7 +98,7 @@ def biomarker_rows(study: Study) -> Iterator[dict[str, object]]:
 def audit_record(
     findings: Sequence[AuditFinding], roster: Roster, failures: Sequence[Failure]
 ) -> list[dict[str, Any]]:
-    """What `pleura audit --json` prints. It names files, so that the user can mend them."""
+    """What `pleura audit --json` prints. It names files, so that the user can fix them."""
     records = [finding_record(finding, roster) for finding in findings]
     if failures:
         unusable = AuditFinding("unusable", f"Scans that could not be used: {len(failures)}.")
@@ -111,7 +111,7 @@ def audit_record(
 def finding_record(
     finding: AuditFinding, roster: Roster, number: Callable[[Entry], str] | None = None
 ) -> dict[str, Any]:
-    """Copies of each other have the same `picture`. With `number`, no scan or patient is named."""
+    """A finding as data. Duplicates share a `picture`. With `number`, no patient is named."""
 
     def scan(row: int) -> dict[str, Any]:
         entry = roster.entries[row] if number else redacted(roster.entries[row])
@@ -125,7 +125,7 @@ def finding_record(
         "undermines": finding.undermines,
         "verdict": finding.verdict,
         "text": finding.text,
-        "figures": dict(finding.figures),
+        "figures": dict(finding.metrics),
         "scans": [scan(row) for row in finding.scans],
     }
 

@@ -18,19 +18,19 @@ from pleura.learning.exhibits import Exhibit
 from pleura.learning.samples import Codes
 from pleura.reports import wording
 from pleura.reports.tables import csv_line
-from pleura.reports.wording import LEVEL_NAMES, METRIC_NAMES
+from pleura.reports.wording import LEVEL_NAMES, METRIC_NAMES, capital
 from pleura.study import Study
 
 MOST_COLUMNS = 7
-"""Beside the rows' names, across an A4 page."""
+"""As many as fit across an A4 page, beside the rows' names."""
 BIOMARKERS_SHOWN, FEATURES_SHOWN = 10, 5
-CHANCES = (0.1, 0.3, 0.5, 0.7, 0.9)
+PROBABILITIES_SHOWN = (0.1, 0.3, 0.5, 0.7, 0.9)
 Rows = Iterable[tuple[str, Mapping[str, Estimate]]]
 
 
 @dataclass(frozen=True)
 class Count:
-    """So many out of so many."""
+    """A count out of a total."""
 
     count: int
     total: int
@@ -38,10 +38,13 @@ class Count:
 
 @dataclass(frozen=True)
 class Table:
-    """A row is its name, then text, numbers, counts or estimates. A short row lacks patients."""
+    """A table of the report. Each row is its name, then text, numbers, counts or estimates.
+
+    A row that has only its name had too few patients.
+    """
 
     name: str
-    """Of its file."""
+    """The stem of its CSV file."""
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -56,7 +59,7 @@ class Table:
             yield range(start, min(start + width, columns + 1))
 
     def csv(self) -> str:
-        """At full precision, with a column for each end of a confidence interval."""
+        """The table at full precision, with a column for each end of a confidence interval."""
         columns: list[Sequence[object]] = []
         for title, *cells in zip_longest(self.header, *self.rows):
             kinds = set(map(type, cells))
@@ -77,7 +80,7 @@ def estimates(
 
 
 def overall(result: RecipeResult) -> Iterator[Table]:
-    """By frame, scan and patient, and then by class; or for findings, a table a level."""
+    """The metrics by frame, scan, patient and class. Findings get a table for each level."""
     first = result.questions[0]
     scans = first.levels["scan"]
     if first.question.name:
@@ -102,7 +105,7 @@ def overall(result: RecipeResult) -> Iterator[Table]:
 
 
 def confusion(name: str, caption: str, metrics: Metrics) -> Table:
-    """Truth in rows, and answers in columns."""
+    """A confusion matrix, with the truth in rows and the answers in columns."""
     classes = metrics.question.classes
     rows = [
         [truth, *(Count(count, sum(counts)) for count in counts)]
@@ -153,12 +156,12 @@ def differences(study: Study) -> Iterator[Table]:
 
 
 def diagnostics(result: RecipeResult) -> list[Diagnostic]:
-    """Of the positive class, of each class, or of each finding."""
+    """The diagnostic accuracy of the positive class, of each class, or of each finding."""
     return [each for one in result.questions for each in one.diagnostics]
 
 
 def predictive_values(each: Sequence[Diagnostic], prevalence: float | None) -> Iterator[Table]:
-    """Among these scans, and at the stated prevalence."""
+    """Predictive values and likelihood ratios, here and at the stated prevalence."""
     found = {one: one.operating_points[0].estimates(prevalence) for one in each}
     rows = [(f"{one.name}\nprevalence {one.cases.mean():.1%}", found[one]) for one in each]
     names = ("ppv", "npv", "lr_positive", "lr_negative")
@@ -167,14 +170,17 @@ def predictive_values(each: Sequence[Diagnostic], prevalence: float | None) -> I
         at, rows = f"at a prevalence of {100 * prevalence:g}%", [(o.name, found[o]) for o in each]
         stated = ("ppv_at_prevalence", "npv_at_prevalence")
         yield estimates("predictive-values-at-prevalence", capital(at), rows, stated, "%.3f")
-        moved = [[one.name, *one.at_prevalence(np.array(CHANCES), prevalence)] for one in each]
-        header = ["The model's probability", *map(str, CHANCES)]
+        moved = [
+            [one.name, *one.at_prevalence(np.array(PROBABILITIES_SHOWN), prevalence)]
+            for one in each
+        ]
+        header = ["The model's probability", *map(str, PROBABILITIES_SHOWN)]
         caption = f"What the model's probability means {at}"
         yield Table("probabilities-at-prevalence", caption, header, moved, "%.3f")
 
 
 def operating_points(each: Sequence[Diagnostic]) -> Table:
-    """Of several classes or findings, only the points for 0.90, to keep the table short."""
+    """The operating points. Several classes or findings get only those for 0.90, for brevity."""
     names, rows = ("sensitivity", "specificity", "ppv", "npv", "lr_positive", "lr_negative"), []
     for one in each:
         for point in one.operating_points[1:]:
@@ -225,9 +231,9 @@ def subgroup_tables(study: Study, result: RecipeResult, column: str) -> Iterator
         measured = [(titles[name], found[first.question.name][name]) for name in shown]
         yield estimates(file, f"Metrics {caption}", measured, names)
     if study.target.kind == "classes" and column != "test fold":
-        scores, classes, tallies = first.levels["scan"].scores, first.question.classes, []
+        classes, tallies = first.question.classes, []
         for name, scans in groups.items():
-            own = scores[np.isin(scores.scans, scans)]
+            own = first.levels["scan"].subset(scans).scores
             right = own.predicted == own.labels
             parts = [*(right[own.labels == code] for code in range(len(classes))), right]
             tallies.append([name, *(Count(int(part.sum()), len(part)) for part in parts)])
@@ -239,10 +245,10 @@ def audit(study: Study) -> Table:
     """Every finding, with the verdict that `pleura audit` gives it."""
     rows = [
         [
-            capital(wording.CHECK_NAMES.get(one.kind, one.kind)),
+            capital(wording.check_name(one.kind)),
             one.text,
             one.verdict,
-            wording.p_value(one.figures["p_value"]) if "p_value" in one.figures else "",
+            wording.p_value(one.metrics["p_value"]) if "p_value" in one.metrics else "",
         ]
         for one in study.findings
     ]
@@ -270,7 +276,7 @@ def evidence(result: RecipeResult) -> Iterator[Table]:
 
 def robustness(test: Robustness) -> Table:
     """The results of the robustness test, with a row for each augmentation."""
-    rows: list[list[object]] = [["As they are", test.untouched, "", ""]]
+    rows: list[list[object]] = [["Unchanged", test.untouched, "", ""]]
     rows += [[capital(name), *astuple(effect)] for name, effect in test.altered.items()]
     header = ["", "Balanced accuracy", "Share of answers changed", "Share refused"]
     return Table("robustness", "", header, rows)
@@ -319,11 +325,6 @@ def cluster_counts(clusters: Codes, labels: Codes, classes: Sequence[str]) -> Ta
     np.add.at(counts, (clusters, labels), 1)
     rows = [[f"Cluster {number}", *row] for number, row in enumerate(counts.tolist(), 1)]
     return Table("clusters", "", ["", *classes], rows)
-
-
-def capital(text: str) -> str:
-    """With its first letter in upper case, and the others as they are."""
-    return text[:1].upper() + text[1:]
 
 
 def _feature(result: RecipeResult, name: str) -> str:

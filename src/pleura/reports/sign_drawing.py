@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from pleura.features.signs import Signs
 from pleura.features.signs.grid import DEPTHS, RAYS, stretches
 from pleura.imaging.resizing import grey_within, resize
+from pleura.reports.encoding import Pixels
 
 Colour = tuple[int, int, int]
 
@@ -27,7 +28,7 @@ _POINTS = 48
 _STRIP_SHAPE = (320, 320)
 
 
-def draw_signs(frame: NDArray[np.float32], signs: Signs, side: int = 640) -> NDArray[np.uint8]:
+def draw_signs(frame: NDArray[np.float32], signs: Signs, side: int = 640) -> Pixels:
     """An RGB picture whose longer side is `side`. B-lines are where they are in `signs.frame`.
 
     Each sign that `in_words` reports is drawn, and no other.
@@ -65,7 +66,7 @@ def draw_signs(frame: NDArray[np.float32], signs: Signs, side: int = 640) -> NDA
     return pen.labelled()
 
 
-def m_mode_strip(signs: Signs) -> NDArray[np.uint8] | None:
+def m_mode_strip(signs: Signs) -> Pixels | None:
     """Depth by time on the ray marked M, following the chest wall. None without `sliding`.
 
     Sliding is grainy below the pleural line. Without it, flat stripes go all the way down.
@@ -80,7 +81,7 @@ def m_mode_strip(signs: Signs) -> NDArray[np.uint8] | None:
 class _Pen:
     """Draws in the rows and columns of the grid."""
 
-    def __init__(self, picture: NDArray[np.uint8], signs: Signs) -> None:
+    def __init__(self, picture: Pixels, signs: Signs) -> None:
         self.picture = picture
         self._fan = signs.fan.scaled_to((picture.shape[0], picture.shape[1]))
         self._scale = max(picture.shape) / 640
@@ -115,7 +116,7 @@ class _Pen:
         outline = np.concatenate([lower, upper[::-1], lower[:1]])
         self.stroke(outline, np.concatenate([rays, rays[::-1], rays[:1]]), colour, label)
 
-    def labelled(self) -> NDArray[np.uint8]:
+    def labelled(self) -> Pixels:
         """The finished picture. Labels go on last, so that no stroke covers one."""
         size, font = max(0.35, 0.6 * self._scale), cv2.FONT_HERSHEY_SIMPLEX
         for label, colour, (across, down) in self._labels:

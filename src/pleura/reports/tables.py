@@ -12,7 +12,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def as_text(text: str) -> str:
-    """A leading apostrophe makes a spreadsheet show a cell, where it would have computed it."""
+    """The text, with an apostrophe in front if a spreadsheet would take it for a formula."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) or text.lstrip()[:1] == "=" else text
 
 

@@ -42,19 +42,14 @@ VERDICTS = {
     "scans, but its threshold, probabilities or refusals are off. `pleura adapt` refits those.",
     Verdict.FAILS: "{Model} does not hold on these patients{about}.",
 }
-CHECK_NAMES = {
-    "image_size": "image size",
-    "aspect_ratio": "aspect ratio",
-    "file_type": "file type",
+_CHECK_NAMES = {
     "frames": "count and rate of frames",
     "outside_lungs": "picture outside the lungs",
-    "conflicting_labels": "conflicting labels",
-    "wrong_pictures": "wrong pictures",
     "altered_scans": "robustness test",
 }
 _LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
 _RIGHT_TO_LEFT = re.compile(f"{_LETTERS}(?:[ 0-9\u200c\u200d_-]{{1,20}}{_LETTERS})*")
-_COMPARED = {1: "better than", -1: "worse than", 0: "not clearly unlike"}
+_COMPARED = {1: "better than", -1: "worse than", 0: "not clearly different from"}
 POOL_NAMES = {
     "mean": "the mean of their scans'",
     "max": "that of their worst scan",
@@ -62,9 +57,19 @@ POOL_NAMES = {
 }
 
 
+def capital(text: str) -> str:
+    """The text with its first letter in upper case, and the others unchanged."""
+    return text[:1].upper() + text[1:]
+
+
 def isolated(text: str) -> str:
-    """With each phrase of a right-to-left script set apart, lest it reorder the numbers by it."""
+    """Isolate each right-to-left phrase, so that it cannot reorder the numbers beside it."""
     return _RIGHT_TO_LEFT.sub("\N{RIGHT-TO-LEFT ISOLATE}\\g<0>\N{POP DIRECTIONAL ISOLATE}", text)
+
+
+def check_name(kind: str) -> str:
+    """What the report calls one kind of audit finding."""
+    return _CHECK_NAMES.get(kind, kind.replace("_", " "))
 
 
 def with_interval(estimate: Estimate | Figure, style: str = ".2f") -> str:
@@ -78,24 +83,23 @@ def p_value(p: float) -> str:
 
 
 def headline(study: Study, result: RecipeResult) -> str:
-    """The result in a sentence, whether it beats guessing, and what casts doubt on it."""
+    """The result in a sentence, whether it beats chance, and what casts doubt on it."""
     patients = len(np.unique(result.roster.patients[result.validation.tested]))
     found = _HEADLINES[result.classifier.target.kind](result.questions)
     # Only the user can know whether a saved model was trained on these patients.
     unseen = "" if result.is_saved else " that it had not seen"
-    subject = f"the model {result.title}" if study.is_adaptation else result.title
-    text = f"On {patients} patients{unseen}, {subject} {found}"
+    text = f"On {patients} patients{unseen}, {result.title} {found}"
     if any(map(result.is_miscalibrated, result.questions)):
         text += " Its probabilities are not calibrated on these patients."
     return text if study.claims else f"{text} {_doubts(study, result)}".strip()
 
 
 def _doubts(study: Study, result: RecipeResult) -> str:
-    """What the audit holds against this result, and not only against another recipe's."""
+    """The audit's checks that undermine this result, and not only another recipe's."""
     tests = study.robustness.items()
     others = [test.finding for title, test in tests if test and title != result.title]
     kinds = [one.kind for one in study.findings if one.undermines and one not in others]
-    names = ", ".join(CHECK_NAMES.get(kind, kind) for kind in kinds)
+    names = ", ".join(map(check_name, kinds))
     return f"The audit undermines this result ({names}): read the warnings first." if kinds else ""
 
 
@@ -104,8 +108,9 @@ def comparisons(study: Study) -> Iterator[str]:
     for (first, second), found in study.pairs.items():
         names = {s: ", ".join(one.question for one in found if one.sign == s) for s in _COMPARED}
         parts = [f"{_COMPARED[sign]} {second} for {text}" for sign, text in names.items() if text]
-        several = f"{first} is {'; '.join(parts)}."
-        yield several if len(found) > 1 else comparison(found[0])
+        text = f"{first} is {'; '.join(parts)}." if len(found) > 1 else comparison(found[0])
+        # A recipe's name keeps its case, but an adapted model's title is a phrase.
+        yield capital(text) if study.is_adaptation else text
 
 
 def learning_verdict(curve: LearningCurve) -> str:
@@ -116,7 +121,7 @@ def learning_verdict(curve: LearningCurve) -> str:
     elif curve.estimates[-1].value > 0.99:
         verdict = "It has no room left to rise on patients like these."
     elif gain.value >= 0.01:
-        verdict = "More patients may help, but a rise of this size could be luck."
+        verdict = "More patients may help, but a rise of this size could be chance."
     elif gain.high < 0.02:
         verdict = "The curve is flat, so a few more patients are unlikely to help."
     else:
@@ -126,7 +131,7 @@ def learning_verdict(curve: LearningCurve) -> str:
 
 
 def main_metrics(result: QuestionResult) -> tuple[str, ...]:
-    """The three that a summary shows."""
+    """The three metrics that a summary shows."""
     two = ("sensitivity", "specificity", "auc")
     return result.levels["scan"].headlines if result.question.positive is None else two
 
@@ -149,13 +154,16 @@ def comparison(difference: Difference) -> str:
 
 
 def repeated_runs(result: QuestionResult) -> str:
-    """The mean and the standard deviation of the runs."""
-    columns = {name: [run.metrics[name] for run in result.runs] for name in result.runs[0].metrics}
+    """The mean and the standard deviation of the runs that had enough test patients."""
+    runs = [run.metrics for run in result.runs if run.metrics]
+    if len(runs) < 2:
+        return "Too few runs had enough test patients for a mean."
+    columns = {METRIC_NAMES[name]: [run[name] for run in runs] for name in runs[0]}
     means = (
-        f"{METRIC_NAMES[name]} {np.mean(values):.3f} (SD {np.std(values, ddof=1):.3f})"
+        f"{name} {np.mean(values):.3f} (SD {np.std(values, ddof=1):.3f})"
         for name, values in columns.items()
     )
-    return f"By scan, the mean of {len(result.runs)} runs: {', '.join(means)}."
+    return f"By scan, the mean of {len(runs)} runs: {', '.join(means)}."
 
 
 def threshold_in_words(result: QuestionResult) -> str:
@@ -165,7 +173,7 @@ def threshold_in_words(result: QuestionResult) -> str:
 
 
 def reliability_lines(result: RecipeResult) -> Iterator[str]:
-    """How far the probabilities and the sure answers could be believed, and what was refused."""
+    """Sentences on calibration, conformal coverage and refusals."""
     recipe, (first, *others) = result.recipe, result.questions
     found = first.reliability
     if not others and found.expected_calibration_error is not None:
@@ -196,15 +204,15 @@ def reliability_lines(result: RecipeResult) -> Iterator[str]:
 
 
 def leakage_caution(result: QuestionResult) -> str:
-    """How much a split by image flatters."""
+    """A warning of how much a split by image inflates the result."""
     if result.leaky is None or not result.leaky.overall:
         return ""
     name = result.leaky.headlines[0]
-    leaky, honest = result.leaky.overall[name], result.levels["frame"].overall[name]
+    leaky, split = result.leaky.overall[name], result.levels["frame"].overall[name]
     return (
         f"Splitting by image gives {METRIC_NAMES[name].lower()} {leaky.value:.3f} by frame, but "
         f"the model has then seen the same patient's other frames. On new patients it is "
-        f"{honest.value:.3f}."
+        f"{split.value:.3f}."
     )
 
 
@@ -218,7 +226,7 @@ def verdict_lines(study: Study) -> Iterator[str]:
         claims = by_verdict[verdict]
         names = ", ".join(claim.question for claim in claims if claim.question)
         about = f" for {names}" if names else ""
-        text = VERDICTS[verdict].format(model=model, Model=f"T{model[1:]}", about=about)
+        text = VERDICTS[verdict].format(model=model, Model=capital(model), about=about)
         yield f"{text} {_beside_card(claims[0])}".strip() if len(claims) == 1 else text
     unmeasured = sum(isinstance(error, Abstention) for _, error in study.intake.skipped)
     refused = len(result.validation.refusals) + unmeasured
@@ -273,19 +281,19 @@ def _classes_headline(questions: list[QuestionResult]) -> str:
     scans, question = questions[0].levels["scan"], questions[0].question
     found, auc = scans.overall["balanced_accuracy"], scans.overall["auc"]
     chance = 1 / len(scans.by_class)
-    beats_guessing = found.low > chance or auc.low > 0.5
-    verdict = "" if beats_guessing else " This is not clearly better than guessing."
+    beats_chance = found.low > chance or auc.low > 0.5
+    verdict = "" if beats_chance else " This is not clearly better than chance."
     if question.positive is not None:
-        hits, spared = (scans.overall[name] for name in ("sensitivity", "specificity"))
+        sensitivity, specificity = scans.overall["sensitivity"], scans.overall["specificity"]
         return (
-            f"had a sensitivity of {with_interval(hits, '.0%')} and a specificity of "
-            f"{with_interval(spared, '.0%')} for {question.classes[question.positive]}, with an "
-            f"AUC of {with_interval(auc)}. These are by scan, with 95% confidence intervals."
+            f"had a sensitivity of {with_interval(sensitivity, '.0%')} and a specificity of "
+            f"{with_interval(specificity, '.0%')} for {question.classes[question.positive]}, with "
+            f"an AUC of {with_interval(auc)}. These are by scan, with 95% confidence intervals."
             f"{verdict}"
         )
     return (
         f"got {found.value:.0%} of scans right when every class counts equally (95% confidence "
-        f"interval {found.low:.0%} to {found.high:.0%}), where guessing gets {chance:.0%}. Its "
+        f"interval {found.low:.0%} to {found.high:.0%}), where chance gives {chance:.0%}. Its "
         f"mean AUC was {with_interval(auc)}.{verdict}"
     )
 
@@ -300,9 +308,9 @@ def _findings_headline(questions: list[QuestionResult]) -> str:
     else:
         text = f"had a mean AUC of {np.mean([one.value for one in aucs.values()]):.2f}"
     weak = ", ".join(name for name, auc in aucs.items() if auc.low <= 0.5)
-    verdict = f" It is not clearly better than guessing for {weak}." if weak else ""
+    verdict = f" It is not clearly better than chance for {weak}." if weak else ""
     names = ", ".join(aucs) if len(aucs) < 4 else f"{len(aucs)} findings"
-    return f"{text} for {names}, where guessing gets 0.50.{verdict}"
+    return f"{text} for {names}, where chance gives 0.50.{verdict}"
 
 
 def _score_headline(questions: list[QuestionResult]) -> str:
@@ -310,11 +318,11 @@ def _score_headline(questions: list[QuestionResult]) -> str:
     if not scans.overall:
         return "could not be measured: the patients are too few."
     error, correlation = scans.overall["mae"], scans.overall["spearman"]
-    guessed = abs(scans.scores.labels - np.median(scans.scores.labels)).mean()
-    verdict = "" if correlation.low > 0 else " This is not clearly better than guessing."
+    baseline = abs(scans.scores.labels - np.median(scans.scores.labels)).mean()
+    verdict = "" if correlation.low > 0 else " This is not clearly better than chance."
     return (
         f"was off by {with_interval(error)} a scan on average, where always giving the median is "
-        f"off by {guessed:.2f}. Spearman's correlation is {with_interval(correlation)}.{verdict}"
+        f"off by {baseline:.2f}. Spearman's correlation is {with_interval(correlation)}.{verdict}"
     )
 
 
