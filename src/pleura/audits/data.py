@@ -46,7 +46,7 @@ def duplicates_finding(roster: Roster) -> AuditFinding:
     metrics = {"exact": exact, "near": near, "across_patients": across_patients}
     if not duplicates:
         return AuditFinding("duplicates", "No scan is a duplicate of another.", False, metrics)
-    text = f"Exact duplicates of another scan: {exact}. Near-duplicates: {near}."
+    text = f"Duplicates of another scan: {exact} exact and {near} nearly identical."
     if across_patients:
         text += (
             f" Pictures filed under more than one patient: {across_patients}. Those patients were "
