@@ -15,6 +15,7 @@ import pleura
 from benchmarks.accuracy import DATA
 from pleura.cohorts.cohort import Entry
 from pleura.extraction.near_duplicates import Previewer, Seen, find_near_duplicates
+from pleura.scans.reader import open_scan
 from pleura.scans.scan import Modality
 
 SETS = {
@@ -54,7 +55,10 @@ def measure(name: str, folder: Path) -> str:
         cv2.imwrite(str(path), copy, [cv2.IMWRITE_JPEG_QUALITY, 80])
         entries.append(Entry(name=path.name, path=path, subject=path.name))
     previewer, start = Previewer(SETS[name], cached=False), time.process_time()
-    seen = [Seen(one, str(n), previewer.preview(one, "", False)) for n, one in enumerate(entries)]
+    seen = [
+        Seen(one, str(n), previewer.preview(open_scan(one.content), False))
+        for n, one in enumerate(entries)
+    ]
     pairs = find_near_duplicates(seen, previewer)
     each = 1000 * (time.process_time() - start) / len(seen)
     origin = [*range(count), *copied]

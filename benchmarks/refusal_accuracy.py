@@ -102,7 +102,7 @@ def out_of_fold(name: str, tested: Sequence[Seen]) -> Verdicts:
     verdicts = []
     for held in (set(units[fold::FOLDS]) for fold in range(FOLDS)):
         known = fit([seen for seen in scans(name) if seen.unit not in held], SETS[name])
-        verdicts += judged(known.doubt, (seen for seen in tested if seen.unit in held))
+        verdicts += judged(known.refusal, (seen for seen in tested if seen.unit in held))
     return verdicts
 
 
@@ -136,7 +136,7 @@ def children() -> Iterator[str]:
             others.setdefault("children" if seen.source == "kermany" else "others", []).append(seen)
             others.setdefault(f"{seen.source}, {seen.label}", []).append(seen)
     for title, films in others.items():
-        yield line(title, len(films), share(judged(known.doubt, films)))
+        yield line(title, len(films), share(judged(known.refusal, films)))
 
 
 def cohorts() -> Iterator[str]:
@@ -150,7 +150,7 @@ def cohorts() -> Iterator[str]:
                 doubts, own = [], []
                 for draw in range(DRAWS):
                     met = set(np.random.default_rng(draw).permutation(units)[:size])
-                    doubts.append(fit([s for s in scans(name) if s.unit in met], modality).doubt)
+                    doubts.append(fit([s for s in scans(name) if s.unit in met], modality).refusal)
                     own += judged(doubts[-1], (s for s in scans(name) if s.unit not in met))
                 yield row(f"{name}, {size} patients", modality, own, doubts)
 

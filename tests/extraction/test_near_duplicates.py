@@ -115,7 +115,7 @@ def test_a_still_and_a_trimmed_clip_are_tied_to_their_clips(synthetic_manifest, 
 
 def test_a_near_copy_in_the_test_set_is_an_error(films, tmp_path):
     copy = save(tmp_path / "mirrored.jpg", synthetic_film(2)[0][:, ::-1])
-    with pytest.raises(CohortError, match=r"(?s)near copy.*mirrored\.jpg") as error:
+    with pytest.raises(CohortError, match=r"(?s)near-duplicate.*mirrored\.jpg") as error:
         admitted(cohort_of(films[:8]), cohort_of([*films[8:], copy]))
     assert "9.png" not in str(error.value)
 

@@ -8,20 +8,21 @@ from chest_films import synthetic_film
 import pleura
 from pleura.imaging import thorax
 from pleura.imaging.chest_encoder import (
+    BUILT_IN_FILE,
     FINDINGS,
     GRID,
     ChestEncoder,
-    built_in_encoder,
     is_frontal_chest,
     may_have_trained_on,
 )
 
+ENCODER = ChestEncoder(BUILT_IN_FILE.read_bytes())
 FILM = synthetic_film(0, shape=(300, 340))[0] / np.float32(255)
 
 
 def look(picture):
     found = thorax.built_in_locator().locate(picture)
-    return found, built_in_encoder().encode(found.frame)
+    return found, ENCODER.encode(found.frame)
 
 
 def test_each_logit_is_the_pooling_of_its_map():

@@ -45,7 +45,7 @@ def test_a_released_model_of_films_scores_one_as_it_always_did(version, score, d
     assert model.classifier.predictor.scores(Samples(values))[0, 0] == pytest.approx(
         score, abs=0.02
     )
-    assert model.classifier.detector.outlines.distances(values)[0] == pytest.approx(
+    assert model.classifier.detector.reconstruction_error.distances(values)[0] == pytest.approx(
         distance, abs=0.01
     )
 

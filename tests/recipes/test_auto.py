@@ -69,12 +69,14 @@ def test_a_model_refuses_what_it_does_not_know(film_model, synthetic_manifest):
 def test_outlines_beyond_the_usual_are_uncertain_and_beyond_the_known_refused(film_model):
     film = pleura.Scan.from_array(synthetic_film(99, mottled=True)[0] / 255)
     known, recipe = film_model.classifier.detector, film_model.recipe
-    (distance,) = known.outlines.distances(recipe.extract(recipe.view(film)))
+    (distance,) = known.reconstruction_error.distances(recipe.extract(recipe.view(film)))
 
     def with_limits(*shares):
         limits = dict(zip(("usual", "known"), (distance * share for share in shares), strict=True))
-        outlines = known.outlines.model_copy(update=limits)
-        return with_parts(film_model, detector=known.model_copy(update={"outlines": outlines}))
+        error = known.reconstruction_error.model_copy(update=limits)
+        return with_parts(
+            film_model, detector=known.model_copy(update={"reconstruction_error": error})
+        )
 
     usual, unusual, unknown = (
         with_limits(*shares).predict(film) for shares in ((1.1, 1.2), (0.9, 1.1), (0.8, 0.9))

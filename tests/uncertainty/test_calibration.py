@@ -72,13 +72,13 @@ def test_with_too_few_patients_nothing_is_ruled_out():
 
 
 def test_nothing_is_ruled_out_for_an_unusual_scan():
-    decision = Decision(floors=ConformalThresholds(error_rate=0.1, scan=0.2, patient=0.05))
+    decision = Decision(conformal=ConformalThresholds(error_rate=0.1, scan=0.2, patient=0.05))
     sets = decision.decide(np.array([[0.99, 0.01]] * 2), unusual=[False, True]).sets
     assert sets.tolist() == [[True, False], [True, True]]
 
 
 def test_a_set_holds_the_answer_and_every_class_at_the_floor():
-    decision = Decision(floors=ConformalThresholds(error_rate=0.1, scan=0.2, patient=0.05))
+    decision = Decision(conformal=ConformalThresholds(error_rate=0.1, scan=0.2, patient=0.05))
     rows = np.array([[0.9, 0.06, 0.04], [0.7, 0.2, 0.1]])
     assert decision.decide(rows).sets.tolist() == [[True, False, False], [True, True, False]]
     assert decision.decide(rows, counts=np.ones(2)).sets.sum(axis=1).tolist() == [2, 3]

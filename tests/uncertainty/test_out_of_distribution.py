@@ -9,8 +9,8 @@ from pleura.scans.scan import Modality
 from pleura.scans.simulator import Condition, simulate_clip
 from pleura.uncertainty.modality_rules import REASONS, misfit
 from pleura.uncertainty.out_of_distribution import (
-    DOUBTS,
     MOST_DESCRIPTORS,
+    REFUSALS,
     OutOfDistributionDetector,
     _upside_down,
 )
@@ -37,7 +37,7 @@ def fit(looks, modality=None):
 
 
 def refused(known, looks):
-    return np.mean([bool(known.doubt(look)) for look in looks])
+    return np.mean([bool(known.refusal(look)) for look in looks])
 
 
 @pytest.mark.parametrize("patients", [1, 2, 6, 20])
@@ -53,8 +53,8 @@ def test_every_synthetic_condition_passes(clips):
 
 def test_an_upside_down_scan_is_doubted(clips):
     known = fit(clips[:24])
-    reasons = {known.doubt(look) for look in _upside_down(clips[24:])}
-    assert DOUBTS[-1] in reasons
+    reasons = {known.refusal(look) for look in _upside_down(clips[24:])}
+    assert REFUSALS[-1] in reasons
     assert refused(known, _upside_down(clips[24:])) > 0.7
 
 
@@ -64,12 +64,12 @@ def test_a_rule_that_the_training_scans_break_is_dropped():
     assert misfit(looks[-1], Modality.XRAY)
     known = fit(looks[:8], Modality.XRAY)
     assert refused(known, looks[8:]) == 0
-    assert known.doubt(BLANK) == REASONS["blank"]
+    assert known.refusal(BLANK) == REASONS["blank"]
 
 
 def test_a_stray_training_picture_neither_drops_a_rule_nor_moves_the_centre(films):
     known = fit(np.vstack([films[:10], BLANK]), Modality.XRAY)
-    assert known.doubt(BLANK) == REASONS["blank"]
+    assert known.refusal(BLANK) == REASONS["blank"]
     np.testing.assert_array_equal(known.centre, fit(films[:10]).centre)
 
 
@@ -94,8 +94,8 @@ def test_a_large_cohort_leaves_totals_of_the_same_size(films):
         {"centre": np.zeros(DESCRIPTOR_SIZE + 1)},
         {"centre": np.full(DESCRIPTOR_SIZE, "0")},
         {"whitening": np.zeros(DESCRIPTOR_SIZE)},
-        {"limits": np.full(len(DOUBTS), np.nan)},
-        {"limits": np.zeros(len(DOUBTS))},
+        {"limits": np.full(len(REFUSALS), np.nan)},
+        {"limits": np.zeros(len(REFUSALS))},
     ],
 )
 def test_damaged_values_are_rejected(films, damage):

@@ -220,7 +220,10 @@ def check_fit(scan: Scan, needed: Modality | None) -> None:
 
 
 def usual_modality(entries: Sequence[Entry], otherwise: Modality | None = None) -> Modality:
-    """Of a few of the scans: by their headers if half have one, else `otherwise`, else by eye."""
+    """The commonest modality among a few of the scans.
+
+    It goes by their headers if half have one, or else by `otherwise`, or else by their pictures.
+    """
     headers, pictures = Counter[Modality](), Counter[Modality | None]()
     for scan in (scans := list(_few_scans(entries))):
         if scan.modality:

@@ -28,7 +28,7 @@ from pleura.imaging.registration import (
     agreement,
     middle_agreement,
     middle_picture,
-    outline_agreement,
+    thumbnail_correlation,
 )
 from pleura.imaging.surroundings import outside_body, outside_lungs
 from pleura.scans.reader import OpenedScan, read
@@ -42,7 +42,7 @@ MOST_SURVEYED = 500
 class Preview:
     """All that the audit keeps of a scan."""
 
-    fingerprint: PerceptualHash
+    perceptual_hash: PerceptualHash
     keypoints: Keypoints
     rows: int
     columns: int
@@ -56,7 +56,7 @@ class Preview:
     @property
     def blank(self) -> bool:
         """Blank images are never treated as duplicates of each other."""
-        return not len(self.fingerprint.thumbnails)
+        return not len(self.perceptual_hash.thumbnails)
 
 
 @dataclass(frozen=True)
@@ -98,10 +98,10 @@ class Previewer:
         scan = with_frame_cache(opened.scan, [opened.scan.frame_count // 2])
         numbers = equal_intervals(scan.frame_count, KEY_FRAMES)
         pictures = [reduced(frame) for frame in scan.frames(numbers)]
-        fingerprint = PerceptualHash.of(numbers, pictures)
+        perceptual_hash = PerceptualHash.of(numbers, pictures)
         arrays: dict[str, NDArray[Any]] = {
-            "thumbnails": fingerprint.thumbnails,
-            "places": fingerprint.places,
+            "thumbnails": perceptual_hash.thumbnails,
+            "places": perceptual_hash.places,
             "keypoints": find_keypoints(middle_picture(scan)),
             "sizes": np.array([*scan.shape, scan.frame_count, scan.frame_rate or 0], float),
             "file_type": np.array(opened.file_type),
@@ -126,11 +126,11 @@ def even_sample(labels: Sequence[object], digests: Sequence[str], most: int) -> 
 SAME_DETAIL = 0.4
 # With its margins cut off, more of a still is outline, which different patients can share.
 SAME_DETAIL_WITHIN_MARGINS = 0.6
-ALIKE_IN_OUTLINE = 0.75
+LEAST_THUMBNAIL_CORRELATION = 0.75
 # A pair within one patient and class changes no fold, so only a plain one is worth the time.
 _PLAIN_DOUBT = 0.5
 _MOST_MISSES_A_SCAN = 2
-# Effort is counted in outlines compared, and not timed, so that every run finds the same.
+# Effort is counted in thumbnails compared, and not timed, so that every run finds the same.
 _EFFORT_AT_LEAST = 1200
 _EFFORT_A_STILL = 0.15
 _EFFORT_A_CLIP = 15
@@ -155,7 +155,7 @@ class _Thumbnail:
 
     @property
     def pixels(self) -> NDArray[np.uint8]:
-        pixels = self.scan.preview.fingerprint.thumbnails[self.number]
+        pixels = self.scan.preview.perceptual_hash.thumbnails[self.number]
         return pixels[:, ::-1] if self.mirrored else pixels
 
     @property
@@ -163,7 +163,7 @@ class _Thumbnail:
         return f"{self.scan.digest}-{self.number}-{self.mirrored:d}"
 
     def part(self, previewer: Previewer) -> Part:
-        place = self.scan.preview.fingerprint.places[self.number].tolist()
+        place = self.scan.preview.perceptual_hash.places[self.number].tolist()
         return Part(previewer.open(self.scan.entry), place, self.mirrored)
 
 
@@ -178,7 +178,7 @@ def find_near_duplicates(scans: Sequence[Seen], previewer: Previewer) -> list[tu
         return []
     clips = sum(scan.preview.frame_count > 1 for scan in scans)
     effort = _EFFORT_AT_LEAST + _EFFORT_A_STILL * len(scans) + _EFFORT_A_CLIP * clips
-    cache = Cache("near copies", previewer.modality) if previewer.cached else None
+    cache = Cache("near-duplicates", previewer.modality) if previewer.cached else None
     joined = DisjointSet(distinct)
     searches = _copies_in_place, _augmented_copies
     return [pair for search in searches for pair in search(scans, joined, effort, previewer, cache)]
@@ -199,7 +199,7 @@ def _copies_in_place(
         if joined.connected(*pair) or min(map(misses.__getitem__, pair)) >= _MOST_MISSES_A_SCAN:
             continue
         effort -= 1
-        if outline_agreement(first.pixels, second.pixels)[0] < ALIKE_IN_OUTLINE:
+        if thumbnail_correlation(first.pixels, second.pixels)[0] < LEAST_THUMBNAIL_CORRELATION:
             continue
         frames = max(first.scan.preview.frame_count, second.scan.preview.frame_count)
         trimmed = frames == 1 and (first.number or second.number)
@@ -244,7 +244,7 @@ def _augmented_copies(
 
 def _candidates(scans: Sequence[Seen]) -> Iterator[tuple[_Thumbnail, _Thumbnail]]:
     """Each pair of scans once, in order of how far it stands out from their other neighbours."""
-    stacks = [scan.preview.fingerprint.thumbnails for scan in scans]
+    stacks = [scan.preview.perceptual_hash.thumbnails for scan in scans]
     owners = np.repeat(np.arange(len(scans)), [len(stack) for stack in stacks])
     with threadpool_limits(1):
         neighbours, distances = nearest(signatures(stacks), np.tile(owners, 2))

@@ -1,4 +1,4 @@
-"""Who is who: each scan's class, its patient, and the scans that must stay on its side."""
+"""Each scan's class, its patient, and the scans that must stay on its side."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class Roster:
     contents: Codes
     """Equal for files of equal content."""
     pictures: Codes
-    """Equal for exact and near copies."""
+    """Equal for exact duplicates and near-duplicates."""
     previews: Sequence[Preview] = ()
     to_test: Cohort | None = None
     """Of a listing, the cohort whose scans will be tested."""
@@ -101,7 +101,7 @@ class Roster:
             raise CohortError(
                 listing(
                     "These test scans share a patient id, a group or their very content with the "
-                    "training data, if only as a near copy. Remove them, or rename the ids if "
+                    "training data, if only as a near-duplicate. Remove them, or rename the ids if "
                     "they are other patients:",
                     [entries[index].place for index in np.flatnonzero(shared).tolist()],
                 )
@@ -143,7 +143,7 @@ def _picture_codes(
 
 
 def _without_placeholders(header_ids: Sequence[str], patients: Codes) -> list[str]:
-    """An id that most of the named patients share is an anonymiser's, and ties no one."""
+    """An id that most of the named patients share is an anonymiser's, so it links no patients."""
     bearers = Counter(text for text, _ in set(zip(header_ids, patients.tolist(), strict=True)))
     most = max((patients.max() + 1) / 2, 2)
     return ["" if bearers[text] > most else text for text in header_ids]

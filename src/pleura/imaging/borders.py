@@ -20,7 +20,7 @@ Borders = Literal["all", "added"]
 
 _KEY_FRAMES = 5
 _LEVEL = 1 / 255
-# Less than this is marks on a blank screen, which is left whole and so is refused.
+# Anything smaller is only marks on a blank screen. It is not cropped, and so is refused as blank.
 _LEAST_SIDE, _LEAST_AREA = 16, 0.03
 # The range of a flat line, as a share of the picture's. Compression leaves this much noise.
 _FLAT_WITHIN = 0.03
@@ -97,7 +97,7 @@ def content_box(
     modality: Modality | None = None,
     wanted: Iterable[int] = (),
 ) -> Box:
-    """The one box that holds the picture in each of a few frames. Blank frames have no say.
+    """The one box that holds the picture in each of a few frames. Blank frames are ignored.
 
     With `all`, a padded scan leaves exactly the pixels that it would leave unpadded. Only `added`
     reads `modality`. Frames are decoded, so give a scan with a frame cache. If a clip must be

@@ -3,14 +3,14 @@
 import hashlib
 import re
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pleura.imaging.graphs import Graph
-from pleura.imaging.thorax import Picture, Thorax
+from pleura.imaging.thorax import Thorax
+from pleura.scans.scan import Picture
 
 BUILT_IN_FILE = Path(__file__).with_name("chest_encoder.onnx")
 FINDINGS = (
@@ -79,12 +79,6 @@ class ChestEncoder:
         embedding = np.concatenate([*zones, features.max((1, 2)), logits])
         frontal, child = output[FRONTAL:LOG_AGE].mean((1, 2)).tolist()
         return Encoding(logits, maps, embedding, frontal, child)
-
-
-@cache
-def built_in_encoder() -> ChestEncoder:
-    """The encoder that ships with Pleura."""
-    return ChestEncoder(BUILT_IN_FILE.read_bytes())
 
 
 def is_frontal_chest(thorax: Thorax, encoding: Encoding) -> bool:

@@ -48,6 +48,6 @@ def saturating(value: float, half: float) -> float:
     return max(value, 0) / (max(value, 0) + half)
 
 
-def halfway(chance: float, half: float) -> float:
+def halfway(probability: float, half: float) -> float:
     """A probability as a score from 0 to 1, which is one half at `half`."""
-    return float(np.interp(chance, [0, half, 1], [0, 0.5, 1]))
+    return float(np.interp(probability, [0, half, 1], [0, 0.5, 1]))

@@ -89,7 +89,7 @@ def frozen_frames(numbers: Sequence[int], frames: Iterable[Picture], rate: float
     ends = ends[ends < len(numbers)]
     if not len(ends):
         return set()
-    # Black surroundings never change, so they have no say.
+    # Black surroundings never change, so they are left out.
     lit = cells.max(axis=0) > cells.max() / 16
     cells = cells[:, lit] if lit.any() else cells
     changes = np.percentile(np.abs(cells[ends] - cells[: len(ends)]), 90, axis=1)

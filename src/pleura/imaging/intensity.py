@@ -20,7 +20,7 @@ _LEAST_BOX = 0.25
 
 
 def percentiles(values: NDArray[np.floating], percents: Sequence[float]) -> NDArray[np.float64]:
-    """As `np.percentile` of finite values, and several times quicker: only sorting uses vectors.
+    """As `np.percentile` of finite values, but several times quicker, since sorting is vectorised.
 
     >>> percentiles(np.array([[4.0, 0.0], [2.0, 1.0]]), [0, 50, 100]).tolist()
     [0.0, 1.5, 4.0]

@@ -31,7 +31,9 @@ _FINEST_SIDE_OF_CLIPS = 80
 _LEAST_SIDE = 40
 
 
-def outline_agreement(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> tuple[float, Warp]:
+def thumbnail_correlation(
+    first: NDArray[np.uint8], second: NDArray[np.uint8]
+) -> tuple[float, Warp]:
     """The correlation of two thumbnails once aligned, and the warp that aligns them."""
     one, other = (pixels.astype(np.float32) / np.float32(255) for pixels in (first, second))
     _, warp = _aligned(_band(one, 1, 5), _band(other, 1, 5), _IDENTITY, 8)
@@ -100,7 +102,7 @@ def agreement(first: Part, second: Part) -> float:
     picture = shorter.own()
     scores = []
     for frame in _closest(picture, longer.nearby()):
-        _, warp = outline_agreement(thumbnail(picture), thumbnail(frame))
+        _, warp = thumbnail_correlation(thumbnail(picture), thumbnail(frame))
         for length in sorted({min(2 * SIDE, side), side}):
             one, other = resize(picture, length, length), resize(frame, length, length)
             _, warp = _aligned(_band(one, 0.7, 2), _band(other, 0.7, 2), warp, 6)
@@ -123,7 +125,7 @@ def _closest(picture: Picture, frames: Sequence[Picture]) -> list[Picture]:
         return int(np.argmax([np.vdot(wanted, one) / (cv2.norm(one) + 1e-6) for one in moved]))
 
     in_place = best(_IDENTITY)
-    _, warp = outline_agreement(thumbnail(picture), thumbnail(frames[in_place]))
+    _, warp = thumbnail_correlation(thumbnail(picture), thumbnail(frames[in_place]))
     return [frames[number] for number in sorted({in_place, best(warp)})]
 
 

@@ -17,8 +17,8 @@ from pleura.imaging.graphs import Graph, standardised_square
 from pleura.imaging.lung_masks import LungMask, largest_piece
 from pleura.imaging.resizing import resize
 from pleura.imaging.segmenter import Segmenter
+from pleura.scans.scan import Picture
 
-Picture = NDArray[np.float32]
 Affine = NDArray[np.floating]
 
 BUILT_IN_FILE = Path(__file__).with_name("thorax.onnx")

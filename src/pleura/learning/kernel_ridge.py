@@ -194,8 +194,10 @@ class MultipleKernelRidge(Classifier):
         tested = np.sort(np.concatenate([held for _, held in splits] or [np.arange(len(rows))]))
         truth, groups, scores = truth[tested], groups[tested], scores[:, :, tested]
         losses = np.array([[self._loss(one, truth, groups) for one in row] for row in scores])
-        belief = _belief(losses, groups)
-        return belief.sum(axis=1) @ mixes, float(np.exp(belief.sum(axis=0) @ np.log(PENALTIES)))
+        posterior = _posterior(losses, groups)
+        return posterior.sum(axis=1) @ mixes, float(
+            np.exp(posterior.sum(axis=0) @ np.log(PENALTIES))
+        )
 
     def _encode(self, labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
         """The truth as the other methods take it, and what the inner folds should share out."""
@@ -218,7 +220,7 @@ class MultipleKernelRidge(Classifier):
         """The linear map from scores to logits, judging by held-out ones."""
         weights = (held_out_weights(truth, groups) > 0) * self._targets(truth, shares)[1]
         factors, losses = _temperatures(scores, truth, weights)
-        factor = _belief(losses, groups) @ factors if scores.any() else 1
+        factor = _posterior(losses, groups) @ factors if scores.any() else 1
         return factor * np.eye(len(self.classes_)), np.zeros(len(self.classes_))
 
 
@@ -317,7 +319,7 @@ def _temperatures(scores: Matrix, labels: Codes, weights: Matrix) -> tuple[Matri
     return factors, np.average(-logs[:, np.arange(len(labels)), labels], axis=1, weights=weights)
 
 
-def _belief(losses: Matrix, groups: Codes) -> Matrix:
+def _posterior(losses: Matrix, groups: Codes) -> Matrix:
     """How likely each choice is, with each patient as one piece of evidence."""
     return softmax(-losses * len(np.unique(groups)))
 

@@ -106,7 +106,7 @@ class _Residuals:
         shares, scores, targets = self._shares[rows], self._scores[rows], self._targets[rows]
         x, y = (one - np.average(one, axis=0, weights=shares) for one in (scores, targets))
         xx, xy, yy = (shares @ (a * b).sum(axis=1) for a, b in ((x, x), (x, y), (y, y)))
-        # The original always keeps a say, even where these patients show no use in it.
+        # The original scores always keep some weight, even if they do not help for these patients.
         slope = max(xy, 0.05 * np.sqrt(xx * yy), 1e-9) / max(xx, 1e-9)
         mean = np.average(targets - slope * scores, axis=0, weights=shares)
         if penalty is None:

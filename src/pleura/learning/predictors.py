@@ -24,7 +24,13 @@ class Fitted(BaseModel):
     """Fitted values that a model file can hold: JSON types, arrays and bytes."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True
+        frozen=True,
+        extra="forbid",
+        arbitrary_types_allowed=True,
+        defer_build=True,
+        # An alias is a field's key in model files, which cannot change.
+        serialize_by_alias=True,
+        validate_by_name=True,
     )
 
 

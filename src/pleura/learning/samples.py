@@ -14,7 +14,11 @@ from numpy.typing import NDArray
 
 from pleura.cohorts.cohort import ClinicalKind, ClinicalValue
 
-Rows = NDArray[np.intp]
+Codes = NDArray[np.intp]
+"""Small whole numbers that stand for classes, patients or rows."""
+Floats = NDArray[np.float64]
+Probabilities = NDArray[np.float64]
+"""Shaped (rows, classes)."""
 
 NO_COPY = -1
 
@@ -27,7 +31,7 @@ class Spool:
         weakref.finalize(self, self._file.close)
         self._like, self._count, self._lock = like[0], 0, Lock()
 
-    def append(self, values: NDArray[Any]) -> Rows:
+    def append(self, values: NDArray[Any]) -> Codes:
         """Store these rows, and return their numbers."""
         with self._lock:
             self._file.seek(self._count * self._like.nbytes)
@@ -35,7 +39,7 @@ class Spool:
             self._count += len(values)
             return np.arange(self._count - len(values), self._count)
 
-    def __getitem__(self, rows: Rows) -> NDArray[Any]:
+    def __getitem__(self, rows: Codes) -> NDArray[Any]:
         batch = np.empty((len(rows), *self._like.shape), self._like.dtype)
         with self._lock:
             for row, place in zip(rows.tolist(), batch, strict=True):
@@ -49,27 +53,22 @@ class Pictures:
     """Some rows of a store of (channels, side, side) arrays. Choosing rows reads nothing."""
 
     store: Spool | NDArray[Any]
-    rows: Rows
+    rows: Codes
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: Rows) -> Self:
+    def __getitem__(self, rows: Codes) -> Self:
         return replace(self, rows=self.rows[rows])
 
     def __iter__(self) -> Iterator[NDArray[np.float32]]:
         return (self.load(np.array([row]))[0] for row in range(len(self)))
 
-    def load(self, rows: Rows) -> NDArray[np.float32]:
+    def load(self, rows: Codes) -> NDArray[np.float32]:
         """The pictures at these places, in single precision."""
         return self.store[self.rows[rows]].astype(np.float32)
 
 
-Codes = NDArray[np.intp]
-"""Small whole numbers that stand for classes, patients or rows."""
-Floats = NDArray[np.float64]
-Probabilities = NDArray[np.float64]
-"""Shaped (rows, classes)."""
 ScanRows = NDArray[Any] | Pictures
 """One scan's (frames, features), or its (frames, channels, side, side), in memory or spooled."""
 

@@ -17,11 +17,11 @@ from pleura.imaging.frame_choice import equal_intervals
 from pleura.learning.folds import INNER_FOLDS, patient_folds
 from pleura.learning.predictors import Estimator, Predictor
 from pleura.learning.samples import Codes, Probabilities, Samples
-from pleura.recipes.recipe import Detector, Recipe
+from pleura.recipes.recipe import Recipe
 from pleura.scans.scan import Modality
 from pleura.uncertainty.decision import Aims, Answers, Decision, FindingDecision, ScoreDecision
 from pleura.uncertainty.modality_rules import misfit
-from pleura.uncertainty.out_of_distribution import Familiarity
+from pleura.uncertainty.out_of_distribution import Detector, Novelty, ReconstructionError
 from pleura.uncertainty.population import Population
 
 DECISION_TYPES: dict[str, type[Decision]] = {
@@ -141,7 +141,7 @@ class ScanClassifier:
         frames, refusals, unusual = self.of_frames(data.samples), [], np.zeros(len(data), bool)
         for scan, rows in enumerate(np.split(np.arange(len(data.samples)), data.starts[1:])):
             values = data.samples[rows].values
-            refusal, unusual[scan] = self._familiarity(data.descriptors[scan], values)
+            refusal, unusual[scan] = self._novelty(data.descriptors[scan], values)
             refusals.append(self.population.objection(*data.contexts[scan]) or refusal)
         answers = [
             decision.decide(decision.of_scans(own, data.owners), unusual)
@@ -173,12 +173,10 @@ class ScanClassifier:
             population=population.model_copy(update=stated),
         )
 
-    def _familiarity(self, descriptor: NDArray[Any], values: NDArray[Any]) -> Familiarity:
+    def _novelty(self, descriptor: NDArray[Any], values: NDArray[Any]) -> Novelty:
         if self.detector:
-            return self.detector.familiarity(descriptor, values)
-        return Familiarity(
-            misfit(descriptor, self.modality) if self.recipe.refuse_unfamiliar else ""
-        )
+            return self.detector.novelty(descriptor, values)
+        return Novelty(misfit(descriptor, self.modality) if self.recipe.refuse_unfamiliar else "")
 
     def _with_estimator(self, data: Dataset, scans: Codes, shared: SharedFits | None) -> Self:
         fit = partial(self._fit_estimator, data, scans)
@@ -254,6 +252,6 @@ class ScanClassifier:
             data.descriptors, labels, units, self.modality, self.seed
         )
         by_frame = labels[data.owners], units[data.owners]
-        return detector.with_features(
-            data.samples, self.recipe.ood_features(), *by_frame, self.seed
-        )
+        features = self.recipe.ood_features()
+        error = ReconstructionError.fit(data.samples, features, *by_frame, self.seed)
+        return detector.model_copy(update={"reconstruction_error": error})

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from pleura.cohorts.cohort import ClinicalKind
 from pleura.cohorts.ranges import ClinicalRanges
@@ -35,7 +35,7 @@ class _Document(BaseModel):
     clinical: dict[str, ClinicalKind]
     card: Card
     predictor: dict[str, Any]
-    familiarity: dict[str, Any] | None = None
+    detector: dict[str, Any] | None = Field(None, alias="familiarity")
     population: Population
 
 
@@ -94,7 +94,7 @@ def _classifier(document: _Document) -> ScanClassifier:
     decisions = [DECISION_TYPES[target.kind].model_validate(one) for one in each]
     recipe, detector = (
         kind.model_validate(document.settings, context=FROM_MODEL_FILE),
-        document.familiarity,
+        document.detector,
     )
     return ScanClassifier(
         recipe=recipe,
@@ -156,8 +156,8 @@ def _parts_fit_together(classifier: ScanClassifier) -> bool:
                 decision.decide(decision.of_scans(row, np.arange(1)))
                 if row.shape != (1, question.width) or not np.isfinite(row).all():
                     return False
-            if classifier.detector and classifier.detector.outlines:
-                classifier.detector.outlines.distances(blank)
+            if classifier.detector and classifier.detector.reconstruction_error:
+                classifier.detector.reconstruction_error.distances(blank)
     except (ValueError, TypeError, LookupError):
         return False
     return len(set(names)) == len(names)

@@ -93,14 +93,13 @@ class Prediction:
         """The answer as one line of text."""
         if self.prediction is None:
             return f"{self.status}: {self.reason}"
-        answer = self.answer_in_words()
-        if not isinstance(self.prediction, str):
-            uncertain = self.status == Status.UNCERTAIN
-            return f"uncertain, {answer}; {self.reason}" if uncertain else answer
-        likeliest_first = sorted(self.probabilities.items(), key=lambda item: -item[1])
-        chances = ", ".join(f"{name} {percent(chance)}" for name, chance in likeliest_first[:3])
-        lead = "uncertain, leaning to " if self.status == Status.UNCERTAIN else ""
-        return "; ".join(filter(None, [f"{lead}{answer} ({chances})", self.reason]))
+        answer, lead = self.answer_in_words(), "uncertain, "
+        if isinstance(self.prediction, str):
+            likeliest = sorted(self.probabilities.items(), key=lambda item: -item[1])[:3]
+            listed = ", ".join(f"{name} {percent(share)}" for name, share in likeliest)
+            answer, lead = f"{answer} ({listed})", "uncertain, leaning to "
+        answer = lead + answer if self.status == Status.UNCERTAIN else answer
+        return f"{answer}; {self.reason}" if self.reason else answer
 
     def row(self, classes: Sequence[str]) -> dict[str, str | float | None]:
         """The columns of a predictions table, for a model's `classes`. A score has none."""
@@ -115,6 +114,6 @@ class Prediction:
         }
 
 
-def percent(chance: float) -> str:
+def percent(probability: float) -> str:
     """A probability in words. Rounding must not promise certainty."""
-    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
+    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"

@@ -117,7 +117,7 @@ def frames(films: Films, rows: Tensor, jitter: float) -> tuple[Tensor, Tensor, T
 
 
 def grafted(pictures: Tensor, boxes: Tensor, healthy: Tensor) -> tuple[Tensor, Tensor]:
-    """Part tuberculosis from its site.
+    """Keep the network from telling tuberculosis by the hospital that a film came from.
 
     A lesion is moved to a `healthy` film of another site, or clear lung is moved there in its
     stead, or the lesion is covered with the film's other lung. So a seam says nothing either.

@@ -19,10 +19,11 @@ from pleura.learning.samples import Codes
 from pleura.recipes import auto_evidence as evidence
 from pleura.recipes.chest_evidence import Chest, ChestEvidence, chest_evidence_for
 from pleura.recipes.embedding import Embedder, Embedding, fetch_embedder
-from pleura.recipes.recipe import Detector, Recipe, View
+from pleura.recipes.recipe import Recipe, View
 from pleura.recipes.settings import FIT_ONLY, FrameCount, Lungs, Slices, TopShare
 from pleura.scans.scan import Modality, Picture, Scan
 from pleura.uncertainty.chest_checks import ChestDetector
+from pleura.uncertainty.out_of_distribution import Detector
 
 _AUGMENTATIONS = (
     Augmentation(trim=0.06, side=200, quality=55),

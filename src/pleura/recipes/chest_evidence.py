@@ -153,7 +153,8 @@ class ChestEvidence:
         for name, (down, across, *_) in zip(self.names, self._places.tolist(), strict=True):
             source, family, detail, _ = name.split(".", 3)
             if source == "findings":
-                words[name] = f"signs of {detail.replace('abnormal', 'any abnormality')}"
+                finding = detail.replace("abnormal", "any abnormality").replace("_", " ")
+                words[name] = f"signs of {finding}"
             elif family == "peaks":
                 words[name] = "the most striking spots in the chest"
             else:

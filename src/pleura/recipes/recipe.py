@@ -23,9 +23,8 @@ from pleura.learning.samples import Codes, Samples
 from pleura.recipes.lung_step import lungs_only
 from pleura.recipes.settings import FIT_ONLY, OR_NONE, AgeRange, Lungs, Views
 from pleura.scans.scan import Frames, Modality, Picture, Scan
-from pleura.uncertainty.chest_checks import ChestDetector
 from pleura.uncertainty.decision import EVEN
-from pleura.uncertainty.out_of_distribution import OutOfDistributionDetector
+from pleura.uncertainty.out_of_distribution import Detector, OutOfDistributionDetector
 
 if TYPE_CHECKING:
     from pleura.features.signs.measurements import Measurements
@@ -35,7 +34,6 @@ BUILT_IN_RECIPES = (
 )  # fmt: skip
 DEFINED: dict[str, type["Recipe"]] = {}
 """Others' recipes that this process has defined, by name. The latest wins, as in a notebook."""
-Detector = OutOfDistributionDetector | ChestDetector
 _SIDE, _FRAMES = 256, 5
 
 

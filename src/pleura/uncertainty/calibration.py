@@ -13,7 +13,7 @@ POWERS = np.geomspace(1 / 64, 4, 49)
 SMOOTHINGS = (0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7)
 # In log likelihood, beside 1 for changing the power by a factor of e.
 SMOOTHING_COST = 3
-# A good model would else rule out a class at 49%. A lower floor only adds to the coverage.
+# A good model would else rule out a class at 49%. A lower threshold only adds to the coverage.
 HIGHEST_CONFORMAL_THRESHOLD = 0.2
 _TINY = 1e-300
 
@@ -44,7 +44,7 @@ class Calibration(Fitted):
         for power in POWERS:
             true = softmax(power * logs)[np.arange(len(labels)), labels]
             losses.append(-np.log((1 - smoothings) * true + smoothings / classes) @ weights)
-        # A change must earn its place, or a few patients' luck would set it.
+        # A change is penalised, since otherwise the luck of a few patients would set it.
         change = abs(np.log(POWERS))[:, None] + SMOOTHING_COST * smoothings.T
         penalised = np.array(losses) / weights.sum() + change / patients
         row, column = np.unravel_index(penalised.argmin(), penalised.shape)

@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from pleura.errors import Message
 from pleura.imaging.descriptor import Descriptor
-from pleura.learning.predictors import Fitted
-from pleura.learning.samples import Codes, Samples
+from pleura.learning.samples import Codes
 from pleura.scans.scan import Modality
-from pleura.uncertainty.out_of_distribution import Familiarity, ReconstructionError
+from pleura.uncertainty.out_of_distribution import Detector, Novelty
 
 NOT_FRONTAL = Message("not_frontal_chest", "this does not look like a frontal chest film")
 OTHER_PEOPLE = {
@@ -31,11 +30,10 @@ class ChestChecks(NamedTuple):
     """A logit, above 0 for a child."""
 
 
-class ChestDetector(Fitted):
+class ChestDetector(Detector):
     """Refuses the wrong picture or the wrong people. An unfamiliar hospital is only unusual."""
 
     population: Literal["children", "adults"] | None
-    outlines: ReconstructionError | None = None
 
     @classmethod
     def fit(
@@ -53,21 +51,15 @@ class ChestDetector(Fitted):
         """Which pictures are no frontal chest films."""
         return ChestChecks(*descriptors.T).frontal == 0
 
-    def with_features(
-        self, samples: Samples, features: Codes, labels: Codes, units: Codes, seed: int
-    ) -> Self:
-        """A copy that also goes by the reconstruction error of these features."""
-        fitted = ReconstructionError.fit(samples, features, labels, units, seed)
-        return self.model_copy(update={"outlines": fitted})
-
-    def familiarity(self, descriptor: Descriptor, values: NDArray[Any]) -> Familiarity:
+    def novelty(self, descriptor: Descriptor, values: NDArray[Any]) -> Novelty:
         """`values` are what the recipe extracted from the film."""
         checks = ChestChecks(*descriptor)
         if not checks.frontal:
-            return Familiarity(NOT_FRONTAL)
+            return Novelty(NOT_FRONTAL)
         if self.population:
             belongs = checks.child if self.population == "children" else -checks.child
             if belongs < CLEAR_AGE:
-                return Familiarity(OTHER_PEOPLE[self.population] if belongs < 0 else "", True)
-        far = self.outlines and self.outlines.distances(values).min() > self.outlines.known
-        return Familiarity(unusual=bool(far))
+                return Novelty(OTHER_PEOPLE[self.population] if belongs < 0 else "", True)
+        error = self.reconstruction_error
+        far = error and error.distances(values).min() > error.known
+        return Novelty(unusual=bool(far))

@@ -81,7 +81,7 @@ class Decision(Fitted):
     """What `deciding_share` is a share of, in a series that has more slices than this."""
     pool: Pool = "mean"
     calibration: Calibration | None = None
-    floors: ConformalThresholds | None = None
+    conformal: ConformalThresholds | None = Field(None, alias="floors")
 
     @classmethod
     def plain(cls, target: Target, question: Question, **settings: Any) -> Self:
@@ -90,8 +90,8 @@ class Decision(Fitted):
 
     def with_nothing_ruled_out(self, error_rate: float) -> Self:
         """For when no training patient could be held out."""
-        floors = ConformalThresholds(error_rate=error_rate, scan=0, patient=0)
-        return self.model_copy(update={"floors": floors})
+        conformal = ConformalThresholds(error_rate=error_rate, scan=0, patient=0)
+        return self.model_copy(update={"conformal": conformal})
 
     def fit(
         self,
@@ -174,12 +174,12 @@ class Decision(Fitted):
             over = calibrated[:, self.positive] > threshold
             predicted = np.where(over, self.positive, 1 - self.positive)
         sets = np.arange(calibrated.shape[1]) == predicted[:, None]
-        if self.floors:
-            floor = self.floors.scan if counts is None else self.floors.patient
+        if self.conformal:
+            least = self.conformal.scan if counts is None else self.conformal.patient
             if self.at_prevalence and self.pool == "max":
                 # A finding that the worst scan leaves open is not ruled out for the patient.
-                floor = np.minimum(floor, self.floors.scan).tolist()
-            sets |= calibrated >= floor
+                least = np.minimum(least, self.conformal.scan).tolist()
+            sets |= calibrated >= least
             sets |= np.reshape(unusual, (-1, 1))
         return Answers(calibrated, predicted, sets, sets.sum(axis=1) == 1)
 
@@ -232,9 +232,9 @@ class Decision(Fitted):
             conformal_threshold(one.probabilities, one.labels, one.units, aims.error_rate)
             for one in (scans, patients)
         )
-        floors = ConformalThresholds(error_rate=aims.error_rate, scan=scan, patient=patient)
+        conformal = ConformalThresholds(error_rate=aims.error_rate, scan=scan, patient=patient)
         return {
-            "floors": floors,
+            "conformal": conformal,
             "threshold": self._for_sensitivity(scans, aims) or self.threshold,
             "patient_threshold": self._for_sensitivity(patients, aims) or self._midpoint(patients),
         }
@@ -242,9 +242,9 @@ class Decision(Fitted):
     def _for_sensitivity(self, level: Labelled, aims: Aims) -> float | None:
         if not aims.sensitivity or not (cases := level.labels == self.positive).any():
             return None
-        chances = level.probabilities[cases, self.positive]
+        said = level.probabilities[cases, self.positive]
         # With too few cases for a bound, the most that they show is that all were found.
-        least = lower_bound(chances, level.units[cases], 1 - aims.sensitivity) or chances.min()
+        least = lower_bound(said, level.units[cases], 1 - aims.sensitivity) or said.min()
         return float(np.clip(np.nextafter(least, 0), 1e-12, 1 - 1e-12))
 
     def _midpoint(self, patients: Labelled) -> float | None:
@@ -276,8 +276,12 @@ class FindingDecision(Decision):
         (threshold, scan), (patient_threshold, patient) = (
             self._limits(level, aims) for level in (scans, patients)
         )
-        floors = ConformalThresholds(error_rate=aims.error_rate, scan=scan, patient=patient)
-        return {"floors": floors, "threshold": threshold, "patient_threshold": patient_threshold}
+        conformal = ConformalThresholds(error_rate=aims.error_rate, scan=scan, patient=patient)
+        return {
+            "conformal": conformal,
+            "threshold": threshold,
+            "patient_threshold": patient_threshold,
+        }
 
     def _limits(self, level: Labelled, aims: Aims) -> tuple[float, tuple[float, float]]:
         """It is asserted above its prevalence, and above nearly all of the scans without it."""

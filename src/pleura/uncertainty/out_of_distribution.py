@@ -1,5 +1,6 @@
 """Out-of-distribution detection: whether a scan is like those that a model learned from."""
 
+from abc import abstractmethod
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ from pleura.scans.scan import Modality
 from pleura.uncertainty.modality_rules import REASONS, faults
 
 FOLDS = 5
-# A class of fewer is more likely a slip of the pen, and would lift every limit.
+# A class of fewer patients is probably a typing mistake, and would raise every limit.
 LEAST_UNITS_A_CLASS = 3
 
 
@@ -33,8 +34,8 @@ def _class_quantiles(
 ) -> Floats:
     """Quantiles down the rows. Each class counts equally, since the ill vary more and are fewer.
 
-    The oddest of a few is less odd than the oddest of many, so they grow by `room` over the
-    number of units in the smallest class.
+    A small sample underestimates a high quantile, so each is raised by the share `room` divided by
+    the number of units in the smallest class.
     """
     weights = 1 / np.bincount(labels)[labels]
     found = np.quantile(distances, shares, axis=0, weights=weights, method="inverted_cdf")  # type: ignore[call-overload]
@@ -200,15 +201,15 @@ RULE_BROKEN_BY = 0.05
 QUANTILE, MARGIN = 0.98, 1.25
 LEAST_LIMIT, MOST_OVER_MEDIAN = 1.1, 2.6
 _UNLIKE = "this is unlike the scans that the model learned from, in its "
-UNLIKE_IN_OUTLINES = Message("unlike_in_outlines", _UNLIKE + "outlines")
-DOUBTS = (
+UNLIKE_IN_FEATURES = Message("unlike_in_outlines", _UNLIKE + "outlines")
+REFUSALS = (
     Message("unlike_in_texture", _UNLIKE + "greys and texture"),
     Message("unlike_in_layout", _UNLIKE + "layout"),
     Message("upside_down", "this looks upside down beside the scans that the model learned from"),
 )
 
 
-class Familiarity(NamedTuple):
+class Novelty(NamedTuple):
     """How one scan stands beside the training scans."""
 
     refusal: str = ""
@@ -217,7 +218,30 @@ class Familiarity(NamedTuple):
     """It may answer, but too few training scans are like this one to rule out any class."""
 
 
-class OutOfDistributionDetector(Fitted):
+class Detector(Fitted):
+    """Tells which scans a model should refuse, and which it should not be sure of."""
+
+    reconstruction_error: ReconstructionError | None = Field(None, alias="outlines")
+    """Of the recipe's `ood_features`, which are finer than a descriptor."""
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls, descriptors: Descriptor, labels: Codes, units: Codes, modality: Modality, seed: int
+    ) -> Self:
+        """`descriptors` has a row a scan, and `units` says whose it is."""
+
+    @staticmethod
+    @abstractmethod
+    def misfits(descriptors: Descriptor, modality: Modality) -> NDArray[np.bool_]:
+        """Which pictures are surely of the wrong kind."""
+
+    @abstractmethod
+    def novelty(self, descriptor: Descriptor, values: NDArray[Any]) -> Novelty:
+        """`values` are what the recipe extracted from the scan."""
+
+
+class OutOfDistributionDetector(Detector):
     """The mean and covariance of the training descriptors, and how far from them a scan may lie."""
 
     modality: Modality | None
@@ -227,14 +251,12 @@ class OutOfDistributionDetector(Fitted):
     whitening: Array
     """Takes a centred descriptor to uncorrelated numbers of unit spread, each aspect by itself."""
     limits: Array
-    """For each of `DOUBTS`, the most that its measure may be."""
-    outlines: ReconstructionError | None = None
-    """Of the recipe's `ood_features`, which are finer than a descriptor."""
+    """For each of `REFUSALS`, the most that its measure may be."""
 
     @model_validator(mode="after")
     def _check_arrays(self) -> Self:
         size = DESCRIPTOR_SIZE
-        shapes = {"centre": (size,), "whitening": (size, size), "limits": (len(DOUBTS),)}
+        shapes = {"centre": (size,), "whitening": (size, size), "limits": (len(REFUSALS),)}
         for name, shape in shapes.items():
             values = getattr(self, name)
             if values.shape != shape or values.dtype.kind != "f" or not np.isfinite(values).all():
@@ -275,29 +297,22 @@ class OutOfDistributionDetector(Fitted):
         """Which pictures are surely not of this modality."""
         return np.logical_or.reduce(list(faults(descriptors, modality).values()))
 
-    def with_features(
-        self, samples: Samples, features: Codes, labels: Codes, units: Codes, seed: int
-    ) -> Self:
-        """A copy that also goes by the reconstruction error of these features."""
-        fitted = ReconstructionError.fit(samples, features, labels, units, seed)
-        return self.model_copy(update={"outlines": fitted})
-
-    def familiarity(self, descriptor: Descriptor, values: NDArray[Any]) -> Familiarity:
+    def novelty(self, descriptor: Descriptor, values: NDArray[Any]) -> Novelty:
         """`values` are what the recipe extracted from the scan."""
-        if (doubt := self.doubt(descriptor)) or not self.outlines:
-            return Familiarity(doubt)
-        distance = self.outlines.distances(values).min()
-        if distance > self.outlines.known:
-            return Familiarity(UNLIKE_IN_OUTLINES)
-        return Familiarity(unusual=bool(distance > self.outlines.usual))
+        if (reason := self.refusal(descriptor)) or not self.reconstruction_error:
+            return Novelty(reason)
+        distance = self.reconstruction_error.distances(values).min()
+        if distance > self.reconstruction_error.known:
+            return Novelty(UNLIKE_IN_FEATURES)
+        return Novelty(unusual=bool(distance > self.reconstruction_error.usual))
 
-    def doubt(self, descriptor: Descriptor) -> str:
+    def refusal(self, descriptor: Descriptor) -> str:
         """Why this descriptor rules out an answer. Empty if it does not."""
         for fault, found in faults(descriptor, self.modality).items():
             if found and fault not in self.waived:
                 return REASONS[fault]
-        (near,) = _oddness(descriptor[None], self.centre, self.whitening) <= self.limits
-        return next((doubt for doubt, fits in zip(DOUBTS, near, strict=True) if not fits), "")
+        (near,) = _novelty_scores(descriptor[None], self.centre, self.whitening) <= self.limits
+        return next((reason for reason, fits in zip(REFUSALS, near, strict=True) if not fits), "")
 
 
 def _waive(
@@ -319,10 +334,10 @@ def _limits(
     """A little beyond where the scans of unseen units lie."""
     folds = _random_folds(units, random)
     if not folds.any():  # One unit shows nothing of how patients differ.
-        return np.full(len(DOUBTS), LEAST_LIMIT * MOST_OVER_MEDIAN)
-    held = np.empty((len(descriptors), len(DOUBTS)))
+        return np.full(len(REFUSALS), LEAST_LIMIT * MOST_OVER_MEDIAN)
+    held = np.empty((len(descriptors), len(REFUSALS)))
     for fold in np.unique(folds):
-        held[folds == fold] = _oddness(
+        held[folds == fold] = _novelty_scores(
             descriptors[folds == fold], *_whitening(descriptors[folds != fold])
         )
     median = _class_quantiles(held, 0.5, labels, units, room=0)
@@ -331,8 +346,8 @@ def _limits(
     return np.maximum(np.minimum(MARGIN * far, MOST_OVER_MEDIAN * median), LEAST_LIMIT)
 
 
-def _oddness(descriptors: Descriptor, centre: Floats, whitening: Floats) -> Floats:
-    """A column for each of `DOUBTS`: the distances, then how much nearer turning over brings it."""
+def _novelty_scores(descriptors: Descriptor, centre: Floats, whitening: Floats) -> Floats:
+    """A column for each of `REFUSALS`: both distances, then how much nearer it is upside down."""
     upright, turned = (
         _mahalanobis(each, centre, whitening) for each in (descriptors, _upside_down(descriptors))
     )

@@ -192,12 +192,12 @@ def find_b_lines(frames: Frames, held: Mask, line: PleuralLine) -> BLines:
 
 
 def believed_b_lines(
-    sample: Sample, aerated: Mask, line: PleuralLine, score: float, chances: Picture
+    sample: Sample, aerated: Mask, line: PleuralLine, score: float, probabilities: Picture
 ) -> BLines:
     """B-lines that start at the visible pleural line and run through `aerated` cells.
 
     `score` is that of the whole picture. In a clip, two more measures of shimmer steady it.
-    `chances` is the sign network's map, which sees what does not shimmer.
+    `probabilities` is the sign network's map, which sees what does not shimmer.
     """
     lung = aerated & (smooth(line.seen.astype(np.float32), 8) > 0.05)
     found = find_b_lines(sample.spread, lung, line)
@@ -208,19 +208,19 @@ def believed_b_lines(
         softened = np.array([blur(frame, 0, 1.6) for frame in sample.spread])
         broad = measure_shimmer(softened, sample.held, *rows) / _HALF_SCORE_BROAD
         score = saturating(float(np.cbrt(score / (1 - score) * quick * broad)), 1)
-    mapped = (float(chances[_MAPPED_ROWS].mean()) + 1e-3) / _HALF_SCORE_MAPPED
+    mapped = (float(probabilities[_MAPPED_ROWS].mean()) + 1e-3) / _HALF_SCORE_MAPPED
     score = saturating(score / (1 - score) * mapped**_MAPPED_WEIGHT, 1)
     if score < _DOUBTED_BELOW:
         return replace(found, score=score, rays=(), coalescence=0.0, white=np.zeros(RAYS, bool))
-    if mean_where(chances[_MAPPED_ROWS].mean(axis=0), found.white) < _LEAST_WHITE:
+    if mean_where(probabilities[_MAPPED_ROWS].mean(axis=0), found.white) < _LEAST_WHITE:
         found = replace(found, coalescence=0.0, white=np.zeros(RAYS, bool))  # Only high gain.
     return replace(found, score=score if found.rays or found.merged else _unseen(score))
 
 
-def mapped_a_lines(chances: Picture, raw: ALines, airless: float) -> ALines:
+def mapped_a_lines(probabilities: Picture, raw: ALines, airless: float) -> ALines:
     """A-lines in the sign network's map. They are not believed beside `airless` lung."""
     # The fitted fan can reach past the real one, whose lower edge is then a ridge.
-    along = blur(chances, 0.7, 4)[: int(_LOWEST_A_LINE * DEPTHS)]
+    along = blur(probabilities, 0.7, 4)[: int(_LOWEST_A_LINE * DEPTHS)]
     ray = int(along.max(axis=0).argmax())
     rows = peaks(along[:, ray], _BELIEVED_A_LINE, apart=6)[:_MOST_A_LINES]
     score = halfway(float(along.max()), _BELIEVED_A_LINE)

@@ -88,18 +88,18 @@ class Effusion:
         return np.asarray(self.cells.any(axis=0) & self.present)
 
 
-def mapped_effusion(chances: Picture) -> Effusion:
+def mapped_effusion(probabilities: Picture) -> Effusion:
     """The likeliest pool in the sign network's map."""
-    return Effusion(*_likeliest_patch(chances, _EFFUSION_FROM))
+    return Effusion(*_likeliest_patch(probabilities, _EFFUSION_FROM))
 
 
-def mapped_consolidation(chances: Picture, line: PleuralLine, raw: float) -> Consolidation:
+def mapped_consolidation(probabilities: Picture, line: PleuralLine, raw: float) -> Consolidation:
     """The likeliest patch under the line in the sign network's map.
 
     `raw` is the score of `find_consolidation`, which makes other mistakes, so both have a say.
     """
     score, cells = _likeliest_patch(
-        chances * (np.arange(DEPTHS)[:, None] > line.rows), _CONSOLIDATION_FROM
+        probabilities * (np.arange(DEPTHS)[:, None] > line.rows), _CONSOLIDATION_FROM
     )
     rows, rays = np.nonzero(cells)
     reach = max(float((rows - line.rows[rays]).max()), 0)
@@ -108,9 +108,9 @@ def mapped_consolidation(chances: Picture, line: PleuralLine, raw: float) -> Con
     )
 
 
-def _likeliest_patch(chances: Picture, believed_from: float) -> tuple[float, Mask]:
+def _likeliest_patch(probabilities: Picture, believed_from: float) -> tuple[float, Mask]:
     """Its score, which is one half at a probability of `believed_from`, and its cells."""
-    broad = blur(chances, _PATCH, _PATCH)
+    broad = blur(probabilities, _PATCH, _PATCH)
     peak = np.unravel_index(broad.argmax(), broad.shape)
     patches = np.asarray(cv2.connectedComponents((broad >= 0.65 * broad[peak]).view(np.uint8))[1])
     return halfway(float(broad[peak]), believed_from), patches == patches[peak]

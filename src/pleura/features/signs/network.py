@@ -33,8 +33,10 @@ def sign_maps(frames: Frames) -> SignMaps:
     narrow[1::2] = narrow[1::2, ..., ::-1]
     logits = np.stack([_graph().run(frame)[0] for frame in narrow], axis=1)
     logits[:, 1::2] = logits[:, 1::2, :, ::-1]
-    chances = 0.5 + 0.5 * np.tanh(logits / 2)
-    return SignMaps(*(np.stack([cv2.resize(one, (RAYS, DEPTHS)) for one in s]) for s in chances))
+    probabilities = 0.5 + 0.5 * np.tanh(logits / 2)
+    return SignMaps(
+        *(np.stack([cv2.resize(one, (RAYS, DEPTHS)) for one in s]) for s in probabilities)
+    )
 
 
 @cache

@@ -71,10 +71,10 @@ def find_pleural_line(frames: Frames, held: Mask) -> PleuralLine:
     return _traced(frames, fine, evidence, _BEND_COST)
 
 
-def mapped_line(frames: Frames, chances: Picture) -> PleuralLine:
+def mapped_line(frames: Frames, probabilities: Picture) -> PleuralLine:
     """The line through the sign network's map, without its faint or stray pieces."""
-    line = _traced(frames, blur(frames.mean(axis=0), 1.2, 2), chances, _BEND_COST / 2)
-    along, clearest = _along(line, chances)
+    line = _traced(frames, blur(frames.mean(axis=0), 1.2, 2), probabilities, _BEND_COST / 2)
+    along, clearest = _along(line, probabilities)
     strength = np.minimum(smooth(along, 1.5) / (clearest + TINY), 1) * _SEEN_FROM / _OF_CLEAREST
     for start, stop in stretches(strength >= _SEEN_FROM):
         if stop - start < _SHORTEST_STRETCH and along[start:stop].max() < clearest:
@@ -95,16 +95,16 @@ def without_fasciae(line: PleuralLine) -> PleuralLine:
     return replace(line, strength=strength)
 
 
-def line_confidence(frame: Picture, chances: Picture, line: PleuralLine) -> float:
+def line_confidence(frame: Picture, probabilities: Picture, line: PleuralLine) -> float:
     """The network's belief in the line's clearest stretch, if the line outshines the wall."""
     fine = blur(frame, 1.5, 1.5)
     over_wall = line.band(fine, -4, 5).max(axis=0) - line.band(fine, -14, -6).mean(axis=0)
     brightness = np.clip(mean_where(over_wall, line.seen) / _LEAST_OVER_WALL, 0, 1)
-    return halfway(_along(line, chances)[1] * brightness, _BELIEVED_FROM)
+    return halfway(_along(line, probabilities)[1] * brightness, _BELIEVED_FROM)
 
 
-def _along(line: PleuralLine, chances: Picture) -> tuple[Picture, float]:
-    along = line.band(chances, -2, 3).max(axis=0)
+def _along(line: PleuralLine, probabilities: Picture) -> tuple[Picture, float]:
+    along = line.band(probabilities, -2, 3).max(axis=0)
     return along, float(smooth(along, _SHORTEST_STRETCH / 2).max())
 
 
