@@ -24,7 +24,8 @@ from pleura.extraction.dataset import Dataset, Labels
 from pleura.extraction.extractor import Extractor, each_scan
 from pleura.extraction.roster import text_codes
 from pleura.imaging.chest_encoder import FINDINGS
-from pleura.learning.kernel_ridge import CLIP, FindingsRidge
+from pleura.learning.design import CLIP
+from pleura.learning.kernel_ridge import FindingsRidge
 from pleura.learning.predictors import QuadraticPredictor
 from pleura.learning.samples import Samples
 from pleura.models.card import Card

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import linear_model
 from sklearn.metrics import roc_auc_score
 
-from pleura.learning import kernel_ridge
+from pleura.learning import design, kernel_ridge
 from pleura.learning.kernel_ridge import MultipleKernelRidge
 from pleura.learning.ridge import Ridge
 from pleura.learning.samples import NO_COPY, Samples
@@ -33,7 +33,7 @@ def test_ridge_agrees_with_scikit_learn_whether_rows_or_columns_are_fewer(seed, 
     design, targets = (random.normal(size=(30, n)).astype(np.float32) for n in (columns, 3))
     rows = np.arange(4, 29)
     targets, row_weights = targets[rows], random.uniform(0.2, 1, len(rows))
-    weights, bias = Ridge(design).solve(rows, targets, row_weights, 0.5)
+    weights, bias = Ridge.of(design).solve(rows, targets, row_weights, 0.5)
     oracle = linear_model.Ridge(0.5, fit_intercept=False)
     oracle.fit(np.column_stack([design[rows], np.ones(len(rows))]), targets, row_weights)
     assert np.vstack([weights, bias]) == pytest.approx(oracle.coef_.T, abs=1e-3)
@@ -165,3 +165,11 @@ def test_a_small_sample_does_not_change_the_scale_of_the_answers(kind, monkeypat
     monkeypatch.setattr(kernel_ridge, "MOST_VALUES", 40_000)
     in_batches = kind(NAMES).fit(data, truth, patients).predictor_.probabilities(data)
     assert abs(at_once - in_batches).mean() < 0.04
+
+
+def test_the_size_of_the_blocks_of_columns_changes_nothing(monkeypatch):
+    data = replace(partly_augmented(0), clinical={"age": LABELS + np.sin(PATIENTS)})
+    whole = MultipleKernelRidge(NAMES).fit(data, LABELS, PATIENTS).predict_proba(data)
+    monkeypatch.setattr(design, "VALUES_A_BLOCK", 7 * len(data))
+    in_blocks = MultipleKernelRidge(NAMES).fit(data, LABELS, PATIENTS).predict_proba(data)
+    assert in_blocks == pytest.approx(whole, abs=1e-3)

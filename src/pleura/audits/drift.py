@@ -11,7 +11,7 @@ from scipy import stats
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.errors import ScanError, parts_of
 from pleura.extraction.extractor import Extractor, each_scan
-from pleura.learning.kernel_ridge import CLIP
+from pleura.learning.design import CLIP
 from pleura.learning.predictors import QuadraticPredictor
 from pleura.learning.samples import Floats
 from pleura.models.card import DECILES

@@ -1,9 +1,10 @@
 """Multiple-kernel ridge regression: each source of evidence is weighted by how much it helps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, product
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +13,11 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils.extmath import randomized_svd
 
 from pleura.learning.classifier import Classifier
+from pleura.learning.design import Design, input_blocks, source_scales, standardise
 from pleura.learning.folds import INNER_FOLDS, held_out_weights, inner_splits, patient_folds
-from pleura.learning.predictors import ColumnCoding, QuadraticPredictor, fit_codings
+from pleura.learning.predictors import ColumnCoding, Link, QuadraticPredictor, fit_codings
 from pleura.learning.ridge import Matrix, NormalEquations, Ridge, dual_coefficients
 from pleura.learning.samples import Codes, Samples
-
-_Link = Literal["softmax", "pairs", "identity"]
 
 # The heaviest leave little but the gap between the class means, which is all that a few patients
 # can show of a weak signal.
@@ -34,15 +34,24 @@ MOST_VALUES = 20_000_000
 LEAST_OF_A_CLASS = 20
 # Stratifying is slow, so more patients than this are dealt to the inner folds in bundles.
 MOST_BUNDLES = 400
-# A value counts as no further than this many standard deviations from the mean.
-CLIP = 4
 MOST_COMPONENTS = 32
 # So that no component is one patient's own.
 PATIENTS_A_COMPONENT = 10
-# The weight of the components' products, beside 1 for the features.
-QUADRATIC_WEIGHT = 0.7
 # Scores that differ by less are rounding.
 LEAST_SPREAD = 1e-3
+
+
+class _Rows(NamedTuple):
+    """What is known of each row."""
+
+    truth: NDArray[Any]
+    strata: Codes
+    groups: Codes
+    shares: Matrix
+    """Of its scan, which all its frames and their augmented copies share."""
+
+    def at(self, rows: Codes) -> "_Rows":
+        return _Rows._make(column[rows] for column in self)
 
 
 class MultipleKernelRidge(Classifier):
@@ -54,7 +63,7 @@ class MultipleKernelRidge(Classifier):
     """
 
     predictor_: QuadraticPredictor
-    _link: ClassVar[_Link] = "softmax"
+    _link: ClassVar[Link] = "softmax"
 
     def __init__(self, names: Sequence[str], *, random_state: int = 0) -> None:
         self.names = names
@@ -62,110 +71,81 @@ class MultipleKernelRidge(Classifier):
 
     def fit(self, samples: Samples, labels: NDArray[Any], groups: Codes) -> Self:
         """`labels` and `groups` have a row for each row of `samples`."""
-        truth, strata = self._encode(labels)
-        codings, features = fit_codings(samples, groups), np.arange(len(self.names), dtype=np.int32)
-        names = ["clinical.values"] * sum(len(one.fill) for one in codings) + list(self.names)
-        count = min(MOST_COMPONENTS, len(np.unique(groups)) // PATIENTS_A_COMPONENT, len(names))
-        one, other = np.triu_indices(count)
-        twice = np.where(one == other, 1, 2**0.5).astype(np.float32) * np.float32(QUADRATIC_WEIGHT)
-
         _, first, scans = np.unique(samples.scans, return_index=True, return_inverse=True)
         shares = (1 / np.bincount(scans[samples.originals])[scans]).astype(np.float32)
-        width, row_count = len(names) + len(twice), len(samples.originals)
-        most = MOST_VALUES // width
-        # With fewer rows than columns, taking them all at once is the cheapest way too.
-        wanted = len(first) if row_count <= width else math.ceil(len(first) * most / row_count)
-        ranks = _sampling_ranks(strata[first], self.random_state)
-        chosen = ranks < wanted
-        sample = np.flatnonzero(chosen[scans])
-        originals, first = sample[samples[sample].originals], first[chosen]
-        owners = np.unique(scans[originals], return_inverse=True)[1]
-        splits = list(inner_splits(strata[first], _bundles(groups[first]), self.random_state))
+        known, codings = _Rows(*self._encode(labels), groups, shares), fit_codings(samples, groups)
+        names = ["clinical.values"] * sum(len(one.fill) for one in codings) + list(self.names)
+        count = min(MOST_COMPONENTS, len(np.unique(groups)) // PATIENTS_A_COMPONENT, len(names))
+        rows, width = len(samples.originals), len(names) + count * (count + 1) // 2
+        ranks = _sampling_ranks(known.strata[first], self.random_state)
+        chosen = ranks < len(first) * (MOST_VALUES // width) / rows
 
-        design = _inputs(samples[sample], codings)
-        centre, spread = _standardise(design)
-        titles, sources, scales = _sources(names, spread > 0)
-        design *= scales
-        by_scan = csr_array((shares[originals], (owners, np.arange(len(owners))))) @ design
-        del design  # Making it again is quick, and lowers the peak of memory.
-        about = truth[first], groups[first], splits, ranks[chosen]
-        mix, penalty = self._choose(by_scan, sources, *about)
+        by_scan, centre, spread = _scan_means(samples[np.flatnonzero(chosen[scans])], codings)
+        titles, sources, scales = source_scales(names, spread > 0)
+        by_scan *= scales
+        mix, penalty = self._choose(by_scan, sources, known.at(first[chosen]), ranks[chosen])
         self.shares_ = dict(zip(titles, mix.tolist(), strict=True))
         emphasis = np.sqrt(mix, dtype=np.float32)[sources]
         by_scan *= emphasis
         loadings = _principal_axes(by_scan, count, self.random_state)
         del by_scan
 
-        def designed(part: Samples) -> Matrix:
-            linear = _inputs(part, codings)
-            linear -= centre
-            _scale(linear, spread)
-            linear *= scales * emphasis
-            components = linear @ loadings
-            return np.hstack([linear, twice * components[:, one] * components[:, other]])
-
-        def targets(rows: Codes) -> tuple[Matrix, Matrix]:
-            return self._targets(truth[rows], shares[rows])
-
-        every = targets(samples.originals)
-        scores, tested = np.zeros((len(samples), every[0].shape[1])), np.arange(len(samples))
-        if chosen.all():
-            ridge = Ridge(design := designed(samples))
-            for train, _ in splits:
-                learnt = np.isin(owners, train)
-                rows, held = np.flatnonzero(learnt), np.flatnonzero(~learnt[: len(samples)])
-                inner, offset = ridge.solve(rows, *targets(originals[rows]), penalty)
-                scores[held] = design[held] @ inner + offset
-            weights, bias = ridge.solve(np.arange(row_count), *every, penalty)
-        else:
-            # A sample's scores are shrunk more, so one inner fold of the whole sets their scale.
-            folds = patient_folds(strata, _bundles(groups), INNER_FOLDS, self.random_state)
-            tested, equations = np.flatnonzero(folds == 0), NormalEquations(width)
-
-            def batches(rows: Codes) -> list[Codes]:
-                return np.array_split(rows, len(rows) * row_count // (len(samples) * most) + 1)
-
-            def learn(rows: Codes) -> tuple[Matrix, Matrix]:
-                for batch in batches(rows):
-                    own = batch[samples[batch].originals]
-                    equations.add(designed(samples[batch]), every[0][own], every[1][own])
-                return equations.solve(penalty)
-
-            inner, offset = learn(np.flatnonzero(folds))
-            for held in batches(tested):
-                scores[held] = designed(samples[held])[: len(held)] @ inner + offset
-            weights, bias = learn(tested)
-        scaling, shift = self._scaling(
-            scores[tested], truth[tested], shares[tested], groups[tested]
-        )
-        weights, bias = weights @ scaling, bias @ scaling + shift
-
-        curvature = np.zeros((len(bias), count, count))
-        curvature[:, one, other] = weights[len(names) :].T * twice
-        factors = (scales * emphasis / np.where(spread > 0, spread, np.inf))[:, None]
-        self.predictor_ = QuadraticPredictor(
-            clinical=codings,
-            features=features,
-            centre=centre,
-            reach=CLIP * spread,
-            weights=(factors * weights[: len(names)]).astype(np.float32),
-            bias=bias,
-            loadings=(factors * loadings).astype(np.float32),
-            curvature=(curvature + curvature.transpose(0, 2, 1)) / 2,
-            link=self._link,
-        )
+        design = Design(codings, centre, spread, scales * emphasis, loadings)
+        solve = self._solve_at_once if chosen.all() or rows <= width else self._solve_in_batches
+        weights, bias, tested, scores = solve(design, samples, known, width, penalty)
+        truth, _, groups, shares = known.at(tested)
+        scaling, shift = self._scaling(scores, truth, shares, groups)
+        self.predictor_ = design.predictor(weights @ scaling, bias @ scaling + shift, self._link)
         return self
 
+    def _solve_at_once(
+        self, design: Design, samples: Samples, known: _Rows, width: int, penalty: float
+    ) -> tuple[Matrix, Matrix, Codes, Matrix]:
+        """The weights and the bias, then some rows and their out-of-fold scores: here, all."""
+        originals = samples.originals
+        ridge = Ridge(partial(design.blocks, samples), (len(originals), width))
+        every = self._targets(known.truth[originals], known.shares[originals])
+        _, first, scans = np.unique(samples.scans, return_index=True, return_inverse=True)
+        scores = np.zeros((len(samples), every[0].shape[1]))
+        for train, _ in self._splits(known.at(first)):
+            learnt = np.isin(scans[originals], train)
+            rows, held = np.flatnonzero(learnt), np.flatnonzero(~learnt[: len(samples)])
+            targets = self._targets(known.truth[originals[rows]], known.shares[originals[rows]])
+            scores[held] = ridge.predict(held, rows, *targets, penalty)
+        weights, bias = ridge.solve(np.arange(len(originals)), *every, penalty)
+        return weights, bias, np.arange(len(samples)), scores
+
+    def _solve_in_batches(
+        self, design: Design, samples: Samples, known: _Rows, width: int, penalty: float
+    ) -> tuple[Matrix, Matrix, Codes, Matrix]:
+        """The same for a large cohort, in which one inner fold has enough scores."""
+        originals, equations = samples.originals, NormalEquations(width)
+        targets, weights = self._targets(known.truth[originals], known.shares[originals])
+        folds = patient_folds(known.strata, _bundles(known.groups), INNER_FOLDS, self.random_state)
+        size = max(MOST_VALUES // width * len(samples) // len(originals), 1)
+
+        def batches(rows: Codes) -> Iterator[tuple[Codes, Matrix]]:
+            for batch in np.array_split(rows, len(rows) // size + 1):
+                yield batch, np.hstack([*design.blocks(samples[batch])])
+
+        def learn(rows: Codes) -> tuple[Matrix, Matrix]:
+            for batch, columns in batches(rows):
+                own = batch[samples[batch].originals]
+                equations.add(columns, targets[own], weights[own])
+            return equations.solve(penalty)
+
+        tested, (inner, offset) = np.flatnonzero(folds == 0), learn(np.flatnonzero(folds))
+        scores = [columns[: len(held)] @ inner + offset for held, columns in batches(tested)]
+        return *learn(tested), tested, np.concatenate(scores, dtype=float)
+
+    def _splits(self, scans: _Rows) -> list[tuple[Codes, Codes]]:
+        return list(inner_splits(scans.strata, _bundles(scans.groups), self.random_state))
+
     def _choose(
-        self,
-        design: Matrix,
-        sources: Codes,
-        truth: NDArray[Any],
-        groups: Codes,
-        splits: Sequence[tuple[Codes, Codes]],
-        ranks: Codes,
+        self, design: Matrix, sources: Codes, scans: _Rows, ranks: Codes
     ) -> tuple[Matrix, float]:
         """Each source's share of the whole, and the penalty. `design` has a row a scan."""
+        (truth, _, groups, _), splits = scans, self._splits(scans)
         splits = [
             (_first(train, ranks), _first(held, ranks))
             for train, held in splits[: math.ceil(len(splits) * MOST_SCANS / len(truth))]
@@ -227,7 +207,7 @@ class MultipleKernelRidge(Classifier):
 class FindingsRidge(MultipleKernelRidge):
     """Of several findings, which share one factorisation. An unknown cell counts as average."""
 
-    _link: ClassVar[_Link] = "pairs"
+    _link: ClassVar[Link] = "pairs"
 
     def _encode(self, labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
         self.classes_ = np.arange(2 * labels.shape[1])
@@ -266,13 +246,6 @@ class ScoreRidge(FindingsRidge):
         return np.kron(slope[None], [[-1, 1]]), np.array([1 - mean[0], mean[0]])
 
 
-def evenly_scaled(values: Matrix, names: Sequence[str]) -> Matrix:
-    """Standardised features, under which sources weigh alike and a row's length is about 1."""
-    design = values.astype(np.float32)
-    titles, _, scales = _sources(names, _standardise(design)[1] > 0)
-    return design * scales / np.float32(len(titles) ** 0.5)
-
-
 def _centred(values: Matrix) -> Matrix:
     """Less each column's mean, with 0 for NaN."""
     known = np.maximum((~np.isnan(values)).sum(axis=0), 1)
@@ -305,11 +278,18 @@ def _first(rows: Codes, ranks: Codes) -> Codes:
     return np.sort(rows[ranks[rows].argsort()[:MOST_SCANS]])
 
 
-def _inputs(samples: Samples, codings: Sequence[ColumnCoding]) -> NDArray[np.float32]:
-    """The clinical columns and the features, of the rows and then of their augmented copies."""
-    clinical = [one.encode(samples.clinical[one.name])[samples.originals] for one in codings]
-    values = samples.augmented().astype(np.float32, copy=False)
-    return np.hstack([*clinical, values], dtype=np.float32) if clinical else values
+def _scan_means(samples: Samples, codings: Sequence[ColumnCoding]) -> tuple[Matrix, Matrix, Matrix]:
+    """Each scan's mean of the standardised inputs, then each input's mean and deviation."""
+    owners = np.unique(samples.scans[samples.originals], return_inverse=True)[1]
+    shares = (1 / np.bincount(owners)[owners]).astype(np.float32)
+    averaging = csr_array((shares, (owners, np.arange(len(owners)))))
+    inputs = sum(len(one.fill) for one in codings) + samples.table.shape[1]
+    means = np.empty((owners.max() + 1, inputs), np.float32)
+    centre, spread = np.empty((2, inputs), np.float32)
+    for columns, block in input_blocks(samples, codings):
+        centre[columns], spread[columns] = standardise(block)
+        means[:, columns] = averaging @ block
+    return means, centre, spread
 
 
 def _temperatures(scores: Matrix, labels: Codes, weights: Matrix) -> tuple[Matrix, Matrix]:
@@ -328,37 +308,3 @@ def _principal_axes(design: Matrix, count: int, seed: int) -> Matrix:
     if not count:
         return np.empty((design.shape[1], 0), np.float32)
     return randomized_svd(design, count, n_iter=3, random_state=seed)[2].T
-
-
-def _standardise(design: NDArray[np.float32]) -> tuple[Matrix, Matrix]:
-    """In place, with gaps at the mean. Gives each column's mean and standard deviation."""
-    missing = np.isnan(design)
-    design[missing] = 0
-    known = np.maximum(len(design) - missing.sum(axis=0), 1)
-    centre = (design.sum(axis=0, dtype=float) / known).astype(np.float32)
-    design -= centre
-    design[missing] = 0
-    spread = np.sqrt(np.einsum("rf,rf->f", design, design) / known, dtype=np.float32)
-    spread[spread <= 1e-6 * abs(centre)] = 0  # Rounding, in a constant column.
-    _scale(design, spread)
-    return centre, spread
-
-
-def _scale(centred: NDArray[np.float32], spread: Matrix) -> None:
-    """In place, to standard deviations, with 0 for a gap."""
-    centred[np.isnan(centred)] = 0
-    centred /= np.where(spread > 0, spread, np.inf).astype(np.float32)
-    centred.clip(-CLIP, CLIP, out=centred)
-
-
-def _sources(names: Sequence[str], varying: NDArray[np.bool_]) -> tuple[list[str], Codes, Matrix]:
-    """The sources, each column's, and scales under which sources weigh alike, as do families."""
-    parts = [name.split(".", 2)[:2] for name in names]
-    titles, sources = np.unique([source for source, _ in parts], return_inverse=True)
-    _, first, families = np.unique(
-        [".".join(part) for part in parts], return_index=True, return_inverse=True
-    )
-    sizes = np.bincount(families, varying)
-    siblings = np.bincount(sources[first], sizes > 0)
-    scales = 1 / np.sqrt(np.maximum(sizes[families] * siblings[sources], 1))
-    return titles.tolist(), sources, scales.astype(np.float32)

@@ -49,12 +49,12 @@ def label_doubts(features: Matrix, labels: Codes, patients: Codes, *, graded: bo
         return np.zeros(len(labels))
     targets = (labels[:, None] - classes[0]) / np.ptp(classes) if graded else own
     targets = targets - (0.5 if graded else 1 / len(classes))
-    ridge, predicted = Ridge(features), np.zeros_like(targets)
+    ridge, predicted = Ridge.of(features), np.zeros_like(targets)
     for fold in np.unique(folds):
-        rows = np.flatnonzero(folds != fold)
+        rows, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         # Classes count equally, or a rare one would be doubted for being rare.
-        weights, bias = ridge.solve(rows, targets[rows], class_weights(codes[rows]), PENALTY)
-        predicted[folds == fold] = features[folds == fold] @ weights + bias
+        weights = class_weights(codes[rows])
+        predicted[held] = ridge.predict(held, rows, targets[rows], weights, PENALTY)
     if graded:
         return abs(predicted - targets)[:, 0] - DOUBTED_ERROR
     margin = np.where(own, -np.inf, predicted).max(axis=1) - predicted[own]

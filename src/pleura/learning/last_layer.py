@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from pleura.learning.classifier import Classifier
+from pleura.learning.design import CLIP
 from pleura.learning.folds import inner_splits
-from pleura.learning.kernel_ridge import CLIP
 from pleura.learning.predictors import LinearPredictor, Predictor, QuadraticPredictor
 from pleura.learning.ridge import Matrix, Ridge
 from pleura.learning.samples import Codes, Floats, Samples
@@ -69,7 +69,7 @@ class _Residuals:
     """One question's targets, less what a multiple of the original scores explains."""
 
     def __init__(self, design: Matrix, scores: Matrix, labels: Floats, groups: Codes) -> None:
-        self._ridge, self._design, self._groups = Ridge(design), design, groups
+        self._ridge, self._design, self._groups = Ridge.of(design), design, groups
         self._scores = scores - scores.mean(axis=1, keepdims=True)
         self._strata = labels.round().astype(np.intp)
         two = scores.shape[1] == 2

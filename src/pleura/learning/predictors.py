@@ -217,6 +217,9 @@ def softmax(scores: NDArray[np.float64]) -> Probabilities:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
+Link = Literal["softmax", "pairs", "identity"]
+
+
 class QuadraticPredictor(LinearPredictor):
     """Adds p @ curvature[class] @ p to each score, where p = x @ loadings.
 
@@ -227,7 +230,7 @@ class QuadraticPredictor(LinearPredictor):
     """How far from `centre` each value may count, so that no one odd value carries the answer."""
     loadings: Array
     curvature: Array
-    link: Literal["softmax", "pairs", "identity"] = "softmax"
+    link: Link = "softmax"
     """From scores to outputs: for classes, for findings of two columns each, or for a score."""
     noisy_or: FiniteFloat = 0
     """The weight, in the first finding's score, of the evidence that any other finding is there."""

@@ -1,7 +1,9 @@
 """Solving weighted ridge regressions, by the rows' products or by the columns'."""
 
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cached_property, reduce
+from operator import iadd
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,26 +44,44 @@ class Ridge:
     are the rows' products. With far more rows than columns, the columns' are cheaper.
     """
 
-    def __init__(self, design: Matrix) -> None:
-        self._design = design
+    def __init__(self, blocks: Callable[[], Iterable[Matrix]], shape: tuple[int, ...]) -> None:
+        """`blocks` gives the columns of a design of this `shape`, a few at a time."""
+        self._blocks, self._rows = blocks, shape[0]
+        self._design = None if shape[0] <= 1.5 * shape[1] else np.hstack([*blocks()])
+
+    @classmethod
+    def of(cls, design: Matrix) -> Self:
+        """For a design that is at hand whole."""
+        return cls(lambda: [design], design.shape)
 
     def solve(
         self, rows: Codes, targets: Matrix, weights: Matrix, penalty: float
     ) -> tuple[Matrix, Matrix]:
         """The coefficients (columns, targets) and the bias, from these rows alone."""
-        if len(self._design) <= 1.5 * self._design.shape[1]:
-            duals = np.zeros((len(self._design), targets.shape[1]), np.float32)
-            duals[rows] = dual_coefficients(
-                self._kernel[np.ix_(rows, rows)], targets, weights, penalty
-            )
-            return self._design.T @ duals, duals.sum(axis=0)
+        if self._design is None:
+            duals = self._duals(rows, targets, weights, penalty)
+            return np.vstack([block.T @ duals for block in self._blocks()]), duals.sum(axis=0)
         equations = NormalEquations(self._design.shape[1])
         equations.add(self._design[rows], targets, weights)
         return equations.solve(penalty)
 
+    def predict(
+        self, held: Codes, rows: Codes, targets: Matrix, weights: Matrix, penalty: float
+    ) -> Matrix:
+        """The outputs for the rows `held`, of the regression that `solve` would give."""
+        if self._design is None:
+            return (self._kernel[held] + 1) @ self._duals(rows, targets, weights, penalty)
+        coefficients, bias = self.solve(rows, targets, weights, penalty)
+        return self._design[held] @ coefficients + bias
+
+    def _duals(self, rows: Codes, targets: Matrix, weights: Matrix, penalty: float) -> Matrix:
+        duals = np.zeros((self._rows, targets.shape[1]), np.float32)
+        duals[rows] = dual_coefficients(self._kernel[np.ix_(rows, rows)], targets, weights, penalty)
+        return duals
+
     @cached_property
     def _kernel(self) -> Matrix:
-        return self._design @ self._design.T
+        return reduce(iadd, (block @ block.T for block in self._blocks()))
 
 
 def dual_coefficients(kernel: Matrix, targets: Matrix, weights: Matrix, penalty: float) -> Matrix:

@@ -108,13 +108,13 @@ class Samples:
         copied = np.flatnonzero(self._in_copies != NO_COPY)
         return np.concatenate([np.arange(len(self)), *(copied for _ in self.copies)])
 
-    def augmented(self, columns: Codes | None = None) -> NDArray[np.float32]:
-        """A new array of `values`, or of these columns of it, followed by the augmented copies."""
+    def augmented(self, columns: Codes | slice = slice(None)) -> NDArray[np.float32]:
+        """A new array of these columns of `values`, followed by those of the augmented copies."""
         copied = self._in_copies[self._in_copies != NO_COPY]
         parts = [(self.table, self._in_table), *((copy, copied) for copy in self.copies)]
-        return np.concatenate(
-            [table[rows if columns is None else np.ix_(rows, columns)] for table, rows in parts]
-        )
+        if not isinstance(columns, slice):
+            return np.concatenate([table[np.ix_(rows, columns)] for table, rows in parts])
+        return np.concatenate([table[rows, columns] for table, rows in parts])
 
     def batches(self, size: int) -> Iterator[Self]:
         """At most `size` rows at a time."""

@@ -14,7 +14,7 @@ from pleura.errors import CohortError
 from pleura.extraction.extractor import Extracted, Extractor, attempt, usual_modality
 from pleura.extraction.near_duplicates import Previewer, Seen, find_near_duplicates
 from pleura.extraction.roster import text_codes
-from pleura.learning.kernel_ridge import evenly_scaled
+from pleura.learning.design import evenly_scaled
 from pleura.learning.labelling import informative_order, label_doubts
 from pleura.learning.ridge import Matrix
 from pleura.recipes.auto import Auto
