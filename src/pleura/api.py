@@ -29,7 +29,7 @@ from pleura.errors import CohortError, UsageError
 from pleura.evaluation.splits import Protocol, Scheme, choose_scheme
 from pleura.experiment import run_study
 from pleura.extraction.extractor import Extractor, usual_modality
-from pleura.extraction.intake import Intake, take_in
+from pleura.extraction.intake import ExtractedCohort, extract_cohort
 from pleura.extraction.roster import Roster
 from pleura.models.model import Model, load_model
 from pleura.recipes.recipe import Recipe
@@ -210,9 +210,9 @@ def _audit_files(cohort: Cohort, options: StudyOptions) -> list[dict[str, Any]]:
     return audit_record([duplicates_finding(intake.roster), untried], intake.roster, intake.skipped)
 
 
-def _without_features(cohort: Cohort, options: StudyOptions) -> Intake:
+def _without_features(cohort: Cohort, options: StudyOptions) -> ExtractedCohort:
     modality = usual_modality(cohort.entries, parse_modality(options.get("modality")))
-    return take_in(cohort, None, [], modality, _runner(options), skip_bad=True)
+    return extract_cohort(cohort, None, [], modality, _runner(options), skip_bad=True)
 
 
 def extract_features(

@@ -18,7 +18,7 @@ from pleura.evaluation.results import RecipeResult, differences_between, questio
 from pleura.evaluation.splits import LEAKY_SCHEMES, Protocol, Scheme, assign_folds, leaky_folds
 from pleura.extraction.dataset import Dataset
 from pleura.extraction.extractor import Extractor, usual_modality
-from pleura.extraction.intake import bad_files, check_memory, take_in
+from pleura.extraction.intake import bad_files, check_memory, extract_cohort
 from pleura.extraction.roster import Roster
 from pleura.learning.adapters import OnFeatures
 from pleura.learning.discriminant import SelectedLda
@@ -64,7 +64,7 @@ def run_study(
     one_split = protocol.scheme in (Scheme.HOLDOUT, Scheme.EXTERNAL)
     for extractor in extractors:
         check_memory(len(cohort), extractor.recipe, 1 if one_split else runner.workers)
-    intake = take_in(cohort, test, extractors, modality, runner, skip_bad, protocol.positive)
+    intake = extract_cohort(cohort, test, extractors, modality, runner, skip_bad, protocol.positive)
     try:
         folds = assign_folds(intake.roster, protocol)
     except CohortError as error:

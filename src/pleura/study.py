@@ -26,7 +26,7 @@ from pleura.evaluation.results import QuestionResult, RecipeResult
 from pleura.evaluation.splits import NEVER_TESTED, Protocol, Scheme, tested_folds
 from pleura.evaluation.subgroups import read_column, subgroups
 from pleura.evaluation.verdict import Claim
-from pleura.extraction.intake import Intake
+from pleura.extraction.intake import ExtractedCohort
 from pleura.extraction.roster import Roster
 from pleura.learning.folds import count_by_class
 from pleura.learning.samples import Codes
@@ -42,7 +42,7 @@ class Study:
     """What an evaluation found."""
 
     protocol: Protocol
-    intake: Intake
+    intake: ExtractedCohort
     folds: Codes
     results: list[RecipeResult]
     differences: list[Difference]

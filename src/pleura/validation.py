@@ -7,12 +7,12 @@ import numpy as np
 
 from pleura.audits.robustness import RobustnessTest
 from pleura.cohorts.cohort import Cohort
-from pleura.cohorts.readers import reader_answers
+from pleura.cohorts.reader_answers import reader_answers
 from pleura.evaluation.cross_validation import CrossValidation, Fold
 from pleura.evaluation.results import RecipeResult, differences_between, question_results
 from pleura.evaluation.splits import Protocol, assign_folds
 from pleura.extraction.extractor import Extractor
-from pleura.extraction.intake import Intake, take_in
+from pleura.extraction.intake import ExtractedCohort, extract_cohort
 from pleura.extraction.roster import Roster
 from pleura.learning.samples import Codes
 from pleura.models.classifier import Outcomes, ScanClassifier
@@ -58,17 +58,19 @@ def take_in_for(
     runner: Runner,
     stated: Modality | None,
     skip_bad: bool,
-) -> tuple[Intake, Codes, RobustnessTest]:
+) -> tuple[ExtractedCohort, Codes, RobustnessTest]:
     """The scans as the model measures them, their folds, and a robustness test of them."""
     assign_folds(Roster.of_listing(cohort, settled=True), protocol)  # Before the long work.
     extractor = Extractor(model.recipe, model.modality, stated)
-    intake = take_in(cohort, None, [extractor], model.modality, runner, skip_bad, settled=True)
+    intake = extract_cohort(
+        cohort, None, [extractor], model.modality, runner, skip_bad, settled=True
+    )
     folds = assign_folds(intake.roster, protocol)
     return intake, folds, RobustnessTest(extractor, intake.roster, folds, protocol.stress)
 
 
 def saved_model_result(
-    title: str, classifier: ScanClassifier, intake: Intake, runner: Runner, seed: int
+    title: str, classifier: ScanClassifier, intake: ExtractedCohort, runner: Runner, seed: int
 ) -> RecipeResult:
     """A fitted classifier's answers for every scan, as one fold."""
     (data,), roster = intake.datasets, intake.roster

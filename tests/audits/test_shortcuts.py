@@ -6,7 +6,7 @@ from rosters import roster_of
 
 import pleura
 from pleura.audits.shortcuts import find_shortcuts
-from pleura.extraction.intake import take_in
+from pleura.extraction.intake import extract_cohort
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
 
@@ -75,7 +75,7 @@ def test_real_confounds_are_found_and_no_two_patients_are_tied(shared_data, name
     cohort = pleura.load_cohort(shared_data / name)
     part = replace(cohort, entries=cohort.entries[::4])
     runner = Runner(jobs=1, cache=False, progress=False)
-    roster = take_in(part, None, [], Modality.XRAY, runner).roster
+    roster = extract_cohort(part, None, [], Modality.XRAY, runner).roster
     assert undermining(roster)[kind].metrics["auc"] > 0.75
     assert roster.units.max() == roster.patients.max()
 

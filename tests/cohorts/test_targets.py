@@ -5,7 +5,7 @@ import pytest
 
 from pleura.cohorts.cohort import Entry
 from pleura.cohorts.loading import load_cohort, load_for_model
-from pleura.cohorts.readers import reader_answers
+from pleura.cohorts.reader_answers import reader_answers
 from pleura.cohorts.targets import Classes, Findings, Score
 from pleura.errors import CohortError
 

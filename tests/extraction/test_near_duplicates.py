@@ -10,7 +10,7 @@ import pleura
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.errors import CohortError
 from pleura.extraction import near_duplicates
-from pleura.extraction.intake import take_in
+from pleura.extraction.intake import extract_cohort
 from pleura.imaging.perceptual_hash import nearest
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
@@ -39,7 +39,7 @@ def cohort_of(paths):
 
 
 def admitted(cohort, test=None, modality=Modality.XRAY, cache=False):
-    return take_in(cohort, test, [], modality, Runner(jobs=1, cache=cache, progress=False))
+    return extract_cohort(cohort, test, [], modality, Runner(jobs=1, cache=cache, progress=False))
 
 
 def tied(roster):

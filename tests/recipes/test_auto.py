@@ -157,7 +157,7 @@ def test_one_mistyped_label_does_not_spoil_the_calibration(film_manifest, tmp_pa
 
 def test_a_cohort_too_large_for_memory_is_refused_before_it_is_measured(film_manifest, monkeypatch):
     monkeypatch.setattr("pleura.extraction.intake.physical_memory", lambda: 10**6)
-    monkeypatch.delattr("pleura.experiment.take_in")
+    monkeypatch.delattr("pleura.experiment.extract_cohort")
     with pytest.raises(PleuraError, match="GB of memory"):
         pleura.evaluate(film_manifest)
 

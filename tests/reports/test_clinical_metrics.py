@@ -177,13 +177,13 @@ def test_subgroups_add_up(values):
     ],
 )
 def test_a_wrong_option_is_told_before_any_scan_is_read(study_of, monkeypatch, options, words):
-    monkeypatch.delattr("pleura.experiment.take_in")
+    monkeypatch.delattr("pleura.experiment.extract_cohort")
     with pytest.raises(pleura.PleuraError, match=words):
         study_of(**options)
 
 
 def test_a_wrong_column_is_told_before_a_validation(screening, clinic, monkeypatch):
-    monkeypatch.delattr("pleura.validation.take_in")
+    monkeypatch.delattr("pleura.validation.extract_cohort")
     with pytest.raises(pleura.PleuraError, match="agee"):
         pleura.validate(screening, clinic, by="agee")
 

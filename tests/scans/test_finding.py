@@ -1,7 +1,7 @@
 import pytest
 
 from pleura.errors import ScanError
-from pleura.scans.finding import find_scans, is_litter
+from pleura.scans.finding import find_scans, is_system_file
 from pleura.scans.limits import MAX_FOLDER_DEPTH
 
 
@@ -21,8 +21,8 @@ def test_candidates_are_kept_and_sorted(tmp_path):
 
 
 def test_litter():
-    assert all(map(is_litter, [".DS_Store", "._a.mp4", "~$labels.xlsx", "Desktop.ini"]))
-    assert not any(map(is_litter, ["normal", "_a.png", "labels.xlsx"]))
+    assert all(map(is_system_file, [".DS_Store", "._a.mp4", "~$labels.xlsx", "Desktop.ini"]))
+    assert not any(map(is_system_file, ["normal", "_a.png", "labels.xlsx"]))
 
 
 def test_the_folder_asked_for_may_be_hidden(tmp_path):

@@ -14,7 +14,7 @@ from pleura.evaluation.splits import (
     tested_folds,
     training_rows,
 )
-from pleura.extraction.intake import Intake
+from pleura.extraction.intake import ExtractedCohort
 from pleura.extraction.roster import Roster
 from pleura.imaging.chest_encoder import may_have_trained_on
 from pleura.learning.folds import count_by_class
@@ -26,7 +26,7 @@ from pleura.uncertainty.decision import EVEN
 USUAL_REFUSALS = 0.05
 
 
-def data_cautions(intake: Intake, protocol: Protocol, folds: Codes) -> list[str]:
+def data_cautions(intake: ExtractedCohort, protocol: Protocol, folds: Codes) -> list[str]:
     """The cautions about the cohort and its folds, which hold for every method."""
     roster = intake.roster
     return [*_about_data(intake), *_about_groups(roster), *_about_classes(roster, protocol, folds)]
@@ -82,7 +82,7 @@ def _about_chest_encoder(result: RecipeResult) -> Iterator[str]:
         )
 
 
-def _about_data(intake: Intake) -> Iterator[str]:
+def _about_data(intake: ExtractedCohort) -> Iterator[str]:
     entries = intake.roster.entries
     yield from intake.cohort.left_out
     if intake.test:

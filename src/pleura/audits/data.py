@@ -26,9 +26,9 @@ def audit_data(
 
 def duplicate_sets(roster: Roster) -> list[tuple[int, ...]]:
     """The roster's rows, for each picture that occurs more than once."""
-    pictures, sets = roster.pictures, defaultdict(list)
-    for row in np.flatnonzero(np.bincount(pictures)[pictures] > 1).tolist():
-        sets[pictures[row]].append(row)
+    codes, sets = roster.duplicates, defaultdict(list)
+    for row in np.flatnonzero(np.bincount(codes)[codes] > 1).tolist():
+        sets[codes[row]].append(row)
     return [tuple(rows) for rows in sets.values()]
 
 

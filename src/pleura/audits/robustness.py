@@ -79,7 +79,7 @@ class RobustnessTest:
             data = Dataset.of([found], [entry.clinical], classifier.clinical)
             outcomes = classifier.predict(data)
             predicted = np.column_stack([one.predicted for one in outcomes.answers])
-            (answer,), _ = classifier.target.coarse(predicted)
+            (answer,), _ = classifier.target.as_classes(predicted)
             yield answer, bool(outcomes.refusals[0])
 
     def summary(self, title: str) -> Robustness | None:

@@ -92,9 +92,7 @@ def without_unlabelled(cohort: Cohort) -> Cohort:
         return cohort
     marks = table.by_row(table.find(UNUSABLE_COLUMN)).items()
     # Any text other than "no" marks a row as unusable, since people also write the reason there.
-    unusable = {
-        row or 0 for row, cell in marks if not is_missing(cell) and YES_OR_NO.get(folded(cell), 1)
-    }
+    unusable = {row or 0 for row, cell in marks if marks_unusable(cell)}
     usable = [entry for entry in cohort if entry.row not in unusable]
     known = {e.row for e in usable if (e.label if cohort.target.kind == "classes" else e.values)}
     unlabelled = {
@@ -224,3 +222,8 @@ def merge_labels(
     pairs = zip(cohort, merged, strict=True)
     entries = tuple(replace(entry, label=label) for entry, label in pairs)
     return replace(cohort, entries=entries, merged=groups)
+
+
+def marks_unusable(cell: str) -> bool:
+    """In the column for unusable scans, anything counts but an empty cell or a word for no."""
+    return not is_missing(cell) and bool(YES_OR_NO.get(folded(cell), 1))

@@ -71,12 +71,12 @@ class Manifest:
         """An entry for each row. `columns` says which column fills each text field of `Entry`."""
         table, folder = self.table, self.folder
         texts = {role: _texts(table, role, column) for role, column in columns.items()}
-        names = table.sound_cells(table.require("path"), ids=True)
-        masks = table.sound_cells(table.find("mask"))
-        chosen = table.sound_cells(table.find(FRAMES_COLUMN), names=True)
-        boxed = table.sound_cells(table.find(BOXES_COLUMN))
+        names = table.checked_cells(table.require("path"), ids=True)
+        masks = table.checked_cells(table.find("mask"))
+        chosen = table.checked_cells(table.find(FRAMES_COLUMN), names=True)
+        boxed = table.checked_cells(table.find(BOXES_COLUMN))
         for name in clinical:
-            table.sound_cells(table.find(name), names=True)  # Raises if the column is damaged.
+            table.checked_cells(table.find(name), names=True)  # Raises if the column is damaged.
         finder = PathFinder(folder, [*names, *masks])
         rows = zip(table.rows.items(), names, masks, read_clinical(table, clinical), strict=True)
         entries = []
@@ -120,7 +120,7 @@ class Manifest:
 def _texts(table: Table, role: str, column: int | None) -> list[str]:
     is_id = role in ("subject", "group")
     # A date is not damage in a group or a source, which may be the day of a visit.
-    cells = table.sound_cells(column, names=role not in ("group", "source"), ids=is_id)
+    cells = table.checked_cells(column, names=role not in ("group", "source"), ids=is_id)
     gaps = {cell for cell in set(cells) if is_missing(cell)}
     if role == "subject":
         gaps |= {cell for cell in set(cells) if _NO_ID.fullmatch(folded(cell))}

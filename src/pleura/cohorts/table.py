@@ -69,7 +69,7 @@ class Table:
             for row in self.rows.values()
         ]
 
-    def sound_cells(
+    def checked_cells(
         self, column: int | None, *, names: bool = False, ids: bool = False
     ) -> list[str]:
         """As `cells`, but raises `CohortError` if a spreadsheet has damaged any of them.
@@ -94,8 +94,8 @@ class Table:
         return cells
 
     def by_row(self, column: int | None, *, names: bool = False) -> dict[int | None, str]:
-        """As `sound_cells`, by row number."""
-        return dict(zip(self.rows, self.sound_cells(column, names=names), strict=True))
+        """As `checked_cells`, by row number."""
+        return dict(zip(self.rows, self.checked_cells(column, names=names), strict=True))
 
     def decimal_mark(self, cells: Iterable[str]) -> str | None:
         """The decimal mark of one column's cells, or None if the table leaves it in doubt."""

@@ -79,7 +79,7 @@ class Target(BaseModel):
         """The entries' labels as numbers."""
 
     @abstractmethod
-    def coarse(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+    def as_classes(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
         """A single class for each scan, with the class names, for counts and for the audit."""
 
     @abstractmethod
@@ -96,7 +96,7 @@ class Target(BaseModel):
 
     def strata(self, truth: Truth) -> NDArray[np.intp]:
         """Each scan's stratum for cross-validation."""
-        return self.coarse(truth)[0]
+        return self.as_classes(truth)[0]
 
     def label_cells(self, entry: "Entry") -> dict[str, object]:
         """An entry's truth, as columns of a table of predictions."""
@@ -146,7 +146,7 @@ class Classes(Target):
             raise CohortError(f"The test set has classes that the training data lacks: {names}.")
         return np.array([[codes[folded(entry.label)]] for entry in entries], float)
 
-    def coarse(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+    def as_classes(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
         """The classes themselves."""
         return truth[:, 0].astype(np.intp), self.names
 
@@ -201,13 +201,13 @@ class Findings(Target):
 
     def questions(self) -> list[Question]:
         """One for each finding."""
-        return [Question(name, (f"no {name}", name), 1, 0, "auc") for name in self.names]
+        return [Question(name, (_absence_of(name), name), 1, 0, "auc") for name in self.names]
 
     def encode(self, entries: Sequence["Entry"]) -> Truth:
         """1 for yes and 0 for no."""
         return np.array([[e.values.get(name, np.nan) for name in self.names] for e in entries])
 
-    def coarse(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+    def as_classes(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
         """Whether the scan has any finding."""
         if self.leading is None:
             return (truth == 1).any(axis=1).astype(np.intp), ("no finding", "some finding")
@@ -254,7 +254,7 @@ class Findings(Target):
                 f"There is no finding {finding!r}. Choose from: {', '.join(self.names)}."
             )
         name = self.names[place := keys.index(folded(finding))]
-        return {2 * place + 1: name, 2 * place: f"no {name}"}
+        return {2 * place + 1: name, 2 * place: _absence_of(name)}
 
     def label_cells(self, entry: "Entry") -> dict[str, object]:
         """`label` joins those present. Each finding also has its own column, which may be empty."""
@@ -302,7 +302,7 @@ class Score(Target):
         """The scores themselves."""
         return np.array([[entry.values.get(self.column, np.nan)] for entry in entries])
 
-    def coarse(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+    def as_classes(self, truth: Truth) -> tuple[NDArray[np.intp], tuple[str, ...]]:
         """Whether the score is low or high."""
         names = f"{self.column} under {self.cut:g}", f"{self.column} {self.cut:g} or more"
         return (truth[:, 0] >= self.cut - self.ordinal / 2).astype(np.intp), names
@@ -364,6 +364,10 @@ def _not_ruled_out(names: Sequence[str]) -> str:
 def _check_no_positive(positive: str | None) -> None:
     if positive is not None:
         raise UsageError("--positive names one of two classes. Findings and scores need none.")
+
+
+def _absence_of(finding: str) -> str:
+    return "no abnormality" if folded(finding) == "abnormal" else f"no {finding}"
 
 
 def _check_no_finding(finding: str | None) -> None:

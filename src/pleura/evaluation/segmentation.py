@@ -17,7 +17,7 @@ from pleura.errors import CohortError, ScanError, UsageError
 from pleura.evaluation.bootstrap import mean_draws
 from pleura.evaluation.splits import MIN_PATIENTS_A_CLASS
 from pleura.extraction.extractor import attempt
-from pleura.extraction.intake import bad_files, take_in
+from pleura.extraction.intake import bad_files, extract_cohort
 from pleura.extraction.roster import Roster
 from pleura.extras import needing_extra
 from pleura.imaging.lung_masks import LUNGS, LungMask, dice, read_mask, resize_mask
@@ -93,7 +93,7 @@ def split_patients(cohort: Cohort, seed: int, runner: Runner) -> tuple[list[Entr
     """The films to train on, and those to test, stratified by label."""
     cohort = replace(cohort, entries=tuple(replace(e, label=e.label or "all") for e in cohort))
     Roster.of_listing(cohort)
-    roster = take_in(cohort, None, [], Modality.XRAY, runner).roster
+    roster = extract_cohort(cohort, None, [], Modality.XRAY, runner).roster
     tested = patient_folds(roster.labels, roster.units, TESTED_FOLDS, seed) == 0
     if roster.units.max() + 1 < TESTED_FOLDS or tested.all():
         raise CohortError(f"{cohort.name}: a segmenter needs at least {TESTED_FOLDS} patients.")

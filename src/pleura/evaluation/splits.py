@@ -8,7 +8,7 @@ import numpy as np
 from pleura.cohorts.targets import MAX_CLASSES
 from pleura.errors import CohortError, UsageError, listing
 from pleura.evaluation.subgroups import check_columns
-from pleura.extraction.near_duplicates import even_sample
+from pleura.extraction.near_duplicates import balanced_sample
 from pleura.extraction.roster import Roster, text_codes
 from pleura.learning.folds import count_by_class, patient_folds
 from pleura.learning.samples import Codes
@@ -175,7 +175,7 @@ def training_rows(units: Codes, held: Codes) -> Codes:
 def stratified_sample(roster: Roster, rows: Codes, most: int) -> Codes:
     """At most `most` places in `rows`, shared among the classes. Their order does not matter."""
     keys = [f"{code:012}" for code in roster.contents[rows].tolist()]
-    return np.array(even_sample(roster.labels[rows].tolist(), keys, most), np.intp)
+    return np.array(balanced_sample(roster.labels[rows].tolist(), keys, most), np.intp)
 
 
 def _check_classes(roster: Roster, rows: Codes, what: str) -> None:

@@ -22,7 +22,7 @@ from pleura.extraction.near_duplicates import (
     MOST_SURVEYED,
     Previewer,
     Seen,
-    even_sample,
+    balanced_sample,
     find_near_duplicates,
 )
 from pleura.extraction.roster import Roster
@@ -31,7 +31,7 @@ from pleura.imaging.frame_choice import equal_intervals
 from pleura.learning.samples import Pictures, Spool
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
-from pleura.scans.patients import keyed_by
+from pleura.scans.patients import using_pseudonym_key
 from pleura.scans.reader import OpenedScan, open_scan
 from pleura.scans.scan import Modality, with_frame_cache
 
@@ -44,7 +44,7 @@ MEMORY_A_SCAN, MEMORY_A_FOLD = 20_000, 300_000_000
 
 
 @dataclass(frozen=True)
-class Intake:
+class ExtractedCohort:
     """The scans that could be used, with a dataset for each recipe, and those that could not."""
 
     roster: Roster
@@ -60,7 +60,7 @@ class Intake:
         return self.numbers[entry.path, entry.row]
 
 
-def take_in(
+def extract_cohort(
     cohort: Cohort,
     test: Cohort | None,
     extractors: Sequence[Extractor],
@@ -70,7 +70,7 @@ def take_in(
     positive: str | None = None,
     *,
     settled: bool = False,
-) -> Intake:
+) -> ExtractedCohort:
     """Extract every scan for every recipe. Unless `skip_bad`, one error names all bad files.
 
     For a saved model, the cohort's target is `settled` already, and no augmented copy is needed.
@@ -79,7 +79,7 @@ def take_in(
     work = _Work(extractors, previewer, extractors[0].stated if extractors else None)
     # A checksum of the name stands in for a shuffle, which the order of the rows does not change.
     keys = [str(zlib.crc32(os.fsencode(entry.path.name))) for entry in entries]
-    surveyed = set(even_sample([entry.label for entry in entries], keys, MOST_SURVEYED))
+    surveyed = set(balanced_sample([entry.label for entry in entries], keys, MOST_SURVEYED))
     survey = [place in surveyed for place in range(len(entries))]
     augment = [False] * len(entries)
     by_label = sorted(range(len(cohort)), key=lambda place: (entries[place].label, keys[place]))
@@ -135,7 +135,7 @@ def take_in(
         + (f"row {entry.row}" if entry.row else f"scan {place + 1}")
         for place, entry in enumerate(entries)
     }
-    return Intake(roster, datasets, modality, skipped, numbers, cohort, test)
+    return ExtractedCohort(roster, datasets, modality, skipped, numbers, cohort, test)
 
 
 def bad_files(failures: Sequence[Failure], heading: str = "") -> CohortError:
@@ -188,7 +188,7 @@ class _Work:
     key: bytes = field(default_factory=secrets.token_bytes)
 
     def take(self, entry: Entry, survey: bool, augment: bool) -> _Taken:
-        with keyed_by(self.key):
+        with using_pseudonym_key(self.key):
             opened = open_scan(entry.content, modality=self.stated or self.previewer.modality)
         check_fit(opened.scan, self.previewer.modality)
         opened = replace(opened, scan=with_frame_cache(opened.scan))

@@ -113,7 +113,7 @@ class Previewer:
         return arrays
 
 
-def even_sample(labels: Sequence[object], digests: Sequence[str], most: int) -> list[int]:
+def balanced_sample(labels: Sequence[object], digests: Sequence[str], most: int) -> list[int]:
     """At most `most` places, shared among the classes. Digests stand in for a shuffle."""
     seen: dict[object, int] = defaultdict(int)
     turns = []

@@ -35,7 +35,7 @@ class Roster:
     """True for the scans of an external test set."""
     contents: Codes
     """Equal for files of equal content."""
-    pictures: Codes
+    duplicates: Codes
     """Equal for exact duplicates and near-duplicates."""
     previews: Sequence[Preview] = ()
     to_test: Cohort | None = None
@@ -43,13 +43,13 @@ class Roster:
 
     @cached_property
     def labels(self) -> Codes:
-        """One class a scan, for any target: see `Target.coarse`."""
-        return self.target.coarse(self.truth)[0]
+        """One class a scan, for any target: see `Target.as_classes`."""
+        return self.target.as_classes(self.truth)[0]
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
         """The names of `labels`."""
-        return self.target.coarse(self.truth)[1]
+        return self.target.as_classes(self.truth)[1]
 
     @classmethod
     def of_listing(
@@ -85,8 +85,8 @@ class Roster:
         outside, truth = np.array(external, bool), target.encode(entries)
         patients = _patient_codes(entries)
         contents = text_codes(digests)
-        pictures = _picture_codes(digests, contents, previews, near_duplicates)
-        ties = [[entry.group for entry in entries], [str(code) for code in pictures.tolist()]]
+        duplicates = _duplicate_codes(digests, contents, previews, near_duplicates)
+        ties = [[entry.group for entry in entries], [str(code) for code in duplicates.tolist()]]
         ties.append([id_core(entry.subject) for entry in entries])
         # A header's pseudonym changes with what else the header says, but its id does not.
         header_ids = [
@@ -106,7 +106,7 @@ class Roster:
                     [entries[index].place for index in np.flatnonzero(shared).tolist()],
                 )
             )
-        return cls(entries, target, truth, patients, units, outside, contents, pictures, previews)
+        return cls(entries, target, truth, patients, units, outside, contents, duplicates, previews)
 
 
 def text_codes(texts: Sequence[str]) -> Codes:
@@ -125,7 +125,7 @@ def _patient_codes(entries: Sequence[Entry]) -> Codes:
     return np.array([numbers[folded(entry.subject)] for entry in entries], np.intp)
 
 
-def _picture_codes(
+def _duplicate_codes(
     digests: Sequence[str],
     contents: Codes,
     previews: Sequence[Preview],
@@ -135,11 +135,11 @@ def _picture_codes(
     links = [
         (code[one], code[other]) for one, other in near_duplicates if {one, other} <= code.keys()
     ]
-    pictures = _components(contents.max() + 1, links)[contents]
+    duplicates = _components(contents.max() + 1, links)[contents]
     # Two blank pictures are equal without being of one patient.
     blank = [row for row, preview in enumerate(previews) if preview.blank]
-    pictures[blank] = pictures.max() + 1 + np.arange(len(blank))
-    return pictures
+    duplicates[blank] = duplicates.max() + 1 + np.arange(len(blank))
+    return duplicates
 
 
 def _without_placeholders(header_ids: Sequence[str], patients: Codes) -> list[str]:

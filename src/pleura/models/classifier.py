@@ -247,7 +247,7 @@ class ScanClassifier:
         return decisions
 
     def _fit_detector(self, data: Dataset) -> Detector:
-        labels, units = self.target.coarse(data.labels.truth)[0], data.labels.units
+        labels, units = self.target.as_classes(data.labels.truth)[0], data.labels.units
         detector = self.recipe.detector_type().fit(
             data.descriptors, labels, units, self.modality, self.seed
         )

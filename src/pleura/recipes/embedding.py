@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -215,17 +216,32 @@ def _from_onnx(path: Path) -> Embedder:
 
 def _converted(path: Path, source: str) -> Embedder:
     """From a folder laid out as on Hugging Face, or from the weights of `dinov2`."""
-    from pleura.networks import embeddings
-
     if not path.is_dir():
-        return Embedder(graph=embeddings.dinov2_graph(_within_limit(path)), source=source)
+        return Embedder(graph=_by_pytorch("dinov2_graph", _within_limit(path)), source=source)
     _within_limit(path / _WEIGHTS)
     if _is_timm(_read_json(path / "config.json")):
-        graph, mean, std = embeddings.timm_graph(path)
+        graph, mean, std = _by_pytorch("timm_graph", path)
         return Embedder(graph=graph, source=source, mean=mean, std=std)
     preprocessing = _preprocessing(path / _PREPROCESSOR)
-    graph = embeddings.transformers_graph(path, preprocessing["open_side"])
+    graph = _by_pytorch("transformers_graph", path, preprocessing["open_side"])
     return Embedder(graph=graph, source=source, **preprocessing)
+
+
+def _by_pytorch(function: str, *arguments: object) -> Any:
+    """In another process if PyTorch is not loaded yet, since it would keep 1 GB until the end."""
+    if "torch" in sys.modules:
+        return _call(function, *arguments)
+    # Unlike the standard library's, this pool does not run the user's script again.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(_call, function, *arguments).result()
+
+
+def _call(function: str, *arguments: object) -> Any:
+    from pleura.networks import embeddings
+
+    return getattr(embeddings, function)(*arguments)
 
 
 def _preprocessing(path: Path) -> dict[str, Any]:

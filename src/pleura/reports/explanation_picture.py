@@ -34,7 +34,7 @@ class Paragraph(NamedTuple):
     colour: str = "black"
 
 
-def written(paragraphs: Iterable[Paragraph], width: int) -> Pixels:
+def text_picture(paragraphs: Iterable[Paragraph], width: int) -> Pixels:
     """The paragraphs as a picture with a white background, as high as the text needs."""
     lines = [
         paragraph._replace(text=line)
@@ -67,7 +67,7 @@ _TINTED_FROM, _OUTLINED_AT = 0.2, 0.55
 _HATCH_SPACING = 9
 
 
-def draw_evidence(picture: Pixels, evidence: NDArray[np.float32]) -> Pixels:
+def draw_saliency(picture: Pixels, evidence: NDArray[np.float32]) -> Pixels:
     """Draw a saliency map on an RGB picture: orange for the answer, hatched blue against it."""
     smooth = cv2.GaussianBlur(resize(evidence, *picture.shape[:2]), (0, 0), max(picture.shape) / 50)
     heat = smooth / max(float(abs(smooth).max()), 1e-6)
@@ -86,7 +86,7 @@ def panels(explanation: Explanation) -> Iterator[tuple[str, Pixels]]:
     scan, signs = explanation.scan, explanation.signs
     where = f", frame {explanation.frame + 1}" if scan.frame_count > 1 else ""
     frame = grey_within(scan.frames([explanation.frame])[0], SIDE)
-    yield f"Evidence{where}", draw_evidence(np.dstack([frame] * 3), explanation.evidence)
+    yield f"Evidence{where}", draw_saliency(np.dstack([frame] * 3), explanation.evidence)
     if signs:
         yield "Signs", draw_signs(scan.frames([signs.frame])[0], signs, SIDE)
         if (strip := m_mode_strip(signs)) is not None:
@@ -126,7 +126,9 @@ def explanation_page(explanation: Explanation) -> Pixels:
     strip = side_by_side(list(panels(explanation)), LEAST_WIDTH)
     above = [Paragraph(headline, HEADLINE_SIZE)]
     below = [*map(Paragraph, reasons), *(Paragraph(text, colour=QUIET) for text in (key, NOTICE))]
-    return np.vstack([written(above, strip.shape[1]), strip, written(below, strip.shape[1])])
+    return np.vstack(
+        [text_picture(above, strip.shape[1]), strip, text_picture(below, strip.shape[1])]
+    )
 
 
 def explanation_png(explanation: Explanation) -> bytes:

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from pleura.cohorts.cohort import Entry
 from pleura.errors import ScanError
-from pleura.evaluation.results import RecipeResult
-from pleura.extraction.intake import Failure
-from pleura.extraction.roster import Roster
 from pleura.imaging.resizing import grey_within
 from pleura.reports.encoding import picture_url
 from pleura.scans.patients import Patient, header_patient
 from pleura.scans.reader import read
 from pleura.scans.scan import Modality
+
+if TYPE_CHECKING:  # `inspect` uses this file, and these would make it import scikit-learn.
+    from pleura.evaluation.results import RecipeResult
+    from pleura.extraction.intake import Failure
+    from pleura.extraction.roster import Roster
 
 MISTAKES_SHOWN = 12
 THUMBNAIL_SIDE = 224
@@ -28,7 +31,7 @@ class Mistake:
     answer: str
 
 
-def worst_mistakes(result: RecipeResult) -> list[Mistake]:
+def worst_mistakes(result: "RecipeResult") -> list[Mistake]:
     """The wrong answers that were furthest from the truth."""
     found = [
         (distance, scan, truth, answer)
@@ -57,7 +60,7 @@ def redacted(entry: Entry) -> Entry:
     return replace(entry, name=patient.redact(entry.name), subject=subject)
 
 
-def redacted_failures(failures: Sequence[Failure], roster: Roster) -> list[tuple[Entry, str]]:
+def redacted_failures(failures: Sequence["Failure"], roster: "Roster") -> list[tuple[Entry, str]]:
     """The failures without any header's names and ids, since a bad file's own may be lost."""
     entries = [entry for entry, _ in failures]
     patients = map(header_patient, (entry.location for entry in [*entries, *roster.entries]))

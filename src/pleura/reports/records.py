@@ -118,7 +118,7 @@ def finding_record(
         named = (
             {"scan": number(entry)} if number else {"path": entry.name, "subject": entry.subject}
         )
-        return named | {"label": entry.label, "picture": int(roster.pictures[row])}
+        return named | {"label": entry.label, "picture": int(roster.duplicates[row])}
 
     return {
         "kind": finding.kind,

@@ -29,7 +29,7 @@ _NON_SCAN_SUFFIXES = {
     *(".txt", ".md", ".rtf", ".doc", ".docx", ".ppt", ".pptx", ".pdf", ".htm", ".html", ".log"),
     *(".toml", ".ini", ".lnk", ".url", ".py", ".ipynb", ".pleura"),
 }
-TELLING_SUFFIXES = {*_NON_SCAN_SUFFIXES, ".dcm", ".zip", ".mhd", ".nhdr"}
+KNOWN_SUFFIXES = {*_NON_SCAN_SUFFIXES, ".dcm", ".zip", ".mhd", ".nhdr"}
 """The suffixes that affect what is found. Any other matters only if two files share it."""
 
 
@@ -100,7 +100,7 @@ def find_scans(folder: Path) -> list[Path]:
             raise ScanError(current, limits.TOO_DEEP)
         try:
             for path in sorted(current.iterdir()):
-                if is_litter(path.name):
+                if is_system_file(path.name):
                     continue
                 if not path.is_dir():
                     found.append(path)
@@ -154,7 +154,7 @@ def series_first_slice(path: Path) -> Path | None:
     return path.with_name(name) if is_marked else None
 
 
-def is_litter(name: str) -> bool:
+def is_system_file(name: str) -> bool:
     """Whether a file or folder of this name is hidden, or left by a system or an office program."""
     return name.startswith((".", "~$")) or name.lower() in _SYSTEM_NAMES
 

@@ -214,7 +214,7 @@ def header_patient(location: Location) -> Patient | None:
 
 
 @contextmanager
-def keyed_by(key: bytes) -> Iterator[None]:
+def using_pseudonym_key(key: bytes) -> Iterator[None]:
     """Within this block and thread, `key` takes the place of the user's."""
     token = _temporary_key.set(key)
     try:

@@ -38,7 +38,7 @@ def test_findings_have_states_probabilities_and_their_own_maps(
         return picture
 
     maps, path = [], target_models / "findings.pleura"
-    monkeypatch.setattr(overlay, "draw_evidence", draw)
+    monkeypatch.setattr(overlay, "draw_saliency", draw)
     model = pleura.load_model(path)
     cine = next(c for c in map(write_cine, (3, 4, 5)) if ";" in model.predict(c).prediction)
     report, image = results_of(path, cine)

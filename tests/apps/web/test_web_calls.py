@@ -14,7 +14,7 @@ from pleura.apps.web.limits import Limits
 from pleura.apps.web.pictures import MOST_FRAMES, SIDE, played_frames
 from pleura.apps.web.uploads import Form
 from pleura.imaging.resizing import grey_within
-from pleura.reports.explanation_picture import draw_evidence
+from pleura.reports.explanation_picture import draw_saliency
 from pleura.scans.scan import Modality, Scan
 
 VALUES = {"gestational_age": "32+4", "probe": "linear"}
@@ -118,7 +118,7 @@ def test_the_layer_over_a_frame_gives_the_picture_of_explain(client, models, dic
     explanation = pleura.explain(models["films"], dicom_film)
     frame = np.dstack([grey_within(explanation.scan.frames()[0], SIDE)] * 3)
     composed = frame + layer[..., 3:] / 255 * (layer[..., 2::-1] - frame)
-    assert abs(composed - draw_evidence(frame, explanation.evidence)).max() < 6
+    assert abs(composed - draw_saliency(frame, explanation.evidence)).max() < 6
 
 
 @given(st.integers(1, 5000), st.floats(0, 1), st.sampled_from([None, 0.5, 24, 90]), st.booleans())

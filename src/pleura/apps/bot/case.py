@@ -29,7 +29,7 @@ from pleura.models.saliency import Explanation
 from pleura.reports.encoding import encoded
 from pleura.reports.explanation_picture import (
     SIDE,
-    draw_evidence,
+    draw_saliency,
     explanation_png,
     panels,
     side_by_side,
@@ -173,7 +173,7 @@ def _finding_maps(model: Model, words: Words, explanation: Explanation) -> tuple
 
     def draw(title: str, evidence: NDArray[np.float32]) -> bytes:
         return encoded(
-            side_by_side([(title, draw_evidence(np.dstack([frame] * 3), evidence)), *signs])
+            side_by_side([(title, draw_saliency(np.dstack([frame] * 3), evidence)), *signs])
         )
 
     maps = []

@@ -117,7 +117,7 @@ class Sheet:
         if column not in self._places:
             named = column in _ROLES or header_key(column) in map(header_key, self._table.headers)
             place = self._table.find(column) if named else None
-            self._table.sound_cells(place)
+            self._table.checked_cells(place)
             self._places[column] = place
         return self._places[column]
 

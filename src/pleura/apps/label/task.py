@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from pleura.apps.label.sheet import FORMULA_SIGNS, Cells
+from pleura.cohorts.labels import marks_unusable
 from pleura.cohorts.manifest import YES_OR_NO
 from pleura.cohorts.selection import (
     BOXES_COLUMN,
@@ -145,8 +146,7 @@ class Task:
 
     def answer(self, row: Cells, columns: Sequence[str]) -> list[str]:
         """A row's answers in these columns, and last `yes` if it is marked unusable."""
-        mark = row[columns[-1]]
-        unusable = not is_missing(mark) and YES_OR_NO.get(folded(mark), 1)
+        unusable = marks_unusable(row[columns[-1]])
         return [*(self.plain(row[name], name) for name in columns[:-1]), "yes" if unusable else ""]
 
     def pairs(self, rows: Mapping[str, Cells]) -> dict[str, Pair]:

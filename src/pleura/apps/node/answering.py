@@ -16,7 +16,7 @@ from pleura.errors import Message
 from pleura.models.model import Model
 from pleura.models.prediction import Prediction, Status
 from pleura.scans.dicom.examination import patient_of
-from pleura.scans.dicom.series import is_unbroken
+from pleura.scans.dicom.series import is_consecutive
 from pleura.version import __version__
 
 # More than one, since the process may have been killed through no fault of the scan's.
@@ -154,5 +154,5 @@ def _slices(files: Sized) -> str:
 def _extent(origin: Origin, files: Sized) -> Message:
     """DICOM does not say when a series is whole, so the answer says what it rests on."""
     places = origin.instance_numbers
-    gaps = ", whose numbers have gaps" if places and not is_unbroken(places) else ""
+    gaps = ", whose numbers have gaps" if places and not is_consecutive(places) else ""
     return Message("extent", "from the {slices} received{gaps}", slices=_slices(files), gaps=gaps)

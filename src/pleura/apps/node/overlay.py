@@ -21,10 +21,10 @@ from pleura.reports.explanation_picture import (
     LEAST_WIDTH,
     QUIET,
     Paragraph,
-    draw_evidence,
+    draw_saliency,
     explanation_page,
     side_by_side,
-    written,
+    text_picture,
 )
 
 _MAP_SIDE, _MOST_MAPS_IN_A_ROW = 360, 4
@@ -47,7 +47,7 @@ def overlay_image(
         lines = map(Paragraph, (patient.answer.in_words(), patient.basis))
         blocks.append([heading, *lines, *_findings(patient)])
     blocks.append([Paragraph(f"About the model: {scope}", colour=QUIET)] if scope else [])
-    pixels = np.vstack([page, *(written(block, page.shape[1]) for block in blocks if block)])
+    pixels = np.vstack([page, *(text_picture(block, page.shape[1]) for block in blocks if block)])
     sources = [_reference(origin, instance) for instance in origin.instances]
     return _capture(pixels, name, "overlay", origin.header.dataset, sources)
 
@@ -57,7 +57,7 @@ def report_image(name: str, report: Dataset) -> bytes:
     lines = [Paragraph(f"{MAKER} report", HEADLINE_SIZE), *map(Paragraph, report_lines(report))]
     items = report.ContentSequence[-1].ContentSequence[0].ContentSequence
     sources = [item.ReferencedSOPSequence[0] for item in items if item.ValueType == "IMAGE"]
-    return _capture(written(lines, LEAST_WIDTH), name, "report image", report, sources)
+    return _capture(text_picture(lines, LEAST_WIDTH), name, "report image", report, sources)
 
 
 def _with_maps(states: Mapping[str, FindingState], explanation: Explanation) -> Pixels:
@@ -72,7 +72,7 @@ def _with_maps(states: Mapping[str, FindingState], explanation: Explanation) -> 
     maps = [
         (
             f"For {name} ({percent(probabilities[name])})",
-            draw_evidence(picture, explanation.findings[name].evidence),
+            draw_saliency(picture, explanation.findings[name].evidence),
         )
         for name in others
     ]
@@ -103,7 +103,7 @@ def _in_words(answer: Prediction) -> Pixels:
     else:
         headline, detail = answer.in_words(), "The scan could not be drawn."
     texts = [Paragraph(headline, HEADLINE_SIZE), Paragraph(detail), Paragraph(NOTICE, colour=QUIET)]
-    return written(texts, LEAST_WIDTH)
+    return text_picture(texts, LEAST_WIDTH)
 
 
 def _capture(

@@ -24,9 +24,9 @@ from pleura.apps.node.spool import SERIES, SINGLE, Job, QueueFull, Spool
 from pleura.apps.service import file_digest, log
 from pleura.errors import Message, PleuraError, ScanError
 from pleura.scans.dicom.examination import is_localizer, patient_of
-from pleura.scans.dicom.header import discreetly, read_header, text
+from pleura.scans.dicom.header import hiding_header_values, read_header, text
 from pleura.scans.dicom.pixel_data import SYNTAXES
-from pleura.scans.dicom.series import series_key, slice_marks
+from pleura.scans.dicom.series import series_key, slice_identity
 from pleura.scans.source import Source
 
 RETIRED_CLASSES = (uid.UID("1.2.840.10008.5.1.4.1.1.6"), uid.UID("1.2.840.10008.5.1.4.1.1.3"))
@@ -198,7 +198,7 @@ class Receiver:
 
 def enqueue(spool: Spool, file: Path) -> Job | None:
     """Move a file into its scan's job, unless it is our own result. Raises `ScanError`."""
-    with discreetly(file.name):
+    with hiding_header_values(file.name):
         header = read_header(Source.from_file(str(file)))
         if missing := [keyword for keyword in _REQUIRED if not text(header.dataset, keyword)]:
             raise ScanError(file.name, Message("no_uid", "it has no {uid}", uid=missing[0]))
@@ -206,7 +206,7 @@ def enqueue(spool: Spool, file: Path) -> Job | None:
             return None
         series = None if is_localizer(header) else series_key(header)
         patient = patient_of(header.dataset).pseudonym
-        marks = slice_marks(header)
+        marks = slice_identity(header)
     if series is None:
         name = spool.name_for(file_digest(file))
         return spool.keep(file, SINGLE + name, name)

@@ -12,7 +12,7 @@ from pleura.apps.web.replies import FindingMap, Pictures, ScanExplanation
 from pleura.imaging.resizing import grey_within
 from pleura.models.saliency import Explanation
 from pleura.reports.encoding import Pixels, picture_url
-from pleura.reports.explanation_picture import draw_evidence
+from pleura.reports.explanation_picture import draw_saliency
 from pleura.reports.sign_drawing import draw_signs, m_mode_strip
 from pleura.scans.scan import Modality, Scan
 
@@ -59,7 +59,7 @@ def _pictures_of(explanation: Explanation) -> Pictures:
     shape = frames[0].shape
 
     def evidence_on(one: Explanation, level: int) -> Pixels:
-        return draw_evidence(np.full((*shape, 3), 255 * level, np.uint8), one.evidence)
+        return draw_saliency(np.full((*shape, 3), 255 * level, np.uint8), one.evidence)
 
     signs_layer = signs and _layer(
         lambda level: draw_signs(np.full(shape, level, np.float32), signs, SIDE)

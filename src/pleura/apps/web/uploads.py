@@ -19,7 +19,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
 from pleura.apps.web.limits import RETRY_SOON, Limits
-from pleura.scans.finding import TELLING_SUFFIXES, is_litter
+from pleura.scans.finding import KNOWN_SUFFIXES, is_system_file
 from pleura.scans.limits import MAX_FOLDER_DEPTH
 
 MALFORMED = "The form is malformed or cut short. Send it again as multipart/form-data."
@@ -142,9 +142,9 @@ class Form:
         if last.upper() == "DICOMDIR" and not (folder / "DICOMDIR").exists():
             return folder / "DICOMDIR"
         suffix = PurePosixPath(last).suffix.lower()
-        if suffix not in TELLING_SUFFIXES:  # It may be a surname, or the end of a UID.
+        if suffix not in KNOWN_SUFFIXES:  # It may be a surname, or the end of a UID.
             suffix = f".x{self._numbers[suffix]}x" if suffix.strip(".0123456789") else ""
-        hidden = "." if any(map(is_litter, parts)) else ""
+        hidden = "." if any(map(is_system_file, parts)) else ""
         return folder / f"{hidden}upload-{len(self.files):06}{suffix}"
 
     def _end_part(self) -> None:

@@ -7,7 +7,7 @@ from datetime import date
 from pydicom import Dataset
 
 from pleura.errors import Message
-from pleura.scans.dicom.header import Header, discreetly, read_header, text, values
+from pleura.scans.dicom.header import Header, hiding_header_values, read_header, text, values
 from pleura.scans.patients import Patient
 from pleura.scans.scan import Modality
 from pleura.scans.source import Source
@@ -117,7 +117,7 @@ def patient_of(dataset: Dataset) -> Patient:
 
 def read_patient(source: Source) -> Patient:
     """The patient of a file, whose header is read only as far as the patient's attributes."""
-    with discreetly(source.name):
+    with hiding_header_values(source.name):
         return patient_of(read_header(source, up_to=_AFTER_PATIENT_GROUP).dataset)
 
 

@@ -105,7 +105,7 @@ def read_header(source: Source, *, up_to: int = _PIXEL_DATA) -> Header:
 
 
 def _parse(source: Source, up_to: int) -> Header:
-    with discreetly(source.name):
+    with hiding_header_values(source.name):
         if source.format != "DICOM":
             raise ScanError(source.name, DAMAGED)
         with source.opened() as stream:
@@ -125,7 +125,7 @@ def _parse(source: Source, up_to: int) -> Header:
 
 
 @contextmanager
-def discreetly(name: str) -> Iterator[None]:
+def hiding_header_values(name: str) -> Iterator[None]:
     """Turn any failure into a `ScanError` without its cause, which may quote the header."""
     try:
         yield

@@ -13,9 +13,9 @@ from pleura.scans import limits
 from pleura.scans.dicom import examination, geometry
 from pleura.scans.dicom.display import Display
 from pleura.scans.dicom.geometry import Layout
-from pleura.scans.dicom.header import Header, discreetly, numbers, read_header
+from pleura.scans.dicom.header import Header, hiding_header_values, numbers, read_header
 from pleura.scans.dicom.pixel_data import PixelData, embedded_video
-from pleura.scans.dicom.series import slice_marks, why_incomplete
+from pleura.scans.dicom.series import slice_identity, why_incomplete
 from pleura.scans.grey import NOT_HOUNSFIELD
 from pleura.scans.orientation import resized, slice_direction, square_spacing
 from pleura.scans.scan import Frames, Modality, Picture, Scan
@@ -44,7 +44,7 @@ class _Frame:
 
 def read_dicom(source: Source, hint: Modality | None) -> Scan:
     """Read one file: a still, a clip, or all the slices of an enhanced series."""
-    with discreetly(source.name):
+    with hiding_header_values(source.name):
         header = _image_header(source)
         if header.syntax in uid.MPEGTransferSyntaxes:
             return _described(_read_mpeg(header), header, hint)
@@ -55,11 +55,11 @@ def read_series(name: str, sources: Sequence[Source], hint: Modality | None) -> 
     """Read the files of a series as one scan, in anatomical order."""
     limits.check_frame_count(name, len(sources))
     frames: dict[object, _Frame] = {}
-    with naming_slice_in_errors(name), discreetly(name):
+    with naming_slice_in_errors(name), hiding_header_values(name):
         for source in sources:
-            with discreetly(source.name):
+            with hiding_header_values(source.name):
                 header = _image_header(source)
-                identity = slice_marks(header) or source.name  # A copy of a slice counts once.
+                identity = slice_identity(header) or source.name  # A copy of a slice counts once.
                 for frame in _frames(header):
                     frames.setdefault((identity, frame.number), frame)
         return _scan(name, list(frames.values()), hint)
@@ -137,7 +137,7 @@ def _scan(name: str, frames: list[_Frame], hint: Modality | None) -> Scan:
                 yield place, resized(frame.layout.upright(grey), shape)
 
     def decode(indices: Sequence[int]) -> Frames:
-        with naming_slice_in_errors(name), discreetly(name):
+        with naming_slice_in_errors(name), hiding_header_values(name):
             return limits.stack_frames(name, len(indices), shape, pictures(indices))
 
     scan = Scan(

@@ -15,7 +15,7 @@ from pydicom.dataelem import RawDataElement
 from pleura.errors import Message, ScanError
 from pleura.scans.dicom import examination
 from pleura.scans.dicom.geometry import patient_axes, patient_position
-from pleura.scans.dicom.header import Header, discreetly, numbers, read_header, text
+from pleura.scans.dicom.header import Header, hiding_header_values, numbers, read_header, text
 from pleura.scans.finding import grouped
 from pleura.scans.orientation import nearest_plane, slice_direction
 from pleura.scans.scan import Modality
@@ -103,13 +103,13 @@ def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
     damaged = []
     for file in siblings:
         try:
-            with discreetly(str(file)):
+            with hiding_header_values(str(file)):
                 header = read_header(Source.from_file(str(file)))
                 if examination.is_non_image(header) or examination.is_localizer(header):
                     continue
                 if header.pixels_at is None:
                     raise ScanError(file, DAMAGED)
-                key, identity = series_key(header), slice_marks(header)
+                key, identity = series_key(header), slice_identity(header)
                 name = originals.setdefault(
                     (key, identity) if key and identity else file, str(file)
                 )
@@ -133,7 +133,8 @@ def group_into_scans(siblings: Sequence[Path]) -> list[tuple[Path, ...]]:
     with_gaps = [
         scan
         for scan, stack in zip(scans, stacks, strict=True)
-        if len(stack) > 1 and not is_unbroken({s.instance for s in stack if s.instance is not None})
+        if len(stack) > 1
+        and not is_consecutive({s.instance for s in stack if s.instance is not None})
     ]
     for number, file in enumerate(damaged):
         if with_gaps:
@@ -148,7 +149,7 @@ def listed_files(dicomdir: Path) -> list[Path]:
     name, folder = str(dicomdir), dicomdir.parent
     inside, entries = folder.resolve(), cache(_entries)
     files: dict[Path, Path] = {}
-    with discreetly(name):
+    with hiding_header_values(name):
         dataset = read_header(Source.from_file(name)).dataset
         stored = dataset.get_item("DirectoryRecordSequence")
         if isinstance(stored, RawDataElement) and len(stored.value or b"") < stored.length:
@@ -206,14 +207,14 @@ def series_key(header: Header) -> Hashable | None:
     return plane, *(text(dataset, keyword) for keyword in shared)
 
 
-def slice_marks(header: Header) -> tuple[str, ...] | None:
+def slice_identity(header: Header) -> tuple[str, ...] | None:
     """What identifies a slice and its copies, or None. A UID alone may be shared by all slices."""
     keywords = ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
     identity = tuple(text(header.dataset, keyword) for keyword in keywords)
     return identity if all(identity) else None
 
 
-def is_unbroken(instances: Collection[float]) -> bool:
+def is_consecutive(instances: Collection[float]) -> bool:
     """Whether these distinct instance numbers leave no gap."""
     return bool(instances) and max(instances) - min(instances) < len(instances)
 
