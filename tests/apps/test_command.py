@@ -188,6 +188,14 @@ def test_help_loads_no_heavy_library():
     assert "numpy" not in done.stderr and "pydantic" not in done.stderr
 
 
+def test_inspect_loads_no_library_for_learning(film_manifest):
+    film = film_manifest.parent / "0.png"
+    command = [sys.executable, "-X", "importtime", "-m", "pleura", "inspect", film]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "170" in done.stdout
+    assert "sklearn" not in done.stderr and "scipy" not in done.stderr
+
+
 def test_a_file_with_a_semicolon_in_its_name_is_named_in_its_error(run, small_model, tmp_path):
     (scan := tmp_path / "left;right.png").write_text("no picture")
     assert "left;right.png: error" in run("predict", small_model, scan).err

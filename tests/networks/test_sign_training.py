@@ -21,6 +21,6 @@ def test_the_shipped_network_finds_the_line_and_other_organs_in_unseen_synthetic
         maps = sign_maps(frame.repeat(2, axis=1)[None])
         told.append((maps.organ.mean() > 0.5) == truth[-1].all())
         if truth[0].max() > 0.9:
-            row, ray = np.unravel_index(maps.pleura.argmax(), maps.pleura.shape)[1:]
+            row, ray = np.unravel_index(maps.pleura.argmax(), maps.pleura.shape)
             on_line.append(truth[0, row, ray // 2] > 0.2)
     assert np.mean(on_line) > 0.85 and np.mean(told) > 0.85

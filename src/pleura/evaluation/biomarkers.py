@@ -16,6 +16,8 @@ from pleura.extraction.dataset import Dataset
 from pleura.learning.samples import Codes, Floats
 
 ALPHA = 0.05
+# So many features are worked on at a time, since SciPy copies its input many times.
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,13 @@ def biomarkers(
     data: Dataset, labels: Codes, classes: Sequence[str], names: Sequence[str]
 ) -> list[Biomarker]:
     """Compare the classes on each patient's mean over scans. `labels` has a row for each scan."""
-    by_scan, _ = _means(data.samples.values, labels[data.owners], data.owners)
-    by_patient, first = _means(by_scan, labels, data.labels.patients)
-    groups = {name: by_patient[labels[first] == code] for code, name in enumerate(classes)}
+    table, blocks = data.samples.values, defaultdict[str, list[Floats]](list)
+    for start in range(0, table.shape[1], _BLOCK):
+        by_scan, _ = _means(table[:, start : start + _BLOCK], labels[data.owners], data.owners)
+        by_patient, first = _means(by_scan, labels, data.labels.patients)
+        for code, name in enumerate(classes):
+            blocks[name].append(by_patient[labels[first] == code])
+    groups = {name: np.hstack(blocks.pop(name)) for name in list(blocks)}
     return compare_classes(groups, names)
 
 
@@ -64,64 +70,74 @@ def compare_classes(groups: dict[str, Floats], names: Sequence[str]) -> list[Bio
     if len(groups) < 2:
         return []
     alike: defaultdict[bytes, list[int]] = defaultdict(list)
-    for column, gaps in enumerate(np.isnan(np.concatenate(list(groups.values()))).T):
-        alike[gaps.tobytes()].append(column)
-    table = []
-    for columns in alike.values():
-        known = {
-            name: one[~np.isnan(one[:, columns[0]])][:, columns] for name, one in groups.items()
-        }
-        if min(map(len, known.values())) >= MIN_PATIENTS_A_CLASS:
-            table += _compare(known, [names[column] for column in columns])
+    for column in range(len(names)):
+        values = np.concatenate([group[:, column] for group in groups.values()])
+        if np.fmin.reduce(values) < np.fmax.reduce(values):
+            alike[np.isnan(values).tobytes()].append(column)
+    table = [marker for columns in alike.values() for marker in _compare(groups, columns, names)]
     return sorted(table, key=lambda marker: marker.kruskal_wallis)
 
 
-def _compare(groups: dict[str, Floats], names: Sequence[str]) -> list[Biomarker]:
-    varying = np.flatnonzero(np.ptp(np.concatenate(list(groups.values())), axis=0) > 0)
-    if not len(varying):
+def _compare(
+    groups: dict[str, Floats], columns: list[int], names: Sequence[str]
+) -> list[Biomarker]:
+    """For columns that were measured for the same patients."""
+    known = [np.flatnonzero(~np.isnan(group[:, columns[0]])) for group in groups.values()]
+    if min(sizes := [len(rows) for rows in known]) < MIN_PATIENTS_A_CLASS:
         return []
-    classes = [group[:, varying] for group in groups.values()]
-    residuals = np.concatenate([values - values.mean(axis=0) for values in classes])
+    blocks = [
+        _tests([one[np.ix_(rows, block)] for one, rows in zip(groups.values(), known, strict=True)])
+        for block in np.array_split(columns, len(columns) // _BLOCK + 1)
+    ]
+    p_values, statistics, squares, means, medians = map(np.hstack, zip(*blocks, strict=True))
+    normal, anova, ranked = stats.false_discovery_control(np.nan_to_num(p_values, nan=1), axis=1)
+    pairs = _tukey_kramer(list(groups), sizes, means, squares, anova <= ALPHA)
+    return [
+        Biomarker(
+            names[columns[place]],
+            dict(zip(groups, medians[:, place].tolist(), strict=True)),
+            normal[place],
+            anova[place],
+            ranked[place],
+            pairs[place],
+        )
+        for place in np.argsort(-statistics, kind="stable").tolist()
+    ]
+
+
+def _tests(classes: Sequence[Floats]) -> tuple[Floats, ...]:
+    """The three p-values, Kruskal-Wallis' H, the squared residuals, and class means and medians."""
+    means = np.array([values.mean(axis=0) for values in classes])
+    residuals = np.concatenate([values - mean for values, mean in zip(classes, means, strict=True)])
     # SciPy warns of features that are constant within a class, and of cohorts of over 5,000.
     with warnings.catch_warnings(action="ignore"):
         ranks = stats.kruskal(*classes)
         tests = (stats.shapiro(residuals, axis=0), stats.f_oneway(*classes), ranks)
-    normal, anova, ranked = (
-        stats.false_discovery_control(np.nan_to_num(test.pvalue, nan=1)) for test in tests
-    )
-    pairs = _tukey_kramer(list(groups), classes, residuals, anova <= ALPHA)
-    medians = np.stack([np.median(values, axis=0) for values in classes], axis=1).tolist()
-    return [
-        Biomarker(
-            names[varying[column]],
-            dict(zip(groups, medians[column], strict=True)),
-            normal[column],
-            anova[column],
-            ranked[column],
-            pairs[column],
-        )
-        for column in np.argsort(-ranks.statistic, kind="stable").tolist()
-    ]
+    p_values = np.array([test.pvalue for test in tests])
+    medians = np.array([np.median(values, axis=0) for values in classes])
+    return p_values, ranks.statistic, (residuals**2).sum(axis=0), means, medians
 
 
 def _tukey_kramer(
-    names: Sequence[str], classes: Sequence[Floats], residuals: Floats, selected: NDArray[np.bool_]
+    names: Sequence[str],
+    sizes: Sequence[int],
+    means: Floats,
+    squares: Floats,
+    selected: NDArray[np.bool_],
 ) -> list[list[str]]:
     """One critical range serves all features, where `stats.tukey_hsd` integrates for each pair."""
     pairs: list[list[str]] = [[] for _ in selected]
     if not selected.any():
         return pairs
-    freedom = len(residuals) - len(classes)
+    freedom = sum(sizes) - len(sizes)
     # The level shrinks with the share of features selected, since they were picked for differing.
-    critical = _critical_range(ALPHA * selected.mean(), len(classes), freedom)
-    variance = (residuals**2).sum(axis=0) / freedom
-    for (first, ours), (second, theirs) in combinations(zip(names, classes, strict=True), 2):
-        gap = ours.mean(axis=0) - theirs.mean(axis=0)
-        error = np.sqrt(variance / 2 * (1 / len(ours) + 1 / len(theirs)))
+    critical = _critical_range(ALPHA * selected.mean(), len(sizes), freedom)
+    for one, other in combinations(range(len(names)), 2):
+        gap = means[one] - means[other]
+        error = np.sqrt(squares / freedom / 2 * (1 / sizes[one] + 1 / sizes[other]))
         for column in np.flatnonzero(selected & (np.abs(gap) > critical * error)):
-            pairs[column].append(
-                f"{first} > {second}" if gap[column] > 0 else f"{second} > {first}"
-            )
+            higher, lower = (one, other) if gap[column] > 0 else (other, one)
+            pairs[column].append(f"{names[higher]} > {names[lower]}")
     return pairs
 
 

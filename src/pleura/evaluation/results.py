@@ -26,7 +26,7 @@ from pleura.models.classifier import ScanClassifier, SharedFits
 from pleura.recipes.recipe import Recipe
 from pleura.runner import Runner
 
-# SciPy's tests copy their input many times, so biomarkers are tested on a sample of patients. It
+# To bound time and memory, biomarkers are tested on a sample of patients. It
 # has about MOST_COMPARED feature values, but no fewer than LEAST_COMPARED patients.
 MOST_COMPARED, LEAST_COMPARED = 3_000_000, 500
 

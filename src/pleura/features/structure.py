@@ -133,10 +133,9 @@ def _curvatures(smooth: Floats, *, extremes: bool = False) -> Floats:
 def _lines(curvatures: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     """Dark and bright ones, relative to the curvature nearby."""
     nearby = _blur(np.add.reduce(sizes), 4) / len(sizes) + np.float32(5e-3)
-    half = np.float32(0.5) / nearby
-    dark, bright = sizes + curvatures, sizes - curvatures
-    dark *= half
-    bright *= half
+    relative = curvatures * (np.float32(1) / nearby)
+    dark = np.maximum(relative, 0)
+    bright = np.subtract(dark, relative, out=relative)
     return dark, bright
 
 

@@ -17,7 +17,7 @@ from pleura.learning.samples import Codes, Samples
 CLIP = 4
 # The weight of the components' products, beside 1 for the features.
 QUADRATIC_WEIGHT = 0.7
-VALUES_A_BLOCK = 4_000_000
+VALUES_A_BLOCK = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,11 @@ class Design:
     spread: Matrix
     scales: Matrix
     loadings: Matrix
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.centre) + len(self._products[0])
 
     def blocks(self, samples: Samples) -> Iterator[Matrix]:
         """The columns in order, for the rows and then for their augmented copies."""

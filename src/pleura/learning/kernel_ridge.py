@@ -13,7 +13,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils.extmath import randomized_svd
 
 from pleura.learning.classifier import Classifier
-from pleura.learning.design import Design, input_blocks, source_scales, standardise
+from pleura.learning.design import VALUES_A_BLOCK, Design, input_blocks, source_scales, standardise
 from pleura.learning.folds import INNER_FOLDS, held_out_weights, inner_splits, patient_folds
 from pleura.learning.predictors import ColumnCoding, Link, QuadraticPredictor, fit_codings
 from pleura.learning.ridge import Matrix, NormalEquations, Ridge, dual_coefficients
@@ -39,6 +39,9 @@ MOST_COMPONENTS = 32
 PATIENTS_A_COMPONENT = 10
 # Scores that differ by less are rounding.
 LEAST_SPREAD = 1e-3
+
+
+Splits = list[tuple[Codes, Codes]]
 
 
 class _Rows(NamedTuple):
@@ -83,7 +86,9 @@ class MultipleKernelRidge(Classifier):
         by_scan, centre, spread = _scan_means(samples[np.flatnonzero(chosen[scans])], codings)
         titles, sources, scales = source_scales(names, spread > 0)
         by_scan *= scales
-        mix, penalty = self._choose(by_scan, sources, known.at(first[chosen]), ranks[chosen])
+        sample = known.at(first[chosen])
+        splits = self._splits(sample)
+        mix, penalty = self._choose(by_scan, sources, sample, splits, ranks[chosen])
         self.shares_ = dict(zip(titles, mix.tolist(), strict=True))
         emphasis = np.sqrt(mix, dtype=np.float32)[sources]
         by_scan *= emphasis
@@ -91,23 +96,27 @@ class MultipleKernelRidge(Classifier):
         del by_scan
 
         design = Design(codings, centre, spread, scales * emphasis, loadings)
-        solve = self._solve_at_once if chosen.all() or rows <= width else self._solve_in_batches
-        weights, bias, tested, scores = solve(design, samples, known, width, penalty)
+        if chosen.all() or rows <= width:
+            splits = splits if chosen.all() else self._splits(known.at(first))
+            solved = self._solve_at_once(design, samples, known, splits, penalty)
+        else:
+            solved = self._solve_in_batches(design, samples, known, penalty)
+        weights, bias, tested, scores = solved
         truth, _, groups, shares = known.at(tested)
         scaling, shift = self._scaling(scores, truth, shares, groups)
         self.predictor_ = design.predictor(weights @ scaling, bias @ scaling + shift, self._link)
         return self
 
     def _solve_at_once(
-        self, design: Design, samples: Samples, known: _Rows, width: int, penalty: float
+        self, design: Design, samples: Samples, known: _Rows, splits: Splits, penalty: float
     ) -> tuple[Matrix, Matrix, Codes, Matrix]:
         """The weights and the bias, then some rows and their out-of-fold scores: here, all."""
         originals = samples.originals
-        ridge = Ridge(partial(design.blocks, samples), (len(originals), width))
+        ridge = Ridge(partial(design.blocks, samples), (len(originals), design.width))
         every = self._targets(known.truth[originals], known.shares[originals])
-        _, first, scans = np.unique(samples.scans, return_index=True, return_inverse=True)
+        scans = np.unique(samples.scans, return_inverse=True)[1]
         scores = np.zeros((len(samples), every[0].shape[1]))
-        for train, _ in self._splits(known.at(first)):
+        for train, _ in splits:
             learnt = np.isin(scans[originals], train)
             rows, held = np.flatnonzero(learnt), np.flatnonzero(~learnt[: len(samples)])
             targets = self._targets(known.truth[originals[rows]], known.shares[originals[rows]])
@@ -116,13 +125,13 @@ class MultipleKernelRidge(Classifier):
         return weights, bias, np.arange(len(samples)), scores
 
     def _solve_in_batches(
-        self, design: Design, samples: Samples, known: _Rows, width: int, penalty: float
+        self, design: Design, samples: Samples, known: _Rows, penalty: float
     ) -> tuple[Matrix, Matrix, Codes, Matrix]:
         """The same for a large cohort, in which one inner fold has enough scores."""
-        originals, equations = samples.originals, NormalEquations(width)
+        originals, equations = samples.originals, NormalEquations(design.width)
         targets, weights = self._targets(known.truth[originals], known.shares[originals])
         folds = patient_folds(known.strata, _bundles(known.groups), INNER_FOLDS, self.random_state)
-        size = max(MOST_VALUES // width * len(samples) // len(originals), 1)
+        size = max(MOST_VALUES // design.width * len(samples) // len(originals), 1)
 
         def batches(rows: Codes) -> Iterator[tuple[Codes, Matrix]]:
             for batch in np.array_split(rows, len(rows) // size + 1):
@@ -138,14 +147,14 @@ class MultipleKernelRidge(Classifier):
         scores = [columns[: len(held)] @ inner + offset for held, columns in batches(tested)]
         return *learn(tested), tested, np.concatenate(scores, dtype=float)
 
-    def _splits(self, scans: _Rows) -> list[tuple[Codes, Codes]]:
+    def _splits(self, scans: _Rows) -> Splits:
         return list(inner_splits(scans.strata, _bundles(scans.groups), self.random_state))
 
     def _choose(
-        self, design: Matrix, sources: Codes, scans: _Rows, ranks: Codes
+        self, design: Matrix, sources: Codes, scans: _Rows, splits: Splits, ranks: Codes
     ) -> tuple[Matrix, float]:
         """Each source's share of the whole, and the penalty. `design` has a row a scan."""
-        (truth, _, groups, _), splits = scans, self._splits(scans)
+        truth, _, groups, _ = scans
         splits = [
             (_first(train, ranks), _first(held, ranks))
             for train, held in splits[: math.ceil(len(splits) * MOST_SCANS / len(truth))]
@@ -153,10 +162,12 @@ class MultipleKernelRidge(Classifier):
         rows = np.unique(np.concatenate([*chain(*splits)] or [np.arange(len(truth))]))
         splits = [(rows.searchsorted(train), rows.searchsorted(held)) for train, held in splits]
         truth, groups, ones = truth[rows], groups[rows], np.ones(len(rows))
-        kernels = np.empty((sources.max() + 1, len(rows), len(rows)), np.float32)
+        kernels = np.zeros((sources.max() + 1, len(rows), len(rows)), np.float32)
         for source, kernel in enumerate(kernels):
-            part = design[np.ix_(rows, sources == source)]
-            np.matmul(part, part.T, out=kernel)
+            columns = np.flatnonzero(sources == source)
+            for some in np.array_split(columns, len(columns) * len(rows) // VALUES_A_BLOCK + 1):
+                part = design[np.ix_(rows, some)]
+                kernel += part @ part.T
         subsets = np.array(list(product((0, 1), repeat=len(kernels)))[1:], np.float32)
         empty = ~kernels.any(axis=(1, 2))
         if not empty.all():  # Such as a clinical column that is the same for everyone.
@@ -165,7 +176,7 @@ class MultipleKernelRidge(Classifier):
         width = self._targets(truth, ones)[0].shape[1]
         scores = np.zeros((len(mixes), len(PENALTIES), len(rows), width))
         for train, held in splits:
-            known, asked = (kernels[:, side].take(train, axis=2) for side in (train, held))
+            known, asked = (kernels[:, side[:, None], train] for side in (train, held))
             targets = self._targets(truth[train], ones[train])
             for mix, found in zip(mixes, scores, strict=True):
                 kernel, across = (np.tensordot(mix, block, 1) for block in (known, asked))

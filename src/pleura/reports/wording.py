@@ -42,6 +42,7 @@ VERDICTS = {
     "scans, but its threshold, probabilities or refusals are off. `pleura adapt` refits those.",
     Verdict.FAILS: "{Model} does not hold on these patients{about}.",
 }
+_NO_CLAIM = "It is unclear whether {model} holds{about}, since its card gives no metric."
 _CHECK_NAMES = {
     "frames": "count and rate of frames",
     "outside_lungs": "picture outside the lungs",
@@ -226,7 +227,9 @@ def verdict_lines(study: Study) -> Iterator[str]:
         claims = by_verdict[verdict]
         names = ", ".join(claim.question for claim in claims if claim.question)
         about = f" for {names}" if names else ""
-        text = VERDICTS[verdict].format(model=model, Model=capital(model), about=about)
+        unstated = not any(claim.ranking in claim.card for claim in claims)
+        template = _NO_CLAIM if unstated and verdict == Verdict.UNCLEAR else VERDICTS[verdict]
+        text = template.format(model=model, Model=capital(model), about=about)
         yield f"{text} {_beside_card(claims[0])}".strip() if len(claims) == 1 else text
     unmeasured = sum(isinstance(error, Abstention) for _, error in study.intake.skipped)
     refused = len(result.validation.refusals) + unmeasured

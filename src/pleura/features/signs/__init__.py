@@ -192,7 +192,7 @@ def read_signs(measured: Measurements) -> Signs:
     sample = measured.sample
     frames, inside = sample.spread, interior(sample.held)
     maps = sign_maps(frames if len(frames) > 1 else frames[[0, 0]])
-    usual = SignMaps(*(one.mean(axis=0) * sample.held for one in maps))
+    usual = SignMaps(*(one * sample.held for one in maps))
     line = mapped_line(frames, usual.pleura)
     effusion = mapped_effusion(usual.effusion)
     consolidation = mapped_consolidation(
@@ -207,7 +207,7 @@ def read_signs(measured: Measurements) -> Signs:
         # Gain can make dry lung glow, but white lung shimmers and has no A-lines.
         b_lines = replace(b_lines, coalescence=0.0, white=np.zeros_like(b_lines.white))
     # The line moves with the probe, so it is traced again in the frame that is shown.
-    shown = sign_maps(frames[[b_lines.frame] * 2]).pleura.mean(axis=0) * sample.held
+    shown = sign_maps(frames[[b_lines.frame] * 2]).pleura * sample.held
     shown = (4 * shown + usual.pleura) / 5
     drawn = mapped_line(frames, shown)
     organs = shows_organs(frames[len(frames) // 2], inside, measured.pleural_line)

@@ -12,31 +12,29 @@ import numpy as np
 
 from pleura.features.signs.grid import DEPTHS, RAYS
 from pleura.imaging.graphs import Graph
-from pleura.scans.scan import Frames
+from pleura.scans.scan import Frames, Picture
 
 
 class SignMaps(NamedTuple):
-    """For each sign, its probability in each cell of each frame."""
+    """For each sign, its probability in each cell."""
 
-    pleura: Frames
-    a_lines: Frames
-    b_lines: Frames
-    consolidation: Frames
-    effusion: Frames
-    organ: Frames
+    pleura: Picture
+    a_lines: Picture
+    b_lines: Picture
+    consolidation: Picture
+    effusion: Picture
+    organ: Picture
     """That the picture is of something other than lung."""
 
 
 def sign_maps(frames: Frames) -> SignMaps:
-    """From the frames of a `Sample`. Every second one is mirrored, so that their errors differ."""
+    """The mean over a `Sample`'s frames. Every second is mirrored, so that their errors differ."""
     narrow = frames.reshape(-1, 1, 1, DEPTHS, RAYS // 2, 2).mean(axis=-1).clip(0)
     narrow[1::2] = narrow[1::2, ..., ::-1]
     logits = np.stack([_graph().run(frame)[0] for frame in narrow], axis=1)
     logits[:, 1::2] = logits[:, 1::2, :, ::-1]
-    probabilities = 0.5 + 0.5 * np.tanh(logits / 2)
-    return SignMaps(
-        *(np.stack([cv2.resize(one, (RAYS, DEPTHS)) for one in s]) for s in probabilities)
-    )
+    means = (0.5 + 0.5 * np.tanh(logits / 2)).mean(axis=1)
+    return SignMaps(*(np.asarray(cv2.resize(one, (RAYS, DEPTHS)), np.float32) for one in means))
 
 
 @cache
