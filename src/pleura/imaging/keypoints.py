@@ -55,7 +55,7 @@ def likely_pairs(scans: Sequence[Keypoints]) -> list[tuple[int, int]]:
     owners = np.repeat(np.arange(len(scans)), [len(one[:most]) for one in scans])
     if not owners.size:
         return []
-    points = np.concatenate([one[:most, 2:] for one in scans], dtype=np.float32)
+    points = np.concatenate([one[:most, 2:] for one in scans])
     neighbours, distances = nearest(points, owners, _TREES)
     rows, ranks = np.nonzero(distances < _VOTES_WITHIN)
     first, second = np.sort([owners[rows], owners[neighbours[rows, ranks]]], axis=0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -117,14 +117,14 @@ def signatures(stacks: Sequence[Thumbnails]) -> Points:
     return points.reshape(-1, _DIMENSIONS)
 
 
-def nearest(points: Points, owners: Rows, trees: int = _TREES) -> tuple[Rows, Points]:
+def nearest(points: NDArray[Any], owners: Rows, trees: int = _TREES) -> tuple[Rows, Points]:
     """Approximate nearest neighbours of other owners, and their distances (inf for none)."""
     random = np.random.default_rng(0)
     found = np.full((len(points), NEIGHBOURS), -1, np.intp)
     squares = np.full(found.shape, np.inf, np.float32)
     for _ in range(trees if len(points) > _LEAF else 1):
         for leaf in _leaves(points, np.arange(len(points)), random):
-            own, rows = points[leaf], np.arange(len(leaf))
+            own, rows = points[leaf].astype(np.float32), np.arange(len(leaf))
             lengths = (own * own).sum(axis=1)
             table = own @ (-2 * own.T) + lengths
             table[owners[leaf, None] == owners[leaf]] = np.inf
@@ -138,13 +138,14 @@ def nearest(points: Points, owners: Rows, trees: int = _TREES) -> tuple[Rows, Po
     return found, np.sqrt(squares.clip(0))
 
 
-def _leaves(points: Points, rows: Rows, random: np.random.Generator) -> Iterator[Rows]:
+def _leaves(points: NDArray[Any], rows: Rows, random: np.random.Generator) -> Iterator[Rows]:
     """Halve along the line between two of the points, again and again."""
     if len(rows) <= _LEAF:
         yield rows
         return
-    one, other = points[random.choice(rows, 2)]
-    for half in np.array_split(np.argpartition(points[rows] @ (one - other), len(rows) // 2), 2):
+    one, other = points[random.choice(rows, 2)].astype(np.float32)
+    along = np.einsum("rf,f->r", points[rows], one - other)  # Bytes stay bytes in memory.
+    for half in np.array_split(np.argpartition(along, len(rows) // 2), 2):
         yield from _leaves(points, rows[half], random)
 
 
