@@ -1,4 +1,9 @@
-"""Prediction against eager PyTorch, and training against a plain loop."""
+"""Prediction against eager PyTorch, and training against a plain loop.
+
+What bounds the misses: ONNX Runtime already does ResNet-18's and DINOv2's arithmetic at nearly the
+processor's peak in 32 bits, and `benchmarks.quantisation` shows why 8 bits are not used. Four
+fifths of `xray-chest`'s time goes on its encoder and on two passes of its thorax locator.
+"""
 
 import http.client
 import sys

@@ -1,7 +1,8 @@
 """How `train` scales, as a command on every core with an empty cache. It needs POSIX.
 
 No public set at hand has ten times the films of cxr-nih, so the rest are synthetic: each is one of
-its films, bent out of shape and given new grain. They are only timed, and never scored.
+its films, bent out of shape and given new grain. They are only timed, and never scored. A `group`
+keeps those that come from one real patient on one side of every split.
 """
 
 import os
@@ -73,10 +74,10 @@ def write_tenfold(folder: Path) -> None:
         bent = cv2.remap(film, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
         grainy = bent + 3 * random.standard_normal(bent.shape, np.float32)
         cv2.imwrite(folder / f"{number}.jpg", grainy.clip(0, 255).astype(np.uint8))
-        return f"{number}.jpg,{entry.label},synthetic-{turn}-{entry.subject}"
+        return f"{number}.jpg,{entry.label},synthetic-{turn}-{entry.subject},{entry.subject}"
 
     rows = Runner(progress=False).map(write, range(10 * len(films)), "")
-    (folder / "manifest.csv").write_text("\n".join(["path,label,subject", *rows]))
+    (folder / "manifest.csv").write_text("\n".join(["path,label,subject,group", *rows]))
 
 
 def compare() -> Iterator[Comparison]:

@@ -1,5 +1,6 @@
 import json
 import re
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -70,6 +71,21 @@ def test_a_timm_folder_gives_its_own_features(tmp_path):
     mean, std = torch.tensor([config["mean"], config["std"]])[..., None, None]
     wanted = model.forward_features(((torch.from_numpy(picture) - mean) / std)[None])[0]
     np.testing.assert_allclose(embedder.maps(picture), wanted.detach(), atol=1e-4)
+
+
+def test_converting_leaves_pytorch_out_of_the_users_process_and_tells_its_errors(tmp_path):
+    (weights := tmp_path / "model.safetensors").write_bytes(b"not weights")
+    (script := tmp_path / "script.py").write_text(
+        "import sys, pleura\n"
+        "from pleura.recipes.embedding import fetch_embedder\n"
+        "try:\n"
+        "    fetch_embedder(sys.argv[1])\n"
+        "except pleura.PleuraError as error:\n"
+        "    print('torch' in sys.modules, error)\n"
+    )
+    done = subprocess.run([sys.executable, script, weights], capture_output=True, text=True)
+    (line,) = done.stdout.splitlines()
+    assert line.startswith("False The embedding") and "header" in line
 
 
 def test_a_revision_is_resolved_to_a_commit_that_keys_the_cache(tiny_dino, tmp_path, monkeypatch):

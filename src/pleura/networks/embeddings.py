@@ -74,6 +74,7 @@ def dinov2_graph(weights: Path) -> bytes:
     network = Dinov2Maps()
     transformer = network.transformer
     transformer.load_state_dict(checkpoint_filter_fn(_as_in_timm(load_file(weights)), transformer))
+    del transformer.blocks[BLOCKS[-1] + 1 :]  # They are never run, and exporting needs the memory.
     return export_graph(network, torch.zeros(1, 1, SIDE, SIDE))
 
 
