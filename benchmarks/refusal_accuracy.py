@@ -143,7 +143,7 @@ def cohorts() -> Iterator[str]:
     yield line("", "own", *(f"{kind} ({len(seen)})" for kind, seen in strangers().items()))
     for name, modality in SETS.items():
         known = fit(scans(name), modality)
-        yield row(name, modality, out_of_fold(name, scans(name)), [known.doubt])
+        yield row(name, modality, out_of_fold(name, scans(name)), [known.refusal])
         units = sorted({seen.unit for seen in scans(name)})
         for size in (6, 12, 30):
             if size < len(units):

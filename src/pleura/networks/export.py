@@ -54,11 +54,10 @@ def with_weights(template: bytes, network: nn.Module) -> bytes:
         optimizer.optimize(model)
     # The exporter notes where each step came from, with the paths of this computer's files.
     graph = model.graph
-    for part in (graph, *graph.inputs, *graph.initializers.values()):
+    noted: list[Any] = [graph, *graph.inputs, *graph.initializers.values()]
+    noted += [part for node in graph.all_nodes() for part in (node, *node.outputs)]
+    for part in noted:
         part.metadata_props.clear()
-    for node in graph.all_nodes():
-        for noted in (node, *node.outputs):
-            noted.metadata_props.clear()
     return ir.to_proto(model).SerializeToString()
 
 
