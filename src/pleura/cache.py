@@ -20,10 +20,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pleura.errors import PleuraError, UsageError
-from pleura.folders import CHECKPOINTS, cache_folder
 from pleura.outputs import written_whole
 
 _LIBRARIES = ("av", "nibabel", "numba", "numpy", "onnxruntime", "pillow", "pydicom", "pywavelets")
+CHECKPOINTS = "pleura-checkpoints"
 GIGABYTE = 10**9
 DEFAULT_LIMIT_GB = 10
 # On average, the cache is checked each time that this share of its limit has been written.
@@ -36,6 +36,15 @@ _SUFFIXES = (".npz", ".checkpoint", ".part")
 _EXTRACTING_FOLDERS = ("scans", "imaging", "features", "networks", "recipes", "extraction")
 # NumPy parses headers with `ast`, which early Python 3.11 cannot do in two threads (gh-106905).
 _PARSING = threading.Lock()
+
+
+def cache_folder() -> Path:
+    """The cache's folder. It is private, since it holds features of patients' scans."""
+    import platformdirs
+
+    folder = Path(os.environ.get("PLEURA_CACHE_DIR") or platformdirs.user_cache_dir("pleura"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
 
 @cache

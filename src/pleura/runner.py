@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from pleura.cache import CHECKPOINTS, cache_folder
 from pleura.errors import UsageError
-from pleura.folders import CHECKPOINTS, cache_folder
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -173,3 +173,9 @@ def test_the_size_of_the_blocks_of_columns_changes_nothing(monkeypatch):
     monkeypatch.setattr(design, "VALUES_A_BLOCK", 7 * len(data))
     in_blocks = MultipleKernelRidge(NAMES).fit(data, LABELS, PATIENTS).predict_proba(data)
     assert in_blocks == pytest.approx(whole, abs=1e-3)
+
+
+def test_a_large_cohort_of_one_patient_a_class_is_fitted_without_inner_folds(monkeypatch):
+    monkeypatch.setattr(kernel_ridge, "MOST_VALUES", 2_000)
+    fitted = MultipleKernelRidge(NAMES).fit(samples(0), LABELS, LABELS)
+    assert accuracy(fitted, samples(1)) > 0.7

@@ -9,8 +9,8 @@ from model_parts import with_parts
 from PIL import Image
 
 import pleura
+from pleura.cache import cache_folder
 from pleura.errors import UsageError
-from pleura.folders import cache_folder
 from pleura.recipes.phase_cnn import PhaseCnn
 from pleura.recipes.wavelet_cnn import WaveletCnn
 

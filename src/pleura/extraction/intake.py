@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pleura.cache import cache_folder
 from pleura.cohorts.cohort import Cohort, Entry
 from pleura.errors import Abstention, CohortError, ScanError, listing
 from pleura.extraction.dataset import Dataset, Labels
@@ -26,7 +27,6 @@ from pleura.extraction.near_duplicates import (
     find_near_duplicates,
 )
 from pleura.extraction.roster import Roster
-from pleura.folders import cache_folder
 from pleura.imaging.frame_choice import equal_intervals
 from pleura.learning.samples import Pictures, Spool
 from pleura.recipes.recipe import Recipe

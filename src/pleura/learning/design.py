@@ -84,7 +84,7 @@ def input_blocks(
         block = np.hstack(clinical, dtype=np.float32)
         first = block.shape[1]
         yield slice(first), block
-    step = max(VALUES_A_BLOCK // len(originals), 1)
+    step = VALUES_A_BLOCK // (len(originals) + 1) + 1
     for start in range(0, samples.table.shape[1], step):
         block = samples.augmented(slice(start, start + step)).astype(np.float32, copy=False)
         yield slice(first + start, first + start + step), block

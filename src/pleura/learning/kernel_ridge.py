@@ -186,9 +186,8 @@ class MultipleKernelRidge(Classifier):
         truth, groups, scores = truth[tested], groups[tested], scores[:, :, tested]
         losses = np.array([[self._loss(one, truth, groups) for one in row] for row in scores])
         posterior = _posterior(losses, groups)
-        return posterior.sum(axis=1) @ mixes, float(
-            np.exp(posterior.sum(axis=0) @ np.log(PENALTIES))
-        )
+        penalty = np.exp(posterior.sum(axis=0) @ np.log(PENALTIES))
+        return posterior.sum(axis=1) @ mixes, float(penalty)
 
     def _encode(self, labels: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
         """The truth as the other methods take it, and what the inner folds should share out."""

@@ -136,8 +136,7 @@ def cache(
     as_json: shared.Json = False,
 ) -> None:
     """Show or clear the cache of extracted features."""
-    from pleura.cache import GIGABYTE, limit_bytes, stored, trim
-    from pleura.folders import cache_folder
+    from pleura.cache import GIGABYTE, cache_folder, limit_bytes, stored, trim
 
     limit = limit_bytes()
     if clear:
