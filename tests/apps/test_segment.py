@@ -49,9 +49,9 @@ def test_a_damaged_segmenter_is_named(run, tmp_path):
 def test_training_without_the_extra_gives_the_install_line(
     run, film_manifest, tmp_path, monkeypatch
 ):
-    monkeypatch.delitem(sys.modules, "pleura.networks.loop", raising=False)
+    monkeypatch.delitem(sys.modules, "pleura.networks.export", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    done = run("train-segmenter", film_manifest, "-o", tmp_path / "s.onnx")
+    done = run("train-segmenter", film_manifest, "--epochs=1", "-o", tmp_path / "s.onnx")
     assert done.status == 1 and 'pip install ".[deep]"' in done.err
 
 

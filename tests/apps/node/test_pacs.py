@@ -64,8 +64,8 @@ def test_a_choosy_pacs_gets_what_it_can_take_and_fills_no_queue(
     (found,) = answer(small_model)
     job = spool.posted()[0]
     shutil.copytree(job.folder, tmp_path / "job")
-    pages, written = [], overlay.written
-    monkeypatch.setattr(overlay, "written", lambda *a: pages.append(a[0]) or written(*a))
+    pages, draw = [], overlay.text_picture
+    monkeypatch.setattr(overlay, "text_picture", lambda *a: pages.append(a[0]) or draw(*a))
     statuses = {SR: 0, ENHANCED: 0, SC: 0}
     address, taken = stand_in(statuses)
     for pacs, replies, expected, held in [
