@@ -50,7 +50,7 @@ class Comparison:
 
     def _shown(self, value: float) -> str:
         milliseconds = self.unit == "s" and value < 0.9995
-        return f"{value * 1000:.3g} ms" if milliseconds else f"{value:.3g} {self.unit}"
+        return f"{value * 1000:.3g} ms" if milliseconds else f"{_rounded(value)} {self.unit}"
 
 
 def _rounded(ratio: float) -> str:

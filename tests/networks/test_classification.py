@@ -97,7 +97,7 @@ def test_a_graph_agrees_with_pytorch_although_its_template_came_from_other_weigh
     network, (example, other) = build(4), torch.randn(2, 1, 3, 64, 64)
     with torch.no_grad():  # Moves the statistics of batch normalisation.
         network(torch.randn(4, 3, 64, 64) * 3 + 1)
-    graph = with_weights(graph_template(build(4), example), network)
+    graph = with_weights(graph_template(build(4), example, build), network)
     found = Graph(graph).run(other.numpy())
     np.testing.assert_allclose(found, network.eval()(other).detach(), atol=1e-4)
     assert np.ptp(found) > 0.01

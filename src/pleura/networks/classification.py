@@ -80,7 +80,8 @@ class _GraphClassifier(Classifier):
             with seeded(self.random_state):
                 body = self.build(len(self.classes_))
             network = _Standardised(body, samples.pictures)
-        template = graph_template(network, torch.from_numpy(samples.pictures.load(np.arange(1))))
+        example = torch.from_numpy(samples.pictures.load(np.arange(1)))
+        template = graph_template(network, example, self.build)
         with between_exports():
             self._learn(network, samples.pictures, codes, groups)
         graph = with_weights(template, network)

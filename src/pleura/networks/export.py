@@ -32,12 +32,13 @@ def export_graph(network: nn.Module, example: Tensor) -> bytes:
     return with_weights(template, network)
 
 
-def graph_template(network: nn.Module, example: Tensor) -> bytes:
+def graph_template(network: nn.Module, example: Tensor, maker: object) -> bytes:
     """The graph without its weights. That takes seconds, so all folds of one design share it.
 
-    The network's `repr` must tell its design. Do not call this within `between_exports`.
+    The `repr` of the network and that of its `maker` must together tell its design. Do not call
+    this within `between_exports`.
     """
-    design = repr((network, example.shape))
+    design = repr((maker, network, example.shape))
     with _exporter:
         if design not in _templates:
             _templates[design] = _without_weights(network, example)
@@ -84,7 +85,7 @@ def with_metadata(graph: bytes, metadata: Mapping[str, str]) -> bytes:
 
 
 def _without_weights(network: nn.Module, example: Tensor) -> bytes:
-    with ExitStack() as alone:
+    with ExitStack() as alone:  # Taking every place waits for all who are `between_exports`.
         for _ in range(_MOST_THREADS):
             alone.enter_context(_running)
         # Optimising would merge weights, which then could not be told by name.

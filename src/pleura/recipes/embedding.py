@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+import pickle
 import re
 import sys
 from collections.abc import Iterator
@@ -31,6 +32,7 @@ from pleura.cache import Cache
 from pleura.errors import PleuraError
 from pleura.extras import needing_extra
 from pleura.imaging.graphs import MAX_SIDE, Graph
+from pleura.outputs import scratch_folder
 from pleura.recipes.settings import FROM_MODEL_FILE
 
 DINOV2 = "dinov2"
@@ -234,8 +236,15 @@ def _by_pytorch(function: str, *arguments: object) -> Any:
     # Unlike the standard library's, this pool does not run the user's script again.
     from joblib.externals.loky import ProcessPoolExecutor
 
-    with ProcessPoolExecutor(1) as pool:
-        return pool.submit(_call, function, *arguments).result()
+    # If this process is stopped, the other must end too. So it has a timeout, and hands its result
+    # over in a file, since it would wait for ever to put one so large into a pipe.
+    with scratch_folder() as folder, ProcessPoolExecutor(1, timeout=5) as pool:
+        pool.submit(_call_into, folder / "result", function, *arguments).result()
+        return pickle.loads((folder / "result").read_bytes())
+
+
+def _call_into(file: Path, function: str, *arguments: object) -> None:
+    file.write_bytes(pickle.dumps(_call(function, *arguments)))
 
 
 def _call(function: str, *arguments: object) -> Any:
