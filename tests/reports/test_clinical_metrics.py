@@ -258,6 +258,15 @@ def test_every_plot_and_table_is_saved_and_none_names_a_patient(reports, clinic,
     assert participants["sex: f"] == "39 (49%)"
 
 
+@pytest.mark.parametrize(("beside", "shown"), [("Weight", True), ("Width", False)])
+def test_a_pictures_height_is_not_given_as_the_patients(clinic, beside, shown):
+    listing = pd.read_csv(clinic).head(40)
+    listing["path"] = [str(clinic.parent / path) for path in listing["path"]]
+    listing["Height"] = listing[beside] = 150 + np.arange(40)
+    result = pleura.evaluate(listing, recipe="kurtosis-entropy")
+    assert ("Height, mean (SD)" in result.html) == shown
+
+
 def test_a_table_in_the_way_stops_the_whole_save(reports, tmp_path):
     (tmp_path / "tables").mkdir()
     (tmp_path / "tables" / "flow.csv").write_text("mine")

@@ -48,6 +48,8 @@ def participants(study: Study) -> Iterator[Table]:
     """Patients by class. Each is described by their first scan; no single value is shown."""
     roster, cohort = study.roster, study.intake.cohort
     headers = cohort.table.headers if cohort.table else []
+    if any(header_key(one) == "width" for one in headers):  # Then the height is the picture's.
+        headers = [one for one in headers if header_key(one) != "height"]
     usual = [
         one for one in headers if _DEMOGRAPHIC.fullmatch(header_key(one)) or role_of(one) in _AGES
     ]
