@@ -9,6 +9,7 @@ What bounds the misses:
   adds those checks. The suite `films` times the features alone.
 - `phase-cnn` and `wavelet-cnn`: both sides decode and resize alike. The suites `transforms` and
   `networks` time the rest alone.
+- A CT series: Pleura orders and checks the slices, windows each, and measures its texture.
 - A command on one scan: starting Python and importing libraries. Compare its Python row.
 """
 

@@ -22,7 +22,7 @@ from pleura.models.model import Model
 from pleura.runner import Runner
 from pleura.scans.scan import Modality
 from pleura.study import Study
-from pleura.validation import saved_model_result, take_in_for
+from pleura.validation import extract_for_model, saved_model_result
 
 BEFORE, AFTER = "the model before adapting", "the adapted model"
 # Half the width of the 95% confidence interval that a sensitivity should be known within.
@@ -42,7 +42,7 @@ def run_adaptation(
 ) -> Model:
     """A local model, tested by cross-validation beside its parent on the same patients."""
     classifier = adaptable(parent.classifier, sensitivity, protocol.seed)
-    intake, folds, stress = take_in_for(parent, cohort, protocol, runner, stated, skip_bad)
+    intake, folds, stress = extract_for_model(parent, cohort, protocol, runner, stated, skip_bad)
     (data,), roster = intake.datasets, intake.roster
     if isinstance(target := classifier.target, Findings):
         # A finding that the clinic labelled is ruled out by its own threshold alone, so that it

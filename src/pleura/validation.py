@@ -35,7 +35,7 @@ def run_validation(
 ) -> Study:
     """Test a model as it is. `against` names columns with a reader's or another tool's answers."""
     columns = {name: reader_answers(cohort, name) for name in against}
-    intake, folds, stress = take_in_for(model, cohort, protocol, runner, stated, skip_bad)
+    intake, folds, stress = extract_for_model(model, cohort, protocol, runner, stated, skip_bad)
     with runner.as_current():
         stress(model.classifier, np.arange(len(folds)))
     result = saved_model_result(model.name, model.classifier, intake, runner, protocol.seed)
@@ -51,7 +51,7 @@ def run_validation(
     )
 
 
-def take_in_for(
+def extract_for_model(
     model: Model,
     cohort: Cohort,
     protocol: Protocol,

@@ -179,7 +179,7 @@ class Findings(Target):
     pools = ("max", "mean")
     kind: Literal["findings"] = "findings"
     leading: int | None = None
-    """The finding that `coarse` goes by if nearly all scans, or nearly none, have some finding."""
+    """The finding that `as_classes` goes by if nearly all scans, or nearly none, have one."""
     unasserted: tuple[str, ...] = ()
     """Findings that are too weak to use. They get a probability, but are never the answer."""
     implies: dict[str, str] = Field(default_factory=dict)
@@ -279,7 +279,7 @@ class Score(Target):
     ordinal: bool = False
     """Whether the training scores are all whole numbers."""
     cut: float = 0.5
-    """The score at which `coarse` divides the training scans most evenly."""
+    """The score at which `as_classes` divides the training scans most evenly."""
 
     def settled(self, entries: Sequence["Entry"], positive: str | None = None) -> Self:
         """A copy with the scale of these scans' scores."""

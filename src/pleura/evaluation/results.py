@@ -14,9 +14,7 @@ from pleura.evaluation.comparison import Difference, Run, Significance, paired_d
 from pleura.evaluation.cross_validation import CrossValidation
 from pleura.evaluation.diagnostic import Diagnostic
 from pleura.evaluation.metrics import Metrics, Reliability, measure
-from pleura.evaluation.splits import (
-    stratified_sample,
-)
+from pleura.evaluation.splits import stratified_sample
 from pleura.evaluation.verdict import is_miscalibrated
 from pleura.extraction.dataset import Dataset
 from pleura.extraction.roster import Roster

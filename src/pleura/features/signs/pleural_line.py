@@ -85,10 +85,8 @@ def mapped_line(frames: Frames, probabilities: Picture) -> PleuralLine:
 def without_fasciae(line: PleuralLine) -> PleuralLine:
     """Without pieces that lie far above its longest one, where the path climbs into the wall."""
     parts = [slice(*part) for part in stretches(line.seen)]
-    longest, strength = (
-        max(parts, key=lambda p: p.stop - p.start, default=slice(None)),
-        line.strength.copy(),
-    )
+    longest = max(parts, key=lambda p: p.stop - p.start, default=slice(None))
+    strength = line.strength.copy()
     for part in parts:
         if line.rows[part].mean() < line.rows[longest].mean() - _FAR_ABOVE:
             strength[part] = TINY
